@@ -1,0 +1,3 @@
+from millside.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from millside.core.line import Line
+
+
+def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Line":
+    from millside.linefile import find_line, load_line
+
+    ctx.meta["line_file"] = find_line(path)
+    return load_line(ctx.meta["line_file"])
+
+
+line_option = click.option(
+    "--config",
+    "line",
+    type=click.Path(path_type=Path),
+    envvar="MILLSIDE_CONFIG",
+    callback=_load,
+    metavar="LINE.yaml",
+    help="The line file. Default: $MILLSIDE_CONFIG, then the installed line.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts.")
+
+
+def line_file() -> Path:
+    """The path behind the running command's `--config`."""
+    path: Path = click.get_current_context().meta["line_file"]
+    return path

@@ -1,0 +1,1 @@
+"""Every decision, from values alone: no I/O and no clock."""

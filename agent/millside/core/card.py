@@ -1,0 +1,40 @@
+"""The model card: what the agent must know about a model, whatever engine runs it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+def fold(text: str) -> str:
+    """The form in which names and categories are compared: case and stray spaces do not count."""
+    return " ".join(text.split()).casefold()
+
+
+def label(value: float | str) -> str:
+    """A category as text, so that class 3 is the same whether it comes as 3, 3.0 or "3"."""
+    return value.strip() if isinstance(value, str) else f"{value:.15g}"
+
+
+class CardInput(BaseModel, frozen=True):
+    name: str
+    low: float | None = None  # the training range
+    high: float | None = None
+    steady: bool = False  # barely varied in training, so its range says nothing about later coils
+    categories: tuple[str, ...] | None = None  # a text input: the model gets the position in this list
+
+    def code(self, value: float | str) -> int | None:
+        """The number that the model takes for a category, or None if it was not trained on it."""
+        wanted = fold(label(value))
+        return next((i for i, known in enumerate(self.categories or ()) if fold(known) == wanted), None)
+
+
+class Card(BaseModel, frozen=True):
+    model: str  # lightgbm, xgboost, random-forest, vitnr or onnx
+    inputs: tuple[CardInput, ...]
+    target: str | None = None
+    line: str | None = None  # the line file it was made for; None fits any line
+    origin: Literal["measured", "simulated", "unknown"] = "unknown"
+    form: Literal["absolute", "error"] = "absolute"  # "error": measured crown minus the target crown
+    scores: dict[str, float | None] = {}  # on held-out rows: rmse, mae, coverage and so on
+    interval: float | None = None  # half-width of the conformal 90 % interval
+    lost_to_formula: bool = False

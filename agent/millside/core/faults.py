@@ -1,0 +1,170 @@
+"""One table of all that can go wrong: it gives the reason codes, the alarms and the operator's page."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from typing import Literal
+
+Consequence = Literal["none", "formula", "no trim", "no answer"]
+
+
+class Health(IntEnum):
+    """NAMUR NE 107 status, least severe first."""
+
+    GOOD = 0
+    MAINTENANCE_REQUIRED = 1
+    OUT_OF_SPECIFICATION = 2
+    FUNCTION_CHECK = 3
+    FAILURE = 4
+
+
+_GOOD, _SERVICE, _OFF_SPEC, _CHECK, _FAILED = Health
+
+
+class Fault(Enum):
+    """PLCs and journals hold the codes and names, so neither is ever changed or used again."""
+
+    # fmt: off
+    OK = (0, "none", _GOOD,
+        "The model answered.", "Nothing.")
+    SHADOW = (1, "none", _GOOD,
+        "Shadow mode: the setpoint is recorded, and not sent to the PLC.",
+        "Nothing. An engineer sets `mode: live` in the line file.")
+    FALLBACK_ON = (2, "formula", _CHECK,
+        "The fallback is switched on.",
+        "Switch it off where it was switched on, once its reason has passed.")
+    FALLBACK_LATCHED = (3, "formula", _SERVICE,
+        "The model failed repeatedly, so the fallback has latched.",
+        "Tell the process engineer. Once the cause is fixed, run `millside fallback reset`.")
+    NO_MODEL = (4, "formula", _GOOD,
+        "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
+
+    INPUT_BAD = (10, "formula", _OFF_SPEC,
+        "An input is missing, has a bad status or is not a finite number.",
+        "Check the named sensor or tag in the PLC.")
+    INPUT_TYPE = (11, "formula", _OFF_SPEC,
+        "An input has the wrong type, unit or array length.",
+        "Run `millside tags check`, and correct the tag or the line file.")
+    INPUT_RANGE = (12, "formula", _OFF_SPEC,
+        "An input is outside its physical range.", "Check the named sensor and its unit.")
+    INPUT_FROZEN = (13, "formula", _OFF_SPEC,
+        "An input that should move has stopped changing.", "Check the named sensor.")
+    INPUT_UNTRAINED = (14, "formula", _OFF_SPEC,
+        "An input is outside what the model was trained on.",
+        "Nothing for a single coil. If the product is here to stay, have the model retrained.")
+    INPUTS_MOVING = (15, "no answer", _OFF_SPEC,
+        "The PLC was still writing its inputs when it asked.",
+        "Have the PLC program write the inputs first and the trigger last, then hold them.")
+    HISTORY_INCOMPLETE = (16, "formula", _OFF_SPEC,
+        "Bars of this roll campaign were missed.",
+        "Wait for the next roll change, or load the campaign's bars with `millside resync`.")
+    COIL_ID_BAD = (17, "no answer", _OFF_SPEC,
+        "The coil id is empty or unreadable.", "Check the coil id tag in the PLC.")
+
+    MODEL_MISSING = (20, "formula", _SERVICE,
+        "The bundle is missing, damaged or refused.",
+        "Have an engineer run `millside bundle activate` with a good bundle, or `millside bundle rollback`.")
+    MODEL_STARTING = (21, "formula", _GOOD,
+        "The model is still loading.", "Nothing: it takes a moment.")
+    MODEL_SLOW = (22, "formula", _SERVICE,
+        "The model missed its deadline.", "If it happens again, check the load on the IPC.")
+    MODEL_CRASHED = (23, "formula", _SERVICE,
+        "The model's process died.", "If it happens again, have an engineer run `millside doctor`.")
+    MODEL_WILD = (24, "formula", _SERVICE,
+        "The model's result is not finite or is outside the limits.", "Tell the process engineer.")
+    MODEL_FAR = (25, "formula", _SERVICE,
+        "The model's result is too far from the formula's.", "Tell the process engineer.")
+    MODEL_UNFIT = (26, "formula", _SERVICE,
+        "The bundle may not run live: it lost to the formula, or learned from simulated data.",
+        "Have the model retrained on this line's own history.")
+    MODEL_DRIFT = (27, "formula", _SERVICE,
+        "The model has drifted, or does worse than the formula.",
+        "Have the model retrained from `millside export`.")
+    BUNDLE_REFUSED = (28, "none", _SERVICE,
+        "A new bundle was refused, and the old one keeps running.",
+        "Copy the bundle again, and activate it.")
+
+    NO_FORMULA = (30, "no answer", _OFF_SPEC,
+        "The formula is needed, and the line file has none.", "Add the formula that `millside train` prints.")
+    FORMULA_WILD = (31, "no answer", _OFF_SPEC,
+        "The formula's result is outside the limits.", "Check the coil's data. The PLC keeps its preset.")
+    UNKNOWN_CLASS = (32, "no answer", _OFF_SPEC,
+        "The steel class is unknown.", "Set this coil by hand, and have the class added.")
+    NOT_APPLICABLE = (33, "no answer", _GOOD,
+        "This kind of coil gets no recommendation.", "Nothing.")
+    TOO_SLOW = (34, "no answer", _GOOD,
+        "The line runs too slowly for a recommendation.", "Nothing.")
+    PRESET_BAD = (35, "no answer", _OFF_SPEC,
+        "The bar's set-up is not plausible.", "Check Level 2's presets, thicknesses and gains.")
+    TRIMS_HARM = (36, "no trim", _SERVICE,
+        "Trims made the crown worse, so trimming has stopped.",
+        "Have an engineer check the gain with `millside steptest`, then run `millside fallback reset`.")
+    STEP_TEST = (37, "none", _CHECK,
+        "A bending step test is running.", "Nothing. `millside steptest stop` ends it early.")
+
+    PLC_DOWN = (40, "no answer", _FAILED,
+        "There is no link to the PLC.", "Check the cable and the PLC. The agent keeps trying.")
+    PLC_UNTRUSTED = (41, "no answer", _FAILED,
+        "The PLC's certificate has not been accepted.",
+        "Have an engineer compare the fingerprint and run `millside cert trust`.")
+    PLC_STOPPED = (42, "no answer", _FAILED,
+        "The PLC's heartbeat has stopped.", "Check that the PLC program is running.")
+    PLC_WRITE = (43, "no answer", _FAILED,
+        "The PLC did not take the answer.", "Run `millside tags check`, and check the output tags.")
+    PLC_SILENT = (44, "none", _SERVICE,
+        "The PLC has stopped sending notifications. The agent polls instead.",
+        "Check the load on the PLC's OPC UA server.")
+    PLC_REJECTED = (45, "none", _SERVICE,
+        "The PLC has refused several valid answers in a row.",
+        "If the operators did not refuse them, compare the PLC's limits with the line file's.")
+    JOURNAL_DOWN = (50, "no answer", _FAILED,
+        "The journal cannot be written.", "Free disk space, or repair the disk. The agent keeps trying.")
+    MQTT_DOWN = (51, "none", _SERVICE,
+        "There is no link to the MQTT broker.", "Check the broker. Missed decisions are sent later.")
+    PANEL_DOWN = (52, "none", _SERVICE,
+        "The web page and the agent's OPC UA server are not running.", "Look in the log for the cause.")
+    CERTIFICATE_EXPIRING = (53, "none", _SERVICE,
+        "A certificate expires soon, or has expired.", "Have an engineer run `millside cert`.")
+    # fmt: on
+
+    def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:
+        self.code = code
+        self.consequence = consequence
+        self.health = health
+        self.text = text
+        self.action = action
+
+    @property
+    def key(self) -> str:
+        """The name in JSON and in the journal."""
+        return self.name.lower()
+
+    @classmethod
+    def named(cls, key: str) -> "Fault":
+        return cls[key.upper()]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault with its particulars, such as the input and its value."""
+
+    reason: str
+    detail: str = ""
+
+    @property
+    def fault(self) -> Fault:
+        return Fault.named(self.reason)
+
+    def __str__(self) -> str:
+        return f"{self.fault.text} ({self.detail})" if self.detail else self.fault.text
+
+
+def found(fault: Fault, detail: str = "") -> Finding:
+    return Finding(fault.key, detail)
+
+
+class Refusal(Exception):
+    """Raised inside the core where a source cannot answer."""
+
+    def __init__(self, fault: Fault, detail: str = "") -> None:
+        self.finding = found(fault, detail)
+        super().__init__(str(self.finding))

@@ -1,0 +1,1 @@
+"""The office side: tables, training, comparison, reports and the two compilers."""
