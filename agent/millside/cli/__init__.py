@@ -12,7 +12,11 @@ from millside.core.errors import MillsideError
 COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
     "Try it": {
         "demo": ("millside_sim.cli.demo", "demo", "Run both simulated lines end to end."),
-        "simulate": ("millside_sim.cli.simulate", "compile", "Simulate a plant's history, closed loop or PLC."),
+        "simulate": (
+            "millside_sim.cli.simulate",
+            "compile",
+            "Simulate a plant's history, closed loop or PLC.",
+        ),
     },
     "In the office": {
         "train": ("millside_compile.cli.train", "compile", "Fit a model on a history file."),

@@ -35,7 +35,9 @@ def check_known(name: str, info: ValidationInfo, kind: str = "inputs") -> str:
     known = (info.context or {}).get(kind)
     if known is not None and name not in known:
         close = get_close_matches(name, known, n=1)
-        raise ValueError(f"{name!r} is not in plc.inputs" + (f"; did you mean {close[0]!r}?" if close else ""))
+        raise ValueError(
+            f"{name!r} is not in plc.inputs" + (f"; did you mean {close[0]!r}?" if close else "")
+        )
     return name
 
 

@@ -50,7 +50,7 @@ class Input(Tag):
     """The element of an array, from 0. For a pattern, the first element."""
     length: Annotated[int, Field(ge=1)] | None = None
     """The array's length. A pattern expects its array to end with the last element mapped."""
-    max_repeats: Annotated[int, Field(ge=1)] | None = None
+    max_repeats: Annotated[int, Field(ge=1, le=400)] | None = None
     """Frozen once the very same value has come for more coils in a row than this."""
     model: bool = True
     """Whether `train` gives it to the model."""
@@ -178,7 +178,9 @@ class Plc(Section):
     @model_validator(mode="after")
     def _outputs_stand_alone(self) -> Self:
         taken = {tag.node for tag in self.inputs.values()}
-        taken |= {node for node in (self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback) if node}
+        taken |= {
+            node for node in (self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback) if node
+        }
         for name, tag in (self.outputs.mapped() if self.outputs else {}).items():
             if tag.node in taken:
                 raise ValueError(f"outputs.{name} would overwrite {tag.node}, which is mapped already")

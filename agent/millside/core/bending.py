@@ -1,0 +1,151 @@
+"""From a crown error to a small bending trim that leaves the strip flat.
+
+Per-unit crown is crown over thickness, µm/mm. Positive bending lowers the crown.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+from millside.core.faults import Fault, Refusal
+from millside.core.inputs import Inputs
+from millside.core.line.setpoint import Bending
+
+
+def gap_gain(gain_at_1250: float, width_mm: float) -> float:
+    """µm of roll-gap crown per kN."""
+    return gain_at_1250 * math.pow(width_mm / 1250, 2.2)
+
+
+def imprint(width_mm: float, thickness_mm: float) -> float:
+    """The share of the roll gap's crown that the strip takes on."""
+    return 0.10 + 0.85 / (1 + (width_mm / thickness_mm / 105) ** 4)
+
+
+def flatness_window(width_mm: float, thickness_mm: float) -> tuple[float, float]:
+    """Shohet-Townsend: how far per-unit crown may fall (centre buckle) and rise (edge wave) in a stand."""
+    size = 1000 * math.pow(thickness_mm / width_mm, 1.86)
+    return -40 * size, 80 * size
+
+
+@dataclass(frozen=True)
+class Stand:
+    preset_kn: float
+    room_kn: tuple[float, float]  # how far a trim may go down and up: the cap, or less near the reserve
+    cap_kn: float
+    imprint: float
+    unit_gain: float  # the fall of per-unit crown at this stand's exit, per kN
+    window: tuple[float, float]  # the part of the flatness window that a trim may use
+
+
+@dataclass(frozen=True)
+class Mill:
+    """The stands as they are set up for one bar."""
+
+    stands: list[Stand]
+    exit_mm: float
+
+    def unit_crowns(self, trims_kn: list[float]) -> list[float]:
+        """The change of per-unit crown at the entry and after each stand."""
+        changes = [0.0]
+        for stand, trim in zip(self.stands, trims_kn, strict=True):
+            changes.append((1 - stand.imprint) * changes[-1] - stand.unit_gain * trim)
+        return changes
+
+    def crown_change(self, trims_kn: list[float]) -> float:
+        return self.unit_crowns(trims_kn)[-1] * self.exit_mm
+
+    def gains(self) -> list[float]:
+        """µm of exit crown per kN, for each stand."""
+        count = len(self.stands)
+        return [self.crown_change([float(i == k) for i in range(count)]) for k in range(count)]
+
+    def allows(self, trims_kn: list[float]) -> bool:
+        steps = (after - before for before, after in pairwise(self.unit_crowns(trims_kn)))
+        return all(
+            -stand.room_kn[0] <= trim <= stand.room_kn[1] and stand.window[0] <= step <= stand.window[1]
+            for stand, trim, step in zip(self.stands, trims_kn, steps, strict=True)
+        )
+
+    def trim(self, change_um: float) -> tuple[list[float], str]:
+        """Whole kN that come as near to a crown change as the limits allow, and the limit that binds."""
+        sign = 1 if change_um < 0 else -1
+        pattern = self._most(sign)
+        most = abs(self.crown_change(pattern))
+        share = min(1.0, abs(change_um) / most) if most else 0.0
+        binding = "none" if abs(change_um) <= most else self._binding(pattern, sign)
+        while not self.allows(trims := [float(round(share * trim)) for trim in pattern]):
+            share = max(0.0, share - 0.002)  # rounding stepped over a limit
+        return trims, binding
+
+    def _most(self, sign: int) -> list[float]:
+        """The pattern with the largest effect, by bisection on the goal."""
+        low, high = 0.0, sum(stand.unit_gain * stand.room_kn[sign > 0] for stand in self.stands)
+        best = self._walk(high, sign)
+        if best is None:
+            best = [0.0] * len(self.stands)
+            for _ in range(16):
+                goal = (low + high) / 2
+                if (pattern := self._walk(goal, sign)) is None:
+                    high = goal
+                else:
+                    low, best = goal, pattern
+        return best
+
+    def _walk(self, goal: float, sign: int) -> list[float] | None:
+        """Each stand goes as far towards the goal as it may. None if one cannot hold what it is handed."""
+        reached, trims = 0.0, []
+        for stand in self.stands:
+            forward, back = (-stand.window[0], stand.window[1])[::sign]
+            left = (1 - stand.imprint) * reached
+            after = min(goal, reached + forward, left + stand.unit_gain * stand.room_kn[sign > 0])
+            if after < reached - back:
+                return None
+            trims.append(sign * (after - left) / stand.unit_gain if stand.unit_gain else 0.0)
+            reached = after
+        return trims
+
+    def _binding(self, pattern: list[float], sign: int) -> str:
+        rooms = [stand.room_kn[sign > 0] for stand in self.stands]
+        if any(abs(trim) < room - 0.5 for trim, room in zip(pattern, rooms, strict=True)):
+            return "flatness"
+        capped = all(room > stand.cap_kn - 1 for room, stand in zip(rooms, self.stands, strict=True))
+        return "caps" if capped else "reserve"
+
+
+def set_up(law: Bending, inputs: Inputs) -> Mill:
+    count = len(law.ranges)
+    width = inputs.number(law.width)
+    presets = [inputs.number(name) for name in law.per_stand(law.preset)]
+    thicknesses = [inputs.number(name) for name in law.per_stand(law.thickness)]
+    if not 100 <= width <= 6000 or thicknesses[-1] < 0.1 or any(b > a for a, b in pairwise(thicknesses)):
+        raise Refusal(Fault.PRESET_BAD, f"width {width:g}, thicknesses {[round(h, 2) for h in thicknesses]}")
+    imprints = [imprint(width, thickness) for thickness in thicknesses]
+    unit_gains = _unit_gains(law, inputs, width, thicknesses, imprints)
+    caps = law.caps or [0, *([300] * count + [200, 150, 100])[4:]]
+    reserves = law.reserves or [0.1] * (count - 1) + [0.2]
+    stands = []
+    for i, (low, high) in enumerate(law.ranges):
+        if not low - 0.01 <= presets[i] <= high + 0.01:
+            raise Refusal(
+                Fault.PRESET_BAD, f"F{i + 1}'s preset {presets[i]:g} is outside {low:g} to {high:g}"
+            )
+        reserve = reserves[i] * (high - low)
+        down, up = presets[i] - low - reserve, high - reserve - presets[i]
+        room = math.floor(max(0, min(caps[i], down))), math.floor(max(0, min(caps[i], up)))
+        buckle, wave = flatness_window(width, thicknesses[i])
+        window = law.flatness_share * buckle, law.flatness_share * wave
+        stands.append(Stand(presets[i], room, caps[i], imprints[i], law.gain_scale * unit_gains[i], window))
+    return Mill(stands, thicknesses[-1])
+
+
+def _unit_gains(
+    law: Bending, inputs: Inputs, width: float, thicknesses: list[float], imprints: list[float]
+) -> list[float]:
+    if law.gain is None:
+        at_1250 = law.gap_gains or ([0.035] * len(imprints) + [0.080] * 3)[3:]
+        return [gap_gain(k, width) * z / h for k, z, h in zip(at_1250, imprints, thicknesses, strict=True)]
+    gains = [inputs.number(name) for name in law.per_stand(law.gain)]
+    if max(gains) > 0:
+        raise Refusal(Fault.PRESET_BAD, "Level 2's gains must not be positive: bending lowers the crown")
+    return [-g / thicknesses[-1] / math.prod(1 - z for z in imprints[i + 1 :]) for i, g in enumerate(gains)]

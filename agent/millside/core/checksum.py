@@ -1,0 +1,15 @@
+"""The checksum with which a PLC tells a whole answer from one that a late write has mixed."""
+
+import struct
+import zlib
+from collections.abc import Iterable
+
+COVERED = ("setpoint", "trim", "reference_speed", "speed_slope")  # those that are mapped, in this order
+
+
+def checksum(sequence: int, valid: bool, coil_id: str, values: Iterable[float]) -> int:
+    """CRC-32 without its top bit, so that it fits a DINT. An answer that is not valid has no values."""
+    data = struct.pack("<I?", sequence & 0xFFFFFFFF, valid) + coil_id.encode()
+    if valid:
+        data += b"".join(struct.pack("<f", value) for value in values)
+    return zlib.crc32(data) & 0x7FFFFFFF

@@ -1,0 +1,179 @@
+"""One coil's decision: the model, else the formula, else no recommendation.
+
+The model runs elsewhere, so there are two steps: `open_case` gives its row, and `decide` takes its answer.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from millside.core import bending, formula
+from millside.core.card import Card, fold
+from millside.core.faults import Fault, Finding, Refusal, found
+from millside.core.inputs import Inputs, model_row
+from millside.core.line import Line
+from millside.core.line.setpoint import Bending
+from millside.core.records import Decision, Request, Situation, Trim
+
+NO_MODEL = found(Fault.NO_MODEL)
+
+
+@dataclass
+class Case:
+    line: Line
+    card: Card | Finding  # or why there is no model
+    request: Request
+    situation: Situation
+    inputs: Inputs
+    row: list[float] | Finding  # or why the model is not asked
+
+
+def open_case(
+    line: Line, card: Card | Finding, request: Request, inputs: Inputs, situation: Situation
+) -> Case:
+    inputs = inputs.within(situation)
+    try:
+        row = card if isinstance(card, Finding) else model_row(card, inputs, line.model.range_margin)
+    except Refusal as refusal:
+        row = refusal.finding
+    return Case(line, card, request, situation, inputs, row)
+
+
+def decide_with(case: Case, predict: Callable[[list[float]], float]) -> Decision:
+    """For callers that hold the model in their own process."""
+    return decide(case, case.row if isinstance(case.row, Finding) else predict(case.row))
+
+
+def decide(case: Case, answer: float | Finding) -> Decision:
+    """`answer` is the model's result for `case.row`, or why there is none."""
+    decision = Decision(case.request, case.situation, case.line.mode)
+    try:
+        check_applicable(case.line, case.inputs, case.request.void)
+        _choose(case, answer, decision)
+        _apply_law(case, decision)
+    except Refusal as refusal:
+        withdraw(decision, refusal.finding)
+    if not decision.findings:
+        decision.findings.append(found(Fault.OK if decision.valid else Fault.SHADOW))
+    return decision
+
+
+def withdraw(decision: Decision, why: Finding) -> None:
+    """Turns a decision into no recommendation."""
+    decision.source = "none"
+    decision.setpoint = decision.trim = decision.interval = None
+    decision.reference_speed = decision.speed_slope = None
+    # Where the formula is only missing, the reason that counts is why the model did not answer.
+    position = len(decision.findings) if why.fault is Fault.NO_FORMULA else 0
+    if why in decision.findings:
+        decision.findings.remove(why)
+    decision.findings.insert(position, why)
+
+
+def check_applicable(line: Line, inputs: Inputs, void: Finding | None = None) -> None:
+    """Refuses the coils that get no recommendation from either source."""
+    if void:
+        raise Refusal(void.fault, void.detail)
+    for name, allowed in line.setpoint.only.items():
+        if fold(inputs.text(name)) not in map(fold, allowed):
+            raise Refusal(Fault.NOT_APPLICABLE, f"{name} is {inputs.text(name)}")
+    if line.heater and (speed := inputs.number(line.heater.speed)) < line.heater.min_speed:
+        raise Refusal(Fault.TOO_SLOW, f"{speed:g} m/min")
+    if line.setpoint.formula and line.setpoint.formula.classes:
+        formula.class_intercept(line.setpoint.formula.classes, inputs)
+
+
+def unfit_for_live(line: Line, card: Card) -> Finding | None:
+    if line.mode == "live" and card.origin == "simulated" and not line.simulated:
+        return found(Fault.MODEL_UNFIT, "it was trained on simulated history")
+    if line.mode == "live" and card.lost_to_formula:
+        return found(Fault.MODEL_UNFIT, "it lost to the formula on held-out rows")
+    return None
+
+
+def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
+    low, high = case.line.setpoint.limits
+    no_formula = None
+    try:
+        decision.formula = formula.evaluate(case.line.setpoint.formula, case.inputs)
+    except Refusal as refusal:
+        no_formula = refusal
+
+    decision.findings += [hold for hold in case.situation.holds if hold.fault.consequence == "formula"]
+    if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
+        decision.findings.append(unfit)
+    if objection := _take_model(case, answer, decision, no_formula):
+        decision.findings.append(objection)
+
+    if not decision.findings:
+        decision.source = "model"
+    elif no_formula:
+        raise no_formula
+    elif decision.formula is not None and low <= decision.formula <= high:
+        decision.source = "formula"
+    else:
+        raise Refusal(Fault.FORMULA_WILD, f"{decision.formula:g}, outside {low:g} to {high:g}")
+
+
+def _take_model(
+    case: Case, answer: float | Finding, decision: Decision, no_formula: Refusal | None
+) -> Finding | None:
+    """Records the model's result, and returns the objection to it if there is one."""
+    if isinstance(answer, Finding):
+        return answer
+    line = case.line
+    if not math.isfinite(answer):
+        return found(Fault.MODEL_WILD, str(answer))
+    if line.mill and isinstance(case.card, Card) and case.card.form == "absolute":
+        answer -= case.inputs.number(line.mill.target)
+    decision.model = answer
+    low, high = line.setpoint.limits
+    if not low <= answer <= high:
+        return found(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
+    if line.max_gap is None:
+        return None
+    if decision.formula is None:  # a line with a formula takes no model result that it cannot cross-check
+        return no_formula.finding if no_formula and line.setpoint.formula else None
+    if abs(answer - decision.formula) > line.max_gap:
+        return found(Fault.MODEL_FAR, f"{answer:.1f} against {decision.formula:.1f}")
+    return None
+
+
+def _apply_law(case: Case, decision: Decision) -> None:
+    line, centre = case.line, decision.prediction
+    assert centre is not None
+    if line.mill:
+        decision.trim = trim = _trim(case, line.mill, decision, centre)
+        decision.setpoint = [preset + step for preset, step in zip(trim.preset, trim.trim, strict=True)]
+        centre = trim.crown_before
+    else:
+        decision.setpoint = centre
+    if line.heater:
+        decision.reference_speed = case.inputs.number(line.heater.speed)
+        decision.speed_slope = line.heater.speed_slope
+    if (
+        decision.source == "model"
+        and isinstance(case.card, Card)
+        and case.card.interval
+        and centre is not None
+    ):
+        decision.interval = centre - case.card.interval, centre + case.card.interval
+
+
+def _trim(case: Case, law: Bending, decision: Decision, error_um: float) -> Trim:
+    mill = bending.set_up(law, case.inputs)
+    aim = law.aim if decision.source == "model" else law.formula_aim
+    stops = [hold for hold in case.situation.holds if hold.fault.consequence == "no trim"]
+    decision.findings += stops
+    blocked = law.blocked and any(case.inputs.number(name) for name in law.per_stand(law.blocked))
+    rules = {
+        "a stand is dummied or in manual": blocked,
+        "trimming has stopped": stops,
+        case.situation.no_trim or "": case.situation.no_trim,
+        "the formula does not trim": not aim,
+        "dead band": abs(error_um) <= law.dead_band_um,
+    }
+    rule = next((name for name, applies in rules.items() if applies), None)
+    trims, binding = ([0.0] * len(mill.stands), rule) if rule else mill.trim(-aim * error_um)
+    before, effect = case.inputs.number(law.target) + error_um, mill.crown_change(trims)
+    return Trim([stand.preset_kn for stand in mill.stands], trims, effect, before, before + effect, binding)

@@ -1,0 +1,86 @@
+"""Turns a request's raw values into engineering values, and sets aside those that cannot be trusted."""
+
+import math
+from dataclasses import dataclass, field
+
+from millside.core.card import Card, label
+from millside.core.faults import Fault, Finding, Refusal, found
+from millside.core.line.plc import Input
+from millside.core.records import Request, Situation, Value
+
+
+@dataclass
+class Inputs:
+    good: dict[str, Value] = field(default_factory=dict)
+    bad: dict[str, Finding] = field(default_factory=dict)
+
+    def get(self, name: str) -> Value:
+        if name in self.good:
+            return self.good[name]
+        finding = self.bad.get(name) or found(Fault.INPUT_BAD, f"{name} is not available")
+        raise Refusal(finding.fault, finding.detail)
+
+    def number(self, name: str) -> float:
+        value = self.get(name)
+        if isinstance(value, str):
+            raise Refusal(Fault.INPUT_TYPE, f"{name} is the text {value!r}, not a number")
+        return value
+
+    def text(self, name: str) -> str:
+        return label(self.get(name))
+
+    def within(self, situation: Situation) -> "Inputs":
+        """With the derived inputs added and the frozen ones set aside. A mapped tag outranks a derivation."""
+        bad = self.bad | {name: found(Fault.INPUT_FROZEN, name) for name in situation.frozen}
+        good = situation.derived | self.good
+        return Inputs({name: value for name, value in good.items() if name not in bad} if bad else good, bad)
+
+
+def check(tags: dict[str, Input], request: Request) -> Inputs:
+    inputs = Inputs()
+    for name, tag in tags.items():
+        result = request.flaws.get(name) or engineering_value(name, tag, request.values.get(name))
+        if isinstance(result, Finding):
+            inputs.bad[name] = result
+        else:
+            inputs.good[name] = result
+    return inputs
+
+
+def engineering_value(name: str, tag: Input, raw: Value | None) -> Value | Finding:
+    if raw is None or raw == "":
+        return found(Fault.INPUT_BAD, f"{name} is empty")
+    if isinstance(raw, str):
+        return found(Fault.INPUT_TYPE, f"{name} is the text {raw!r}, not a number") if tag.range else raw
+    value = raw * tag.scale + tag.offset
+    if not math.isfinite(value):
+        return found(Fault.INPUT_BAD, f"{name} is {value}")
+    if tag.range and not _inside(value, *tag.range):
+        return found(Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}")
+    return value
+
+
+def model_row(card: Card, inputs: Inputs, margin: float) -> list[float]:
+    """The model's inputs in its own order, if it was trained on coils like this one."""
+    row: list[float] = []
+    for spec in card.inputs:
+        if spec.categories is not None:
+            code = spec.code(inputs.get(spec.name))
+            if code is None:
+                raise Refusal(Fault.INPUT_UNTRAINED, f"{spec.name} {inputs.text(spec.name)!r} is new")
+            row.append(code)
+            continue
+        value = inputs.number(spec.name)
+        low, high = spec.low, spec.high
+        if not spec.steady and low is not None and high is not None and not low <= value <= high:
+            slack = margin * (high - low)
+            if not _inside(value, low - slack, high + slack):
+                detail = f"{spec.name} is {value:g}, trained on {low:g} to {high:g}"
+                raise Refusal(Fault.INPUT_UNTRAINED, detail)
+        row.append(value)
+    return row
+
+
+def _inside(value: float, low: float, high: float) -> bool:
+    # A REAL holds 0.3 as 0.30000001, which must not fall outside a range that ends at 0.3.
+    return low - 2e-7 * abs(low) <= value <= high + 2e-7 * abs(high)

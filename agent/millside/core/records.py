@@ -1,0 +1,122 @@
+"""What passes through the core, and what the journal keeps."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from millside.core.faults import Finding
+
+Value = float | str
+Source = Literal["none", "model", "formula"]
+SOURCE_CODES: dict[Source, int] = {"none": 0, "model": 1, "formula": 2}
+
+
+@dataclass
+class Request:
+    coil_id: str
+    sequence: int | None  # None where the trigger is not a counter
+    time: float  # the wall clock, s since 1970
+    steady: float  # a clock that does not step, s: for durations
+    values: dict[str, Value | None]  # as the PLC held them, before any scale
+    flaws: dict[str, Finding] = field(default_factory=dict)  # the inputs whose status was not good
+    void: Finding | None = None  # why this snapshot cannot be answered at all
+
+
+@dataclass
+class Situation:
+    """All that a decision takes from outside its own request. It is recorded, so that replay is exact."""
+
+    derived: dict[str, float] = field(default_factory=dict)
+    frozen: list[str] = field(default_factory=list)
+    holds: list[Finding] = field(default_factory=list)  # switches and latches that are in force
+    no_trim: str | None = None  # why the mill's history forbids a trim
+    gap: float | None = None  # the pause before this bar, s
+
+
+@dataclass
+class Trim:
+    preset: list[float]
+    trim: list[float]
+    effect: float  # the expected change of the exit crown, µm
+    crown_before: float | None
+    crown_after: float | None
+    binding: str  # the limit or rule that decided the size
+
+
+@dataclass
+class Decision:
+    request: Request
+    situation: Situation
+    mode: Literal["shadow", "live"]
+    source: Source = "none"
+    findings: list[Finding] = field(default_factory=list)  # the first one is the reason
+    setpoint: float | list[float] | None = None
+    model: float | None = None  # each source's prediction, used or not; for a mill, the crown error
+    formula: float | None = None
+    interval: tuple[float, float] | None = None  # 90 %, of the setpoint or of the crown at the preset
+    trim: Trim | None = None
+    reference_speed: float | None = None
+    speed_slope: float | None = None
+    bundle: str | None = None
+    line_hash: str | None = None
+
+    @property
+    def valid(self) -> bool:
+        return self.mode == "live" and self.source != "none"
+
+    @property
+    def reason(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def prediction(self) -> float | None:
+        """The prediction that the setpoint rests on."""
+        return {"model": self.model, "formula": self.formula, "none": None}[self.source]
+
+
+@dataclass
+class Delivery:
+    """What became of a decision's write to the PLC."""
+
+    coil_id: str
+    state: Literal["written", "not written", "failed", "superseded"]
+    latency_ms: float  # from noticing the trigger
+    detail: str = ""
+
+
+@dataclass
+class Ack:
+    coil_id: str
+    sequence: int
+    accepted: bool
+
+
+@dataclass
+class Outcome:
+    """A finished coil, in engineering units."""
+
+    coil_id: str
+    counter: int | None
+    steady: float
+    measured: float | None  # None for a cobble
+    good: bool = True
+    length: float | None = None
+    rolling_time: float | None = None
+    gap: float | None = None
+
+
+@dataclass
+class Switch:
+    """A change of something that lasts across restarts: a fallback channel, a latch, the active bundle."""
+
+    name: str
+    on: bool
+    who: str
+    why: str = ""
+    value: str = ""
+
+
+def follows(previous: int | None, counter: int | None) -> bool:
+    """Whether no count was skipped. A counter that wraps, or whose PLC restarts, goes on at 1."""
+    if previous is None or counter is None:
+        return True
+    return counter in (previous + 1, 1, -previous - 1)
