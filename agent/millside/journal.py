@@ -12,11 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from millside.core.errors import MillsideError
 from millside.core.mind import Record
 from millside.core.records import Ack, Decision, Delivery, Outcome, Switch
+from millside.files import inherit_owner, make_folder
 
 FORMAT = 1
 FILE = "journal.sqlite"
@@ -75,7 +76,10 @@ class Journal:
         if not create and not self.path.exists():
             raise JournalError(f"there is no journal at {self.path}: the agent has not run here yet")
         with self._errors():
-            state_dir.mkdir(parents=True, exist_ok=True)
+            if not self.path.exists():
+                make_folder(state_dir)
+                self.path.touch()
+                inherit_owner(self.path)
             self.db = sqlite3.connect(
                 self.path, timeout=wait_s, isolation_level=None, check_same_thread=False
             )
@@ -85,19 +89,30 @@ class Journal:
             if version == 0:
                 self.db.executescript(f"PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; {SCHEMA}")
             self.db.execute("PRAGMA journal_size_limit = 8000000")
+            self._inode = self.path.stat().st_ino
         self._durable: bool | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.db.close()
+
+    def replaced(self) -> bool:
+        """Whether the file was removed or swapped. SQLite would go on writing where no one can read."""
+        try:
+            return self.path.stat().st_ino != self._inode
+        except OSError:
+            return True
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, ValidationError) as error:
             raise JournalError(f"{self.path}: {error}") from error
 
     @contextmanager
@@ -105,6 +120,8 @@ class Journal:
         with self._errors():
             if durable != self._durable:
                 self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                # A checkpoint is slow, so it never happens in the commit that a PLC is waiting for.
+                self.db.execute(f"PRAGMA wal_autocheckpoint = {0 if durable else 100}")
                 self._durable = durable
             self.db.execute("BEGIN IMMEDIATE")
             with self.db:
@@ -141,7 +158,9 @@ class Journal:
         where, arguments = ("AND kind = ?", [kind]) if kind else ("", [])
         query = f"SELECT id, time, kind, body FROM records WHERE id > ? {where} ORDER BY id"
         for number, when, name, body in self._rows(query, after, *arguments):
-            yield number, when, _parse(KINDS[name], body)
+            with self._errors():
+                record = _parse(KINDS[name], body)
+            yield number, when, record
 
     def entries(
         self,
@@ -160,6 +179,10 @@ class Journal:
         query += f" ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?"
         for number, *bodies in self._rows(query, *filters.values(), limit):
             yield Entry(number, *map(_parse, (Decision, Delivery, Ack, Outcome), bodies))
+
+    def decision_ids(self, after: int, up_to: int, limit: int) -> list[int]:
+        query = "SELECT id FROM records WHERE kind = 'decision' AND id > ? AND id <= ? ORDER BY id LIMIT ?"
+        return [number for (number,) in self._rows(query, after, up_to, limit)]
 
     def switches(self) -> dict[str, Switch]:
         """Those that are on. They outlast the records that set them."""

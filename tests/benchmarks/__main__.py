@@ -4,7 +4,9 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-names = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "def main(" in path.read_text())
+names = sorted(
+    path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "def main(" in path.read_text()
+)
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(names)}")
 parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")

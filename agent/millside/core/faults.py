@@ -124,6 +124,10 @@ class Fault(Enum):
         "The web page and the agent's OPC UA server are not running.", "Look in the log for the cause.")
     CERTIFICATE_EXPIRING = (53, "none", _SERVICE,
         "A certificate expires soon, or has expired.", "Have an engineer run `millside cert`.")
+    AGENT_ERROR = (54, "no answer", _FAILED,
+        "The agent failed while working out this coil.", "Report it, with the log and `millside explain`.")
+    SUPERSEDED = (55, "no answer", _GOOD,
+        "A newer request came before this one was answered.", "Nothing.")
     # fmt: on
 
     def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:

@@ -1,15 +1,41 @@
-"""A decision as the outside world sees it, on MQTT, the OPC UA server, the web page and in status."""
+"""A decision as the outside world sees it: in the PLC, on MQTT, on the web page and in status."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from millside.core.decide import withdraw
+from millside.core.faults import Fault, found
 from millside.core.line import Line
-from millside.core.records import Decision
+from millside.core.records import Decision, Delivery
+
+UNDELIVERED = {"failed": Fault.PLC_WRITE, "superseded": Fault.SUPERSEDED}
 
 
-def message(line: Line, decision: Decision, spell: Callable[[float], str]) -> dict[str, Any]:
-    request, trim = decision.request, decision.trim
+def numbers(decision: Decision) -> dict[str, float | list[float] | None]:
+    """By the names that they have in `plc.outputs`."""
+    trim = decision.trim
+    return {
+        "setpoint": decision.setpoint,
+        "prediction": trim.crown_before if trim else decision.setpoint,
+        "preset": trim and trim.preset,
+        "trim": trim and trim.trim,
+        "crown_after": trim and trim.crown_after,
+        "reference_speed": decision.reference_speed,
+        "speed_slope": decision.speed_slope,
+    }
+
+
+def message(
+    line: Line, number: int, decision: Decision, delivery: Delivery | None, spell: Callable[[float], str]
+) -> dict[str, Any]:
+    """`number` is the decision's id in the journal, and `spell` writes out a time."""
+    if delivery and delivery.state in UNDELIVERED:  # no other reader may take what the PLC did not get
+        decision = replace(decision, findings=list(decision.findings))
+        withdraw(decision, found(UNDELIVERED[delivery.state], delivery.detail))
+    request, values = decision.request, numbers(decision)
     fields = {
+        "id": number or None,
         "line": line.line,
         "coil_id": request.coil_id,
         "sequence": request.sequence,
@@ -21,14 +47,12 @@ def message(line: Line, decision: Decision, spell: Callable[[float], str]) -> di
         "reason": decision.reason.reason,
         "reason_code": decision.reason.fault.code,
         "reason_text": str(decision.reason),
-        "setpoint": decision.setpoint,
         "unit": line.unit,
-        "prediction": trim.crown_before if trim else decision.setpoint,
         "interval": decision.interval,
         "bundle": decision.bundle,
+        "latency_ms": delivery and delivery.latency_ms,
     }
+    fields |= {name: value for name, value in values.items() if name not in line.foreign_outputs}
     if line.mill:
-        fields |= {name: getattr(trim, name, None) for name in ("preset", "trim", "crown_after", "binding")}
-    if line.heater:
-        fields |= {"reference_speed": decision.reference_speed, "speed_slope": decision.speed_slope}
+        fields["binding"] = decision.trim and decision.trim.binding
     return fields

@@ -72,9 +72,7 @@ class Line(Section):
     @model_validator(mode="after")
     def _outputs_fit_the_law(self) -> Self:
         outputs = self.plc.outputs.mapped() if self.plc.outputs else {}
-        unfit = set() if self.mill else {"preset", "trim", "crown_after"}
-        unfit |= set() if self.heater else {"reference_speed", "speed_slope"}
-        if names := unfit & set(outputs):
+        if names := self.foreign_outputs & set(outputs):
             raise ValueError(f"this law has no value for plc.outputs.{', '.join(sorted(names))}")
         if self.mill and self.plc.inputs[self.mill.per_stand(self.mill.preset)[0]].scale != 1:
             for name in sorted({"setpoint", "preset", "trim"} & set(outputs)):
@@ -89,6 +87,12 @@ class Line(Section):
     @property
     def heater(self) -> Heater | None:
         return self.setpoint.heater if isinstance(self.setpoint, Direct) else None
+
+    @property
+    def foreign_outputs(self) -> set[str]:
+        """The outputs that only another kind of line has."""
+        names = set() if self.mill else {"preset", "trim", "crown_after"}
+        return names if self.heater else names | {"reference_speed", "speed_slope"}
 
     @property
     def unit(self) -> str:

@@ -1,0 +1,38 @@
+import click
+
+from millside.cli.options import line_option
+from millside.core.faults import Fault
+from millside.core.line import Line
+from millside.journal import Journal
+from millside.switching import fallback_state, reset_latches, set_fallback, shell_user
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["on", "off", "reset"], case_sensitive=False))
+@click.option("--reason", default="", help="Why. It goes into the journal with your user name.")
+@click.option("--all", "everywhere", is_flag=True, help="With off: also undo the web page's and OPC UA's.")
+@line_option
+def fallback(action: str, reason: str, everywhere: bool, line: Line) -> None:
+    """Switch to the formula (on) or back to the model (off), or open the agent's own latches (reset).
+
+    It takes effect at the next coil, and lasts across restarts. The fallback stays on while the PLC, the web
+    page or an OPC UA client still asks for it.
+    """
+    with Journal(line.state_dir, create=True) as journal:
+        if action == "reset":
+            opened = reset_latches(journal, shell_user(), reason)
+            click.echo(f"Reset: {', '.join(opened)}." if opened else "Nothing was latched.")
+        else:
+            for channel in ("cli", "web", "opcua") if everywhere and action == "off" else ("cli",):
+                set_fallback(journal, channel, action == "on", shell_user(), reason)
+        state = fallback_state(journal.switches())
+    if state["on"]:
+        asks = "; ".join(f"{ask['who']} from {ask['from']}" for ask in state["asks"])
+        gets = "the formula" if line.setpoint.formula else "no recommendation, as the line has no formula"
+        click.echo(
+            f"The fallback is {'' if action == 'on' else 'still '}ON, by {asks}. The next coil gets {gets}."
+        )
+    else:
+        click.echo("The fallback is off.")
+    for latch in state["latches"]:
+        click.echo(f"{Fault.named(latch).text} {Fault.named(latch).action}")

@@ -1,0 +1,21 @@
+import click
+
+from millside.cli.options import line_file, line_option
+from millside.core.line import Line
+
+
+@click.command()
+@line_option
+@click.option("--verbose", is_flag=True, help="Also log why each attempt to reach the PLC ended.")
+def run(line: Line, verbose: bool) -> None:
+    """Run the agent for one line, until it is stopped.
+
+    It may start before the PLC or the broker, and it reconnects to both.
+    """
+    import asyncio
+
+    from millside.running import host, service
+
+    host.start_logging(verbose)
+    with host.sole_agent(line):
+        asyncio.run(service.serve(line, line_file().absolute()))

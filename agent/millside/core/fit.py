@@ -1,0 +1,28 @@
+"""Whether a model belongs on a line."""
+
+from millside.core import names
+from millside.core.card import Card
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+
+
+def derivable(line: Line) -> set[str]:
+    """The inputs that the agent can work out with what this line file maps."""
+    known: set[str] = set()
+    if line.heater and line.heater.coating_gauge:
+        known.add(names.COATING_EXPECTED)
+    if mill := line.mill:
+        known |= set(names.CHANGES) - (set() if mill.carbon else {"d_carbon"})
+        known |= {names.LEVEL2_ERROR} if mill.level2_crown else set()
+        known |= {*names.CAMPAIGN, *names.ERRORS} if mill.campaign and line.plc.result else set()
+    return known
+
+
+def check_fit(line: Line, card: Card) -> None:
+    if card.line not in (None, line.line):
+        raise MillsideError(f"the bundle was made for line {card.line}, and this is {line.line}")
+    if card.form == "error" and not line.mill:
+        raise MillsideError("the model predicts a crown error, and this line's law is not bending")
+    known = line.plc.inputs.keys() | derivable(line)
+    if missing := [spec.name for spec in card.inputs if spec.name not in known]:
+        raise MillsideError(f"the model needs inputs that the line file does not map: {', '.join(missing)}")

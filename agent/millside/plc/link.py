@@ -1,0 +1,214 @@
+"""The request loop: it waits for the trigger, takes a snapshot, and writes the answer back."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from asyncua import ua
+
+from millside.core.faults import Fault, found
+from millside.core.records import Delivery
+from millside.plc import outputs
+from millside.plc.session import LINK_ERRORS, Connector, LinkError, Session, describe
+from millside.plc.tags import Signals, Tags, token
+from millside.plc.values import good_value, identity, is_good, status
+from millside.running.desk import Desk
+
+log = logging.getLogger(__name__)
+
+BEAT_S = 0.5
+DEAD_S = 3.0
+RETRY_S = 0.5
+SILENT_POLL_S = 0.1
+QUIET_SIGNALS = ("begin", "coil_id", "ack.accepted")  # read, but not subscribed to
+
+
+async def keep_linked(desk: Desk) -> None:
+    connector = Connector(desk.line)
+    while True:
+        desk.pulse()
+        try:
+            async with connector.session() as session:
+                await Link(desk, session).run()
+        except Exception as error:  # asyncua lets all kinds through when a peer sends nonsense
+            fault = error.fault if isinstance(error, LinkError) else Fault.PLC_DOWN
+            desk.plc_interval_ms = None
+            desk.alarms.report("plc", found(fault, f"{desk.line.plc.url}: {describe(error)}"))
+            log.debug("the link ended", exc_info=not isinstance(error, LINK_ERRORS))
+        await asyncio.sleep(RETRY_S)
+
+
+class Link:
+    """All that is known within one session. A new session starts from nothing."""
+
+    def __init__(self, desk: Desk, session: Session) -> None:
+        self.desk = desk
+        self.line = desk.line
+        self.session = session
+        self.tags = Tags(session, self.line.plc)
+        self.outputs: outputs.Outputs | None = None
+        self.wake = asyncio.Event()
+        self.seen: dict[str, object] = {}  # the signals' values that have been dealt with
+        self.notified: dict[ua.NodeId, object] = {}
+        self.hint: int | str | None = None  # a trigger value that a notification brought
+        self.subscription: int | None = None
+        self.unheard_since: float | None = None  # since when a change has gone without a notification
+        self.silent = False
+        self.looked = self.heartbeat_moved = self.next_beat = time.monotonic()
+
+    async def run(self) -> None:
+        await self._bind()
+        while True:
+            self.wake.clear()
+            hint, self.hint = self.hint, None
+            if hint and hint != self.seen["trigger"]:
+                await self._serve(hint)
+            else:
+                signals = await self.tags.look()
+                in_time = await self._attend(signals)
+                trigger = token(signals["trigger"])
+                if trigger and in_time and trigger != self.seen["trigger"]:
+                    await self._serve(trigger)
+                else:
+                    self.seen["trigger"] = trigger
+            await self._upkeep()
+            poll_s = SILENT_POLL_S if self.silent else self.line.plc.poll_ms / 1000
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(poll_s, self.next_beat - time.monotonic())):
+                    await self.wake.wait()
+
+    async def _bind(self) -> None:
+        signals = await self.tags.look()
+        problems = self.tags.problems(signals)
+        targets = {}
+        if self.line.mode == "live":
+            targets, faulty = await outputs.inspect(self.session, self.line)
+            problems += faulty
+        if targets and not isinstance(token(signals["trigger"]), int | None):
+            problems.append(f"{self.line.plc.trigger} must be an integer counter, to be answered")
+        for group in (self.tags.inputs, self.tags.results):
+            await group.check_units()
+        doubts = [flaw.detail for flaw in (await self.tags.inputs.read())[1].values()]
+        doubts += [f"{name} has status {status(data)}" for name, data in signals.items() if not is_good(data)]
+        if problems:
+            raise LinkError("; ".join(problems + doubts))
+        if doubts:
+            log.warning("Some tags cannot be used at present: %s", "; ".join(doubts))
+        if targets:
+            self.outputs = outputs.Outputs(self.session, self.line, targets)
+            await self.outputs.clear()
+        await self._subscribe()
+        signals = await self.tags.look()
+        self.seen["trigger"] = token(signals["trigger"])  # of unknown age, so it is not answered
+        self.hint = None
+        await self._attend(signals)
+
+    async def _subscribe(self) -> None:
+        nodes = [node for name, node in self.tags.signals.items() if name not in QUIET_SIGNALS]
+        self.unheard_since = None
+        interval_ms = self.line.plc.interval_ms
+        try:
+            if self.subscription is not None:
+                await self.session.client.uaclient.delete_subscriptions([self.subscription])
+            self.subscription, *granted = await self.session.subscribe(nodes, interval_ms, self._notify)
+        except ua.UaStatusCodeError:  # polling will do; a dead session shows at the next read
+            self.silent, granted = True, [1000 * SILENT_POLL_S]
+        self.desk.plc_interval_ms = max(granted)
+
+    def _notify(self, node: ua.NodeId, data: ua.DataValue) -> None:
+        self.notified[node] = data.to_python()
+        self.unheard_since, self.silent = None, False
+        if node == self.tags.signals["trigger"]:
+            self.hint = token(data)
+        if node == self.tags.signals.get("heartbeat"):
+            self._note_heartbeat(data)
+        else:
+            self.wake.set()
+
+    def _note_heartbeat(self, data: ua.DataValue) -> None:
+        if is_good(data) and self.seen.get("heartbeat") != data.to_python():
+            self.seen["heartbeat"], self.heartbeat_moved = data.to_python(), time.monotonic()
+
+    @property
+    def stopped(self) -> bool:
+        return "heartbeat" in self.tags.signals and time.monotonic() - self.heartbeat_moved > DEAD_S
+
+    async def _attend(self, signals: Signals) -> bool:
+        """Deals with all but the trigger. False if the last look was so long ago that a request may be stale."""
+        if problems := self.tags.problems(signals):
+            raise LinkError("; ".join(problems))
+        now, before = time.monotonic(), self.looked
+        self.looked = now
+        for name in signals.keys() & {"trigger", "heartbeat"}:
+            if signals[name].to_python() != self.notified.get(self.tags.signals[name]):
+                self.unheard_since = self.unheard_since or now
+        if "heartbeat" in signals:
+            self._note_heartbeat(signals["heartbeat"])
+        if "fallback" in signals:
+            self.desk.plc_asks(good_value(signals["fallback"]))
+        if (sequence := self._moved(signals, "ack.sequence")) and is_good(signals["ack.accepted"]):
+            self.desk.acknowledged(sequence, bool(signals["ack.accepted"].to_python()))
+        found_on_connecting = "result.trigger" not in self.seen
+        if (counter := self._moved(signals, "result.trigger")) and (
+            outcome := await self.tags.outcome(counter)
+        ):
+            self.desk.finished(outcome, found_on_connecting)
+        return now - before < self.line.answer_life_s + BEAT_S
+
+    def _moved(self, signals: Signals, name: str) -> int | str | None:
+        if name not in signals or (value := token(signals[name])) == self.seen.get(name):
+            return None
+        self.seen[name] = value
+        return value
+
+    async def _serve(self, trigger: int | str) -> None:
+        began = time.perf_counter()
+        request, signals = await self.tags.snapshot(trigger)
+        if request.void and token(signals["trigger"]) == trigger:
+            await asyncio.sleep(
+                0.05
+            )  # most likely the next request is being written, and will replace this one
+            request, signals = await self.tags.snapshot(trigger)
+        in_time = await self._attend(signals)
+        now_at = token(signals["trigger"])
+        if not in_time:
+            self.seen["trigger"] = now_at
+            log.warning("Request %s is not answered: the link stalled, so its age is unknown", now_at)
+        if not in_time or now_at != trigger:
+            self.hint = now_at
+            self.wake.set()
+            return
+        self.seen["trigger"] = trigger
+        if self.stopped:
+            request.void = found(Fault.PLC_STOPPED)
+
+        entry = await self.desk.decide(request)
+        delivery = Delivery(request.coil_id, "failed", 0, "the link ended")
+        try:
+            if self.hint not in (None, trigger) and token((await self.tags.look())["trigger"]) != trigger:
+                delivery.state, delivery.detail = "superseded", ""
+            elif self.outputs:
+                await self.outputs.answer(entry.decision, identity(signals["coil_id"]))
+                delivery.state, delivery.detail = "written", ""
+            else:
+                delivery.state, delivery.detail = "not written", ""
+        except LINK_ERRORS as error:
+            delivery.detail = describe(error)
+            raise  # a tag's type may have changed, and a new session clears `valid` again
+        finally:
+            delivery.latency_ms = round(1000 * (time.perf_counter() - began), 3)
+            self.desk.delivered(entry, delivery)
+
+    async def _upkeep(self) -> None:
+        now = time.monotonic()
+        if now >= self.next_beat:  # from this loop, so that both heartbeat and watchdog prove it alive
+            self.next_beat = now + BEAT_S
+            self.desk.pulse()
+            if self.outputs:
+                await self.outputs.beat()
+        if self.unheard_since and now - self.unheard_since > DEAD_S + (self.desk.plc_interval_ms or 0) / 500:
+            self.silent = True
+            await self._subscribe()
+        troubles = {Fault.PLC_STOPPED: self.stopped, Fault.PLC_SILENT: self.silent}
+        self.desk.alarms.report("plc", *(found(fault) for fault, present in troubles.items() if present))

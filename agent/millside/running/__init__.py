@@ -1,0 +1,1 @@
+"""The running agent. `service.py` shows all that runs in it."""

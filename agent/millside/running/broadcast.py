@@ -1,0 +1,51 @@
+"""Serves the status socket that `millside.status` reads."""
+
+import asyncio
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from millside.running.desk import Desk
+from millside.status import socket_path
+
+MAX_READERS = 32
+MAX_BACKLOG = 1 << 20
+
+
+class Broadcast:
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        self.readers: set[asyncio.WriteTransport] = set()
+        self.server: asyncio.Server | None = None
+
+    async def listen(self) -> None:
+        """Tried again at each tick, since a full disk may refuse even a socket."""
+        if self.server is None:
+            with suppress(OSError), socket_path(self.desk.line.state_dir) as path:
+                self.server = await asyncio.get_running_loop().create_unix_server(lambda: _Reader(self), path)
+                Path(path).chmod(0o666)  # the state folder's own permissions decide
+
+    def send(self, *_: object) -> None:
+        if self.readers:
+            text = json.dumps(self.desk.status()).encode() + b"\n"
+            for reader in list(self.readers):
+                if reader.get_write_buffer_size() > MAX_BACKLOG or len(self.readers) > MAX_READERS:
+                    self.readers.discard(reader)
+                    reader.abort()
+                elif not reader.is_closing():
+                    reader.write(text)
+
+
+class _Reader(asyncio.Protocol):
+    def __init__(self, broadcast: Broadcast) -> None:
+        self.broadcast = broadcast
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.WriteTransport, transport)
+        self.broadcast.readers.add(self.transport)
+        self.broadcast.desk.upkeep()  # so that a switch made a moment ago shows
+        self.broadcast.send()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.broadcast.readers.discard(self.transport)

@@ -1,0 +1,33 @@
+"""The model's process: `python -m millside.running.worker BUNDLE [TRUSTED_KEY ...]`.
+
+It prints one line of JSON, then answers each row of doubles on its input with one double.
+"""
+
+import json
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from millside.bundle import load_bundle
+from millside.core.errors import MillsideError
+from millside.running.children import bind_to_parent
+
+
+def main() -> None:
+    bind_to_parent()
+    try:
+        bundle = load_bundle(Path(sys.argv[1]), [Path(key) for key in sys.argv[2:]])
+    except (MillsideError, OSError) as error:
+        print(json.dumps({"error": str(error)}), flush=True)
+        return
+    print(json.dumps({"id": bundle.id, "card": bundle.card.model_dump(mode="json")}), flush=True)
+    row = np.zeros((1, len(bundle.inputs)))
+    while sys.stdin.buffer.readinto(row.data) == row.nbytes:  # type: ignore[attr-defined]
+        sys.stdout.buffer.write(struct.pack("d", bundle.predict(row)[0]))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()

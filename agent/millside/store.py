@@ -1,0 +1,60 @@
+"""The bundles that were activated on a line. Each is a checked copy in the state folder, named by its id."""
+
+import json
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from millside.bundle.manifest import read_manifest
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+from millside.core.records import Switch
+from millside.files import inherit_owner, make_folder
+
+ACTIVE = "bundle"  # the switch that holds the engineer's choice
+RUNNING = "model"  # the switch that holds what the agent last loaded
+KEPT = 10
+
+
+class Store:
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self.folder = line.state_dir / "bundles"
+
+    def base(self) -> str | None:
+        """The id of the line file's own bundle, if it is whole."""
+        with suppress(MillsideError, OSError):
+            return self.line.bundle and read_manifest(self.line.bundle).id
+        return None
+
+    def stack(self, choice: Switch | None) -> list[str]:
+        """The activated bundles, the newest last. Putting another bundle in the line file overrides them."""
+        chosen = json.loads(choice.value) if choice else {"stack": []}
+        return list(chosen["stack"]) if not choice or self.base() in (None, chosen["base"]) else []
+
+    def wanted(self, choice: Switch | None) -> Path | None:
+        stack = self.stack(choice)
+        return self.folder / stack[-1] if stack else self.line.bundle
+
+    def choice(self, stack: list[str], who: str, why: str) -> Switch:
+        return Switch(ACTIVE, True, who, why, json.dumps({"stack": stack[-KEPT:], "base": self.base()}))
+
+    def add(self, source: Path) -> Path:
+        manifest = read_manifest(source, self.line.trusted_keys)
+        make_folder(self.folder)
+        with tempfile.TemporaryDirectory(dir=self.folder, prefix=".") as scratch:
+            draft = Path(shutil.copytree(source, Path(scratch, "new"), copy_function=shutil.copyfile))
+            draft.chmod(0o755)
+            copy = self.folder / manifest.id
+            if copy.exists():
+                copy.rename(Path(scratch, "old"))
+            draft.rename(copy)
+        for path in (copy, *copy.iterdir()):
+            inherit_owner(path)
+        return copy
+
+    def drop_all_but(self, stack: list[str]) -> None:
+        for path in self.folder.glob("[0-9a-f]" * 16):
+            if path.name not in stack[-KEPT:]:
+                shutil.rmtree(path)
