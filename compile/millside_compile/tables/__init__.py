@@ -1,0 +1,10 @@
+"""The one reader of users' tables.
+
+`files` opens a file as cells, `layout` finds the header among them, `columns` gives each column its
+type with the help of `numbers` and `dates`, and `reading` joins the files. docs/tables.md has the rules.
+"""
+
+from millside_compile.tables.reading import read_table
+from millside_compile.tables.table import Table
+
+__all__ = ["Table", "read_table"]

@@ -1,0 +1,114 @@
+"""Gives a column of cells its type: numbers, times or text."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
+from millside_compile.tables.dates import DATE, as_times, from_serials, parse_dates
+from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
+from millside_compile.tables.table import Column, fold
+
+_DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|(.*[_-])?date|.*datum|.*日期")
+_SERIALS = (32874, 73051)  # 1990 to 2100
+
+
+def sample_of(cells: pa.ChunkedArray, size: int = 200) -> list[str]:
+    """Some of the filled cells, from the whole length of the column."""
+    if not pa.types.is_string(cells.type) or cells.null_count == len(cells):
+        return []
+    sample: list[str] = []
+    for chunk in cells.drop_null().chunks:
+        share = min(len(chunk), -(-size * len(chunk) // (len(cells) - cells.null_count)))
+        sample += chunk.take(np.linspace(0, len(chunk) - 1, share).astype(int)).to_pylist()
+    return sample
+
+
+def plain_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A Parquet column as numbers, times or strings."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_duration(cells.type):
+        return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "s")])
+    if pa.types.is_integer(cells.type) and (pc.max(cells).as_py() or 0) > 2**53:
+        return cells.cast(pa.string())
+    keeps = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_date)
+    return cells if any(test(cells.type) for test in keeps) else cells.cast(pa.string())
+
+
+def to_text(cells: pa.ChunkedArray) -> Column:
+    coded = cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
+    # Most text starts and ends with a letter or digit, and the many cells of an id column then need no care.
+    texts = np.array(coded.dictionary.to_pylist(), dtype=object)
+    plain = np.asarray(pc.match_substring_regex(coded.dictionary, r"^\w[ -~]*\d$"))
+    texts[~plain] = ["" if means_nothing(text) else text for text in map(tidy, texts[~plain])]
+    return texts[np.asarray(coded.indices)]
+
+
+def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:
+    """The column in the type that its cells have, and what the user should know about it."""
+    if pa.types.is_temporal(cells.type):
+        return as_times(cells), ""
+    if not pa.types.is_string(cells.type):
+        numbers = np.array(cells.cast(pa.float64(), safe=False))
+        return numbers, _report(Counter(blank_codes(numbers)))
+    filled = [cell for cell in sample if not means_no_reading(tidy(cell))]
+    if _are_ids(filled):
+        return to_text(cells), "kept as text, as its digits look like ids"
+    dated = 2 * sum(bool(re.match(DATE, cell.lower())) for cell in filled) > len(filled)
+    if not dated and len(filled) > 20 and not any(map(readings, filled)):
+        return to_text(cells), ""
+    values = parse_dates(cells) if dated else parse_numbers(cells, mark)
+    unread = _count(cells, np.isnan(values))
+    if not _fits(values, unread):
+        mixed = not np.isnan(values).all()
+        return to_text(cells), "kept as text, as too many of its cells are not values" * mixed
+    if dated:
+        return values, _report(unread)
+    unread.update(blank_codes(values))
+    serial = _SERIALS[0] < np.fmin.reduce(values) and np.fmax.reduce(values) < _SERIALS[1]
+    if serial and _DATE_NAME.fullmatch(fold(name)):
+        return from_serials(values), "; ".join(filter(None, ("read as spreadsheet dates", _report(unread))))
+    return values, _report(unread)
+
+
+def _are_ids(sample: list[str]) -> bool:
+    """Digits that would change as a number. Short ones that repeat are padded numbers, such as 0950 mm."""
+    cells = [cell.strip() for cell in sample]
+    if not all(cell.isdigit() for cell in cells):
+        return False
+    padded = [len(cell) for cell in cells if cell[0] == "0" and len(cell) > 1]
+    unique = len(set(cells)) == len(cells)
+    return any(len(cell) > 15 for cell in cells) or (bool(padded) and (max(padded) > 4 or unique))
+
+
+def _count(cells: pa.ChunkedArray, chosen: Column) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    if chosen.sum() > cells.null_count:
+        found = cells.filter(chosen).drop_null().value_counts()
+        for cell, count in zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True):
+            counts[tidy(cell)] += count
+    del counts[""]
+    return counts
+
+
+def _fits(values: Column, unread: Counter[str]) -> bool:
+    """Whether the unread cells are mishaps in a column of values, rather than names such as 1008 and DX51."""
+    words = [count for text, count in unread.items() if not means_no_reading(text)]
+    if not words:
+        return True
+    good = values[~np.isnan(values)]
+    if sum(words) <= min(len(good), max(2, len(good) // 10)):
+        return True
+    return len(np.unique(good)) > 5 * len(words) + 5
+
+
+def _report(unread: Counter[str]) -> str:
+    if not unread:
+        return ""
+    examples = ", ".join(f"{text[:20]!r} x {count}" for text, count in unread.most_common(3))
+    cells = "1 cell" if unread.total() == 1 else f"{unread.total():,} cells"
+    return f"{cells} treated as missing ({examples}{', ...' * (len(unread) > 3)})"
