@@ -1,0 +1,117 @@
+"""The tags that a line file asks of its PLC, with their types and directions. It needs no OPC UA library."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from millside.core.line import Line
+from millside.core.line.plc import Input, Plc, Tag
+
+# IEC 61131-3 types, narrowest first. A tag with two jobs, such as trigger and coil id, gets the wider type.
+Kind = Literal["BOOL", "INT", "DINT", "REAL", "STRING"]
+OPC_UA_TYPES: dict[Kind, str] = {
+    "BOOL": "Boolean",
+    "INT": "Int16",
+    "DINT": "Int32",
+    "REAL": "Float",
+    "STRING": "String",
+}
+KINDS: dict[Kind, tuple[str, ...]] = {
+    "BOOL": ("fallback", "outputs.valid", "ack.accepted", "result.good"),
+    "INT": ("heartbeat", "outputs.heartbeat", "outputs.source", "outputs.reason"),
+    "DINT": ("trigger", "begin", "outputs.sequence", "outputs.checksum", "ack.sequence", "result.trigger"),
+    "STRING": ("coil_id", "outputs.coil_id", "result.coil_id"),
+}
+PER_STAND = ("setpoint", "preset", "trim")
+
+
+@dataclass
+class PlcTag:
+    namespace: str | int  # a URI, or the index of an ns= id
+    identifier: str  # such as s=Speed or i=1001
+    kind: Kind
+    direction: Literal["read", "write"]  # what the agent does with it
+    length: int | None = None  # of an array
+    unit: str | None = None
+    # The line-file keys under `plc` that it serves, such as trigger, inputs.h3 or outputs.setpoint.
+    # Each has its element of the array, or None for the whole tag.
+    keys: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def node(self) -> str:
+        return f"{'ns' if isinstance(self.namespace, int) else 'nsu'}={self.namespace};{self.identifier}"
+
+
+def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
+    """Each node once. `text` names inputs that hold text although the line file does not show it."""
+    kinds = {key: kind for kind, keys in KINDS.items() for key in keys} | _input_kinds(line, text)
+    tags: dict[tuple[str | int, str], PlcTag] = {}
+    for key, source, length in _mapped(line):
+        kind, place = kinds.get(key, "REAL"), split_node(source.node, line.plc.namespace)
+        tag = tags.setdefault(place, PlcTag(*place, kind, "write" if key.startswith("outputs.") else "read"))
+        tag.kind = max(tag.kind, kind, key=list(OPC_UA_TYPES).index)
+        tag.length, tag.keys[key] = max(tag.length or 0, length or 0) or None, None
+        if isinstance(source, Input):
+            tag.unit, tag.keys[key] = tag.unit or source.unit, source.index
+    return list(tags.values())
+
+
+def split_node(node: str, default_namespace: str | None) -> tuple[str | int, str]:
+    """A node id's namespace and identifier."""
+    prefix, _, identifier = node.partition(";")
+    form, _, namespace = prefix.partition("=")
+    if form not in ("ns", "nsu"):
+        return default_namespace or 0, node
+    return int(namespace) if form == "ns" else namespace, identifier
+
+
+def signal_nodes(plc: Plc) -> dict[str, str]:
+    nodes = {name: getattr(plc, name) for name in ("trigger", "begin", "coil_id", "heartbeat", "fallback")}
+    if plc.ack:  # the sequence is read first, so `accepted` is never older than it
+        nodes |= {"ack.sequence": plc.ack.sequence, "ack.accepted": plc.ack.accepted}
+    if plc.result:
+        nodes["result.trigger"] = plc.result.trigger
+    return {name: node for name, node in nodes.items() if node}
+
+
+def output_nodes(line: Line) -> dict[str, list[str]]:
+    """Each mapped output's node ids: one, or one a stand."""
+    tags = line.plc.outputs.mapped() if line.plc.outputs else {}
+    return {
+        name: line.mill.per_stand(tag.node)
+        if line.mill and name in PER_STAND and "{}" in tag.node
+        else [tag.node]
+        for name, tag in tags.items()
+    }
+
+
+def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
+    """Each key with its node, and the length that it needs of an array."""
+    plc = line.plc
+    signals = signal_nodes(plc) | ({"result.coil_id": plc.result.coil_id} if plc.result else {})
+    yield from ((key, Tag(node=node), None) for key, node in signals.items())
+    for group, sources in (("inputs", plc.inputs), ("result", plc.result.values() if plc.result else {})):
+        for name, source in sources.items():
+            yield (
+                f"{group}.{name}",
+                source,
+                None if source.index is None else source.length or source.index + 1,
+            )
+    for name, nodes in output_nodes(line).items():
+        length = len(line.mill.ranges) if line.mill and name in PER_STAND and len(nodes) == 1 else None
+        yield from ((f"outputs.{name}", Tag(node=node), length) for node in nodes)
+
+
+def _input_kinds(line: Line, text: Collection[str]) -> dict[str, Kind]:
+    kinds: dict[str | None, Kind] = {}
+    if mill := line.mill:
+        kinds |= dict.fromkeys((mill.campaign, mill.bar_number), "DINT")
+        kinds |= dict.fromkeys(mill.per_stand(mill.blocked) if mill.blocked else (), "BOOL")
+    choices = dict(line.setpoint.only)
+    if classes := line.setpoint.formula and line.setpoint.formula.classes:
+        choices[classes.input] = list(classes.intercepts)
+    for name, values in choices.items():
+        coded = line.plc.inputs[name].range or (values and all(value.isdecimal() for value in values))
+        kinds[name] = "DINT" if coded else "STRING"
+    kinds |= dict.fromkeys(text, "STRING")
+    return {f"inputs.{name}": kind for name, kind in kinds.items()}
