@@ -1,0 +1,79 @@
+"""What both simulated plants look like from outside: a coil comes up, gets a setpoint or none, and is made.
+
+All random draws happen in `next_coil`, so one seed gives the same coils whatever setpoints are applied.
+"""
+
+import math
+from dataclasses import dataclass, field
+from random import Random
+from typing import Protocol
+
+START = 1735689600.0  # the simulated clock starts on 1 January 2025
+
+Value = float | str
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A plant that differs from the ordinary one, to show that the agent does no harm there."""
+
+    gain: float = 1.0  # mill: what a trim really does, as a multiple of the ordinary effect
+    learnable: bool = True  # if not, what the plant's own practice leaves over is white noise
+    cobbles: float = 0.0  # mill: the share of bars that are lost
+    campaign_inputs: bool = True  # mill: whether Level 2 keeps the paper's 19 campaign inputs
+
+
+ORDINARY = Variant()
+
+
+@dataclass(frozen=True)
+class Order:
+    """The next coil, as the PLC's tags show it at the request."""
+
+    coil_id: str
+    time: float
+    values: dict[str, Value]  # by input name
+
+
+@dataclass(frozen=True)
+class Setpoint:
+    value: float | list[float]  # °C, or each stand's bending in kN
+    reference_speed: float | None = None  # heater only; without them the PLC uses its own
+    speed_slope: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    time: float
+    values: dict[str, float]  # by the keys of `plc.result`; `measured` is NaN where there is none
+    columns: dict[str, float]  # the same as the history file has it
+    truth: dict[str, float] = field(default_factory=dict)  # for scoring only: no PLC knows this
+
+
+class Plant(Protocol):
+    def next_coil(self) -> Order: ...
+
+    def finish(self, setpoint: Setpoint | None = None) -> Result:
+        """Makes the coil that `next_coil` announced. With no setpoint, the plant follows its own practice."""
+        ...
+
+
+class Wander:
+    """A value that drifts about its mean: AR(1)."""
+
+    def __init__(self, rng: Random, mean: float, sd: float, memory: float) -> None:
+        self.rng, self.mean, self.memory = rng, mean, memory
+        self.step_sd = sd * math.sqrt(1 - memory**2)
+        self.offset = rng.gauss(0, sd)
+
+    def __call__(self) -> float:
+        self.offset = self.memory * self.offset + self.rng.gauss(0, self.step_sd)
+        return self.mean + self.offset
+
+
+def clip(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
+
+
+def round_to(value: float, step: float) -> float:
+    return float(step * round(value / step))
