@@ -1,0 +1,87 @@
+"""A network from raw inputs to the label's own unit, and its export."""
+
+import io
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from millside.files import write_atomically
+from millside_compile.nets import rivals
+from millside_compile.nets.features import Features
+from millside_compile.nets.settings import Settings
+from millside_compile.nets.vitnr import ViTNR
+
+Floats = NDArray[np.float64]
+
+ROWS_AT_ONCE = 128  # the paper's batch of 1,024 in one piece would take 10 GB
+BODIES: dict[str, Callable[[int, Settings], nn.Module]] = {
+    "vitnr": ViTNR,
+    "dnn": rivals.dnn,
+    "cnn": rivals.cnn,
+    "multiscale-cnn": rivals.multiscale_cnn,
+    "cnpmp": rivals.cnpmp,
+}
+
+
+class Net(nn.Module):
+    """The answer is `line(features) + spread * body(features)`, so the body's label is standardised."""
+
+    def __init__(
+        self, name: str, x: Floats, y: Floats, categories: dict[int, int], settings: Settings
+    ) -> None:
+        super().__init__()
+        self.inputs = x.shape[1]
+        self.history: list[float] = []  # validation RMSE after each epoch
+        self.features = Features(x, categories, settings.scaling)
+        self.body = BODIES[name](self.features.count, settings)
+        self.body(torch.zeros(1, self.features.count))  # sizes the lazy layers
+        features = self.features(as_tensor(x)).numpy()
+        slopes = _ridge(features, y) if settings.linear_path else np.zeros(self.features.count)
+        rest = y - features @ slopes
+        self.slopes = nn.Buffer(as_tensor(slopes[:, None]))
+        self.mean, self.spread = float(rest.mean()), float(rest.std())
+
+    def line(self, features: Tensor) -> Tensor:
+        return features @ self.slopes + self.mean
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self.features(x)
+        answer: Tensor = self.line(features) + self.spread * self.body(features)
+        return answer.reshape(-1)
+
+    @torch.no_grad()
+    def predict(self, x: Floats) -> Floats:
+        self.eval()
+        answers = [self(rows.to(self.slopes.device)).cpu() for rows in as_tensor(x).split(ROWS_AT_ONCE)]
+        return torch.cat(answers).numpy().astype(np.float64)
+
+    def export_onnx(self, path: Path) -> None:
+        """A float graph of standard operators, from [n, inputs] raw values to n answers."""
+        buffer = io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):  # the newer exporter is many times slower
+            torch.onnx.export(
+                self.eval(),
+                (torch.zeros(2, self.inputs),),
+                buffer,  # type: ignore[arg-type]
+                input_names=["inputs"],
+                output_names=["prediction"],
+                dynamic_axes={"inputs": {0: "rows"}, "prediction": {0: "rows"}},
+                opset_version=20,
+                dynamo=False,
+            )
+        write_atomically(path, buffer.getvalue())
+
+
+def as_tensor(values: Floats) -> Tensor:
+    return torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
+
+
+def _ridge(features: NDArray[np.float32], y: Floats) -> Floats:
+    centred = features - features.mean(0, dtype=np.float64)
+    penalty = (1 + 1e-3 * len(y)) * np.eye(centred.shape[1])
+    return np.linalg.solve(centred.T @ centred + penalty, centred.T @ (y - y.mean()))
