@@ -1,0 +1,110 @@
+"""The two engines that run a model. Each starts from checked bytes, never from a path."""
+
+import _ctypes
+import ctypes
+import os
+import weakref
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from millside.core.errors import MillsideError
+
+Floats = NDArray[np.float64]
+CPU_PATHS = ("plain", "avx2", "avx512")  # as numbered in the kernel
+
+
+class Engine(Protocol):
+    cpu: str
+
+    def one(self, row: bytes, /) -> float:
+        """The answer for one row of doubles."""
+
+    def many(self, rows: Floats, out: Floats) -> None:
+        """Fill `out` from C-ordered rows. Several threads may call it at once."""
+
+
+class Trees:
+    """A compiled tree model, loaded from a private copy in memory that nobody can swap."""
+
+    def __init__(self, library: bytes, inputs: int, cpu: str | None = None) -> None:
+        native = self._open(library)
+        if native.get_num_feature() != inputs:
+            raise MillsideError(f"the library takes {native.get_num_feature()} inputs, not {inputs}")
+        self.cpu_paths = CPU_PATHS[: native.millside_best_path() + 1]
+        self.cpu = cpu or self.cpu_paths[-1]
+        if self.cpu not in self.cpu_paths:
+            raise MillsideError(f"this CPU has no path {self.cpu!r}, only {', '.join(self.cpu_paths)}")
+        native.millside_use_path(CPU_PATHS.index(self.cpu))
+        # With no argtypes, ctypes passes bytes as a pointer at once; declaring them would double its cost.
+        self.one = native.millside_predict_one
+        self.one.restype = ctypes.c_double
+        self._many = native.millside_predict
+        self._many.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+        self._many.restype = None
+
+    def many(self, rows: Floats, out: Floats) -> None:
+        self._many(rows.ctypes.data, len(rows), out.ctypes.data)
+
+    def _open(self, library: bytes) -> ctypes.CDLL:
+        # Through libc, because portable builds of Python lack os.memfd_create.
+        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"millside-model", 1)  # close on exec
+        if descriptor < 0:
+            raise MillsideError(f"cannot hold the model in memory: {os.strerror(ctypes.get_errno())}")
+        try:
+            with os.fdopen(descriptor, "wb", closefd=False) as file:
+                file.write(library)
+            native = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+        except OSError as error:
+            os.close(descriptor)
+            raise MillsideError(f"the model's library does not load: {error}") from error
+        weakref.finalize(self, _close, native._handle, descriptor).atexit = False
+        return native
+
+
+def _close(handle: int, descriptor: int) -> None:
+    # The loader knows a library by its path, so the number in that path stays taken until it is unloaded.
+    _ctypes.dlclose(handle)
+    os.close(descriptor)
+
+
+class Onnx:
+    """An ONNX model. It only ever sees one row, so no row's answer can depend on another's."""
+
+    cpu = "onnxruntime"
+
+    def __init__(self, model: bytes) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4  # its errors come as exceptions too
+        try:
+            self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its exceptions share no narrower base
+            raise MillsideError(f"ONNX Runtime cannot load the model: {error}") from error
+        match self._session.get_inputs():
+            case [only] if only.type == "tensor(float)" and [*map(type, only.shape[1:])] == [int]:
+                self._input, self.width = only.name, only.shape[1]
+            case others:
+                found = ", ".join(f"{each.type} {each.shape}" for each in others)
+                raise MillsideError(f"an ONNX model must take one float32 input [rows, inputs], not {found}")
+        self._outputs = [self._session.get_outputs()[0].name]
+
+    def one(self, row: bytes, /) -> float:
+        return self._run(np.frombuffer(row).astype(np.float32)[None])
+
+    def many(self, rows: Floats, out: Floats) -> None:
+        out[:] = [self._run(row) for row in rows.astype(np.float32)[:, None]]
+
+    def _run(self, row: NDArray[np.float32]) -> float:
+        try:
+            [answer] = self._session.run(self._outputs, {self._input: row})
+        except Exception as error:
+            raise MillsideError(f"the ONNX model failed on a row: {error}") from error
+        if answer.size != 1 or answer.dtype.kind != "f":
+            raise MillsideError(
+                f"an ONNX model must give one float a row, not {answer.size} of {answer.dtype}"
+            )
+        return float(answer.item())

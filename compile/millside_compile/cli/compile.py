@@ -1,0 +1,68 @@
+"""`millside compile`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from millside.cli.options import json_option
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option(
+    "--out", required=True, type=PATH, metavar="BUNDLE", help="A new folder, or a bundle to replace."
+)
+@click.option(
+    "--data", multiple=True, type=PATH, metavar="DATA", help="The training rows. Repeat for more files."
+)
+@click.option("--config", type=PATH, metavar="LINE.yaml", help="Check that this line supplies every input.")
+@click.option(
+    "--inputs", default="", metavar="A,B,...", help="The inputs' names in order, if the model has none."
+)
+@click.option(
+    "--target", metavar="PLATFORM", help="The IPC: x86_64-linux or aarch64-linux. Default: this machine."
+)
+@json_option
+def compile(
+    model: Path,
+    out: Path,
+    data: tuple[Path, ...],
+    config: Path | None,
+    inputs: str,
+    target: str | None,
+    as_json: bool,
+) -> None:
+    """Turn a model into a bundle that the agent runs.
+
+    MODEL is a folder from `millside train`, a LightGBM text model, an XGBoost JSON model or a float ONNX
+    file. The last two hold no training ranges, so they need --data. Trees become a shared library, built
+    with zig or $CC; networks become INT8 ONNX. No bundle is written unless it agrees with the source model.
+    """
+    from millside.linefile import load_line
+    from millside_compile.bundling import compile_model
+
+    manifest = compile_model(
+        model,
+        out,
+        data=data,
+        line=load_line(config) if config else None,
+        target=target,
+        inputs=[name.strip() for name in inputs.split(",") if name.strip()],
+        note=lambda text: click.echo(text, err=True),
+    )
+    card = manifest.card
+    if as_json:
+        summary = {"bundle": str(out), "id": manifest.id, "model": card.model, "platform": manifest.platform}
+        click.echo(
+            json.dumps(summary | {"inputs": [spec.name for spec in card.inputs], "parity": manifest.parity})
+        )
+        return
+    click.echo(
+        f"{out}: bundle {manifest.id}, {card.model}, {len(card.inputs)} inputs, for {manifest.platform}"
+    )
+    click.echo(
+        "Parity gate passed: " + ", ".join(f"{name} {value:.4g}" for name, value in manifest.parity.items())
+    )

@@ -1,0 +1,33 @@
+"""`millside predict`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("bundle", type=PATH)
+@click.argument("data", nargs=-1, required=True, type=PATH)
+@click.option(
+    "--config", type=PATH, metavar="LINE.yaml", help="Derive the inputs that come from earlier coils."
+)
+@click.option("--all-columns", is_flag=True, help="Repeat the model's inputs in the output too.")
+def predict(bundle: Path, data: tuple[Path, ...], config: Path | None, all_columns: bool) -> None:
+    """Run a bundle on a table, with the same code as the agent, and print CSV.
+
+    There is one row for each row of DATA: the columns that are not inputs (ids, times, the label), then
+    `prediction`. Inputs are found by name, in any order or letter case. A file with no header must have
+    exactly the model's inputs, in order. The agent's range checks and limits are not applied.
+    """
+    from millside.bundle import load_bundle
+    from millside.linefile import load_line
+    from millside_compile.bundling_predict import predict_table, write_table
+
+    line = load_line(config) if config else None
+    columns = predict_table(
+        load_bundle(bundle), data, line, all_columns, lambda text: click.echo(text, err=True)
+    )
+    write_table(columns, sys.stdout.buffer)

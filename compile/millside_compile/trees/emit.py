@@ -1,0 +1,138 @@
+"""Packs the kernel's tables and writes its header. kernel.c explains the layout."""
+
+from pathlib import Path
+
+import numpy as np
+import treelite
+
+from millside.core.errors import MillsideError
+from millside_compile.trees.flatten import Array, Forest
+from millside_compile.trees.lower import BYTE, Slot
+
+LANES = 64
+MAX_TURN_ROWS = 1024  # each costs a bit for every split of the model
+RANKS_BYTES = 16_384  # of one block of rows, so that they stay in the first-level cache
+SLOT = np.dtype(
+    [("zero", "f8"), *((name, "u4") for name in ("input", "edge", "count", "missing", "turn"))], align=True
+)
+RESPONSES = {
+    "identity": "x",
+    "exponential": "exp(x)",
+    "signed_square": "x * __builtin_fabs(x)",
+    "sigmoid": "1 / (1 + exp(-x))",
+    "logarithm_one_plus_exp": "log1p(exp(x))",
+}
+
+
+def emit(
+    folder: Path, model: treelite.Model, forest: Forest, numerical: list[Slot], categorical: list[Slot]
+) -> None:
+    slots = numerical + categorical
+    slot_table, edges = _slots(numerical, categorical)
+    nodes, sets = _nodes(forest, numerical, categorical)
+    group_steps, steps, turns = _sweep(forest, nodes, numerical, categorical)
+    tables = {"slots": slot_table, "edges": edges, "nodes": nodes, "sets": sets, "leaves": forest.leaves}
+    tables |= {"steps": steps, "turns": turns, "group_steps": group_steps.astype("u4")}
+    tables |= {"starts": np.pad(forest.starts, (0, LANES)).astype("u4"), "roots": forest.roots.astype("u4")}
+    for name, table in tables.items():
+        table.tofile(folder / name)
+
+    rank = np.min_scalar_type(max(slot.ranks for slot in slots) - 1)
+    types = {
+        "rank": rank,
+        "cut": nodes["cut"].dtype,
+        "slot": nodes["slot"].dtype,
+        "skip": nodes["skip"].dtype,
+    }
+    names = {f"{name}_t": f"{dtype}_t" for name, dtype in types.items()}
+    names["leaf_t"] = "float" if forest.leaves.dtype == np.float32 else "double"
+    constants = _constants(model) | {
+        "SLOTS": len(slots),
+        "NUMERICAL": len(numerical),
+        "TOP_STRIDE": 1 << int(slot_table["count"].max()).bit_length() >> 1,
+        "STEPS": len(steps),
+        "BLOCK": max(1, RANKS_BYTES // (max(len(slots), BYTE) * rank.itemsize)),
+    }
+    header = [f"typedef {kind} {name};\n" for name, kind in names.items()]
+    header += [f"#define {name} ({value})\n" for name, value in constants.items()]
+    (folder / "model.h").write_text("".join(header))
+
+
+def _constants(model: treelite.Model) -> dict[str, object]:
+    field = model.get_header_accessor().get_field
+    response = str(field("postprocessor"))
+    if response not in RESPONSES:
+        raise MillsideError(f"the model's objective ends in {response}, which is not one of regression")
+    divisor = model.num_tree if field("average_tree_output")[0] else 1
+    return {
+        "INPUTS": model.num_feature,
+        "TREES": model.num_tree,
+        "BASE": (float(field("base_scores")[0]) * divisor).hex(),
+        "DIVISOR": divisor,
+        "RESPONSE": RESPONSES[response],
+    }
+
+
+def _slots(numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array]:
+    """A slot's edges count from 1, after a spare one that the search may read when there are none."""
+    rows, edge, turn = [], 0, 0
+    for number, slot in enumerate(numerical + categorical):
+        rows.append((slot.zero, slot.input, edge, len(slot.edges), slot.missing, turn))
+        edge += len(slot.edges)
+        turn += slot.ranks if number >= len(numerical) else 0
+    table = np.zeros(len(rows), SLOT)  # zeros in the padding too, so that a build can be repeated exactly
+    table[:] = rows
+    return table, np.concatenate([[0.0], *(slot.edges for slot in numerical + categorical)])
+
+
+def _nodes(forest: Forest, numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array]:
+    """Each field is as narrow as this model allows. A categorical split's cut says where its set begins."""
+    never = max(BYTE - 1, *(len(slot.edges) for slot in numerical))
+    cut, number = np.full(len(forest.leaves), never), np.zeros(len(forest.leaves), int)
+    sets = [np.zeros(1, np.uint8)]
+    for index, slot in enumerate(numerical + categorical):
+        number[slot.splits] = index
+        if index < len(numerical):
+            cut[slot.splits] = slot.tests
+        else:
+            bits = np.packbits(slot.tests, axis=1, bitorder="little")
+            cut[slot.splits] = sum(map(len, sets)) + np.arange(0, bits.size, bits.shape[1])
+            sets.append(bits.ravel())
+    layout = [
+        ("cut", np.min_scalar_type(cut.max())),
+        ("slot", np.min_scalar_type(number.max())),
+        ("skip", np.min_scalar_type(-1 - abs(forest.skip).max()), 2),
+    ]
+    nodes = np.zeros(len(cut), np.dtype(layout, align=True))
+    nodes["cut"], nodes["slot"], nodes["skip"] = cut, number, forest.skip
+    return nodes, np.concatenate(sets)
+
+
+def _sweep(forest: Forest, nodes: Array, numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, ...]:
+    """Where each group's steps begin, the steps, and the categorical turns."""
+    sizes = np.diff(forest.starts)
+    turn_rows = sum(slot.ranks for slot in categorical)
+    fits = len(numerical) <= BYTE and turn_rows <= MAX_TURN_ROWS
+    fits &= all(slot.ranks <= BYTE for slot in numerical + categorical)
+    largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), LANES))
+    counts = np.where(fits & (largest <= BYTE), largest - 1, 0)
+    group_steps = np.cumsum([0, *counts])
+
+    tree = np.repeat(np.arange(len(sizes)), sizes)
+    k = np.arange(len(tree)) - forest.starts[tree]
+    swept = k < counts[tree // LANES]
+    step, lane = group_steps[tree // LANES] + k, tree % LANES
+    steps = np.zeros((group_steps[-1], 3, LANES), np.uint8)
+    steps[:, 1] = BYTE - 1  # no rank is above this cut
+    by_rank = swept & ~forest.categorical
+    steps[step[by_rank], 0, lane[by_rank]] = nodes["slot"][by_rank]
+    steps[step[by_rank], 1, lane[by_rank]] = nodes["cut"][by_rank]
+    steps[step[swept], 2, lane[swept]] = (forest.first - forest.starts[tree])[swept]
+
+    turns = [np.zeros((slot.ranks, len(steps)), np.uint64) for slot in categorical]
+    for table, slot in zip(turns, categorical, strict=True):
+        splits, right = slot.splits[swept[slot.splits]], slot.tests[swept[slot.splits]]
+        np.bitwise_or.at(
+            table.T, step[splits], right.astype(np.uint64) << lane[splits, None].astype(np.uint64)
+        )
+    return group_steps, steps, np.concatenate([np.zeros((0, len(steps)), np.uint64), *turns])

@@ -1,0 +1,161 @@
+"""Reads a model file through Treelite, and keeps its own framework at hand to check the result against."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numpy as np
+import treelite
+
+from millside.bundle.engines import Floats
+from millside.core.card import CardInput, label
+from millside.core.errors import MillsideError
+
+REGRESSOR = 1  # Treelite's task type
+# In LightGBM's decision_type, bit 0 marks a categorical split, and bits 2 and 3 say what counts as missing.
+KIND_BITS, ZERO_IS_MISSING, NAN_IS_MISSING = 0b1101, 0b0100, 0b1000
+
+
+@dataclass(frozen=True)
+class Source:
+    framework: str
+    model: treelite.Model
+    predict: Callable[[Floats], Any]  # the framework's own answers
+    inputs: tuple[CardInput, ...]  # as much as the file says about them
+    zero_is_missing: frozenset[int] = frozenset()  # the inputs for which it is
+
+
+def load(path: Path, framework: str) -> Source:
+    loader = {"lightgbm": _lightgbm, "xgboost": _xgboost, "random-forest": _random_forest}[framework]
+    with _naming(path):
+        source = loader(path)
+    field = source.model.get_header_accessor().get_field
+    if field("task_type")[0] != REGRESSOR:
+        raise MillsideError(f"{path} is a classifier or a ranking model; only regression models compile")
+    if field("num_target")[0] != 1:
+        raise MillsideError(f"{path} predicts {field('num_target')[0]} targets; a bundle predicts one")
+    if not source.model.num_tree:
+        raise MillsideError(f"{path} holds no trees")
+    return source
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (MillsideError, ImportError, OSError):
+        raise
+    except Exception as error:  # each library has its own kinds
+        cause = re.sub(r"\[[\d:]+\] \S+ ", "", str(error).split("\nStack trace")[0]).strip()
+        raise MillsideError(f"{path} is damaged, or a kind of model that cannot be read: {cause}") from error
+
+
+def _lightgbm(path: Path) -> Source:
+    import lightgbm
+
+    # With tree_sizes, LightGBM seeks by byte counts, and aborts the process if an editor has changed them.
+    text = re.sub(r"\ntree_sizes=.*", "", path.read_text("utf-8-sig"), count=1)
+    if "\nend of trees" not in text and "\nfeature importances:" not in text:
+        raise MillsideError(f"{path} is cut short: it has no 'end of trees' line")
+    if "\nis_linear=1" in text:
+        raise MillsideError(f"{path} has linear trees, which cannot be compiled; train without linear_tree")
+    booster = lightgbm.Booster(model_str=text)
+    inputs = _lightgbm_inputs(text, booster.pandas_categorical or [])
+    text, zero_is_missing = _zeros_as_nan(path, text)
+    with NamedTemporaryFile("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        model = treelite.frontend.load_lightgbm_model(file.name)
+    return Source(
+        "lightgbm", model, lambda rows: booster.predict(rows, num_threads=1), inputs, zero_is_missing
+    )
+
+
+def _values(text: str, key: str) -> list[list[str]]:
+    return [line.split(" ") if line else [] for line in re.findall(rf"\n{key}=(.*)", text)]
+
+
+def _zeros_as_nan(path: Path, text: str) -> tuple[str, frozenset[int]]:
+    """Treelite misreads zero_as_missing. So it is told that NaN is missing, and the kernel adds the zeros."""
+    features, kinds = (
+        np.array([value for tree in _values(text, key) for value in tree], int)
+        for key in ("split_feature", "decision_type")
+    )
+    zero = kinds & KIND_BITS == ZERO_IS_MISSING
+    if not zero.any():
+        return text, frozenset()
+    if np.isin(features[~zero], features[zero]).any():
+        raise MillsideError(
+            f"{path} has zero_as_missing on only some splits of an input, which cannot be compiled"
+        )
+
+    def rewrite(line: re.Match[str]) -> str:
+        swap = ZERO_IS_MISSING ^ NAN_IS_MISSING
+        return " ".join(
+            str(k ^ swap if k & KIND_BITS == ZERO_IS_MISSING else k) for k in map(int, line[0].split())
+        )
+
+    return re.sub(r"(?<=\ndecision_type=).*", rewrite, text), frozenset(features[zero].tolist())
+
+
+def _lightgbm_inputs(text: str, pandas_lists: list[list[Any]]) -> tuple[CardInput, ...]:
+    """feature_infos has `[low:high]` for a number, the codes for a category, and `none` for a constant."""
+    names, infos = _values(text, "feature_names")[0], _values(text, "feature_infos")[0]
+    # pandas_categorical has a list for each category column of the data frame, but does not say which.
+    stated = re.search(r"\n\[categorical_feature: ([\d,]+)\]", text)
+    coded = [i for i, info in enumerate(infos) if info[0] not in "[n"]
+    coded = sorted(map(int, stated[1].split(","))) if stated else coded
+    if pandas_lists and len(pandas_lists) != len(coded):
+        raise MillsideError(
+            f"the model was trained on {len(pandas_lists)} pandas category columns but has {len(coded)} "
+            "categorical inputs, so their names cannot be matched: train with unordered categories only"
+        )
+    categories = {i: _labels(values) for i, values in zip(coded, pandas_lists, strict=False)}
+    inputs = []
+    for i, (name, info) in enumerate(zip(names, infos, strict=True)):
+        numbers = [] if info == "none" else [float(number) for number in info.strip("[]").split(":")]
+        seen = [number for number in numbers if info[0] == "[" or number >= 0]
+        known = seen and np.isfinite(seen).all() and i not in categories
+        low, high = (min(seen), max(seen)) if known else (None, None)
+        inputs.append(CardInput(name=name, low=low, high=high, categories=categories.get(i)))
+    return tuple(inputs)
+
+
+def _labels(values: list[Any]) -> tuple[str, ...]:
+    return tuple(label(value) for value in values)
+
+
+def _xgboost(path: Path) -> Source:
+    import xgboost
+
+    text = path.read_text("utf-8-sig")
+    if json.loads(text)["learner"]["gradient_booster"]["name"] == "gblinear":
+        raise MillsideError(f"{path} is a linear model (gblinear), which has no trees to compile")
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(text.encode()))
+    names = booster.feature_names or [f"f{i}" for i in range(booster.num_features())]
+    lists = [values for _, values in booster.get_categories(export_to_arrow=True).to_arrow() or ()]
+    inputs = tuple(
+        CardInput(name=name, categories=_labels(values.to_pylist()) if values else None)
+        for name, values in zip(names, lists or [None] * len(names), strict=True)
+    )
+    if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
+        booster = booster[: int(best) + 1]  # XGBRegressor.predict stops there; Booster.predict does not
+    model = treelite.frontend.from_xgboost(booster)
+    return Source(
+        "xgboost", model, lambda rows: booster.inplace_predict(rows, validate_features=False), inputs
+    )
+
+
+def _random_forest(path: Path) -> Source:
+    model = treelite.Model.deserialize(path)
+
+    def predict(rows: Floats) -> Any:
+        return treelite.gtil.predict(model, rows.astype(np.float32).astype(float), nthread=1)
+
+    inputs = tuple(CardInput(name=f"f{i}") for i in range(model.num_feature))
+    return Source("random-forest", model, predict, inputs)
