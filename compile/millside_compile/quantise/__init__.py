@@ -1,0 +1,13 @@
+"""Compiles a float ONNX model to INT8.
+
+`source` loads and simplifies the model, `layers` rewrites its dense layers, `rowwise` wraps the result so
+that it sees one row at a time, and `gate` keeps in float whatever parity needs. See docs/vitnr.md.
+"""
+
+import os
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this as it loads
+
+from millside_compile.quantise.gate import compile_onnx
+
+__all__ = ["compile_onnx"]

@@ -1,0 +1,86 @@
+"""The parity gate: as many layers in INT8 as leave the answers within the limits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from millside.core.errors import MillsideError
+from millside.files import write_atomically
+from millside_compile.quantise.layers import Graph, Layer
+from millside_compile.quantise.rowwise import row_by_row
+from millside_compile.quantise.source import Floats, Source, load_source, open_session
+
+AIM = 0.7  # of the limits: the rest is left for the rows that the gate never sees
+RANKING_ROWS = 48
+
+
+@dataclass(frozen=True)
+class Trial:
+    layers: list[Layer]  # those in INT8
+    model: onnx.ModelProto
+    deviations: Floats
+
+    def within(self, mean_limit: float, worst_limit: float) -> bool:
+        return bool(self.deviations.mean() <= mean_limit and self.deviations.max() <= worst_limit)
+
+
+def compile_onnx(
+    source: Path,
+    out: Path,
+    rows: Floats,
+    *,
+    mean_limit: float,
+    worst_limit: float,
+    expected: Floats | None = None,
+) -> dict[str, float]:
+    """Writes the INT8 model, if it agrees on `rows` with `expected` (by default, the float model's answers).
+
+    Returns the mean and worst deviation, and the share of the large dense layers' weights that is in INT8.
+    """
+    try:
+        loaded = load_source(source, rows.shape[1])
+        usable = np.ones(len(rows), dtype=bool) if loaded.takes_gaps else np.isfinite(rows).all(1)
+        if not usable.any():
+            raise MillsideError("the data has no complete row to check it on")
+        wanted = loaded.predict(rows[usable]) if expected is None else expected[usable]
+        if not np.isfinite(wanted).all():
+            raise MillsideError(
+                f"its answer is not a number on {np.sum(~np.isfinite(wanted))} rows of the data"
+            )
+        trial, share = _search(loaded, rows[usable], wanted, (AIM * mean_limit, AIM * worst_limit))
+    except Exception as error:  # the errors of onnx, protobuf and ONNX Runtime share no narrower base
+        raise MillsideError(f"Cannot compile {source}: {str(error).rstrip('.')}.") from error
+    mean, worst = float(trial.deviations.mean()), float(trial.deviations.max())
+    if not trial.within(mean_limit, worst_limit):
+        raise MillsideError(
+            f"{source} fails the parity gate even in float: it is off by {mean:.3g} on average (limit "
+            f"{mean_limit:.3g}) and {worst:.3g} at worst (limit {worst_limit:.3g}). Nothing was written."
+        )
+    write_atomically(out, trial.model.SerializeToString())
+    return {"mean": mean, "worst": worst, "int8_share": share}
+
+
+def _search(source: Source, rows: Floats, wanted: Floats, limits: tuple[float, float]) -> tuple[Trial, float]:
+    simple = source.simplified()
+    graph = Graph(simple.graph)
+
+    def attempt(layers: list[Layer], chosen: slice | list[int] = slice(None)) -> Trial:
+        model = row_by_row(source, simple, *graph.rewritten(layers))
+        answers = open_session(model).run(None, {model.graph.input[0].name: rows[chosen].astype(np.float32)})
+        return Trial(layers, model, np.nan_to_num(np.abs(answers[0] - wanted[chosen]), nan=np.inf))
+
+    layers = graph.dense_layers()
+    trial = attempt(layers)
+    if not trial.within(*limits):
+        # The worst rows and a spread of the others show how much harm each layer does alone.
+        order = np.argsort(-trial.deviations).tolist()
+        telling = order[: RANKING_ROWS // 3] + order[:: max(1, len(order) // RANKING_ROWS)]
+        ranked = sorted(layers, key=lambda layer: -np.square(attempt([layer], telling).deviations).mean())
+        in_float = 0
+        while trial.layers and not trial.within(*limits):
+            in_float += 1 + in_float // 3
+            trial = attempt(ranked[in_float:])
+    sizes = [sum(layer.weights.size for layer in some) for some in (trial.layers, layers)]
+    return trial, sizes[0] / max(sizes[1], 1)

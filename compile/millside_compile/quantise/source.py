@@ -1,0 +1,102 @@
+"""A float ONNX model as a user or the training loop wrote it."""
+
+import math
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+from millside.core.errors import MillsideError
+
+Floats = NDArray[np.float64]
+
+MAX_BYTES = 2**30
+_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+_TAKE_GAPS = {"IsNaN", "Imputer", "TreeEnsemble", "TreeEnsembleRegressor"}
+
+
+def open_session(model: onnx.ModelProto, simplified_to: Path | None = None) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # its errors come as exceptions too
+    if simplified_to:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(simplified_to)
+    # These two would hide the patterns that `layers` looks for behind more reshapes and transposes.
+    unwanted = {"MatMulAddFusion", "TransposeOptimizer"} if simplified_to else None
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"], disabled_optimizers=unwanted
+    )
+
+
+@dataclass(frozen=True)
+class Source:
+    model: onnx.ModelProto
+    shape: tuple[int, ...]  # of its input; the first is 1 unless the batch size is fixed
+    takes_gaps: bool  # if not, its answer to a row with a NaN means nothing
+
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.shape[1:])
+
+    def predict(self, rows: Floats) -> Floats:
+        """The model's own answers, a row at a time. A fixed batch is filled with copies of the row."""
+        session, given = open_session(self.model), self.model.graph.input[0]
+        kind = onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type)
+        batches = (np.tile(row, self.shape[0]).reshape(self.shape).astype(kind) for row in rows)
+        answers = [session.run(None, {given.name: batch})[0] for batch in batches]
+        if answers[0].size != self.shape[0] or answers[0].dtype.kind != "f":
+            raise MillsideError(
+                f"it gives {answers[0].size // self.shape[0]} {answers[0].dtype} value(s) for a row, "
+                "and a regression model gives one float"
+            )
+        return np.array([answer.flat[0] for answer in answers], dtype=np.float64)
+
+    def simplified(self) -> onnx.ModelProto:
+        """The model for its one shape, with constants folded, so that every weight is an initializer."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for dim, size in zip(model.graph.input[0].type.tensor_type.shape.dim, self.shape, strict=True):
+            dim.dim_value = size
+        del model.graph.value_info[:]
+        with tempfile.TemporaryDirectory() as folder:
+            open_session(model, Path(folder, "simple.onnx"))
+            return onnx.load(Path(folder, "simple.onnx"))
+
+
+def load_source(path: Path, inputs: int) -> Source:
+    """`inputs` is the width of the rows at hand, which a model may leave open."""
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    size = sum(4 * math.prod(weights.dims) for weights in model.graph.initializer)
+    if size > MAX_BYTES:
+        raise MillsideError(f"its weights take {size:,} bytes, and the limit is {MAX_BYTES:,}")
+    onnx.load_external_data_for_model(model, str(path.parent))
+    graph = model.graph
+    # Old exporters list the weights among the inputs, and they then count as variables.
+    weights = {tensor.name for tensor in graph.initializer}
+    for listed in [given for given in graph.input if given.name in weights]:
+        graph.input.remove(listed)
+    model.ir_version = max(model.ir_version, 7)
+    if len(graph.input) != 1 or len(graph.output) != 1:
+        raise MillsideError(
+            f"it has {len(graph.input)} input(s) and {len(graph.output)} output(s), and must have one of each"
+        )
+    if any(not opset.domain and opset.version < 9 for opset in model.opset_import):
+        model = onnx.version_converter.convert_version(model, 13)
+    takes_gaps = any(node.op_type in _TAKE_GAPS for part in (graph, *model.functions) for node in part.node)
+    source = Source(model, _input_shape(graph.input[0].type.tensor_type, inputs), takes_gaps)
+    if source.inputs != inputs:
+        raise MillsideError(f"it takes {source.inputs} inputs, and the data has {inputs}")
+    return source
+
+
+def _input_shape(given: onnx.TypeProto.Tensor, inputs: int) -> tuple[int, ...]:
+    sizes = [max(dim.dim_value, 0) for dim in given.shape.dim]
+    if given.elem_type not in _FLOATS or len(sizes) < 2:
+        raise MillsideError("its input must be a float or double tensor of shape [rows, inputs]")
+    return (sizes[0] or 1, *(size or inputs for size in sizes[1:]))
