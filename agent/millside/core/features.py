@@ -4,70 +4,83 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from millside.core.line.setpoint import Bending, Heater
-from millside.core.names import CHANGES, SPANS
+from millside.core.names import CHANGES, SPANS, TOTALS
 from millside.core.records import Decision, Outcome, Value
 
 ERROR_WEIGHT = 0.4
+ERROR_MEMORY = 40  # bars; an older error has less than a billionth of its weight left
 GAUGE_WEIGHT = 0.2
 GAUGE_OUTLIER = 0.15  # a gauge this far from the target is reading a stop or another coil
 
 
-@dataclass
+@dataclass(slots=True)
 class Coil:
     """What is remembered of one coil."""
 
     id: str
     values: dict[str, Value]  # its good inputs, in engineering units
-    gap: float | None = None
+    steady: float | None = None  # when it was asked for
+    gap: float | None = None  # the pause before it, s
     decision: Decision | None = None
+    accepted: bool | None = None  # the PLC's own word on the setpoint
+    applied: bool = False
     trim_effect: float = 0.0  # of the trim that was applied, µm
     outcome: Outcome | None = None
+    error: float | None = None  # mill: the crown error that Level 2's preset alone would have given
 
     def number(self, name: str | None) -> float | None:
         value = self.values.get(name or "")
         return None if isinstance(value, str) else value
 
-    def error(self, law: Bending) -> float | None:
-        """The crown error that Level 2's preset alone would have given."""
-        target = self.number(law.target)
-        if target is None or self.outcome is None or self.outcome.measured is None or not self.outcome.good:
-            return None
-        return self.outcome.measured - target - self.trim_effect
 
-    def pause(self) -> float:
-        reported = self.outcome.gap if self.outcome else None
-        return (self.gap if reported is None else reported) or 0.0
+def untrimmed_error(law: Bending, bar: Coil) -> float | None:
+    """None for a cobble, and for a reading that no bar could have."""
+    target, outcome = bar.number(law.target), bar.outcome
+    if target is None or outcome is None or outcome.measured is None or not outcome.good:
+        return None
+    error = outcome.measured - target - bar.trim_effect
+    return error if law.limits[0] <= error <= law.limits[1] else None
 
 
-def campaign_totals(bars: Sequence[Coil], open_gap_s: float) -> dict[str, float]:
-    """The crown paper's 19 campaign inputs, for the bar that follows `bars`."""
-    done = [bar.outcome for bar in bars if bar.outcome]
-    series = {
-        "Lm": [outcome.length or 0.0 for outcome in done],
-        "Lw": [outcome.rolling_time or 0.0 for outcome in done],
-        "Lr": [*(bar.pause() for bar in bars), open_gap_s][1:],  # the first bar has no gap
-    }
+def campaign_totals(bars: Sequence[Coil], awaited: int, open_gap_s: float | None) -> dict[str, float]:
+    """The crown paper's 19 campaign inputs for the bar after `bars`, the last `awaited` of which do not
+    count as rolled yet. A total with a hole in it is left out."""
+    done = [bar.outcome for bar in bars[: max(0, len(bars) - awaited)]]
+    # A cobble may come without a length or a time.
+    series = (
+        [o and (o.length if o.measured is not None else o.length or 0.0) for o in done],
+        [o and (o.rolling_time if o.measured is not None else o.rolling_time or 0.0) for o in done],
+        [*[bar.gap for bar in bars], open_gap_s][1:],  # the first bar has no gap
+    )
     totals = {"NO": len(bars) + 1.0}
-    for name, values in series.items():
-        totals[name] = float(sum(values))
-        totals |= {f"{name}{span}": float(sum(values[-span:])) for span in SPANS}
+    for names, values in zip(TOTALS.values(), series, strict=True):
+        known = [value for value in values if isinstance(value, float | int)]
+        if len(known) == len(values):
+            sums = [sum(known[-span:], 0.0) for span in (0, *SPANS)]
+            totals.update(zip(names, sums, strict=True))
     return totals
 
 
-def error_history(law: Bending, bars: Sequence[Coil]) -> dict[str, float]:
+def error_history(bars: Sequence[Coil], awaited: int) -> dict[str, float]:
     last = smoothed = 0.0
-    for bar in bars:
-        if (error := bar.error(law)) is not None:
-            last, smoothed = error, smoothed + ERROR_WEIGHT * (error - smoothed)
+    for bar in bars[-ERROR_MEMORY : -awaited or None]:
+        if bar.error is not None:
+            last, smoothed = bar.error, smoothed + ERROR_WEIGHT * (bar.error - smoothed)
     return {"last_error": last, "smoothed_error": smoothed}
 
 
-def changes(law: Bending, before: Coil, now: Coil) -> dict[str, float]:
-    names = (law.width, law.per_stand(law.thickness)[-1], law.carbon, law.target)
-    pairs = {
-        change: (before.number(name), now.number(name)) for change, name in zip(CHANGES, names, strict=True)
-    }
-    return {change: new - old for change, (old, new) in pairs.items() if old is not None and new is not None}
+def changes(law: Bending, bars: Sequence[Coil], now: Coil) -> dict[str, float]:
+    """Since the last bar of the campaign that had a good value."""
+    names = (law.width, law.thickness.replace("{}", str(len(law.ranges))), law.carbon, law.target)
+    steps = {}
+    for change, name in zip(CHANGES, names, strict=True):
+        if (new := now.number(name)) is not None:
+            steps[change] = 0.0
+            for bar in reversed(bars):
+                if (old := bar.number(name)) is not None:
+                    steps[change] = new - old
+                    break
+    return steps
 
 
 def gauge_bias(heater: Heater, bias: float, before: Coil, now: Coil) -> float:

@@ -14,7 +14,10 @@ def derivable(line: Line) -> set[str]:
     if mill := line.mill:
         known |= set(names.CHANGES) - (set() if mill.carbon else {"d_carbon"})
         known |= {names.LEVEL2_ERROR} if mill.level2_crown else set()
-        known |= {*names.CAMPAIGN, *names.ERRORS} if mill.campaign and line.plc.result else set()
+        if mill.campaign and (result := line.plc.result):
+            known |= {"NO", *names.TOTALS["Lr"], *names.ERRORS}
+            known |= set(names.TOTALS["Lm"] if result.length else ())
+            known |= set(names.TOTALS["Lw"] if result.rolling_time else ())
     return known
 
 

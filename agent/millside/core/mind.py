@@ -6,7 +6,7 @@ from millside.core.faults import Fault, Finding, found
 from millside.core.inputs import check
 from millside.core.line import Line
 from millside.core.memory import Memory
-from millside.core.records import Ack, Decision, Delivery, Outcome, Request, Switch
+from millside.core.records import Ack, Decision, Delivery, Outcome, Request, Resync, Switch
 from millside.core.watch import Watch
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
@@ -14,7 +14,7 @@ CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web
 LATCHES = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.TRIMS_HARM)
 AGENT = "agent"
 
-Record = Decision | Delivery | Ack | Outcome | Switch
+Record = Decision | Delivery | Ack | Outcome | Resync | Switch
 
 
 def fallback_switch(channel: str) -> str:
@@ -45,12 +45,14 @@ class Mind:
                 self.memory.note_decision(record)
                 self.watch.note_decision(record)
             case Delivery():
-                self.memory.note_delivery(record.coil_id, record)
+                self.memory.note_delivery(record)
             case Ack():
                 self.memory.note_ack(record)
             case Outcome():
                 if coil := self.memory.note_outcome(record):
                     self.watch.note_result(coil)
+            case Resync():
+                self.memory.note_resync(record)
             case Switch(on=True):
                 self.switches[record.name] = record
             case Switch():

@@ -1,10 +1,14 @@
 """The names of the inputs that the agent can derive. One that is mapped to a tag is read instead."""
 
 SPANS = (1, 2, 4, 8, 15)
-CAMPAIGN = ("NO", *(f"{total}{span}" for total in ("Lm", "Lw", "Lr") for span in ("", *SPANS)))
+TOTALS = {total: tuple(f"{total}{span}" for span in ("", *SPANS)) for total in ("Lm", "Lw", "Lr")}
+CAMPAIGN = ("NO", *TOTALS["Lm"], *TOTALS["Lw"], *TOTALS["Lr"])
 ERRORS = ("last_error", "smoothed_error")
 CHANGES = ("d_width", "d_thickness", "d_carbon", "d_target")
 LEVEL2_ERROR = "level2_error"
 COATING_EXPECTED = "coating_expected"
 
 DERIVED = frozenset((*CAMPAIGN, *ERRORS, *CHANGES, LEVEL2_ERROR, COATING_EXPECTED))
+
+# Columns of `millside export` that `train` acts on.
+TRIM, TRIM_EFFECT, SEQUENCE = "trim{}", "trim_effect", "request_sequence"

@@ -105,6 +105,25 @@ class Outcome:
 
 
 @dataclass
+class Rolled:
+    """A bar from the plant's own records."""
+
+    values: dict[str, Value]  # the inputs that later bars look back on
+    outcome: Outcome
+    gap: float | None = None
+    trim_effect: float = 0.0
+
+
+@dataclass
+class Resync:
+    """The running roll campaign from its first bar on, to make up for bars that the agent missed."""
+
+    who: str
+    campaign: str
+    bars: list[Rolled]
+
+
+@dataclass
 class Switch:
     """A change of something that lasts across restarts: a fallback channel, a latch, the active bundle."""
 

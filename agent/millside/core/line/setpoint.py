@@ -93,6 +93,8 @@ class Bending(Law):
     """The input with the pause that this bar will have had, s. Without it, the agent times the pause."""
     lead_time_s: Annotated[float, Field(ge=0)] = 25
     """From the request until the bar reaches the last stand."""
+    result_lag: Annotated[int, Field(ge=0, le=5)] = 0
+    """How many earlier bars have no result yet when the PLC asks. Training then does without them too."""
     dead_band_um: Annotated[float, Field(ge=0)] = 2
     aim: Share = 0.7
     """The share of the model's predicted error that a trim aims to remove."""
@@ -120,6 +122,12 @@ class Bending(Law):
             for number in range(1, stands + 1):
                 check_known(pattern.replace("{}", str(number)), info)
         return pattern
+
+    @model_validator(mode="after")
+    def _late_results_cannot_time_a_pause(self) -> Self:
+        if self.result_lag and not self.gap:
+            raise ValueError("result_lag needs gap, because a late result cannot time the pause")
+        return self
 
     def per_stand(self, pattern: str) -> list[str]:
         return [pattern.replace("{}", str(number)) for number in range(1, len(self.ranges) + 1)]

@@ -1,0 +1,66 @@
+"""The bars that the work rolls have rolled so far, and what they mean for the next one."""
+
+from dataclasses import dataclass, field
+
+from millside.core import features
+from millside.core.card import label
+from millside.core.features import Coil
+from millside.core.line.setpoint import Bending
+from millside.core.names import LEVEL2_ERROR
+from millside.core.records import Situation
+
+LONGEST = 400
+
+
+@dataclass
+class Campaign:
+    law: Bending
+    id: str | None = None
+    bars: list[Coil] = field(default_factory=list)
+    whole: bool = False  # whether `bars` has every bar since the roll change
+
+    def number_of(self, bar: Coil) -> float | None:
+        """The PLC's own count."""
+        return bar.number(self.law.bar_number or "NO")
+
+    def before(self, bar: Coil, in_step: bool) -> "Campaign":
+        """The campaign as a new bar finds it. `in_step` says that no request was missed on the way."""
+        law, number = self.law, self.number_of(bar)
+        named = label(bar.values[law.campaign]) if law.campaign in bar.values else self.id
+        if named != self.id:
+            saw_the_change = in_step and bool(self.bars) and law.campaign in self.bars[-1].values
+            campaign = Campaign(law, named, [], saw_the_change)
+        else:
+            # A bar with no result was never rolled if it is asked for again, or another takes its number.
+            bars = [
+                other
+                for other in self.bars[-LONGEST:]
+                if other.outcome or not (other.id == bar.id or (number and number == self.number_of(other)))
+            ]
+            campaign = Campaign(law, named, bars, self.whole and in_step)
+        if number is not None:
+            campaign.whole = number == len(campaign.bars) + 1
+        return campaign
+
+    def describe(self, bar: Coil, situation: Situation, *, with_results: bool) -> None:
+        law, derived = self.law, situation.derived
+        derived |= features.changes(law, self.bars, bar)
+        expected, target = bar.number(law.level2_crown), bar.number(law.target)
+        if expected is not None and target is not None:
+            derived[LEVEL2_ERROR] = expected - target
+        unplaced = bool(law.campaign) and law.campaign not in bar.values and self.number_of(bar) is None
+        if law.campaign and with_results:
+            derived |= features.error_history(self.bars, law.result_lag)
+            if self.whole and not unplaced:
+                derived |= features.campaign_totals(self.bars, law.result_lag, situation.gap)
+        situation.no_trim = "the roll campaign is unknown" if unplaced else self._warm_up(bar, situation.gap)
+
+    def _warm_up(self, bar: Coil, gap_s: float | None) -> str | None:
+        law = self.law
+        number = self.number_of(bar) or (len(self.bars) + 1 if law.campaign else None)
+        if number is not None and number <= law.warm_up_bars:
+            return "warm-up after a roll change"
+        pauses = [*(other.gap for other in self.bars[-law.warm_up_bars :]), gap_s][-law.warm_up_bars :]
+        if law.warm_up_bars and any(pause and pause >= law.long_stop_s for pause in pauses):
+            return "warm-up after a stop"
+        return None
