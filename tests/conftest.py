@@ -3,6 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig import free_port
+from tests.rig.agent import Agent
+from tests.rig.broker import Broker
+from tests.rig.models import make_bundle
+from tests.rig.plc import Plc
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -13,3 +19,42 @@ def public_data():
     if not folder.is_dir():
         pytest.skip(f"the public data sets are not in {folder}; set MILLSIDE_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def node_plc(tmp_path_factory):
+    peer = Plc(tmp_path_factory.mktemp("plc"))
+    yield peer
+    peer.close()
+
+
+@pytest.fixture
+def plc(node_plc):
+    """A node-opcua PLC that is switched off. Call `plc.start()`."""
+    node_plc.port = free_port()
+    yield node_plc
+    node_plc.stop()
+    node_plc.call("reset")
+
+
+@pytest.fixture
+def broker(tmp_path):
+    """Mosquitto, not yet running. Call `broker.start()`."""
+    peer = Broker(tmp_path)
+    yield peer
+    peer.stop()
+
+
+@pytest.fixture
+def agent(plc, tmp_path):
+    """An agent for the `plc` fixture, not yet running. `agent.start(**changes)` changes its line file."""
+    process = Agent(tmp_path, plc.port)
+    yield process
+    process.stop(kill=True)
+    print("".join(process.log))
+    assert "Traceback" not in "".join(process.log)
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    return make_bundle(tmp_path_factory.mktemp("model"))

@@ -18,7 +18,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.files import write_atomically
+from millside.files import locked, make_folder, write_atomically
 
 LIFE = timedelta(days=3653)
 BACKDATED = timedelta(days=30)  # a PLC whose clock is behind must not find it "not yet valid"
@@ -59,9 +59,15 @@ class Pki:
 
     def own(self) -> Certificate:
         """Made on first use, and then kept."""
-        if not self.certificate_path.exists() or not self.key_path.exists():
-            self.renew()
+        if not self._complete():
+            make_folder(self.folder)
+            with locked(self.folder):  # the agent's two processes may both get here at the first start
+                if not self._complete():
+                    self.renew()
         return _read(self.certificate_path, "own", True)
+
+    def _complete(self) -> bool:
+        return self.certificate_path.exists() and self.key_path.exists()
 
     def application_uri(self) -> str:
         names = self.own().x509.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
@@ -137,7 +143,7 @@ def _self_signed(key: rsa.RSAPrivateKey, line: str) -> x509.Certificate:
     uri = f"urn:{host}:millside:{line}".encode("ascii", "backslashreplace").decode().replace("\\", "")
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
     builder = builder.not_valid_before(now - BACKDATED).not_valid_after(now + LIFE)
-    # OPC 10000-6 asks for signing, non-repudiation, both encipherments and, when self-signed, certificate signing.
+    # The bits that OPC 10000-6 asks of a self-signed application certificate.
     usage = x509.KeyUsage(True, True, True, True, False, True, False, False, False)
     for extension, critical in (
         (x509.SubjectAlternativeName([x509.UniformResourceIdentifier(uri), x509.DNSName(host)]), False),

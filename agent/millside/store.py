@@ -54,7 +54,8 @@ class Store:
             inherit_owner(path)
         return copy
 
-    def drop_all_but(self, stack: list[str]) -> None:
-        for path in self.folder.glob("[0-9a-f]" * 16):
-            if path.name not in stack[-KEPT:]:
-                shutil.rmtree(path)
+    def tidy(self, stack: list[str]) -> None:
+        """Besides those to roll back to, a few recent ones stay, so that their coils can be replayed."""
+        others = [path for path in self.folder.glob("[0-9a-f]" * 16) if path.name not in stack[-KEPT:]]
+        for path in sorted(others, key=lambda path: path.stat().st_ctime)[:-KEPT]:
+            shutil.rmtree(path)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,3 +33,18 @@ def line_file() -> Path:
     """The path behind the running command's `--config`."""
     path: Path = click.get_current_context().meta["line_file"]
     return path
+
+
+def _timestamp(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else None
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a time such as 2027-01-31 or '2027-01-31 06:00'") from None
+
+
+since_option = click.option(
+    "--since", callback=_timestamp, metavar="TIME", help="From this local date or time."
+)
+until_option = click.option(
+    "--until", callback=_timestamp, metavar="TIME", help="Up to this local date or time."
+)

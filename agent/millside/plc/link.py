@@ -135,7 +135,7 @@ class Link:
         return "heartbeat" in self.tags.signals and time.monotonic() - self.heartbeat_moved > DEAD_S
 
     async def _attend(self, signals: Signals) -> bool:
-        """Deals with all but the trigger. False if the last look was so long ago that a request may be stale."""
+        """Deals with all but the trigger. False if the last look is so old that a request may be stale."""
         if problems := self.tags.problems(signals):
             raise LinkError("; ".join(problems))
         now, before = time.monotonic(), self.looked

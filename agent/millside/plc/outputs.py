@@ -11,10 +11,10 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.message import numbers
 from millside.core.records import SOURCE_CODES, Decision
+from millside.plc.layout import PER_STAND, output_nodes
 from millside.plc.session import LinkError, Session
 from millside.plc.values import INTEGERS, REALS, Type, status, variant
 
-PER_STAND = ("setpoint", "preset", "trim")
 NUMBERS = (*INTEGERS, *REALS)
 ACCEPTED = {
     "valid": (Type.Boolean, *NUMBERS),
@@ -33,17 +33,6 @@ class Target:
     node: ua.NodeId
     kind: Type
     length: int | None  # of an array
-
-
-def output_nodes(line: Line) -> dict[str, list[str]]:
-    """Each mapped output's node ids: one, or one a stand."""
-    tags = line.plc.outputs.mapped() if line.plc.outputs else {}
-    return {
-        name: line.mill.per_stand(tag.node)
-        if line.mill and name in PER_STAND and "{}" in tag.node
-        else [tag.node]
-        for name, tag in tags.items()
-    }
 
 
 async def inspect(session: Session, line: Line) -> tuple[dict[str, list[Target]], list[str]]:

@@ -83,7 +83,7 @@ class Session:
         return await self._in_parts(call, nodes, "MaxNodesPerRead")
 
     async def write(self, values: Sequence[tuple[ua.NodeId, ua.Variant]]) -> None:
-        """Bare values, since an S7-1500 refuses a status or a timestamp. Stops at the first part that fails."""
+        """Bare values, since an S7-1500 refuses a status or a timestamp. Stops at a part that fails."""
 
         async def call(part: Sequence[tuple[ua.NodeId, ua.Variant]]) -> list[ua.StatusCode]:
             bare = [ua.DataValue(variant, StatusCode=None) for _, variant in part]
@@ -174,7 +174,7 @@ class Connector:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         await self._close_abandoned()
-        client = await self._secured_client()
+        client = await self.secured_client()
         try:
             await client.connect_sessionless()
             await client.create_session()
@@ -232,7 +232,7 @@ class Connector:
         client.session_timeout = SESSION_MS
         return client
 
-    async def _secured_client(self) -> Client:
+    async def secured_client(self) -> Client:
         client = self._client()
         if self.plc.security == "none":
             return client

@@ -10,19 +10,11 @@ from millside.core.faults import Fault, Finding, found
 from millside.core.inputs import engineering_value
 from millside.core.line.plc import Input, Plc
 from millside.core.records import Outcome, Request, Value
+from millside.plc.layout import signal_nodes
 from millside.plc.session import NAMESPACES, LinkError, Session
 from millside.plc.values import MAX_TEXT, clean, good_value, identity, is_good, reading, same_unit, status
 
 Signals = dict[str, ua.DataValue]
-
-
-def signal_nodes(plc: Plc) -> dict[str, str]:
-    nodes = {name: getattr(plc, name) for name in ("trigger", "begin", "coil_id", "heartbeat", "fallback")}
-    if plc.ack:  # the sequence is read first, so `accepted` is never older than it
-        nodes |= {"ack.sequence": plc.ack.sequence, "ack.accepted": plc.ack.accepted}
-    if plc.result:
-        nodes["result.trigger"] = plc.result.trigger
-    return {name: node for name, node in nodes.items() if node}
 
 
 def token(data: ua.DataValue) -> int | str | None:

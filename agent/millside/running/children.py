@@ -18,6 +18,6 @@ def environment() -> dict[str, str]:
 
 
 def bind_to_parent() -> None:
-    """Called by the child. The kernel then ends it with the agent, even if it hangs and the agent is killed."""
+    """Called by the child. The kernel then ends it with the agent, even one that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,16 +1,16 @@
 """The agent and its host: one agent a line, systemd's notify socket, and log lines that suit journald."""
 
-import fcntl
+import errno
 import hashlib
 import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.files import make_folder
+from millside.files import locked, make_folder
 
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
@@ -19,20 +19,18 @@ PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 def sole_agent(line: Line) -> Iterator[None]:
     """Claims both the state folder and the line's name at its PLC. The kernel frees them at any exit."""
     make_folder(line.state_dir)
-    folder = os.open(line.state_dir, os.O_RDONLY)
     name = hashlib.sha256(f"{line.line} {line.plc.url.rstrip('/')}".encode()).hexdigest()
-    try:
-        with socket.socket(socket.AF_UNIX) as claim:
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                claim.bind(f"\0millside-{name}")
-            except OSError:
-                raise MillsideError(
-                    f"another agent is already running for line {line.line}, or in {line.state_dir}"
-                ) from None
-            yield
-    finally:
-        os.close(folder)
+    with ExitStack() as claims:
+        try:
+            claims.enter_context(locked(line.state_dir, wait=False))
+            claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0millside-{name}")
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.EADDRINUSE):
+                raise
+            raise MillsideError(
+                f"another agent is already running for line {line.line}, or in {line.state_dir}"
+            ) from None
+        yield
 
 
 def notify(state: str) -> None:

@@ -15,6 +15,7 @@ from millside.core.decide import unfit_for_live
 from millside.core.errors import MillsideError
 from millside.core.faults import Fault, Finding, found
 from millside.core.fit import check_fit
+from millside.core.line import Line
 from millside.core.records import Switch
 from millside.running import children
 from millside.running.ledger import Ledger
@@ -46,9 +47,9 @@ async def stop(process: Process) -> None:
     await process.wait()
 
 
-async def start_worker(path: Path, trusted_keys: list[Path]) -> Worker:
+async def start_worker(line: Line, path: Path) -> Worker:
     process = await asyncio.create_subprocess_exec(
-        *children.command("millside.running.worker", path, *trusted_keys),
+        *children.command("millside.running.worker", path, *line.trusted_keys),
         stdin=PIPE,
         stdout=PIPE,
         env=children.environment(),
@@ -62,7 +63,9 @@ async def start_worker(path: Path, trusted_keys: list[Path]) -> Worker:
                 greeting = json.loads(await process.stdout.readline())
         if "error" in greeting:
             raise MillsideError(greeting["error"])
-        return Worker(process, path, greeting["id"], Card.model_validate(greeting["card"]))
+        worker = Worker(process, path, greeting["id"], Card.model_validate(greeting["card"]))
+        check_fit(line, worker.card)
+        return worker
     except BaseException:
         await stop(process)
         raise
@@ -105,7 +108,6 @@ class Models:
                 if (chosen := self.ledger.mind.switches.get(ACTIVE)) != choice:
                     choice, tried = chosen, None
                     wanted = Store(self.line).wanted(chosen)
-                # A worker that died idle is kept for the next coil to find, only until its successor is ready.
                 alive = self.worker and self.worker.process.returncode is None
                 if wanted and not (alive and self.worker and self.worker.path == wanted):
                     state = (alive, _files(wanted))
@@ -123,13 +125,9 @@ class Models:
                 await stop(self.worker.process)
 
     async def _load(self, path: Path) -> bool:
-        worker = None
         try:
-            worker = await start_worker(path, self.line.trusted_keys)
-            check_fit(self.line, worker.card)
+            worker = await start_worker(self.line, path)
         except (MillsideError, OSError) as error:
-            if worker:
-                await stop(worker.process)
             self.absence = found(Fault.MODEL_MISSING, str(error))
             running = self.worker and self.worker.process.returncode is None
             self.ledger.alarms.report(

@@ -1,4 +1,4 @@
-"""Publishes each answer as it is made. What the broker did not confirm goes later, from the journal, as history."""
+"""Publishes each answer at once. What the broker did not confirm goes later, from the journal, as history."""
 
 import asyncio
 import json

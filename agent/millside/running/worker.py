@@ -4,6 +4,7 @@ It prints one line of JSON, then answers each row of doubles on its input with o
 """
 
 import json
+import signal
 import struct
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from millside.running.children import bind_to_parent
 
 def main() -> None:
     bind_to_parent()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the agent may have gone before that
     try:
         bundle = load_bundle(Path(sys.argv[1]), [Path(key) for key in sys.argv[2:]])
     except (MillsideError, OSError) as error:
