@@ -85,6 +85,12 @@ def output_nodes(line: Line) -> dict[str, list[str]]:
     }
 
 
+def choices(line: Line) -> dict[str, list[str]]:
+    """The inputs for which the line file lists the values that get a recommendation."""
+    classes = line.setpoint.formula and line.setpoint.formula.classes
+    return ({classes.input: list(classes.intercepts)} if classes else {}) | line.setpoint.only
+
+
 def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
     """Each key with its node, and the length that it needs of an array."""
     plc = line.plc
@@ -107,10 +113,7 @@ def _input_kinds(line: Line, text: Collection[str]) -> dict[str, Kind]:
     if mill := line.mill:
         kinds |= dict.fromkeys((mill.campaign, mill.bar_number), "DINT")
         kinds |= dict.fromkeys(mill.per_stand(mill.blocked) if mill.blocked else (), "BOOL")
-    choices = dict(line.setpoint.only)
-    if classes := line.setpoint.formula and line.setpoint.formula.classes:
-        choices[classes.input] = list(classes.intercepts)
-    for name, values in choices.items():
+    for name, values in choices(line).items():
         coded = line.plc.inputs[name].range or (values and all(value.isdecimal() for value in values))
         kinds[name] = "DINT" if coded else "STRING"
     kinds |= dict.fromkeys(text, "STRING")

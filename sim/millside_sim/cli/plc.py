@@ -1,0 +1,105 @@
+import json
+from collections import Counter
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from millside.cli.options import json_option, line_option
+
+if TYPE_CHECKING:
+    from millside.core.line import Line
+    from millside_sim.plc.feed import Feed
+
+
+@click.command()
+@line_option
+@click.option(
+    "--replay",
+    type=click.Path(path_type=Path),
+    metavar="DATA",
+    help="Take the coils from this history file, in its order. Default: a simulated plant.",
+)
+@click.option(
+    "--coils", type=click.IntRange(min=1), help="Stop after so many. Default: at Ctrl-C or the file's end."
+)
+@click.option("--pause", type=click.FloatRange(0, 3600), default=2.0, help="Seconds between coils.")
+@click.option("--seed", type=int, default=0, help="Of the simulated plant.")
+@click.option(
+    "--trust", is_flag=True, help="Make the line's agent trust this PLC, without `millside cert trust`."
+)
+@json_option
+def plc(
+    line: "Line", replay: Path | None, coils: int | None, pause: float, seed: int, trust: bool, as_json: bool
+) -> None:
+    """Serve a simulated PLC for a line file, and print what it applies for each coil.
+
+    It is an OPC UA server at the file's plc.url, which must be on loopback. It has the file's tags, and the
+    rules of the shipped PLC blocks. Coils start once `millside run` has connected. With --json, each coil
+    is one line of JSON.
+    """
+    from millside_sim.plc.access import loopback_address, plc_pki, trust_plc
+    from millside_sim.plc.wording import summary_text
+    from millside_sim.stopping import run_until_signal
+
+    loopback_address(line.plc.url)
+    feed = _feed(line, replay, seed)
+    if line.plc.security != "none":
+        if trust:
+            trust_plc(line)
+        else:
+            fingerprint = plc_pki(line).own().fingerprint
+            _note(f"Once the agent has knocked, accept this PLC with: millside cert trust {fingerprint[:16]}")
+    tally: Counter[tuple[str, str | None]] = Counter()
+    limit = min((n for n in (coils, feed.length) if n is not None), default=None)
+    run_until_signal(_serve(line, feed, limit, pause, as_json, tally))
+    _note(summary_text(tally))
+
+
+def _feed(line: "Line", replay: Path | None, seed: int) -> "Feed":
+    from millside_sim.plc.feed import Simulated
+
+    if replay is None:
+        return Simulated(line, seed)
+    from millside.plc.layout import plc_tags
+    from millside_compile.tables import read_table
+    from millside_sim.plc.replay import Replay
+
+    keys = {key for tag in plc_tags(line) if tag.kind == "STRING" for key in tag.keys}
+    text = [tag.column or name for name, tag in line.plc.inputs.items() if f"inputs.{name}" in keys]
+    table = read_table([replay], text=["coil_id", *text])
+    for note in table.notes:
+        _note(note)
+    return Replay(line, table, str(replay))
+
+
+async def _serve(
+    line: "Line",
+    feed: "Feed",
+    limit: int | None,
+    pause: float,
+    as_json: bool,
+    tally: Counter[tuple[str, str | None]],
+) -> None:
+    import asyncio
+
+    from millside_sim.plc.program import simulated_plc
+    from millside_sim.plc.wording import HEADING, coil_text
+
+    async with simulated_plc(line, feed) as program:
+        _note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")
+        _note("Waiting for the agent: start `millside run` with the same line file.")
+        await program.wait_for_agent()
+        if not as_json:
+            click.echo(HEADING)
+        for number in count() if limit is None else range(limit):
+            await asyncio.sleep(pause if number else 0)
+            coil = await program.make_coil()
+            tally[coil.verdict, coil.source] += 1
+            click.echo(json.dumps(coil.as_json()) if as_json else coil_text(line, coil))
+        await program.let_agent_finish()
+
+
+def _note(text: str) -> None:
+    click.echo(text, err=True)

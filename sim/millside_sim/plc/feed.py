@@ -1,0 +1,118 @@
+"""Coils for any line file: a simulated plant gives the inputs that it has, and the rest are drawn."""
+
+import math
+from contextlib import suppress
+from random import Random
+from typing import Protocol
+
+from millside.bundle.manifest import read_manifest
+from millside.core.card import CardInput, fold, label
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+from millside.plc.layout import choices
+from millside_sim.history import history_rows, make_plant
+from millside_sim.hsm.physics import STANDS
+from millside_sim.plant import Order, Plant, Result, Setpoint, Value
+
+TRIAL_COILS = 200
+PER_STAND = {"preset": "Fb", "thickness": "h", "blocked": "blocked"}
+MILL_ROLES = {"width": "B", "carbon": "C", "bar_number": "bar"}
+MILL_ROLES |= {name: name for name in ("target", "level2_crown", "campaign", "gap")}
+
+
+class Feed(Plant, Protocol):
+    text: set[str]  # the inputs that hold text
+    note: str  # where the coils come from, for the user
+    length: int | None  # None if it has no end
+
+
+class Simulated:
+    length: int | None = None
+
+    def __init__(self, line: Line, seed: int = 0) -> None:
+        kind = "hsm" if line.mill else "cgl"
+        self.line, self.plant, self.rng = line, make_plant(kind, seed), Random(seed)
+        self.known, self.choices = _model_inputs(line), choices(line)
+        self.choices |= {
+            n: list(s.categories) for n, s in self.known.items() if s.categories and n not in self.choices
+        }
+        trial = list(history_rows(make_plant(kind), TRIAL_COILS))
+        self.sources = {
+            name: source
+            for name, source in _plant_names(line).items()
+            if source in trial[0] and 2 * sum(self._fits(name, row[source]) for row in trial) > len(trial)
+        }
+        self._check_mill()
+        drawn = [name for name in line.plc.inputs if name not in self.sources]
+        self.text = {name for name, source in self.sources.items() if isinstance(trial[0][source], str)}
+        self.text |= {name for name in drawn if isinstance(self._draw(name), str)}
+        self.note = f"the simulated {kind} plant" if self.sources else "random draws"
+        if drawn and self.sources:
+            self.note += f", with random draws for {', '.join(drawn)}"
+
+    def next_coil(self) -> Order:
+        self.order = order = self.plant.next_coil()
+        values = {
+            name: order.values[self.sources[name]] if name in self.sources else self._draw(name)
+            for name in self.line.plc.inputs
+        }
+        return Order(order.coil_id, order.time, values)
+
+    def finish(self, setpoint: Setpoint | None = None) -> Result:
+        if setpoint and isinstance(setpoint.value, list):  # a shorter mill is the plant's last stands
+            ahead = range(1, len(STANDS) - len(setpoint.value) + 1)
+            setpoint = Setpoint([float(self.order.values[f"Fb{i}"]) for i in ahead] + setpoint.value)
+        if self.line.mill or self.line.heater:
+            return self.plant.finish(setpoint)
+        used = setpoint.value if setpoint and isinstance(setpoint.value, float) else math.nan
+        return Result(self.plant.finish().time, {"measured": used, "good": 1.0}, {})
+
+    def _fits(self, name: str, value: Value) -> bool:
+        if name in self.choices:
+            return fold(label(value)) in map(fold, self.choices[name])
+        span = self.line.plc.inputs[name].range
+        return not span or (not isinstance(value, str) and span[0] <= value <= span[1])
+
+    def _draw(self, name: str) -> Value:
+        """From what the model was trained on if that is known, else from the physical range."""
+        if self.choices.get(name):
+            choice = self.rng.choice(self.choices[name])
+            return float(choice) if all(option.isdecimal() for option in self.choices[name]) else choice
+        low, high = self.line.plc.inputs[name].range or (0, 1)
+        if (spec := self.known.get(name)) and spec.low is not None and spec.high is not None:
+            low, high = spec.low, spec.high
+        return float(f"{low + (high - low) * self.rng.betavariate(5, 5):.5g}")
+
+    def _check_mill(self) -> None:
+        """Drawn thicknesses and presets would make no bar that could be rolled."""
+        if mill := self.line.mill:
+            needed = [mill.width, *mill.per_stand(mill.preset), *mill.per_stand(mill.thickness)]
+            if unfit := [name for name in needed if name not in self.sources]:
+                raise MillsideError(
+                    f"the simulated mill, with its {len(STANDS)} stands, has no values in range for "
+                    f"{', '.join(unfit)}: use --replay with a history file"
+                )
+
+
+def _plant_names(line: Line) -> dict[str, str]:
+    """The plant's name for each input: by the job that the line file gives it, else the same name."""
+    roles: dict[str | None, str] = {}
+    if mill := line.mill:
+        roles = {getattr(mill, key): name for key, name in MILL_ROLES.items()}
+        first = len(STANDS) - len(mill.ranges) + 1
+        for key, stem in PER_STAND.items():
+            names = mill.per_stand(pattern) if (pattern := getattr(mill, key)) else []
+            roles |= {name: f"{stem}{number}" for number, name in enumerate(names, first)}
+    else:
+        roles = {"coating": "coating_target"}
+        if classes := line.setpoint.formula and line.setpoint.formula.classes:
+            roles[classes.input] = "steel_class"
+        if line.heater:
+            roles |= {getattr(line.heater, key): key for key in ("speed", "coating_target", "coating_gauge")}
+    return {name: roles.get(name, name) for name in line.plc.inputs}
+
+
+def _model_inputs(line: Line) -> dict[str, CardInput]:
+    with suppress(MillsideError, OSError):  # a missing bundle is for the agent to complain of
+        return {spec.name: spec for spec in read_manifest(line.bundle).card.inputs} if line.bundle else {}
+    return {}

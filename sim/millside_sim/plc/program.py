@@ -1,0 +1,199 @@
+"""The simulated PLC's program: it asks for each coil, applies what passes, acknowledges and reports."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from millside.core.checksum import COVERED
+from millside.core.faults import Fault
+from millside.core.line import Line
+from millside.core.line.plc import Input
+from millside.core.records import SOURCE_CODES
+from millside_sim.plant import Order, Setpoint, Value
+from millside_sim.plc.feed import Feed
+from millside_sim.plc.rules import BEAT_S, Answer, Handshake, Span, Verdict, next_count, own_limits
+from millside_sim.plc.server import TagServer, real, serve_tags
+
+SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
+SOURCES = {code: name for name, code in SOURCE_CODES.items()}
+REASONS = {fault.code: fault.key for fault in Fault}
+
+
+@dataclass(frozen=True)
+class Coil:
+    """What the PLC did with one coil, in engineering units."""
+
+    coil_id: str
+    sequence: int
+    verdict: str  # a `Verdict` in lower case, or "shadow" where the agent writes nothing
+    source: str | None = None  # these three as the agent answered, where it did and the tags are mapped
+    reason: str | None = None
+    latency_ms: float | None = None  # from the trigger until the answer was whole
+    setpoint: float | list[float] | None = None  # None: the PLC kept its own preset
+    trim: list[float] | None = None
+    measured: float | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"applied": self.verdict == "applied", **asdict(self)}
+
+
+class Program:
+    def __init__(self, line: Line, feed: Feed, tags: TagServer) -> None:
+        self.line = line
+        self.feed = feed
+        self.tags = tags
+        self.outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
+        self.answered = line.mode == "live" and bool(self.outputs)
+        self.handshake = Handshake(line.answer_life_s)
+        self.results = 0
+
+    async def wait_for_agent(self) -> None:
+        await self.tags.until(lambda: not self.tags.awaited and (not self.answered or self._alive()), None)
+
+    async def beat(self) -> None:
+        count = 0
+        while True:
+            count = count % 100 + 1
+            await self.tags.set({"heartbeat": count})
+            self._alive()
+            await asyncio.sleep(BEAT_S)
+
+    async def make_coil(self) -> Coil:
+        order = self.feed.next_coil()
+        await self._ask(order)
+        verdict, told = await self._await_answer(order)
+        setpoint = self._setpoint(order) if verdict == "applied" else None
+        await self.tags.set({"ack.accepted": verdict == "applied", "ack.sequence": self.handshake.sequence})
+        result = self.feed.finish(setpoint).values
+        await self._report(order.coil_id, result)
+        if setpoint:
+            told |= {"setpoint": setpoint.value, "trim": self._trims(order, setpoint)}
+        measured = result.get("measured", math.nan)
+        told["measured"] = measured if math.isfinite(measured) else None
+        return Coil(order.coil_id, self.handshake.sequence, verdict, **told)
+
+    async def let_agent_finish(self) -> None:
+        """So that the last acknowledgement is read before the server goes."""
+        self.tags.expect_reads("trigger")
+        await self.tags.until(lambda: not self.tags.awaited, self.line.answer_life_s)
+
+    async def _ask(self, order: Order) -> None:
+        handshake, inputs = self.handshake, self.line.plc.inputs
+        handshake.sequence, handshake.coil_id = next_count(handshake.sequence), order.coil_id
+        await self.tags.set({"begin": handshake.sequence})
+        cleared = {f"outputs.{name}": 0.0 for name in self.outputs if name != "heartbeat"}
+        await self.tags.set(cleared | {"outputs.coil_id": ""})
+        await self.tags.set({f"inputs.{name}": _raw(tag, order.values[name]) for name, tag in inputs.items()})
+        self.tags.expect_reads(*[f"inputs.{name}" for name in inputs][-1:], "trigger")
+        await self._announce("coil_id", order.coil_id, "trigger", handshake.sequence)
+        handshake.asked = time.monotonic()
+
+    async def _await_answer(self, order: Order) -> tuple[str, dict[str, Any]]:
+        if not self.answered:
+            await self._let_agent_read()
+            return "shadow", {}
+        limits = self._raw_limits(order)
+        verdict: Verdict | None = None
+
+        def settled() -> bool:
+            nonlocal verdict
+            self._alive()
+            verdict = self.handshake.judge(self._answer(), limits, time.monotonic())
+            return verdict is not None
+
+        while verdict is None:
+            await self.tags.until(settled, SCAN_S)
+        if verdict in (Verdict.NO_AGENT, Verdict.TIMEOUT, Verdict.MISMATCH):
+            return verdict.name.lower(), {}
+        return verdict.name.lower(), {
+            "source": SOURCES.get(self._output("source")),
+            "reason": REASONS.get(self._output("reason")),
+            "latency_ms": round(1000 * (time.monotonic() - self.handshake.asked), 2),
+        }
+
+    async def _report(self, coil_id: str, values: dict[str, float]) -> None:
+        if not (result := self.line.plc.result):
+            return
+        self.results = next_count(self.results)
+        await self.tags.set(
+            {f"result.{name}": _raw(tag, values.get(name, math.nan)) for name, tag in result.values().items()}
+        )
+        self.tags.expect_reads("result.measured", "result.trigger")
+        await self._announce("result.coil_id", coil_id, "result.trigger", self.results)
+        if not self.answered or self._alive():
+            await self._let_agent_read()
+
+    async def _announce(self, id_key: str, coil_id: str, counter_key: str, count: int) -> None:
+        """The coil id and then the counter, unless the coil id's tag is itself the trigger."""
+        counter: dict[str, Value] = {} if self.tags.kind(counter_key) == "STRING" else {counter_key: count}
+        await self.tags.set({id_key: coil_id, **counter})
+
+    async def _let_agent_read(self) -> None:
+        """A real coil holds its tags for minutes. A simulated one holds them until they have been read."""
+        await self.tags.until(lambda: not self.tags.awaited, self.line.answer_life_s)
+
+    def _alive(self) -> bool:
+        now = time.monotonic()
+        beat = self._output("heartbeat")
+        self.handshake.hear(self.handshake.beat + 1 if beat is None else beat, now)
+        return self.handshake.alive(now)
+
+    def _output(self, name: str) -> Any:
+        return next(iter(self.tags.get(f"outputs.{name}")), None)
+
+    def _answer(self) -> Answer:
+        sequence, valid, coil_id, check = map(self._output, ("sequence", "valid", "coil_id", "checksum"))
+        values = [value for name in COVERED for value in self.tags.get(f"outputs.{name}")]
+        return Answer(sequence, valid, coil_id, check, values)
+
+    def _raw_limits(self, order: Order) -> list[Span]:
+        """In the tags' own units and precision, so that a setpoint on a limit is not rounded out of it."""
+        limits = own_limits(self.line, order.values)
+        spans: list[Span] = []
+        for name in (name for name in COVERED if name in self.outputs):
+            scale = self.outputs[name].scale
+            ends = limits[name] if scale > 0 else [(high, low) for low, high in limits[name]]
+            spans += [(real(low / scale), real(high / scale)) for low, high in ends]
+        return spans
+
+    def _setpoint(self, order: Order) -> Setpoint | None:
+        """None if the line file maps no tag that carries one."""
+        got = {
+            name: [value * self.outputs[name].scale for value in self.tags.get(f"outputs.{name}")]
+            for name in COVERED
+            if name in self.outputs
+        }
+        if not self.line.mill:
+            first = {name: values[0] for name, values in got.items()}
+            return Setpoint(first.pop("setpoint"), **first) if "setpoint" in first else None
+        if "trim" in got:
+            return Setpoint([a + b for a, b in zip(self._presets(order), got["trim"], strict=True)])
+        return Setpoint(got["setpoint"]) if got else None
+
+    def _presets(self, order: Order) -> list[float]:
+        mill = self.line.mill
+        return [float(order.values[name]) for name in mill.per_stand(mill.preset)] if mill else []
+
+    def _trims(self, order: Order, setpoint: Setpoint) -> list[float] | None:
+        if not isinstance(setpoint.value, list):
+            return None
+        return [round(a - b, 2) for a, b in zip(setpoint.value, self._presets(order), strict=True)]
+
+
+@asynccontextmanager
+async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
+    async with serve_tags(line, feed.text) as tags:
+        program = Program(line, feed, tags)
+        heart = asyncio.create_task(program.beat(), name="heartbeat")
+        try:
+            yield program
+        finally:
+            heart.cancel()
+
+
+def _raw(tag: Input, value: Value) -> Value:
+    return value if isinstance(value, str) else (value - tag.offset) / tag.scale

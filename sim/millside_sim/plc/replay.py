@@ -1,0 +1,52 @@
+"""Coils from a history file, row by row."""
+
+import math
+from contextlib import suppress
+
+from millside.core import bending
+from millside.core.card import label
+from millside.core.errors import MillsideError
+from millside.core.faults import Refusal
+from millside.core.inputs import Inputs
+from millside.core.line import Line
+from millside_compile.tables import Table
+from millside_sim.plant import Order, Result, Setpoint, Value
+
+
+class Replay:
+    def __init__(self, line: Line, table: Table, note: str) -> None:
+        self.line, self.note, self.row = line, note, -1
+        self.length: int | None = table.rows
+        wanted = {name: tag.column or name for name, tag in line.plc.inputs.items()}
+        if missing := [column for column in wanted.values() if table.find(column) is None]:
+            raise MillsideError(
+                f"{note} has no column for {', '.join(missing)}; an input's `column` key names its header"
+            )
+        self.inputs = {name: table.require(column) for name, column in wanted.items()}
+        if dates := [name for name, column in self.inputs.items() if column.dtype.kind == "M"]:
+            raise MillsideError(f"in {note}, {', '.join(dates)} holds dates, which no input can be")
+        self.text = {name for name, column in self.inputs.items() if column.dtype == object}
+        self.ids = table.require("coil_id") if table.find("coil_id") else None
+        defaults = {"measured": line.target, "good": line.history.good}
+        tags = line.plc.result.values() if line.plc.result else {}
+        headers = defaults | {name: tag.column or defaults.get(name, name) for name, tag in tags.items()}
+        found = {name: table.require(header) for name, header in headers.items() if table.find(header)}
+        self.results = {name: column for name, column in found.items() if column.dtype.kind == "f"}
+
+    def next_coil(self) -> Order:
+        self.row += 1
+        self.values: dict[str, Value] = {name: column.item(self.row) for name, column in self.inputs.items()}
+        coil_id = "" if self.ids is None else label(self.ids.item(self.row))
+        return Order(coil_id or f"row-{self.row + 1}", 0.0, self.values)
+
+    def finish(self, setpoint: Setpoint | None = None) -> Result:
+        """History cannot answer to a setpoint. A mill's crown gets the effect that the agent expects of its
+        trim, since the agent takes that effect out again."""
+        values = {"measured": math.nan, "good": 1.0}
+        values |= {name: column.item(self.row) for name, column in self.results.items()}
+        if self.line.mill and setpoint and isinstance(setpoint.value, list):
+            with suppress(Refusal):
+                mill = bending.set_up(self.line.mill, Inputs(self.values))
+                trims = [kn - stand.preset_kn for kn, stand in zip(setpoint.value, mill.stands, strict=True)]
+                values["measured"] += mill.crown_change(trims)
+        return Result(0.0, values, {})
