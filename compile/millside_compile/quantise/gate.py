@@ -8,11 +8,14 @@ import onnx
 
 from millside.core.errors import MillsideError
 from millside.files import write_atomically
-from millside_compile.quantise.layers import Graph, Layer
-from millside_compile.quantise.rowwise import row_by_row
+from millside_compile.quantise.balancing import balance, sample_inputs
+from millside_compile.quantise.emitting import ROWS, emit
+from millside_compile.quantise.graph import Graph, Layer
+from millside_compile.quantise.rounding import round_layer
 from millside_compile.quantise.source import Floats, Source, load_source, open_session
 
 AIM = 0.7  # of the limits: the rest is left for the rows that the gate never sees
+CALIBRATION_ROWS = 200
 RANKING_ROWS = 48
 
 
@@ -65,13 +68,17 @@ def compile_onnx(
 def _search(source: Source, rows: Floats, wanted: Floats, limits: tuple[float, float]) -> tuple[Trial, float]:
     simple = source.simplified()
     graph = Graph(simple.graph)
+    layers = graph.layers
+    # Only a quarter of the rows at most shape the model, so that the gate also checks rows that are new to it.
+    samples = sample_inputs(source, simple, graph, rows[:: max(4, len(rows) // CALIBRATION_ROWS)])
+    seen = {layer: np.concatenate(balance(graph, layer, samples[layer.input])) for layer in layers}
+    rounded = {layer: round_layer(layer.weights, layer.bias, seen[layer]) for layer in layers}
 
     def attempt(layers: list[Layer], chosen: slice | list[int] = slice(None)) -> Trial:
-        model = row_by_row(source, simple, *graph.rewritten(layers))
-        answers = open_session(model).run(None, {model.graph.input[0].name: rows[chosen].astype(np.float32)})
+        model = emit(source, simple, graph, {layer: rounded[layer] for layer in layers})
+        answers = open_session(model).run(None, {ROWS: rows[chosen].astype(np.float32)})
         return Trial(layers, model, np.nan_to_num(np.abs(answers[0] - wanted[chosen]), nan=np.inf))
 
-    layers = graph.dense_layers()
     trial = attempt(layers)
     if not trial.within(*limits):
         # The worst rows and a spread of the others show how much harm each layer does alone.
