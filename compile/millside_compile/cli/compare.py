@@ -1,0 +1,31 @@
+"""`millside compare`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from millside_compile.cli.learning import learning_options, names_option, read_choices, show
+
+
+@click.command()
+@learning_options
+@names_option("--models", "NAME,NAME", "Only these models. Default: all.")
+def compare(
+    data: tuple[Path, ...],
+    out: Path,
+    config: Path | None,
+    models: tuple[str, ...],
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Score every model, the formula and doing nothing on the same held-out rows.
+
+    DATA is one or more CSV, TSV, xlsx or Parquet files. The models are lightgbm, xgboost, random-forest,
+    vitnr, dnn, cnn, multiscale-cnn, cnpmp, adaboost, gbdt, knn and svm. None is kept: `millside train`
+    fits the one that you choose.
+    """
+    from millside_compile.training.train import compare as run
+
+    line, options = read_choices(config, given)
+    show(run(data, out, line=line, options=options, models=models), out, as_json)

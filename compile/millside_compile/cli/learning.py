@@ -1,0 +1,93 @@
+"""The options and the output that `train` and `compare` share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from millside.cli.options import json_option
+from millside_compile.training.options import CLEANING, PAPERS, SPLITS, TUNERS, Options
+
+if TYPE_CHECKING:
+    from millside.core.line import Line
+    from millside_compile.training.result import Result
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+
+
+def listed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for value in values for name in value.split(",") if name.strip())
+
+
+def names_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(flag, multiple=True, callback=listed, metavar=metavar, help=help)
+
+
+def learning_options(command: Command) -> Command:
+    """An option with no default here has the one of --paper, else the one in `Options`."""
+    options = [
+        click.argument("data", nargs=-1, required=True, type=PATH),
+        click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder for the results."),
+        click.option(
+            "--config", type=PATH, metavar="LINE.yaml", help="Take columns and formula from a line."
+        ),
+        click.option("--target", metavar="COL", help="The column to predict."),
+        names_option("--ignore", "COL,COL", "Columns that are not inputs."),
+        names_option("--inputs", "COL,COL", "The inputs, in place of the automatic choice."),
+        click.option("--time", metavar="COL", help="Orders the rows. Default: the first column of dates."),
+        click.option("--group", metavar="COL", help="Rows that stay together. Default: campaign or coil."),
+        click.option(
+            "--form", type=click.Choice(["error", "absolute"]), help="A mill's model. Default: error."
+        ),
+        click.option("--split", type=click.Choice(SPLITS), help="Which rows are held out. Default: time."),
+        names_option("--clean", "STEP,STEP", f"Any of {', '.join(CLEANING)}. Default: none."),
+        click.option("--size", type=click.Choice(["compact", "paper"]), help="The preset. Default: compact."),
+        click.option("--paper", type=click.Choice(list(PAPERS)), help="A paper's size, split and cleaning."),
+        click.option("--epochs", type=click.IntRange(1), metavar="N", help="The most that a network trains."),
+        click.option(
+            "--trials", type=click.IntRange(0), metavar="N", help="Tune until so many have finished."
+        ),
+        click.option(
+            "--budget",
+            "budget_s",
+            type=click.FloatRange(0, min_open=True),
+            metavar="SECONDS",
+            help="Tune each model for at most so long.",
+        ),
+        click.option("--tuner", type=click.Choice(TUNERS), help="Default: the one in the model's paper."),
+        click.option("--study", metavar="FILE|URL", help="Where trials are kept. Default: DIR/study.log."),
+        click.option("--seed", type=click.IntRange(0, 2**30), metavar="N", help="Default: 0."),
+        click.option("--quick", is_flag=True, help="One preset on one fold, for a first look."),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | None", Options]:
+    from millside.linefile import load_line
+
+    if not config and not given["target"]:
+        raise click.UsageError("give --config LINE.yaml or --target COL")
+    if unknown := set(given["clean"]) - {*CLEANING, "none"}:
+        raise click.BadParameter(
+            f"{min(unknown)!r} is not one of {', '.join(CLEANING)}", param_hint="--clean"
+        )
+    chosen = {name: value for name, value in given.items() if value not in (None, ())}
+    line = load_line(config) if config else None
+    if given["form"] == "error" and not (line and line.mill):
+        raise click.UsageError("--form error needs a mill's line file")
+    return line, Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
+
+
+def show(result: "Result", out: Path, as_json: bool) -> None:
+    from millside_compile.training.summary import as_text
+
+    for note in result.notes:
+        click.echo(note, err=True)
+    click.echo(json.dumps(result.metrics()) if as_json else as_text(result))
+    click.echo(f"The report is {out / 'report.html'}", err=True)

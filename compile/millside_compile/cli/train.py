@@ -1,0 +1,59 @@
+"""`millside train`."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from millside_compile.cli.learning import learning_options, read_choices, show
+from millside_compile.training.options import COMPILABLE, Params
+
+
+def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Params:
+    params: Params = {}
+    for pair in pairs:
+        key, _, text = (part.strip() for part in pair.partition("="))
+        if not text:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
+        params[key] = text.lower()
+        with suppress(ValueError):
+            params[key] = json.loads(params[key])
+    return params
+
+
+@click.command()
+@click.option("--model", type=click.Choice(COMPILABLE), default="lightgbm", help="What to fit.")
+@learning_options
+@click.option(
+    "--set",
+    "params",
+    multiple=True,
+    callback=_settings,
+    metavar="KEY=VALUE",
+    help="Fix one hyperparameter. Repeat for more.",
+)
+@click.option("--update-line", is_flag=True, help="Put the refitted formula into the line file.")
+def train(
+    data: tuple[Path, ...], out: Path, config: Path | None, update_line: bool, as_json: bool, **given: Any
+) -> None:
+    """Fit a model on a history file, and score it on the latest rows.
+
+    DATA is one or more CSV, TSV, xlsx or Parquet files. With --config, the line file says which columns
+    count, and its fallback formula is refitted too. DIR then goes to `millside compile`. Tuning that was
+    stopped with Ctrl-C goes on when the same command runs again.
+    """
+    from millside_compile.training import line_update
+    from millside_compile.training.train import train as run
+
+    if update_line and not config:
+        raise click.UsageError("--update-line needs --config")
+    line, options = read_choices(config, given)
+    result = run(data, out, line=line, options=options)
+    show(result, out, as_json)
+    if update_line and config and result.refitted:
+        line_update.update_line(config, result.refitted)
+        click.echo(f"{config} now has the refitted formula. Restart the agent to use it.", err=True)
+    elif update_line:
+        click.echo(f"{config} has no formula to refit, and is unchanged.", err=True)

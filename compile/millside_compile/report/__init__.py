@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: `page` has the skeleton and `plots` the figures."""

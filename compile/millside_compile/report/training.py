@@ -1,0 +1,116 @@
+"""The page that `train` and `compare` write."""
+
+import numpy as np
+
+from millside.core.card import CardInput
+from millside.wording import number_text
+from millside_compile.report import plots
+from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag
+from millside_compile.training import insight, summary
+from millside_compile.training.line_update import as_yaml
+from millside_compile.training.result import Result
+
+SHOWN_INPUTS = 15
+LEGEND = (
+    "±5 and ±10 are the hit rates: the rows whose error is within so many units. Cover is the share inside "
+    "the model's 90 % interval. “nothing” expects a mill's target crown, or else the mean of the past."
+)
+FLATTERY = (
+    " Rows drawn from all through the history have neighbours among the training rows, which flatters a "
+    "model. A line only ever sees later rows, so trust the RMSE by time."
+)
+
+
+def training_page(result: Result) -> str:
+    later, best = result.later, result.contest.best
+    legend = LEGEND + FLATTERY * (later is not result.contest)
+    settings = {entry.name: entry.params for entry in result.contest.models}
+    formula = section("The refitted formula", tag("pre", as_yaml(result.refitted)))
+    return page(
+        f"Millside {result.command}: {result.card.line or result.problem.target}",
+        tag("p", summary.headline(result)),
+        banner(summary.verdict(later), alarm=later.lost(later.best)),
+        bullets(summary.findings(result)),
+        section("Scores", table(*summary.score_table(result)), tag("p", legend)),
+        section(f"{best.name} on the held-out rows", figures(_errors(result) | _learning(result))),
+        _bending(result),
+        formula if result.refitted else "",
+        section("Rows and columns", bullets(result.notes), _inputs(result.contest.task.inputs)),
+        section("Settings", tag("pre", as_yaml(settings))),
+    )
+
+
+def _errors(result: Result) -> dict[str, Html]:
+    problem, contest = result.problem, result.contest
+    best, test = contest.best, contest.task.split.test
+    unit = problem.unit and f", {problem.unit}"
+    errors = {
+        each.name: each.predicted - contest.measured for each in (best, contest.refit.entry, contest.nothing)
+    }
+    when = problem.table.columns[problem.time][test] if problem.time else problem.places[test]
+    label = f"predicted - measured{unit}"
+    return {
+        "Predicted against measured": plots.agreement(
+            contest.measured, best.predicted, problem.target + unit
+        ),
+        "Errors": plots.histogram(errors, label),
+        "Error over time, with the 90 % interval": plots.over_time(
+            when, {best.name: errors[best.name]}, label, problem.time or "row", best.interval
+        ),
+    }
+
+
+def _learning(result: Result) -> dict[str, Html]:
+    rises = list(insight.importance(result).items())[:SHOWN_INPUTS]
+    names, values = zip(*rises, strict=True)
+    shown = {
+        "The inputs that matter most": plots.bars(names, {"": values}, "rise in RMSE when it is shuffled")
+    }
+    if len(result.contest.models) > 1:
+        names = tuple(entry.name for entry in result.contest.entries)
+        splits = {
+            f"{contest.task.split.name} split": [
+                {e.name: e.rmse for e in contest.entries}[name] for name in names
+            ]
+            for contest in (result.contest, result.later)
+        }
+        shown["Every model"] = plots.bars(names, splits, "RMSE")
+    for entry in result.contest.models:
+        if entry.trials:
+            history = {"trial": entry.trials, "best so far": np.minimum.accumulate(entry.trials)}
+            shown[f"Tuning {entry.name}"] = plots.lines(history, "validation RMSE", "trial")
+    return shown
+
+
+def _bending(result: Result) -> str:
+    line = result.problem.line
+    slopes = insight.bending_slopes(result, line.mill) if line and line.mill else []
+    if not slopes:
+        return ""
+    series = {"learned": [each.learned for each in slopes], "physical": [each.physical for each in slopes]}
+    rows = [[s.name, f"{s.learned:.3f}", f"{s.physical:.3f}", f"{s.wrong_sign:.0f}"] for s in slopes]
+    return section(
+        "Bending slopes",
+        tag(
+            "p",
+            "In history, bending rises because crown is high, so a model confuses cause and effect. The "
+            "agent takes only the crown error from the model, and its trims from the physical slopes.",
+        ),
+        figures(
+            {
+                "Learned beside physical": plots.bars(
+                    [s.name for s in slopes], series, "µm of crown per 100 kN"
+                ),
+                "µm per 100 kN": table(["stand", "learned", "physical", "bars with the wrong sign, %"], rows),
+            }
+        ),
+    )
+
+
+def _inputs(inputs: tuple[CardInput, ...]) -> Html:
+    def trained(spec: CardInput) -> str:
+        span = " to ".join(number_text(end) for end in (spec.low, spec.high) if end is not None)
+        return ", ".join(spec.categories or [span]) + " (steady: not checked)" * spec.steady
+
+    rows = [[spec.name, trained(spec)] for spec in inputs]
+    return tag("details", tag("summary", f"The {len(rows)} inputs"), table(["input", "trained on"], rows))

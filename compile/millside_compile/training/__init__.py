@@ -1,0 +1,1 @@
+"""From a history table to a scored model. Importing this package loads no learning library."""

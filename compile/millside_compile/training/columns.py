@@ -1,0 +1,105 @@
+"""Which columns a model gets, and why the others are left out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from millside.core.errors import MillsideError
+from millside.core.fit import derivable
+from millside.core.line import Line
+from millside.core.names import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR
+from millside_compile.tables import Table
+from millside_compile.training.inputs import Indexes, distinct
+from millside_compile.training.splits import LATER_SHARE
+
+ID_NAMES = ("campaign", "coil_id")
+MANY_IDS = 8
+
+
+def spelled(table: Table, names: Sequence[str]) -> list[str]:
+    """The table's own spelling of columns that it must have."""
+    for name in names:
+        table.require(name)
+    return list(dict.fromkeys(table.find(name) or name for name in names))
+
+
+def unfit_columns(table: Table) -> dict[str, str]:
+    """The columns of a table in time order that cannot help on later rows, each with the reason."""
+    early = table.take(slice(0, max(2, round((1 - LATER_SHARE) * table.rows))))
+    reasons = {name: _reason(early, name) for name in table.columns}
+    reasons |= {table.find(name) or "": "an id" for name in ID_NAMES}
+    reasons[table.find("origin") or ""] = "it marks where the rows came from"
+    return {name: reason for name, reason in reasons.items() if name and reason}
+
+
+def _reason(table: Table, name: str) -> str | None:
+    column = table.columns[name]
+    if column.dtype.kind == "M":
+        return "dates"
+    if column.dtype.kind == "O":
+        names, codes = distinct(column)
+        if not any(names):
+            return "empty"
+        before, after = np.split(codes, [round((1 - LATER_SHARE) * len(codes))])
+        return "an id" if len(names) >= MANY_IDS and np.isin(after, before).mean() < 0.5 else None
+    known = column[~np.isnan(column)]
+    if not len(known):
+        return "empty"
+    steps = np.diff(known)
+    counts = np.all(steps >= 0) and np.count_nonzero(steps) >= MANY_IDS
+    return "an id" if counts and np.all(known == np.round(known)) else None
+
+
+def coarsest(table: Table, ids: Sequence[str]) -> str | None:
+    """Of several id columns, the one whose groups are largest: the campaign, not the coil."""
+    counts = {name: len(distinct(table.columns[name])[0]) for name in ids}
+    return min((name for name in ids if counts[name] >= 5), key=counts.__getitem__, default=None)
+
+
+def group_codes(table: Table, name: str | None) -> Indexes:
+    """A row with no id stays with the row before it."""
+    if name is None:
+        return np.arange(table.rows)
+    column = table.require(name)
+    names, codes = distinct(column.astype(str) if column.dtype.kind == "M" else column)
+    known = np.array([bool(text) for text in names])[codes]
+    return (
+        codes[np.maximum.accumulate(np.where(known, np.arange(table.rows), 0))]
+        if known.any()
+        else np.arange(table.rows)
+    )
+
+
+def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[str, str]]:
+    """What the agent can serve to a model, and the reason for each mapped input that is left out."""
+    reasons = {name: "model: false" for name, tag in line.plc.inputs.items() if not tag.model}
+    reasons |= {
+        name: "it has one allowed value" for name, only in line.setpoint.only.items() if len(only) < 2
+    }
+    known = derivable(line)
+    derived = [name for name in (*CAMPAIGN, *ERRORS, *CHANGES, LEVEL2_ERROR) if name in known]
+    derived += sorted(known - set(derived))
+    if line.heater and line.heater.coating_gauge:
+        reasons[line.heater.coating_gauge] = "it reads the coil before"
+    if law := line.mill:
+        roles = [law.campaign, law.bar_number, law.gap]
+        roles += [name for pattern in (law.blocked, law.gain) if pattern for name in law.per_stand(pattern)]
+        reasons = {name: "it serves the law" for name in roles if name and name not in CAMPAIGN} | reasons
+        if form == "absolute":
+            extras = [law.target, law.level2_crown, *law.per_stand(law.thickness)[:-1]]
+            extras += [name for name in [*line.plc.inputs, *derived] if name in DERIVED - set(CAMPAIGN)]
+            reasons = {name: "not in the paper's form" for name in extras if name} | reasons
+    names = [name for name in dict.fromkeys([*line.plc.inputs, *derived]) if name not in reasons]
+    return names, reasons
+
+
+def require_all(table: Table, names: Sequence[str]) -> None:
+    """Names every absent input at once."""
+    absent = [name for name in names if table.find(name) is None]
+    if len(absent) == 1:
+        table.require(absent[0])
+    if absent:
+        raise MillsideError(
+            f"the history has no column for the inputs {', '.join(absent)}. Give each its `column:` "
+            "in the line file, or leave it out with `model: false` or --ignore"
+        )

@@ -1,0 +1,83 @@
+"""Models, the formula and doing nothing, scored on the same held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from tqdm import tqdm
+
+from millside_compile.training.fitting import Entry, fit_and_score
+from millside_compile.training.formula import Refit, in_all_inputs, line_formula, refit
+from millside_compile.training.inputs import Floats, trained_on
+from millside_compile.training.options import Options
+from millside_compile.training.problem import Problem
+from millside_compile.training.scores import clearly_better, score
+from millside_compile.training.task import Task, prepare
+
+
+@dataclass
+class Contest:
+    task: Task
+    refit: Refit
+    nothing: Entry
+    has_formula: bool  # false where `refit` is only a yardstick, and no line would fall back on it
+    models: list[Entry] = field(default_factory=list)
+
+    @property
+    def measured(self) -> Floats:
+        return self.task.problem.measured[self.task.split.test]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return sorted([self.nothing, self.refit.entry, *self.models], key=lambda entry: entry.rmse)
+
+    @property
+    def best(self) -> Entry:
+        return min(self.models, key=lambda entry: entry.rmse)
+
+    def beats_nothing(self, entry: Entry) -> bool:
+        return clearly_better(entry.predicted - self.measured, self.nothing.predicted - self.measured)
+
+    def beats_formula(self, entry: Entry) -> bool:
+        return entry.rmse < self.refit.entry.rmse
+
+    def lost(self, entry: Entry) -> bool:
+        return not self.beats_nothing(entry) or (self.has_formula and not self.beats_formula(entry))
+
+    def outside_range(self) -> tuple[float, dict[str, int]]:
+        """The percentage of complete test rows that the agent's range check would turn away, and why."""
+        task, line = self.task, self.task.problem.line
+        rows = task.x[task.split.test]
+        numeric = [at for at in range(len(task.inputs)) if at not in task.categories]
+        complete = rows[~np.isnan(rows[:, numeric]).any(axis=1)]
+        failed = ~trained_on(complete, task.inputs, line.model.range_margin if line else 0.1)
+        counts = {spec.name: int(count) for spec, count in zip(task.inputs, failed.sum(axis=0), strict=True)}
+        causes = {
+            name: counts[name] for name in sorted(counts, key=lambda name: -counts[name]) if counts[name]
+        }
+        return 100 * int(failed.any(axis=1).sum()) / max(len(complete), 1), causes
+
+
+def hold(problem: Problem, split: str, names: Sequence[str], options: Options) -> Contest:
+    task = prepare(problem, split, options)
+    formula = line_formula(task)
+    contest = Contest(task, refit(task, formula or in_all_inputs(task)), _nothing(task), formula is not None)
+    quiet = not options.progress or len(names) == 1
+    for name in tqdm(names, desc=f"{split} split", unit="model", leave=False, disable=quiet):
+        tuned, trials = None, []
+        if options.trials or options.budget_s:
+            from millside_compile.training.tuning import tune
+
+            tuned, trials = tune(name, task, options)
+        contest.models.append(fit_and_score(name, task, options, tuned))
+        contest.models[-1].trials = trials
+    return contest
+
+
+def _nothing(task: Task) -> Entry:
+    """A mill then expects its target crown, and any other line the mean of the past."""
+    problem, split = task.problem, task.split
+    predicted = problem.aim[split.test]
+    if not (problem.line and problem.line.mill):
+        predicted = predicted + problem.measured[split.train].mean()
+    return Entry("nothing", predicted, score(problem.measured[split.test], predicted))

@@ -1,0 +1,94 @@
+"""The output folder of `train` and `compare`."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from millside.core.errors import MillsideError
+from millside.csvfile import write_csv
+from millside_compile.training.inputs import distinct
+from millside_compile.training.line_update import as_yaml
+from millside_compile.training.registry import MODELS
+from millside_compile.training.result import FORMAT, Result
+
+STUDY = "study.log"
+SAMPLE_ROWS = 2000
+# In the order in which they appear: metrics.json marks the folder as ours, and card.json as complete.
+FILES = (
+    "metrics.json",
+    "report.html",
+    "held_out.csv",
+    "formula.yaml",
+    "sample.npy",
+    "sample_predictions.npy",
+    *(model.file for model in MODELS.values() if model.file),
+    "card.json",
+)
+
+
+def check(out: Path, command: str) -> None:
+    """An earlier result of the same command may be replaced, and nothing else."""
+    out.mkdir(parents=True, exist_ok=True)
+    if not (present := [name for name in FILES if (out / name).exists()]):
+        return
+    try:
+        earlier = json.loads((out / "metrics.json").read_bytes())
+        version, author = int(earlier["format"]), earlier["command"]
+    except (OSError, ValueError, LookupError, TypeError):
+        raise MillsideError(
+            f"{out} holds a {present[0]} that is not Millside's; choose another --out"
+        ) from None
+    if version > FORMAT:
+        raise MillsideError(f"{out} was written by a later Millside (format {version}); choose another --out")
+    if author != command and author == "train":
+        raise MillsideError(f"{out} holds a trained model; choose another --out")
+
+
+def write(out: Path, result: Result) -> None:
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as name:
+        draft = Path(name)
+        _write_scores(draft, result)
+        if result.command == "train":
+            _write_model(draft, result)
+        (out / "card.json").unlink(missing_ok=True)
+        for file in FILES:
+            if (draft / file).exists():
+                (draft / file).replace(out / file)
+            else:
+                (out / file).unlink(missing_ok=True)
+
+
+def _write_scores(draft: Path, result: Result) -> None:
+    (draft / "metrics.json").write_text(json.dumps(result.metrics(), indent=2, ensure_ascii=False), "utf-8")
+    problem, contest = result.problem, result.contest
+    test = contest.task.split.test
+    columns = {"row": problem.places[test].tolist()}
+    if name := problem.table.find("coil_id") or problem.group:
+        ids, codes = distinct(problem.table.columns[name][test])
+        columns["id"] = [ids[code] for code in codes]
+    columns["measured"] = contest.measured.tolist()
+    for entry in [*contest.models, contest.refit.entry, contest.nothing]:
+        columns[entry.name] = entry.predicted.tolist()
+    write_csv(draft / "held_out.csv", list(columns), zip(*columns.values(), strict=True))
+    if result.refitted:
+        (draft / "formula.yaml").write_text(as_yaml(result.refitted), "utf-8")
+    if result.options.page:
+        from millside_compile.report.training import training_page
+
+        (draft / "report.html").write_text(training_page(result), "utf-8")
+
+
+def _write_model(draft: Path, result: Result) -> None:
+    task, entry = result.contest.task, result.contest.best
+    file = MODELS[entry.name].file
+    assert file and entry.fitted and entry.fitted.save
+    entry.fitted.save(draft / file)
+    # Rows that were learned from: the parity gate is not to trip on rows that the agent would turn away.
+    rows = task.split.train
+    sample = task.x[rows[np.linspace(0, len(rows) - 1, min(len(rows), SAMPLE_ROWS)).astype(int)]]
+    np.save(draft / "sample.npy", sample)
+    np.save(draft / "sample_predictions.npy", result.predict(sample))
+    card = {"format": FORMAT, "card": result.card.model_dump(), "label_sd": float(task.y[rows].std())}
+    (draft / "card.json").write_text(json.dumps(card, indent=2, ensure_ascii=False), "utf-8")

@@ -1,0 +1,127 @@
+"""The plant's linear formula, refitted by least squares."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from millside.core.card import CardInput
+from millside.core.fit import derivable
+from millside.core.line.setpoint import Classes, Formula
+from millside.core.names import CHANGES, ERRORS, LEVEL2_ERROR
+from millside_compile.training.cleaning import known_mean
+from millside_compile.training.columns import require_all
+from millside_compile.training.fitting import Entry
+from millside_compile.training.inputs import Floats, distinct, encode, numbers
+from millside_compile.training.scores import score
+from millside_compile.training.task import Task
+
+CLASS_ROWS = 5  # with fewer, a class's intercept is mostly noise, and no recommendation is the better answer
+DIGITS = 6
+
+
+@dataclass
+class Refit:
+    formula: Formula
+    entry: Entry
+    notes: list[str]
+
+
+def line_formula(task: Task) -> Formula | None:
+    """The terms that the line falls back on: its file's, else the usual ones for a mill or a heater."""
+    line = task.problem.line
+    if line is None or line.setpoint.formula:
+        return line and line.setpoint.formula
+    if line.mill:
+        served = derivable(line) | set(line.plc.inputs)
+        return Formula(terms={name: 0 for name in (LEVEL2_ERROR, *ERRORS, *CHANGES) if name in served})
+    if line.heater:
+        terms = {name: 0.0 for name in (line.heater.coating_target, line.heater.speed) if name}
+        texts = [spec.name for spec in task.inputs if spec.categories]
+        return Formula(
+            terms=terms, classes=Classes(input=texts[0], intercepts={}) if len(texts) == 1 else None
+        )
+    return None
+
+
+def in_all_inputs(task: Task) -> Formula:
+    """Where there is no formula, the model is measured against one with every number and the richest text."""
+    texts = [spec for spec in task.inputs if spec.categories]
+    richest = max(texts, key=lambda spec: len(spec.categories or ()), default=None)
+    return Formula(
+        terms={spec.name: 0 for spec in task.inputs if not spec.categories},
+        classes=Classes(input=richest.name, intercepts={}) if richest else None,
+    )
+
+
+def refit(task: Task, old: Formula) -> Refit:
+    started, problem, split = time.perf_counter(), task.problem, task.split
+    require_all(problem.table, [*old.terms, *([old.classes.input] if old.classes else [])])
+    terms = np.array([numbers(problem.table, name) for name in old.terms]).reshape(-1, len(task.y)).T
+    terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[split.train].T], terms)
+    names, codes = _classes(task, old)
+    y = problem.measured - problem.aim
+    weights, levels = _least_squares(terms[split.train], codes[split.train], y[split.train], old)
+    trained = time.perf_counter()
+    predicted = terms[split.test] @ weights + levels[codes[split.test]] + problem.aim[split.test]
+    times = {
+        "train_s": trained - started,
+        "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
+    }
+    entry = Entry("formula", predicted, score(problem.measured[split.test], predicted) | times)
+    fitted = dict(zip(old.terms, map(_rounded, weights), strict=True))
+    if old.classes is None:
+        return Refit(Formula(intercept=_rounded(levels[-1]), terms=fitted), entry, [])
+    intercepts = {name: _rounded(level) for name, level in zip(names, levels, strict=False)}
+    classes = Classes(input=old.classes.input, intercepts=intercepts)
+    return Refit(Formula(terms=fitted, classes=classes), entry, _class_notes(old.classes, classes))
+
+
+def _classes(task: Task, old: Formula) -> tuple[tuple[str, ...], np.typing.NDArray[np.intp]]:
+    """The classes that get an intercept, and each row's. All other rows share the code after the last."""
+    if old.classes is None:
+        return (), np.zeros(len(task.y), dtype=np.intp)
+    names, codes = distinct(task.problem.table.require(old.classes.input)[task.split.train])
+    listed = tuple(
+        sorted(n for n, count in zip(names, np.bincount(codes), strict=True) if n and count >= CLASS_ROWS)
+    )
+    known = encode(task.problem.table, [CardInput(name=old.classes.input, categories=listed)])[:, 0]
+    return listed, np.nan_to_num(known, nan=len(listed)).astype(np.intp)
+
+
+def _least_squares(
+    terms: Floats, codes: np.typing.NDArray[np.intp], y: Floats, old: Formula
+) -> tuple[Floats, Floats]:
+    """The terms' weights, and an intercept for each class followed by one for all rows together.
+
+    What is solved for is the change from the old weights, so a term that never varied keeps its own.
+    """
+    weights, counts = np.array(list(old.terms.values())), np.bincount(codes)
+
+    def class_means(values: Floats) -> Floats:
+        return np.bincount(codes, values) / np.maximum(counts, 1)
+
+    within = np.array([column - class_means(column)[codes] for column in [*terms.T, y - terms @ weights]]).T
+    spread = within[:, :-1].std(axis=0)
+    varies = spread > 1e-9 * np.abs(terms).max(axis=0)
+    scaled = within[:, :-1][:, varies] / spread[varies]
+    weights[varies] += np.linalg.lstsq(scaled, within[:, -1], rcond=1e-4)[0] / spread[varies]
+    left = y - terms @ weights
+    return weights, np.append(class_means(left), left.mean())
+
+
+def _class_notes(old: Classes, new: Classes) -> list[str]:
+    before, after = (CardInput(name="", categories=tuple(each.intercepts)) for each in (old, new))
+    changes = {
+        "The refitted formula adds classes that the line file does not list": [
+            name for name in new.intercepts if old.intercepts and before.code(name) is None
+        ],
+        f"The refitted formula drops classes with under {CLASS_ROWS} training rows": [
+            name for name in old.intercepts if after.code(name) is None
+        ],
+    }
+    return [f"{text}: {', '.join(names)}." for text, names in changes.items() if names]
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.{DIGITS}g}")

@@ -1,0 +1,90 @@
+"""A table's columns as a model's inputs. It needs only numpy, so that the base install can predict."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from millside.core.card import CardInput, fold, label
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+from millside_compile.tables import Table
+
+Floats = NDArray[np.float64]
+Indexes = NDArray[np.intp]
+
+STEADY_SPAN = 0.1  # of the input's size
+STEADY_VALUES = 12
+STEADY_ROWS = 20  # a short table has few values in every column, steady or not
+
+
+def describe_inputs(table: Table, names: Sequence[str]) -> tuple[CardInput, ...]:
+    """Each input's training range, or its categories."""
+    return tuple(_describe(table, name) for name in names)
+
+
+def encode(table: Table, inputs: Sequence[CardInput], line: Line | None = None) -> Floats:
+    """The rows that the model takes. A missing value and an unknown category are both NaN."""
+    if line:
+        from millside_compile.history import add_derived
+
+        table = add_derived(table, line)
+    rows = np.empty((table.rows, len(inputs)))
+    for position, spec in enumerate(inputs):
+        if spec.categories is None:
+            rows[:, position] = numbers(table, spec.name)
+        else:
+            codes = {fold(name): code for code, name in enumerate(spec.categories)}
+            names, index = distinct(table.require(spec.name))
+            rows[:, position] = np.array([codes.get(fold(name), np.nan) for name in names])[index]
+    return rows
+
+
+def numbers(table: Table, name: str) -> Floats:
+    column = table.require(name)
+    if column.dtype.kind == "O" and not any(column):
+        return np.full(table.rows, np.nan)
+    if column.dtype.kind != "f":
+        kind = "dates" if column.dtype.kind == "M" else f"text such as {next(filter(None, column))!r}"
+        raise MillsideError(f"column {name!r} holds {kind}, and numbers are needed")
+    return np.where(np.isfinite(column), column, np.nan)
+
+
+def distinct(column: NDArray[np.generic]) -> tuple[list[str], Indexes]:
+    """A column's values as categories ("" is missing), and each row's position among them."""
+    positions: dict[str, int] = {}  # by folded name: spellings that the agent takes as equal are one
+    names: list[str] = []
+    cells = np.nan_to_num(column, nan=np.inf).tolist() if column.dtype.kind == "f" else column.tolist()
+    seen = dict.fromkeys(cells, 0)
+    for cell in seen:
+        # A PLC sends class 3 as a number, whatever the export made of it.
+        name = "" if cell == np.inf else re.sub(r"^(\d+)[.,]0+$", r"\1", label(cell))
+        seen[cell] = positions.setdefault(fold(name), len(names))
+        if seen[cell] == len(names):
+            names.append(name)
+    return names, np.array([seen[cell] for cell in cells], dtype=np.intp)
+
+
+def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDArray[np.bool_]:
+    """Which cells would pass the agent's check of the training range."""
+    passed = ~np.isnan(rows)
+    for position, spec in enumerate(inputs):
+        if not spec.steady and spec.low is not None and spec.high is not None:
+            slack, values = margin * (spec.high - spec.low), rows[:, position]
+            passed[:, position] = (spec.low - slack <= values) & (values <= spec.high + slack)
+    return passed
+
+
+def _describe(table: Table, name: str) -> CardInput:
+    column = table.require(name)
+    if column.dtype.kind == "O":
+        return CardInput(name=name, categories=tuple(sorted(filter(None, distinct(column)[0]), key=fold)))
+    values = numbers(table, name)
+    levels = np.unique(values[~np.isnan(values)])
+    if not len(levels):
+        return CardInput(name=name)
+    low, high = float(levels[0]), float(levels[-1])
+    few = len(levels) <= min(STEADY_VALUES, max(1, len(values) // STEADY_ROWS))
+    steady = few and high - low <= STEADY_SPAN * max(abs(low), abs(high))
+    return CardInput(name=name, low=low, high=high, steady=steady)

@@ -1,0 +1,105 @@
+"""What Optuna lacks: a Gaussian process with a choice of acquisition, and differential evolution.
+
+Both keep nothing but the study's finished trials, so they resume and share a study like Optuna's own.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import RandomSampler
+from optuna.trial import FrozenTrial, TrialState
+from scipy.stats import norm
+
+from millside_compile.training.inputs import Floats
+
+KAPPA = 2.576
+CANDIDATES = 4000
+POPULATION = 10
+MUTATION = 0.7
+CROSSOVER = 0.8
+
+
+class CubeSampler(RandomSampler):
+    """Random for the first trials, then `propose` picks a point in the unit cube of the search space."""
+
+    def __init__(self, space: dict[str, BaseDistribution], random_trials: int, seed: int) -> None:
+        super().__init__(seed)
+        self.space, self.random_trials, self.random = space, random_trials, np.random.default_rng(seed)
+
+    def propose(self, points: Floats, losses: Floats) -> Floats:
+        raise NotImplementedError
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return self.space
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        if len(done) < self.random_trials:
+            return {}
+        points = [[_place(each.params[name], axis) for name, axis in self.space.items()] for each in done]
+        point = self.propose(np.array(points), np.array([each.value for each in done])).clip(0, 1)
+        return {name: _value(at, axis) for at, (name, axis) in zip(point, self.space.items(), strict=True)}
+
+
+class GaussianProcess(CubeSampler):
+    def __init__(
+        self, space: dict[str, BaseDistribution], random_trials: int, seed: int, acquisition: str
+    ) -> None:
+        super().__init__(space, random_trials, seed)
+        self.acquisition = acquisition
+
+    def propose(self, points: Floats, losses: Floats) -> Floats:
+        from sklearn.gaussian_process import GaussianProcessRegressor
+        from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+        # One hopeless trial would otherwise set the scale, and flatten the differences between good ones.
+        losses = np.log(losses - losses.min() + (np.median(losses) - losses.min() or 1.0))
+        kernel = ConstantKernel() * Matern(np.ones(points.shape[1]), (0.05, 20), nu=2.5) + WhiteKernel(1e-3)
+        process = GaussianProcessRegressor(kernel, normalize_y=True)
+        with warnings.catch_warnings(action="ignore"):  # a setting without effect ends at its scale's bound
+            process.fit(points, losses)
+        shape = (CANDIDATES // 2, points.shape[1])
+        near_best = points[losses.argmin()] + self.random.normal(0, 0.1, shape)
+        candidates = np.vstack([self.random.random(shape), near_best.clip(0, 1)])
+        mean, deviation = process.predict(candidates, return_std=True)
+        return np.asarray(candidates[acquire(self.acquisition, losses.min() - mean, deviation).argmax()])
+
+
+def acquire(kind: str, gain: Floats, deviation: Floats) -> Floats:
+    """How much a point is worth trying, from its expected gain over the best so far."""
+    z = gain / np.maximum(deviation, 1e-12)
+    worth = {"ei": gain * norm.cdf(z) + deviation * norm.pdf(z), "ucb": gain + KAPPA * deviation}
+    return np.asarray(worth.get(kind, norm.cdf(z)))
+
+
+class DifferentialEvolution(CubeSampler):
+    """best/1/bin, a child at a time. The population is the best of the trials so far."""
+
+    def propose(self, points: Floats, losses: Floats) -> Floats:
+        population = points[np.argsort(losses, kind="stable")[:POPULATION]]
+        parent, one, other = self.random.permutation(population)[:3]
+        crossed = self.random.random(len(parent)) < CROSSOVER
+        crossed[self.random.integers(len(parent))] = True
+        return np.where(crossed, population[0] + MUTATION * (one - other), parent)
+
+
+def _place(value: Any, axis: BaseDistribution) -> float:
+    if isinstance(axis, CategoricalDistribution):
+        return (axis.choices.index(value) + 0.5) / len(axis.choices)
+    assert isinstance(axis, IntDistribution | FloatDistribution)
+    low, at, high = np.log([axis.low, value, axis.high]) if axis.log else (axis.low, value, axis.high)
+    return float((at - low) / (high - low))
+
+
+def _value(place: float, axis: BaseDistribution) -> Any:
+    if isinstance(axis, CategoricalDistribution):
+        return axis.choices[min(int(place * len(axis.choices)), len(axis.choices) - 1)]
+    assert isinstance(axis, IntDistribution | FloatDistribution)
+    low, high = axis.low, axis.high
+    value = float(np.clip(low * (high / low) ** place if axis.log else low + place * (high - low), low, high))
+    return round(value) if isinstance(axis, IntDistribution) else value

@@ -1,0 +1,74 @@
+"""A problem under one split, cleaned and encoded: all that a learner may see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from millside.core.card import CardInput
+from millside.core.errors import MillsideError
+from millside_compile.training.cleaning import clean
+from millside_compile.training.columns import group_codes
+from millside_compile.training.inputs import Floats, describe_inputs, encode
+from millside_compile.training.options import Options
+from millside_compile.training.problem import Problem
+from millside_compile.training.splits import Split, make_split
+
+
+@dataclass
+class Task:
+    problem: Problem
+    split: Split
+    inputs: tuple[CardInput, ...]
+    x: Floats  # every row of the problem
+    y: Floats
+    notes: list[str]
+
+    @property
+    def categories(self) -> dict[int, int]:
+        return {at: len(spec.categories) for at, spec in enumerate(self.inputs) if spec.categories}
+
+
+def prepare(problem: Problem, split_name: str, options: Options) -> Task:
+    y = problem.measured - problem.offset
+    split = make_split(split_name, y, group_codes(problem.table, problem.group), options.seed)
+    notes: list[str] = []
+    split = _without_wild_labels(problem, split, notes)
+    inputs = _known_inputs(problem, split, problem.names, notes)
+    if options.clean:
+        names = [spec.name for spec in inputs]
+        text = [at for at, spec in enumerate(inputs) if spec.categories]
+        x = encode(problem.table.take(split.train), inputs)
+        cleaned = clean(x, y[split.train], [*names, problem.target], text, options.clean)
+        split = split.without(np.delete(split.train, cleaned.rows))
+        notes += cleaned.notes
+        inputs = _known_inputs(problem, split, [names[at] for at in cleaned.columns], notes)
+    if np.ptp(problem.measured[split.train]) == 0:
+        raise MillsideError(f"{problem.target} is the same in every training row: there is nothing to learn")
+    return Task(problem, split, inputs, encode(problem.table, inputs), y, notes)
+
+
+def _without_wild_labels(problem: Problem, split: Split, notes: list[str]) -> Split:
+    """The agent would refuse such an answer, and one 9999 would bend the whole model."""
+    if problem.line is None:
+        return split
+    low, high = problem.line.setpoint.limits
+    label = (problem.measured - problem.aim)[split.train]
+    wild = split.train[(label < low) | (label > high)]
+    said = f"{len(wild)} training rows have a {problem.target} outside setpoint.limits ({low:g} to {high:g})"
+    if len(wild) > len(label) / 2:
+        raise MillsideError(f"{said}: is it the right column, in the right unit?")
+    if len(wild):
+        notes.append(f"{said} and are not learned from.")
+    return split.without(wild)
+
+
+def _known_inputs(
+    problem: Problem, split: Split, names: list[str], notes: list[str]
+) -> tuple[CardInput, ...]:
+    inputs = describe_inputs(problem.table.take(split.train), names)
+    empty = [spec.name for spec in inputs if spec.low is None and not spec.categories]
+    if len(empty) == len(inputs):
+        raise MillsideError("no input has a value in the training rows")
+    if empty:
+        notes.append(f"Not an input (empty in the training rows): {', '.join(empty)}.")
+    return tuple(spec for spec in inputs if spec.name not in empty)

@@ -1,0 +1,58 @@
+"""`train` and `compare`, as functions.
+
+`problem` picks the rows and columns, `task` splits and cleans them, `contest` fits and scores the models
+of the `registry` beside the formula, and `folder` writes the result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+from millside_compile.training import folder
+from millside_compile.training.contest import hold
+from millside_compile.training.options import COMPILABLE, Options
+from millside_compile.training.problem import Data, pose
+from millside_compile.training.registry import MODELS, presets
+from millside_compile.training.result import Result
+
+DEFAULTS = Options()
+
+
+def train(data: Data, out: Path | None, *, line: Line | None = None, options: Options = DEFAULTS) -> Result:
+    """Fits one model. With no `out`, nothing is written."""
+    if options.model not in COMPILABLE:
+        raise MillsideError(f"{options.model} does not compile; choose from {', '.join(COMPILABLE)}")
+    return _run("train", [options.model], data, out, line, options)
+
+
+def compare(
+    data: Data,
+    out: Path | None,
+    *,
+    line: Line | None = None,
+    options: Options = DEFAULTS,
+    models: Sequence[str] = (),
+) -> Result:
+    return _run("compare", list(dict.fromkeys(models or MODELS)), data, out, line, options)
+
+
+def _run(
+    command: str, names: list[str], data: Data, out: Path | None, line: Line | None, options: Options
+) -> Result:
+    # What can be refused is refused before the long part.
+    if out:
+        folder.check(out, command)
+        options = replace(options, study=options.study or str(out / folder.STUDY))
+    for name in names:
+        presets(name, options)
+    if options.budget_s and options.split != "time":  # each split is tuned on its own training rows
+        options = replace(options, budget_s=options.budget_s / 2)
+    problem = pose(data, line, options)
+    later = hold(problem, "time", names, options)
+    contest = later if options.split == "time" else hold(problem, options.split, names, options)
+    result = Result(command, options, contest, later)
+    if out:
+        folder.write(out, result)
+    return result
