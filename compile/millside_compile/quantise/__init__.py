@@ -1,7 +1,8 @@
 """Compiles a float ONNX model to INT8.
 
-`source` loads and simplifies the model, `graph` finds its dense layers, `balancing` and `rounding` prepare
-their weights, `emitting` writes the result, and `gate` keeps in float whatever parity needs. See docs/vitnr.md.
+`source` loads and simplifies the model, `graph` finds its dense layers, `centring`, `balancing` and
+`rounding` prepare their weights, `emitting` writes the result, and `gate` keeps in float whatever parity
+needs. See docs/vitnr.md.
 """
 
 import os

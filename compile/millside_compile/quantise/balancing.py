@@ -5,33 +5,33 @@ transformer the change costs no time, as it goes into the weights of the step be
 nothing.
 """
 
-import copy
-
 import numpy as np
-import onnx
 
-from millside_compile.quantise.graph import Graph, Layer, options_of
-from millside_compile.quantise.source import Floats, Source
+from millside_compile.quantise.emitting import ROWS, emit
+from millside_compile.quantise.graph import Graph, Layer, is_plain_norm
+from millside_compile.quantise.source import Floats, Source, open_session
 
 TOKENS_KEPT = 16
 
 
-def sample_inputs(source: Source, simple: onnx.ModelProto, graph: Graph, rows: Floats) -> dict[str, Floats]:
-    """What the layers get from these rows, as [rows, tokens, inputs], by the name of the tensor."""
-    probe = copy.deepcopy(simple)
-    seen: dict[str, list[Floats]] = {layer.input: [] for layer in graph.layers}
-    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in seen)
+def sample_inputs(source: Source, graph: Graph, rows: Floats) -> dict[Layer, Floats]:
+    """What each layer gets from these rows, as [rows, tokens, inputs]."""
+    session = open_session(emit(source, graph, {}, [layer.input for layer in graph.layers]))
+    seen: dict[Layer, list[Floats]] = {layer: [] for layer in graph.layers}
     random = np.random.default_rng(0)
-    for _, *tensors in source.run(probe, rows):
-        for samples, tensor in zip(seen.values(), tensors, strict=True):
+    for row in rows.astype(np.float32):
+        for samples, tensor in zip(seen.values(), session.run(None, {ROWS: row[None]})[1:], strict=True):
             tokens = tensor.reshape(-1, tensor.shape[-1])
             samples.append(tokens[random.permutation(len(tokens))[:TOKENS_KEPT]])
-    return {name: np.stack(samples) for name, samples in seen.items()}
+    return {layer: np.stack(samples) for layer, samples in seen.items()}
 
 
 def balance(graph: Graph, layer: Layer, seen: Floats) -> Floats:
     """Balances the layer if that is worth it, and returns its inputs as they then are."""
-    shift, variance = seen.mean((0, 1), dtype=float), seen.var((0, 1), dtype=float)
+    writer = graph.writers.get(layer.input)
+    can_shift = writer is None or writer.op_type != "RMSNormalization"
+    shift = seen.mean((0, 1), dtype=float) * can_shift
+    variance = np.square(seen - shift).mean((0, 1))
     if not variance.any():
         return seen
     # An input that hardly moved here may move later, and must not then crowd out the others.
@@ -64,11 +64,10 @@ def _fold_into_writer(graph: Graph, layer: Layer, shift: Floats, gain: Floats) -
             before.weights[:, values] *= gain
             before.bias[values] = (before.bias[values] - shift) * gain
             return True
-    if writer.op_type != "LayerNormalization" or options_of(writer).get("axis", -1) != -1:
+    if not is_plain_norm(graph, writer):
         return False
-    own = [name for name in writer.input[1:] if name in graph.constants and len(graph.readers[name]) == 1]
-    if len(own) == 2:
-        scale, bias = (graph.constants[name] for name in own)
-        graph.constants[own[0]] = (scale * gain).astype(scale.dtype)
-        graph.constants[own[1]] = ((bias - shift) * gain).astype(bias.dtype)
-    return len(own) == 2
+    for name, less in zip(
+        writer.input[1:], (0.0, shift), strict=False
+    ):  # its scale, and its bias if it has one
+        graph.constants[name] = ((graph.constants[name] - less) * gain).astype(layer.kind)
+    return True

@@ -4,7 +4,7 @@ Activations get their scale afresh on each call, so none is clipped for being un
 The whole graph sits in a loop over rows, so that one row's scales can never depend on another row.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,43 +38,54 @@ class Writer:
 
 
 def emit(
-    source: Source, simple: onnx.ModelProto, graph: Graph, in_int8: Mapping[Layer, Rounded]
+    source: Source, graph: Graph, in_int8: Mapping[Layer, Rounded], probes: Sequence[str] = ()
 ) -> onnx.ModelProto:
-    """A model from float32 [n, inputs] to n answers, whatever shapes and types the source has."""
-    writer, given = Writer(graph.constants), simple.graph.input[0]
+    """A model from float32 [n, inputs] to n answers, whatever shapes and types the source has.
+
+    The tensors named in `probes` become further outputs.
+    """
+    writer, given = Writer(graph.constants), graph.input
     batch = writer.add(
         "Gather", ROW, np.tile(np.arange(source.inputs), source.shape[0]).reshape(source.shape)
     )
     writer.add("Cast", batch, to=given.type.tensor_type.elem_type, out=given.name)
     _write_graph(writer, graph, in_int8)
-    answers = writer.add("Reshape", simple.graph.output[0].name, np.array([-1]))
+    answers = writer.add("Reshape", graph.output, np.array([-1]))
     answer = writer.add("Gather", writer.add("Cast", answers, to=TensorProto.FLOAT), np.array(0))
     if not source.takes_gaps:
         # Rounding to bytes would turn a NaN into a plausible number. This adds 0, or NaN if the row has one.
         answer = writer.add("Add", answer, writer.add("ReduceSum", writer.add("Sub", ROW, ROW), keepdims=0))
-    row = helper.make_graph(writer.nodes, "row", [_floats(ROW, source.inputs)], [_floats(answer)])
-    loop = helper.make_node("Scan", [ROWS], [PREDICTIONS], body=row, num_scan_inputs=1)
+    return _in_loop(
+        writer,
+        graph,
+        source.inputs,
+        [answer, *(writer.add("Cast", name, to=TensorProto.FLOAT) for name in probes)],
+    )
+
+
+def _in_loop(writer: Writer, graph: Graph, inputs: int, outputs: list[str]) -> onnx.ModelProto:
+    row = helper.make_graph(
+        writer.nodes, "row", [_floats(ROW, [inputs])], [_floats(name) for name in outputs]
+    )
+    stacked = [_floats(PREDICTIONS, ["rows"]), *(_floats(f"{name}.stacked") for name in outputs[1:])]
+    loop = helper.make_node("Scan", [ROWS], [tensor.name for tensor in stacked], body=row, num_scan_inputs=1)
     used = set(names_read(loop))
     weights = [
         numpy_helper.from_array(array, name) for name, array in writer.constants.items() if name in used
     ]
-    whole = helper.make_graph(
-        [loop], "rows", [_floats(ROWS, "rows", source.inputs)], [_floats(PREDICTIONS, "rows")], weights
-    )
-    domains = {node.domain for node in writer.nodes} | {""}
-    opsets = [opset for opset in simple.opset_import if opset.domain in domains]
-    return helper.make_model(
-        whole, opset_imports=opsets, ir_version=simple.ir_version, producer_name="millside"
-    )
+    whole = helper.make_graph([loop], "rows", [_floats(ROWS, ["rows", inputs])], stacked, weights)
+    domains = sorted({node.domain for node in writer.nodes})
+    opsets = [helper.make_opsetid(domain, graph.opsets[domain]) for domain in domains]
+    return helper.make_model(whole, opset_imports=opsets, ir_version=10, producer_name="millside")
 
 
-def _floats(name: str, *shape: int | str) -> onnx.ValueInfoProto:
+def _floats(name: str, shape: list[int | str] | None = None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
 
 def _write_graph(writer: Writer, graph: Graph, in_int8: Mapping[Layer, Rounded]) -> None:
-    starts = {layer.nodes[0].output[0]: layer for layer in graph.layers}
-    replaced = {node.output[0] for layer in graph.layers for node in layer.nodes}
+    starts = {layer.nodes[0].output[0]: layer for layer in graph.dense}
+    replaced = {node.output[0] for layer in graph.dense for node in layer.nodes}
     replaced |= {node.output[0] for layer in in_int8 for node in layer.attention}
     for node in graph.nodes:
         readers = [reader.op_type for reader in graph.readers[node.output[0]]]
@@ -82,7 +93,7 @@ def _write_graph(writer: Writer, graph: Graph, in_int8: Mapping[Layer, Rounded])
             _write_layer(writer, layer, in_int8.get(layer))
         elif node.output[0] in replaced:
             continue
-        elif node.op_type == "Add" and "LayerNormalization" in readers:
+        elif node.op_type == "Add" and {"LayerNormalization", "RMSNormalization"} & set(readers):
             # ONNX Runtime would fuse these two into a kernel that is six times slower than they are.
             writer.add("Sum", *node.input, out=node.output[0])
         else:

@@ -9,6 +9,7 @@ import onnx
 from millside.core.errors import MillsideError
 from millside.files import write_atomically
 from millside_compile.quantise.balancing import balance, sample_inputs
+from millside_compile.quantise.centring import centre_stream
 from millside_compile.quantise.emitting import ROWS, emit
 from millside_compile.quantise.graph import Graph, Layer
 from millside_compile.quantise.rounding import round_layer
@@ -66,16 +67,16 @@ def compile_onnx(
 
 
 def _search(source: Source, rows: Floats, wanted: Floats, limits: tuple[float, float]) -> tuple[Trial, float]:
-    simple = source.simplified()
-    graph = Graph(simple.graph)
+    graph = Graph(source.simplified())
+    centre_stream(graph)
     layers = graph.layers
     # Only a quarter of the rows at most shape the model, so that the gate also checks rows that are new to it.
-    samples = sample_inputs(source, simple, graph, rows[:: max(4, len(rows) // CALIBRATION_ROWS)])
-    seen = {layer: np.concatenate(balance(graph, layer, samples[layer.input])) for layer in layers}
+    samples = sample_inputs(source, graph, rows[:: max(4, len(rows) // CALIBRATION_ROWS)])
+    seen = {layer: np.concatenate(balance(graph, layer, samples[layer])) for layer in layers}
     rounded = {layer: round_layer(layer.weights, layer.bias, seen[layer]) for layer in layers}
 
     def attempt(layers: list[Layer], chosen: slice | list[int] = slice(None)) -> Trial:
-        model = emit(source, simple, graph, {layer: rounded[layer] for layer in layers})
+        model = emit(source, graph, {layer: rounded[layer] for layer in layers})
         answers = open_session(model).run(None, {ROWS: rows[chosen].astype(np.float32)})
         return Trial(layers, model, np.nan_to_num(np.abs(answers[0] - wanted[chosen]), nan=np.inf))
 

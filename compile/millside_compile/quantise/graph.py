@@ -41,7 +41,12 @@ def options_of(node: onnx.NodeProto) -> dict[str, Any]:
 
 
 class Graph:
-    def __init__(self, graph: onnx.GraphProto) -> None:
+    """A model's nodes and constants in a form that is easy to change."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        graph = model.graph
+        self.input, self.output = graph.input[0], str(graph.output[0].name)
+        self.opsets = {opset.domain: int(opset.version) for opset in model.opset_import}
         self.nodes = list(graph.node)
         self.constants: dict[str, NDArray[Any]] = {
             t.name: numpy_helper.to_array(t) for t in graph.initializer
@@ -51,11 +56,11 @@ class Graph:
         for node in self.nodes:
             for name in names_read(node):
                 self.readers[name].append(node)
-        dense = [layer for node in self.nodes if (layer := self._dense(node))]
-        total = sum(layer.weights.size for layer in dense)
+        self.dense = [layer for node in self.nodes if (layer := self._dense(node))]
+        total = sum(layer.weights.size for layer in self.dense)
         # Thin layers with next to no weights are the first and the last, which cost little and hurt most.
         self.layers = [
-            layer for layer in dense if min(layer.weights.shape) > 16 or layer.weights.size > total / 50
+            layer for layer in self.dense if min(layer.weights.shape) > 16 or layer.weights.size > total / 50
         ]
         for layer in self.layers:
             self._find_attention(layer)
@@ -94,6 +99,13 @@ class Graph:
                 found, key=lambda node: node.op_type == "Reshape"
             )  # the closing one last
             layer.heads = int(shape[3])
+
+
+def is_plain_norm(graph: Graph, node: onnx.NodeProto) -> bool:
+    """A normalisation over the last axis, whose scale and bias are constants that nothing else reads."""
+    own = [name in graph.constants and len(graph.readers[name]) == 1 for name in node.input[1:]]
+    whole = {"LayerNormalization": [True, True], "RMSNormalization": [True]}.get(node.op_type)
+    return own == whole and len(node.output) == 1 and options_of(node).get("axis", -1) == -1
 
 
 def names_read(node: onnx.NodeProto) -> list[str]:

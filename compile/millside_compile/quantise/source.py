@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,17 +44,12 @@ class Source:
     def inputs(self) -> int:
         return math.prod(self.shape[1:])
 
-    def run(self, model: onnx.ModelProto, rows: Floats) -> Iterator[list[NDArray[Any]]]:
-        """The outputs of a form of this model, a row at a time. A fixed batch is filled with copies."""
-        session, given = open_session(model), model.graph.input[0]
-        kind = onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type)
-        for row in rows:
-            yield session.run(
-                None, {given.name: np.tile(row, self.shape[0]).reshape(self.shape).astype(kind)}
-            )
-
     def predict(self, rows: Floats) -> Floats:
-        answers = [outputs[0] for outputs in self.run(self.model, rows)]
+        """The model's own answers, a row at a time. A fixed batch is filled with copies of the row."""
+        session, given = open_session(self.model), self.model.graph.input[0]
+        kind = onnx.helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type)
+        batches = (np.tile(row, self.shape[0]).reshape(self.shape).astype(kind) for row in rows)
+        answers = [session.run(None, {given.name: batch})[0] for batch in batches]
         if answers[0].size != self.shape[0] or answers[0].dtype.kind != "f":
             raise MillsideError(
                 f"it gives {answers[0].size // self.shape[0]} {answers[0].dtype} value(s) for a row, "
