@@ -1,0 +1,75 @@
+"""`python -m millside.panel LINE.yaml`. The agent starts it, and raises an alarm whenever it has ended."""
+
+import asyncio
+import gc
+import logging
+import os
+import socket
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+from millside.linefile import load_line
+from millside.panel.controls import Controls
+from millside.panel.feed import Feed
+from millside.running import children, host
+
+log = logging.getLogger("millside.panel")
+
+NICENESS = 10
+
+
+def check_ports(line: Line) -> None:
+    """Before the slow imports, so that the agent's alarm comes at once and each new attempt costs little."""
+    for name, settings in (("web", line.web), ("opcua", line.opcua)):
+        if settings:
+            with socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                try:
+                    probe.bind((settings.host, settings.port))
+                except OSError as error:
+                    raise MillsideError(
+                        f"cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
+                        f"Check {name}.host and {name}.port in the line file."
+                    ) from None
+
+
+async def serve(line: Line) -> None:
+    """Each part is imported only if it is configured: the OPC UA server alone takes 50 MB."""
+    feed, controls = Feed(line), Controls(line)
+    jobs = [feed.follow]
+    async with AsyncExitStack() as parts:
+        if line.web:
+            from millside.panel.web.server import serve_web
+
+            await parts.enter_async_context(serve_web(line.web, feed, controls))
+        if line.opcua:
+            from millside.panel.opcua.server import serve_opcua
+
+            jobs.append(await parts.enter_async_context(serve_opcua(line.opcua, feed, controls)))
+        if line.mqtt and line.mqtt.sparkplug:
+            from millside.panel.sparkplug.node import EdgeNode
+
+            jobs.append(EdgeNode(line.mqtt, line.mqtt.sparkplug, feed).run)
+        gc.collect()
+        gc.freeze()
+        await asyncio.gather(*(job() for job in jobs))
+
+
+def main(path: Path) -> None:
+    children.bind_to_parent()
+    os.nice(NICENESS)
+    host.start_logging()
+    try:
+        line = load_line(path)
+        check_ports(line)
+        asyncio.run(serve(line))
+    except (MillsideError, OSError) as error:
+        log.error("The web page, OPC UA server and Sparkplug are not running: %s", error)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

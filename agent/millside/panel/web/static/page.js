@@ -1,0 +1,99 @@
+// Keeps the overview live, says when it no longer is, and works the switch's dialog.
+const POLL_MS = 1000;
+const LOST_MS = 4000;
+const UNTOUCHED_MS = 120000;
+
+const byId = (id) => document.getElementById(id);
+const drawn = new Map();
+let version = "";
+let heardAt = performance.now();
+let serverTime = null; // at `heardAt`; a panel's own clock may be far off
+
+function ago(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.max(0, Math.floor(seconds / size))} ${unit} ago`;
+}
+
+function tick() {
+  const quietMs = performance.now() - heardAt;
+  byId("lost").hidden = quietMs < LOST_MS;
+  byId("lost-for").textContent = ago(quietMs / 1000);
+  for (const age of serverTime ? document.querySelectorAll("[data-since]") : []) {
+    age.textContent = `· ${ago(serverTime + quietMs / 1000 - age.dataset.since)}`;
+  }
+}
+
+function swapIn(html) {
+  for (const part of new DOMParser().parseFromString(html, "text/html").querySelectorAll("[data-live]")) {
+    // A part that has not changed stays, so that a finger on the switch is not lost.
+    if (drawn.get(part.id) === part.outerHTML) continue;
+    drawn.set(part.id, part.outerHTML);
+    byId(part.id).replaceWith(part);
+  }
+}
+
+async function poll() {
+  try {
+    const response = await fetch(`/?has=${version}`, { signal: AbortSignal.timeout(LOST_MS) });
+    if (response.redirected) location.assign("/login");
+    if (response.ok && response.headers.has("Millside-Version")) {
+      if (response.status === 200) swapIn(await response.text());
+      version = response.headers.get("Millside-Version");
+      serverTime = Number(response.headers.get("Millside-Time"));
+      heardAt = performance.now();
+    }
+  } catch {
+    // `tick` tells of it, once it has lasted.
+  }
+  tick();
+  setTimeout(poll, POLL_MS);
+}
+
+const dialog = document.querySelector("dialog");
+const form = dialog.querySelector("form");
+let closing;
+
+function ask({ action, title, effect, confirm }) {
+  form.action = `/fallback/${action}`;
+  byId("question").textContent = title;
+  byId("effect").textContent = effect;
+  byId("confirm").textContent = confirm;
+  byId("complaint").textContent = "";
+  for (const reason of form.querySelectorAll("[data-for]")) reason.hidden = !reason.dataset.for.includes(action);
+  dialog.showModal();
+  closing = setTimeout(() => dialog.close(), UNTOUCHED_MS); // left open, it would hide alarms and hold a password
+}
+
+async function submit(event) {
+  event.preventDefault();
+  byId("confirm").disabled = true;
+  try {
+    const body = new URLSearchParams(new FormData(form));
+    const response = await fetch(form.action, { method: "POST", body, signal: AbortSignal.timeout(15000) });
+    if (response.redirected) location.assign("/login");
+    else if (response.ok) dialog.close();
+    else byId("complaint").textContent = `Nothing was switched. ${await response.text()}`;
+  } catch {
+    byId("complaint").textContent = "Millside did not answer. Once the page is live again, look at the switch.";
+  }
+  form.elements.password.value = "";
+  byId("confirm").disabled = false;
+}
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-action]");
+  if (opener) ask(opener.dataset);
+  if (target.dataset.for) {
+    form.elements.reason.value = target.textContent;
+    form.elements.name.focus();
+  }
+});
+byId("cancel").addEventListener("click", () => dialog.close());
+form.addEventListener("submit", submit);
+dialog.addEventListener("close", () => {
+  clearTimeout(closing);
+  form.reset();
+});
+for (const part of document.querySelectorAll("[data-live]")) drawn.set(part.id, part.outerHTML);
+setInterval(tick, POLL_MS / 2);
+poll();
