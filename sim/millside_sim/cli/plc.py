@@ -39,17 +39,17 @@ def plc(
     rules of the shipped PLC blocks. Coils start once `millside run` has connected. With --json, each coil
     is one line of JSON.
     """
-    from millside_sim.plc.access import loopback_address, plc_pki, trust_plc
+    from millside_sim.plc.access import PlcPki, loopback_url
     from millside_sim.plc.wording import summary_text
     from millside_sim.stopping import run_until_signal
 
-    loopback_address(line.plc.url)
+    loopback_url(line.plc.url)
     feed = _feed(line, replay, seed)
     if line.plc.security != "none":
         if trust:
-            trust_plc(line)
+            PlcPki(line).introduce()
         else:
-            fingerprint = plc_pki(line).own().fingerprint
+            fingerprint = PlcPki(line).own().fingerprint
             _note(f"Once the agent has knocked, accept this PLC with: millside cert trust {fingerprint[:16]}")
     tally: Counter[tuple[str, str | None]] = Counter()
     limit = min((n for n in (coils, feed.length) if n is not None), default=None)
@@ -90,7 +90,7 @@ async def _serve(
     async with simulated_plc(line, feed) as program:
         _note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")
         _note("Waiting for the agent: start `millside run` with the same line file.")
-        await program.wait_for_agent()
+        await program.tags.until(program.has_agent, None)
         if not as_json:
             click.echo(HEADING)
         for number in count() if limit is None else range(limit):

@@ -51,8 +51,9 @@ class Program:
         self.handshake = Handshake(line.answer_life_s)
         self.results = 0
 
-    async def wait_for_agent(self) -> None:
-        await self.tags.until(lambda: not self.tags.awaited and (not self.answered or self._alive()), None)
+    def has_agent(self) -> bool:
+        """Whether the first request would be heard."""
+        return not self.tags.awaited and (not self.answered or self._alive())
 
     async def beat(self) -> None:
         count = 0
@@ -71,7 +72,7 @@ class Program:
         result = self.feed.finish(setpoint).values
         await self._report(order.coil_id, result)
         if setpoint:
-            told |= {"setpoint": setpoint.value, "trim": self._trims(order, setpoint)}
+            told |= {"setpoint": setpoint.value, "trim": _trims(setpoint.value, self._presets(order))}
         measured = result.get("measured", math.nan)
         told["measured"] = measured if math.isfinite(measured) else None
         return Coil(order.coil_id, self.handshake.sequence, verdict, **told)
@@ -170,18 +171,13 @@ class Program:
         if not self.line.mill:
             first = {name: values[0] for name, values in got.items()}
             return Setpoint(first.pop("setpoint"), **first) if "setpoint" in first else None
-        if "trim" in got:
-            return Setpoint([a + b for a, b in zip(self._presets(order), got["trim"], strict=True)])
-        return Setpoint(got["setpoint"]) if got else None
+        presets = self._presets(order)
+        trims = _trims(got["setpoint"], presets) if "setpoint" in got else got.get("trim")
+        return Setpoint([kn + trim for kn, trim in zip(presets, trims, strict=True)]) if trims else None
 
     def _presets(self, order: Order) -> list[float]:
         mill = self.line.mill
         return [float(order.values[name]) for name in mill.per_stand(mill.preset)] if mill else []
-
-    def _trims(self, order: Order, setpoint: Setpoint) -> list[float] | None:
-        if not isinstance(setpoint.value, list):
-            return None
-        return [round(a - b, 2) for a, b in zip(setpoint.value, self._presets(order), strict=True)]
 
 
 @asynccontextmanager
@@ -193,6 +189,12 @@ async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
             yield program
         finally:
             heart.cancel()
+
+
+def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] | None:
+    if not isinstance(setpoint, list):
+        return None
+    return [round(kn - preset, 2) + 0.0 for kn, preset in zip(setpoint, presets, strict=True)]
 
 
 def _raw(tag: Input, value: Value) -> Value:

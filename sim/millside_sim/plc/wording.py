@@ -26,8 +26,8 @@ def coil_text(line: Line, coil: Coil) -> str:
         outcome = f"{forces} {line.unit}, " + (f"trim up to {most:+.0f}" if most else "no trim")
     else:
         outcome = "accepted" if coil.setpoint is None else setpoint_text(coil.setpoint, line.unit)
-    why = "" if coil.reason in (None, "ok") else f" ({coil.reason})"
-    latency = "" if coil.latency_ms is None else f"{coil.latency_ms:.0f} ms"
+    why = "" if coil.reason in (None, "ok", "fallback_on") else f" ({coil.reason})"
+    latency = "" if coil.latency_ms is None else f"{coil.latency_ms:.1f} ms"
     return f"{coil.coil_id:<9} {coil.source or '-':<9}{latency:>8}  {outcome}{why}"
 
 

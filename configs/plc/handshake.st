@@ -1,0 +1,220 @@
+(* Millside: the part that every line shares. It needs checksum.st. See docs/plc-interface.md.
+   These blocks have not run on a PLC. *)
+
+(* One instance a line, published on the PLC's OPC UA server. The agent writes only the Rsp members. *)
+TYPE MS_Tags :
+STRUCT
+    ReqBegin : DINT;
+    ReqSequence : DINT;
+    ReqCoilId : STRING;
+    PlcHeartbeat : INT;
+    PlcFallback : BOOL; (* for the panel's switch: TRUE asks for the formula *)
+    RspSequence : DINT;
+    RspValid : BOOL;
+    RspCoilId : STRING;
+    RspChecksum : DINT;
+    RspSource : INT;
+    RspReason : INT;
+    RspHeartbeat : INT;
+    AckSequence : DINT;
+    AckAccepted : BOOL;
+    ResCounter : DINT;
+    ResCoilId : STRING;
+END_STRUCT
+END_TYPE
+
+(* Never 0, which is what a PLC holds after a restart. *)
+FUNCTION MS_Next : DINT
+VAR_INPUT
+    Count : DINT;
+END_VAR
+IF Count >= 1 AND Count < 2147483647 THEN
+    MS_Next := Count + 1;
+ELSE
+    MS_Next := 1;
+END_IF;
+END_FUNCTION
+
+(* Written this way round so that NaN fails. *)
+FUNCTION MS_Inside : BOOL
+VAR_INPUT
+    X, Low, High : REAL;
+END_VAR
+MS_Inside := X >= Low AND X <= High;
+END_FUNCTION
+
+FUNCTION MS_Ramp : REAL
+VAR_INPUT
+    Now, Goal, Most : REAL;
+END_VAR
+MS_Ramp := LIMIT(Now - Most, Goal, Now + Most);
+END_FUNCTION
+
+(* Asks, waits, checks, offers the answer to the operator, and acknowledges. Call it in every scan. *)
+FUNCTION_BLOCK MS_Handshake
+VAR_INPUT
+    Request : BOOL;     (* rising edge: ask for CoilId *)
+    CoilId : STRING;
+    Timeout : TIME;
+    Answer : MS_Values; (* the Rsp numbers that the checksum covers, in its order *)
+    Low, High : MS_Values; (* the PLC's own limits for each of them *)
+    Automatic : BOOL;   (* FALSE: an answer is applied only after Accept *)
+    Accept : BOOL;      (* rising edge, so that a stuck button accepts nothing *)
+    Reject : BOOL;
+    TakeOver : BOOL;    (* TRUE for one scan: the coil needs its setpoint now *)
+END_VAR
+VAR_IN_OUT
+    Tags : MS_Tags;
+END_VAR
+VAR_OUTPUT
+    Load : BOOL;        (* TRUE for one scan: write the input tags now, and then hold them *)
+    Clear : BOOL;       (* TRUE for one scan: zero the Rsp numbers *)
+    AgentAlive : BOOL;
+    Offered : BOOL;     (* Offer has passed every check, and waits for TakeOver *)
+    Offer : MS_Values;
+    Use : BOOL;         (* TRUE in the scan of TakeOver if Offer is to be applied *)
+    Verdict : INT;      (* of the latest request; 0 while it is open *)
+END_VAR
+VAR CONSTANT
+    BEAT : TIME := T#500MS;
+    DEAD : TIME := T#3S;
+    APPLIED : INT := 1;
+    NO_RECOMMENDATION : INT := 2;
+    NO_AGENT : INT := 3;
+    TIMED_OUT : INT := 4;
+    MISMATCH : INT := 5;
+    OUTSIDE_LIMITS : INT := 6;
+    NOT_ACCEPTED : INT := 7;
+END_VAR
+VAR
+    Booted, Heard, Moved, Open, Waiting, Wanted, Arrived, Whole, Valid : BOOL;
+    LastBeat, Pulse, i : INT;
+    Sequence : DINT;
+    Asked, Accepted : R_TRIG;
+    Beating, Silence, Patience : TON;
+END_VAR
+
+Asked(CLK := Request);
+Accepted(CLK := Accept);
+Use := FALSE;
+Clear := NOT Booted;
+IF NOT Booted THEN
+    (* Whatever was retained is of unknown age. The count goes on, so that the agent sees a change. *)
+    Booted := TRUE;
+    LastBeat := Tags.RspHeartbeat;
+    Sequence := Tags.ReqSequence;
+END_IF;
+
+(* Heartbeats, both ways *)
+Beating(IN := NOT Beating.Q, PT := BEAT);
+IF Beating.Q THEN
+    Tags.PlcHeartbeat := Tags.PlcHeartbeat MOD 100 + 1;
+END_IF;
+Pulse := Tags.RspHeartbeat;
+Moved := Pulse <> LastBeat;
+LastBeat := Pulse;
+Heard := Heard OR Moved;
+IF Moved THEN
+    Silence(IN := FALSE);
+END_IF;
+Silence(IN := TRUE, PT := DEAD);
+AgentAlive := Heard AND NOT Silence.Q;
+
+(* The inputs were written in the scan before, so the trigger comes last. *)
+IF Load THEN
+    Load := FALSE;
+    Tags.ReqSequence := Sequence;
+    Waiting := TRUE;
+END_IF;
+
+Patience(IN := Waiting, PT := Timeout);
+IF Waiting THEN
+    (* The server may write at any moment, so what is checked is a copy, and the copy is what is used. *)
+    Arrived := Tags.RspSequence = Sequence;
+    Valid := Tags.RspValid;
+    Offer := Answer;
+    Whole := FALSE;
+    IF Arrived AND Tags.RspCoilId = Tags.ReqCoilId THEN
+        Whole := Tags.RspChecksum
+            = MS_Checksum(Sequence := Sequence, Valid := Valid, CoilId := Tags.ReqCoilId, Values := Offer);
+    END_IF;
+    (* A write is not atomic, so a torn answer may yet become whole: it is refused only at the timeout. *)
+    IF NOT AgentAlive THEN
+        Verdict := NO_AGENT;
+    ELSIF Patience.Q THEN
+        Verdict := SEL(Arrived AND NOT Whole, TIMED_OUT, MISMATCH);
+    ELSIF Whole AND NOT Valid THEN
+        Verdict := NO_RECOMMENDATION;
+    ELSIF Whole THEN
+        FOR i := 1 TO Offer.Count DO
+            IF NOT MS_Inside(X := Offer.Item[i], Low := Low.Item[i], High := High.Item[i]) THEN
+                Verdict := OUTSIDE_LIMITS;
+            END_IF;
+        END_FOR;
+        Offered := Verdict = 0;
+    END_IF;
+END_IF;
+
+(* The operator, and the coil's arrival. A new request ends the one before. *)
+Wanted := Offered AND (Wanted OR Accepted.Q);
+IF Open AND Verdict = 0 THEN
+    IF TakeOver AND Offered AND NOT Reject AND (Automatic OR Wanted) THEN
+        Verdict := APPLIED;
+        Use := TRUE;
+    ELSIF Reject OR TakeOver OR Asked.Q THEN
+        Verdict := SEL(Offered OR Reject, TIMED_OUT, NOT_ACCEPTED);
+    END_IF;
+END_IF;
+IF Open AND Verdict <> 0 THEN
+    Tags.AckAccepted := Use;
+    Tags.AckSequence := Sequence;
+    Open := FALSE;
+    Offered := FALSE;
+END_IF;
+Waiting := Waiting AND Open AND NOT Offered;
+Patience(IN := Waiting);
+
+IF Asked.Q THEN
+    Sequence := MS_Next(Count := Sequence);
+    Tags.ReqBegin := Sequence;
+    Tags.ReqCoilId := CoilId;
+    Verdict := 0;
+    Wanted := FALSE;
+    Open := TRUE;
+    Load := TRUE;
+    Clear := TRUE;
+END_IF;
+IF Clear THEN
+    Tags.RspValid := FALSE;
+    Tags.RspSequence := 0;
+    Tags.RspCoilId := '';
+    Tags.RspChecksum := 0;
+    Tags.RspSource := 0;
+    Tags.RspReason := 0;
+END_IF;
+END_FUNCTION_BLOCK
+
+(* Reports a finished coil: its values in one scan, and the counter in the next. *)
+FUNCTION_BLOCK MS_Result
+VAR_INPUT
+    Report : BOOL; (* rising edge *)
+    CoilId : STRING;
+END_VAR
+VAR_IN_OUT
+    Tags : MS_Tags;
+END_VAR
+VAR_OUTPUT
+    Load : BOOL;   (* TRUE for one scan: write the Res values now *)
+END_VAR
+VAR
+    Reported : R_TRIG;
+END_VAR
+IF Load THEN
+    Tags.ResCounter := MS_Next(Count := Tags.ResCounter);
+END_IF;
+Reported(CLK := Report);
+Load := Reported.Q;
+IF Load THEN
+    Tags.ResCoilId := CoilId;
+END_IF;
+END_FUNCTION_BLOCK

@@ -1,0 +1,96 @@
+"""One line of the demo at work: its simulated PLC, its agent, and the check that the two agree."""
+
+import asyncio
+import math
+from collections import Counter
+from typing import Any
+
+import aiohttp
+import click
+
+from millside.core.errors import MillsideError
+from millside.status import read_status
+from millside_sim.demo.broker import Heard
+from millside_sim.demo.processes import Processes
+from millside_sim.plc.program import Coil, Program
+from millside_sim.plc.wording import coil_text, summary_text
+
+PAGE_TRIES = 600
+
+
+class Station:
+    def __init__(self, program: Program, processes: Processes, heard: Heard) -> None:
+        self.program, self.processes, self.heard = program, processes, heard
+        self.line, self.name = program.line, program.line.line
+        self.fallback = False
+        self.coils: dict[bool, list[Coil]] = {False: [], True: []}  # with the fallback off, and on
+        self.messages = 0
+
+    async def wait_until_ready(self) -> None:
+        await self.processes.until(self.program.has_agent, f"the {self.name} agent did not reach its PLC")
+        await self.processes.until(self._is_whole, f"the {self.name} agent has no model or no broker")
+        await self._wait_for_page()
+
+    async def switch_fallback(self, on: bool) -> None:
+        action = ("fallback", "on" if on else "off", "--reason", "demo", "--config", f"{self.name}.yaml")
+        await self.processes.run(f"{self.name}-fallback", *action)
+        self.fallback = on
+
+    async def make_coil(self) -> str:
+        coil = await self.program.make_coil()
+        self.coils[self.fallback].append(coil)
+        text = f"{self.name}  {coil_text(self.line, coil)}"
+        if coil.source is None:  # the answer was late, so its message may be too
+            return text
+        key = self.name, coil.coil_id
+        await self.processes.until(lambda: key in self.heard, f"no MQTT message came for {coil.coil_id}")
+        message = self.heard.pop(key)
+        if not agree(coil, message):
+            raise MillsideError(f"MQTT and the PLC disagree on {coil.coil_id}: {message} and {coil}")
+        self.messages += 1
+        return text
+
+    def report(self) -> None:
+        coils = [*self.coils[False], *self.coils[True]]
+        tally = Counter((coil.verdict, coil.source) for coil in coils)
+        click.echo(f"   {self.name}  {summary_text(tally)}. MQTT messages that match: {self.messages}.")
+        if trouble := shortcoming(self.coils[False], self.coils[True]):
+            raise MillsideError(
+                f"on {self.name}, {trouble}; the logs are in {self.processes.folder / 'logs'}"
+            )
+
+    def _is_whole(self) -> bool:
+        status = read_status(self.line.state_dir)
+        return bool(status and status["source"] == "model" and status["links"]["mqtt"])
+
+    async def _wait_for_page(self) -> None:
+        assert self.line.web
+        async with aiohttp.ClientSession() as session:
+            for _ in range(PAGE_TRIES):
+                try:
+                    async with session.get(self.line.web.url, raise_for_status=True):
+                        return
+                except aiohttp.ClientError:
+                    self.processes.check()
+                    await asyncio.sleep(0.1)
+        raise MillsideError(f"the web page at {self.line.web.url} did not come up")
+
+
+def agree(coil: Coil, message: dict[str, Any]) -> bool:
+    """To the precision of the PLC's tags."""
+    applied, told = (s if isinstance(s, list) else [s] for s in (coil.setpoint, message["setpoint"]))
+    if (coil.source, coil.sequence) != (message["source"], message["sequence"]):
+        return False
+    return coil.setpoint is None or all(
+        math.isclose(a, b, abs_tol=0.01) for a, b in zip(applied, told, strict=True)
+    )
+
+
+def shortcoming(ordinary: list[Coil], in_fallback: list[Coil]) -> str | None:
+    """A late answer on a busy machine is shown, and is no failure. A wrong or missing one is."""
+    if any(coil.verdict in ("mismatch", "outside_limits") for coil in ordinary + in_fallback):
+        return "the PLC had to refuse an answer"
+    if not any(coil.verdict == "applied" and coil.source == "model" for coil in ordinary):
+        return "the PLC applied no setpoint from the model"
+    sources = {coil.source for coil in in_fallback if coil.verdict == "applied"}
+    return "the fallback did not bring the formula" if in_fallback and sources != {"formula"} else None

@@ -1,0 +1,47 @@
+"""The demo's office half: history, training and compiling, by the commands that a user would type."""
+
+import shutil
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import yaml
+
+from millside import shipped
+from millside.core.line import Line
+from millside.linefile import load_line
+from millside_sim.demo.processes import Processes
+
+TITLES = {"hsm": "Finishing mill", "cgl": "Galvannealing line"}
+# The network learns from fewer coils and epochs than it would by default, to keep the demo short.
+HISTORY_COILS = {"hsm": 4789, "cgl": 8000}
+MODELS = {"hsm": "lightgbm", "cgl": "vitnr --quick --epochs 20"}
+
+
+async def make_bundle(processes: Processes, kind: str) -> None:
+    shutil.copyfile(shipped.folder("configs") / f"{kind}.yaml", processes.folder / f"{kind}.yaml")
+    for command in (
+        f"simulate {kind} --coils {HISTORY_COILS[kind]} --out {kind}.csv",
+        f"train {kind}.csv --config {kind}.yaml --update-line --out {kind} --model {MODELS[kind]}",
+        f"compile {kind} --config {kind}.yaml --out bundles/{kind}",
+    ):
+        click.echo(f"   millside {command}")
+        await processes.run(f"{kind}-{command.split()[0]}", *command.split())
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def go_live(folder: Path, kind: str, broker: int, plc: int, opcua: int, web: int) -> Line:
+    """Edits the line file as its engineer would: live mode, and this run's ports."""
+    path = folder / f"{kind}.yaml"
+    settings = yaml.safe_load(path.read_bytes()) | {"mode": "live", "simulated": True}
+    settings["plc"]["url"] = f"opc.tcp://127.0.0.1:{plc}"
+    settings["mqtt"]["url"] = f"mqtt://127.0.0.1:{broker}"
+    settings |= {"opcua": {"port": opcua}, "web": {"port": web}}
+    path.write_text(yaml.safe_dump(settings, sort_keys=False, default_flow_style=None))
+    return load_line(path)
