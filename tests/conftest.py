@@ -51,10 +51,16 @@ def agent(plc, tmp_path):
     process = Agent(tmp_path, plc.port)
     yield process
     process.stop(kill=True)
-    print("".join(process.log))
+    print("".join(process.log[-40:]))
     assert "Traceback" not in "".join(process.log)
 
 
 @pytest.fixture(scope="session")
 def bundle(tmp_path_factory):
     return make_bundle(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def newer(tmp_path_factory):
+    """Another bundle for the same line, whose setpoints are 2 K higher."""
+    return make_bundle(tmp_path_factory.mktemp("newer"), offset=2)

@@ -1,11 +1,14 @@
 """Per-coil setpoints for steel lines. `load_bundle` runs a compiled model from Python."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from millside.core.errors import MillsideError
 
 if TYPE_CHECKING:
     from millside.bundle import load_bundle
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would otherwise report on its use
 
 __all__ = ["MillsideError", "load_bundle"]
 

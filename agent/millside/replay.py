@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from millside.bundle import Bundle, load_bundle
+from millside.bundle import load_bundle
+from millside.bundle.runtime import Bundle
 from millside.core.decide import NO_MODEL, decide_with, open_case
 from millside.core.errors import MillsideError
 from millside.core.faults import Fault

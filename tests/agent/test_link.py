@@ -1,7 +1,5 @@
 """What plants do to the link with the PLC."""
 
-import glob
-import os
 import signal
 import time
 
@@ -10,7 +8,7 @@ from pytest import approx
 
 from millside.core.faults import Fault
 from tests.rig import wait_for
-from tests.rig.agent import formula
+from tests.rig.agent import FakeClock, formula
 from tests.rig.cable import Cable
 
 
@@ -196,15 +194,11 @@ def test_a_request_raised_while_the_agent_was_stalled_is_not_answered(plc, agent
 
 
 def test_the_clock_steps(plc, agent, tmp_path):
-    (library,) = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    offset = tmp_path / "offset"
-    offset.write_text("+0")
-    faked = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
+    clock = FakeClock(tmp_path)
     plc.start()
-    agent.start(env=faked | {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"})
+    agent.start(env=clock.env)
     for step in ("+0", "+900d", "-900d"):
-        (tmp_path / "draft").write_text(step)
-        os.replace(tmp_path / "draft", offset)
+        clock.step(step)
         time.sleep(0.6)
         assert plc.ask().applied == approx(formula())
     first, *later = (entry.decision.request for entry in agent.entries())

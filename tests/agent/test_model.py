@@ -6,19 +6,12 @@ import subprocess
 import sys
 
 import psutil
-import pytest
 from pytest import approx
 
 from millside import load_bundle
 from millside.core.faults import Fault
 from tests.rig import millside, wait_for
 from tests.rig.agent import formula
-from tests.rig.models import make_bundle
-
-
-@pytest.fixture(scope="session")
-def newer(tmp_path_factory):
-    return make_bundle(tmp_path_factory.mktemp("newer"), offset=2)
 
 
 def predicted(bundle):
@@ -127,13 +120,13 @@ def test_an_unfit_bundle_is_refused_and_the_old_one_keeps_running(plc, agent, bu
     next(half.glob("*.so")).unlink()
     unfit = {
         "model.so": damaged_copy(newer, tmp_path / "damaged"),
-        "missing": half,
+        "not a whole bundle": half,
         "line hsm1": edited("line", lambda m: m["card"].update(line="hsm1")),
         "simulated": edited("simulated", lambda m: m["card"].update(origin="simulated")),
         "lost to the formula": edited("lost", lambda m: m["card"].update(lost_to_formula=True)),
         "does not map: width": edited("input", lambda m: m["card"]["inputs"][2].update(name="width")),
         "riscv64": edited("platform", lambda m: m.update(platform="riscv64")),
-        "golden": edited("golden", lambda m: m["golden"][0].update(prediction=1.0)),
+        "golden": edited("golden", lambda m: m["golden"][0].update(expected=1.0)),
     }
     plc.start()
     modelled(agent.start(bundle=str(bundle)))

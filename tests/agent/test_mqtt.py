@@ -67,7 +67,7 @@ def test_tls_is_verified_and_secrets_stay_out_of_the_log(plc, agent, broker, tmp
     make_certificate(tmp_path, "ca", "-addext", "keyUsage=keyCertSign")
     make_certificate(tmp_path, "broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
     make_certificate(tmp_path, "client", *signed)
-    subprocess.run(["mosquitto_passwd", "-bc", tmp_path / "users", "cgl2", "hunter2-secret"], check=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "users", "cgl2", "hunter2-secret"], check=True)
     (tmp_path / "mqtt-password").write_text("hunter2-secret\n")
     tls = f"cafile {tmp_path}/ca.pem\ncertfile {tmp_path}/broker.pem\nkeyfile {tmp_path}/broker.key\n"
     by_password, by_certificate = free_port(), free_port()
@@ -89,8 +89,6 @@ def test_tls_is_verified_and_secrets_stay_out_of_the_log(plc, agent, broker, tmp
     assert "certificate verify failed" in agent.alarm(Fault.MQTT_DOWN)["detail"]
     attempt(by_password, username="other", ca_file="ca.pem")
     assert "refused" in agent.alarm(Fault.MQTT_DOWN)["detail"]
-    wait_for(lambda heard=attempt(by_password, username="cgl2", ca_file="ca.pem"): heard)
-    wait_for(
-        lambda h=attempt(by_certificate, ca_file="ca.pem", cert_file="client.pem", key_file="client.key"): h
-    )
+    attempt(by_password, username="cgl2", ca_file="ca.pem").first()
+    attempt(by_certificate, ca_file="ca.pem", cert_file="client.pem", key_file="client.key").first()
     assert "hunter2" not in "".join(agent.log) + str(agent.status())

@@ -27,9 +27,7 @@ def test_the_model_answers_and_everyone_hears_the_same(plc, agent, broker, bundl
     assert (message["coil_id"], message["sequence"], message["unit"]) == (answer.coil, 1, "°C")
     assert message["expires"] > message["time"]
     assert message["bundle"] == load_bundle(bundle).id
-    assert [m.topic for m in wait_for(lambda r=broker.listen(): r)] == [
-        "plant/cgl2/status"
-    ]  # all that is retained
+    assert [broker.listen().first().topic] == ["plant/cgl2/status"]  # all that is retained
 
     (entry,) = wait_for(lambda: [entry for entry in agent.entries() if entry.outcome and entry.ack])
     assert entry.decision.request.values == {"speed": 90, "coating": 80, "thickness": 1.5}
@@ -102,7 +100,7 @@ def test_shadow_is_the_default_and_writes_nothing(plc, agent, broker):
     plc.start({"CoilId": ("String", "OLD")})
     heard = broker.start().listen("+/setpoint")
     agent.start(mode=None, plc={"trigger": "s=CoilId", "begin": None}, mqtt={"url": broker.url, "topic": "t"})
-    wait_for(lambda listening=broker.listen("t/status"): listening)
+    broker.listen("t/status").first()
     plc.call("set", Speed=80, Coating=100, Thickness=1, CoilId="NEW")
     (message,) = wait_for(lambda: heard.on("/setpoint"))
     assert (message["coil_id"], message["mode"], message["valid"]) == ("NEW", "shadow", False)

@@ -1,14 +1,17 @@
 """A real `millside run` process, and the line file that fits the test PLC."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import psutil
 import yaml
 
 from millside.core.faults import Fault
+from millside.files import write_atomically
 from millside.journal import Journal
 from millside.status import read_status
 from tests.rig import millside, wait_for
@@ -57,6 +60,24 @@ def merged(base, changes):
     return {key: value for key, value in result.items() if value is not None}
 
 
+class FakeClock:
+    """Steps the wall clock of a process that is started with `env`, through libfaketime."""
+
+    def __init__(self, folder):
+        (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+        self.file = folder / "clock"
+        self.step("+0")
+        self.env = {
+            "LD_PRELOAD": str(library),
+            "FAKETIME_TIMESTAMP_FILE": str(self.file),
+            "FAKETIME_NO_CACHE": "1",
+        }
+        self.env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
+
+    def step(self, offset):
+        write_atomically(self.file, offset.encode())
+
+
 class Agent:
     def __init__(self, folder, plc_port):
         self.folder = folder
@@ -100,6 +121,11 @@ class Agent:
 
     def cli(self, *arguments, **options):
         return millside(*arguments, "--config", self.path, **options)
+
+    def trust_plc(self):
+        self.configure(plc={"security": None})
+        self.cli("cert", "trust", json.loads(self.cli("cert", "--json").stdout)[1]["fingerprint"])
+        return self
 
     def entries(self, **filters):
         with Journal(self.state_dir) as journal:

@@ -62,6 +62,9 @@ class Broker:
 
 
 class Messages(list):
+    def first(self):
+        return wait_for(lambda: self)[0]
+
     def on(self, ending):
         """The JSON payloads of one topic."""
         return [json.loads(message.payload) for message in list(self) if message.topic.endswith(ending)]

@@ -11,5 +11,5 @@ def checksum(sequence: int, valid: bool, coil_id: str, values: Iterable[float]) 
     """CRC-32 without its top bit, so that it fits a DINT. An answer that is not valid has no values."""
     data = struct.pack("<I?", sequence & 0xFFFFFFFF, valid) + coil_id.encode()
     if valid:
-        data += b"".join(struct.pack("<f", value) for value in values)
+        data += b"".join(struct.pack("<f", value + 0.0) for value in values)  # a PLC cannot tell -0 from 0
     return zlib.crc32(data) & 0x7FFFFFFF

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from asyncua import ua
 
+from millside import clock
 from millside.core.faults import Fault, found
 from millside.core.records import Delivery
 from millside.plc import outputs
@@ -139,7 +140,7 @@ class Link:
         if problems := self.tags.problems(signals):
             raise LinkError("; ".join(problems))
         now, before = time.monotonic(), self.looked
-        self.looked = now
+        self.looked = self.tags.asked
         for name in signals.keys() & {"trigger", "heartbeat"}:
             if signals[name].to_python() != self.notified.get(self.tags.signals[name]):
                 self.unheard_since = self.unheard_since or now
@@ -188,6 +189,8 @@ class Link:
         try:
             if self.hint not in (None, trigger) and token((await self.tags.look())["trigger"]) != trigger:
                 delivery.state, delivery.detail = "superseded", ""
+            elif clock.steady() - request.steady > self.line.answer_life_s:
+                delivery.detail = "the answer was ready too late"
             elif self.outputs:
                 await self.outputs.answer(entry.decision, identity(signals["coil_id"]))
                 delivery.state, delivery.detail = "written", ""

@@ -17,6 +17,7 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.files import read_secret
 from millside.pki import Pki
+from millside.plc.layout import split_node
 
 TIMEOUT_S = 1.5  # short, so that a link that returns is found again within 5 s
 SESSION_MS = 10_000  # a PLC has few slots, and an abandoned session holds one for this long
@@ -65,12 +66,12 @@ class Session:
         self.limits = {name: limit.to_python() or 1000 for name, limit in zip(LIMITS, limits, strict=True)}
 
     def resolve(self, text: str) -> ua.NodeId:
-        uri = None if text.startswith("ns=") else self.default_namespace
-        if text.startswith("nsu="):
-            uri, _, text = text.removeprefix("nsu=").partition(";")
-        if uri is not None and uri not in self.namespaces:
-            raise LinkError(f"the PLC has no namespace {uri}; it has {', '.join(self.namespaces)}")
-        return ua.NodeId.from_string(text if uri is None else f"ns={self.namespaces.index(uri)};{text}")
+        space, identifier = split_node(text, self.default_namespace)
+        if isinstance(space, str):
+            if space not in self.namespaces:
+                raise LinkError(f"the PLC has no namespace {space}; it has {', '.join(self.namespaces)}")
+            space = self.namespaces.index(space)
+        return ua.NodeId.from_string(f"ns={space};{identifier}")
 
     async def read(
         self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value

@@ -60,10 +60,12 @@ class Tags:
         self.session = session
         self.plc = plc
         self.signals = {name: session.resolve(text) for name, text in signal_nodes(plc).items()}
+        self.asked = time.monotonic()
         self.inputs = Group(session, plc.inputs)
         self.results = Group(session, plc.result.values() if plc.result else {})
 
     async def look(self) -> Signals:
+        self.asked = time.monotonic()  # what comes back is no older than this, however late it is read
         *values, namespaces = await self.session.read([*self.signals.values(), NAMESPACES])
         if (namespaces.to_python() or [])[: len(self.session.namespaces)] != self.session.namespaces:
             raise LinkError("the PLC's namespaces have moved")

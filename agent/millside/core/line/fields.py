@@ -59,7 +59,8 @@ def _lower(value: Any) -> Any:
 def matching(pattern: str, expected: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} must be {expected}")
+            shown = re.sub(r"//.*@", "//...@", text)  # a password must not reach the log
+            raise ValueError(f"{shown!r} must be {expected}")
         return text
 
     return AfterValidator(check)
