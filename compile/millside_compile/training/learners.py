@@ -12,6 +12,7 @@ import numpy as np
 
 from millside_compile.training.cleaning import known_mean
 from millside_compile.training.inputs import Floats
+from millside_compile.training.linear_start import linear_start
 from millside_compile.training.options import Params
 
 SVM_ROWS = 20_000  # its time grows with the square of the rows, so it gets the latest ones only
@@ -58,14 +59,18 @@ def lightgbm(job: Job) -> Fitted:
     params = job.params | {"verbose": -1, "seed": job.seed, "num_threads": job.threads}
     params |= {"deterministic": True, "force_col_wise": True, "metric": "l2"}
     rounds, patience = params.pop("n_estimators"), params.pop("patience", None)
-    rows = lgb.Dataset(job.x, job.y, categorical_feature=list(job.categories), params=params)
+    linear = params.pop("linear_start", False)
+    start = lgb.Booster(model_str=linear_start(job.x, job.y, job.categories)) if linear else None
+    # The linear start has each category's own level, and splits its codes as numbers, so the trees do too.
+    rows = lgb.Dataset(job.x, job.y, categorical_feature=[] if start else list(job.categories), params=params)
     checks = [rows.create_valid(*job.check)] if patience and job.check else []
-    stop: list[Callable[..., Any]] = [lgb.early_stopping(patience, verbose=False)] if checks else []
-    booster = lgb.train(params, rows, rounds, checks, callbacks=[*stop, lambda _: job.seconds_left()])
+    callbacks: list[Callable[..., Any]] = [lgb.early_stopping(patience, verbose=False)] if checks else []
+    callbacks.append(lambda _: job.seconds_left())
+    booster = lgb.train(params, rows, rounds, checks, init_model=start, callbacks=callbacks)
     return Fitted(
         lambda x: np.asarray(booster.predict(x, num_threads=job.threads)),
         booster.save_model,
-        booster.best_iteration or None,
+        booster.best_iteration - (start.num_trees() if start else 0) if checks else None,
     )
 
 

@@ -25,14 +25,24 @@ class Model:
     network: bool = False  # its presets are in `nets`; it is fitted once, and stops early on one fold
 
 
-_BOOSTING = {"n_estimators": 3000, "patience": 100, "learning_rate": 0.05, "subsample": 0.8}
-_LIGHTGBM = _BOOSTING | {"subsample_freq": 1, "colsample_bytree": 0.7, "min_child_samples": 10}
+_BOOSTING = {
+    "n_estimators": 2000,
+    "patience": 80,
+    "learning_rate": 0.06,
+    "subsample": 0.8,
+    "colsample_bytree": 0.7,
+}
+_LIGHTGBM = _BOOSTING | {"subsample_freq": 1, "min_child_samples": 10, "max_bin": 127, "linear_start": True}
 _NETWORK: Space = {"learning_rate": (1e-4, 1e-2), "batch_size": [128, 256, 512, 1024, 2048]}
 
 MODELS: dict[str, Model] = {
     "lightgbm": Model(
         learners.lightgbm,
-        compact=[_LIGHTGBM | {"num_leaves": 8, "extra_trees": True}],
+        compact=[
+            _LIGHTGBM | {"num_leaves": 8, "extra_trees": True, "reg_lambda": 30},
+            _LIGHTGBM | {"num_leaves": 20},
+            _LIGHTGBM | {"num_leaves": 31, "max_bin": 255, "colsample_bytree": 1.0, "linear_start": False},
+        ],
         papers={
             "crown": {"n_estimators": 3053, "learning_rate": 0.034, "max_depth": 15, "num_leaves": 50}
             | {"min_child_samples": 21, "subsample": 0.56, "colsample_bytree": 0.5, "subsample_freq": 4}
@@ -53,7 +63,7 @@ MODELS: dict[str, Model] = {
     ),
     "xgboost": Model(
         learners.xgboost,
-        compact=[_BOOSTING | {"max_depth": 4, "min_child_weight": 10, "colsample_bytree": 0.7}],
+        compact=[_BOOSTING | {"max_depth": 4, "min_child_weight": 10}],
         papers={
             "crown": {"n_estimators": 640, "learning_rate": 0.055, "max_depth": 24, "min_child_weight": 28}
             | {"subsample": 0.55, "colsample_bytree": 0.41}
