@@ -1,11 +1,10 @@
 """From a train folder or a user's model file to a bundle."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,24 +14,24 @@ from millside.core.card import CardInput
 from millside.core.errors import MillsideError
 from millside.core.fit import check_fit
 from millside.core.line import Line
-from millside_compile.bundling_files import check_out, framework_of, read_train_folder, write_bundle
-from millside_compile.bundling_inputs import describe_model
-
-if TYPE_CHECKING:
-    from millside_compile.trees.load import Source
+from millside_compile.bundling_card import describe_model, named
+from millside_compile.bundling_files import (
+    Trained,
+    check_out,
+    framework_of,
+    naming,
+    read_train_folder,
+    write_bundle,
+)
+from millside_compile.bundling_inputs import Note, Predict
+from millside_compile.trees import compile_trees
+from millside_compile.trees.build import target_platform
+from millside_compile.trees.load import Source, load
 
 GOLDEN_VECTORS = 32
 # The INT8 gate's limits on the mean and the worst deviation.
 CELSIUS_LIMITS = (0.1, 0.5)
 SHARES_OF_LABEL_SD = (0.01, 0.05)
-
-
-@dataclass(frozen=True)
-class Compiled:
-    model: bytes
-    platform: str
-    parity: dict[str, float]
-    golden: tuple[Golden, ...]
 
 
 def compile_model(
@@ -43,98 +42,95 @@ def compile_model(
     line: Line | None = None,
     target: str | None = None,
     inputs: Sequence[str] = (),
-    note: Callable[[str], None] = lambda text: None,
+    note: Note = lambda text: None,
 ) -> Manifest:
     """Write the bundle, or raise and leave `out` as it was. `inputs` names a user's model's inputs."""
     check_out(out, model)
     trained = read_train_folder(model) if model.is_dir() else None
     file = trained.file if trained else model
     framework = framework_of(file)
-    if framework != "onnx":
-        from millside_compile.trees.load import load
-
-        source = load(file, framework)
-    if trained:
-        if inputs:
-            raise MillsideError("a train folder names its own inputs, so --inputs does not apply")
-        if data:
-            note("--data is not read: a train folder brings its own ranges and rows")
-        card, sample, answers = trained.card, trained.sample, trained.answers
-    else:
-        stated = _onnx_inputs(file) if framework == "onnx" else source.inputs
-        card, sample = describe_model(framework, stated, inputs, data, line, note)
-        answers = None
+    source = None if framework == "onnx" else load(file, framework)
+    if trained is None:
+        stated, predict = (source.inputs, source.predict) if source else _open_onnx(file, len(inputs))
+        card, sample = describe_model(framework, named(stated, inputs, line), predict, data, line, note)
+        # The answers' spread stands in for the labels'. It is smaller, which makes the gate stricter.
+        answers = np.ravel(predict(sample)).astype(float) if len(sample) else np.zeros(0)
+        finite = answers[np.isfinite(answers)]
+        trained = Trained(file, card, float(finite.std()) if len(finite) else 0.0, sample, answers)
+    elif data or inputs:
+        note("a train folder brings its own inputs, ranges and rows, so --data and --inputs are not used")
     if line:
-        card = card.model_copy(update={"line": card.line or line.line})
-        check_fit(line, card)
-    if framework == "onnx":
-        built = _compile_onnx(file, sample, answers, trained.label_sd if trained else None, line)
-    else:
-        built = _compile_trees(source, target, sample, answers)
-    engine = "onnx" if framework == "onnx" else "trees"
-    manifest = Manifest(
-        engine=engine,
-        platform=built.platform,
-        card=card,
-        parity=built.parity,
-        files={MODEL_FILES[engine]: digest(built.model)},
-        golden=built.golden,
-    )
-    write_bundle(out, manifest, built.model)
+        trained = replace(
+            trained, card=trained.card.model_copy(update={"line": trained.card.line or line.line})
+        )
+        check_fit(line, trained.card)
+    write_bundle(out, *(_from_trees(trained, source, target) if source else _from_onnx(trained, line)))
     return read_manifest(out)
 
 
-def _compile_trees(source: "Source", target: str | None, sample: Floats, answers: Floats | None) -> Compiled:
-    from millside_compile.trees import compile_trees
-    from millside_compile.trees.build import target_platform
-
+def _from_trees(trained: Trained, source: Source, target: str | None) -> tuple[Manifest, bytes]:
+    if len(source.inputs) != len(trained.card.inputs):
+        raise MillsideError(f"{trained.file} does not belong with the card.json beside it")
     platform = target_platform(target)
-    library, known, worst = compile_trees(source, platform, sample, answers)
-    parity = {"rows": len(known.rows), "worst": worst}
-    return Compiled(library, platform, parity, _golden(known.rows, known.expected, known.tolerance))
+    library, known, worst = compile_trees(source, platform, trained.sample, trained.answers)
+    manifest = Manifest(
+        engine="trees",
+        platform=platform,
+        card=trained.card,
+        parity={"rows": len(known.rows), "worst": worst},
+        files={MODEL_FILES["trees"]: digest(library)},
+        golden=_golden(known.rows, known.expected, known.tolerance),
+    )
+    return manifest, library
 
 
-def _compile_onnx(
-    file: Path, sample: Floats, answers: Floats | None, label_sd: float | None, line: Line | None
-) -> Compiled:
+def _from_onnx(trained: Trained, line: Line | None) -> tuple[Manifest, bytes]:
     from millside_compile.quantise import compile_onnx
 
-    if label_sd is None:  # a user's file comes with no labels; its answers spread a little less than they did
-        label_sd = float(np.nanstd(_answers(_float_model(file), sample)))
     celsius = line is not None and line.predicted_unit == "°C"
-    mean_limit, worst_limit = (
-        CELSIUS_LIMITS if celsius else (share * label_sd for share in SHARES_OF_LABEL_SD)
-    )
+    mean, worst = CELSIUS_LIMITS if celsius else (share * trained.label_sd for share in SHARES_OF_LABEL_SD)
+    rows = trained.sample
     with TemporaryDirectory(prefix="millside-") as folder:
-        quantised = Path(folder, "model.onnx")
+        file = Path(folder, "model.onnx")
         parity = compile_onnx(
-            file, quantised, sample, mean_limit=mean_limit, worst_limit=worst_limit, expected=answers
+            trained.file, file, rows, mean_limit=mean, worst_limit=worst, expected=trained.answers
         )
-        model = quantised.read_bytes()
-    rows = sample[:: math.ceil(len(sample) / GOLDEN_VECTORS)]
-    expected = _answers(Onnx(model), rows)
-    # Another CPU's float rounding can tip some INT8 steps the other way, so the bits may differ.
-    return Compiled(model, ANY_PLATFORM, parity, _golden(rows, expected, np.full(len(rows), worst_limit)))
+        model = file.read_bytes()
+    rows = rows[np.isfinite(trained.answers)]
+    rows = rows[:: 1 + len(rows) // (2 * GOLDEN_VECTORS)]
+    expected = np.empty(len(rows))
+    Onnx(model).many(rows, expected)
+    manifest = Manifest(
+        engine="onnx",
+        platform=ANY_PLATFORM,
+        card=trained.card,
+        parity=parity | {"mean_limit": mean, "worst_limit": worst},
+        files={MODEL_FILES["onnx"]: digest(model)},
+        # Another CPU's float rounding can tip some INT8 steps the other way, so its bits may differ.
+        golden=_golden(rows, expected, np.full(len(rows), worst)),
+    )
+    return manifest, model
 
 
-def _float_model(file: Path) -> Onnx:
+def _open_onnx(file: Path, names: int) -> tuple[list[CardInput], Predict]:
     import onnx
-    from google.protobuf.message import DecodeError
 
-    try:
-        return Onnx(onnx.load(file, format="protobuf").SerializeToString())  # with any external weights
-    except (DecodeError, onnx.checker.ValidationError) as error:
-        raise MillsideError(f"{file} is damaged, or not an ONNX file: {error}") from error
+    from millside_compile.quantise.source import load_source
 
+    with naming(file):
+        graph = onnx.load(file, format="protobuf", load_external_data=False).graph
+        weights = {tensor.name for tensor in graph.initializer}
+        shapes = [given.type.tensor_type.shape.dim for given in graph.input if given.name not in weights]
+        width = math.prod(dim.dim_value for shape in shapes[:1] for dim in shape[1:]) or names
+        if width < 1:
+            raise MillsideError("its number of inputs is left open: name them with --inputs")
+        source = load_source(file, width)
 
-def _onnx_inputs(file: Path) -> tuple[CardInput, ...]:
-    return tuple(CardInput(name=f"f{i}") for i in range(_float_model(file).width))
+    def predict(rows: Floats) -> Floats:
+        with naming(file):
+            return source.predict(rows)
 
-
-def _answers(model: Onnx, rows: Floats) -> Floats:
-    answers = np.empty(len(rows))
-    model.many(rows, answers)
-    return answers
+    return [CardInput(name=f"f{i}") for i in range(width)], predict
 
 
 def _golden(rows: Floats, expected: Floats, tolerance: Floats) -> tuple[Golden, ...]:
@@ -142,8 +138,8 @@ def _golden(rows: Floats, expected: Floats, tolerance: Floats) -> tuple[Golden, 
     return tuple(
         Golden(
             row=tuple(None if math.isnan(value) else value for value in rows[i].tolist()),
-            expected=expected[i],
-            tolerance=tolerance[i],
+            expected=expected.item(i),
+            tolerance=tolerance.item(i),
         )
         for i in np.sort(np.random.default_rng(0).permutation(usable)[:GOLDEN_VECTORS])
     )

@@ -1,6 +1,9 @@
 """What `compile` reads and writes: model files, train folders and bundle folders."""
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,8 +26,8 @@ class Trained:
     file: Path
     card: Card
     label_sd: float
-    sample: Floats
-    answers: Floats
+    sample: Floats  # real rows
+    answers: Floats  # the source framework's, for those rows
 
 
 def read_train_folder(folder: Path) -> Trained:
@@ -75,6 +78,22 @@ def framework_of(file: Path) -> str:
     raise MillsideError(f"{file} is not {KINDS}")
 
 
+@contextmanager
+def naming(file: Path) -> Iterator[None]:
+    """Puts the file's name to whatever goes wrong in reading it. Each library has its own exceptions."""
+    try:
+        yield
+    except MillsideError as error:
+        raise MillsideError(f"cannot compile {file}: {error}") from error
+    except (ImportError, OSError):
+        raise
+    except Exception as error:
+        cause = re.sub(r"\[[\d:]+\] \S+ ", "", str(error).split("\nStack trace")[0]).strip()
+        raise MillsideError(
+            f"cannot compile {file}: it is damaged, or of an unknown kind: {cause}"
+        ) from error
+
+
 def check_out(out: Path, model: Path) -> None:
     """Only nothing, an empty folder or an earlier bundle may be written over."""
     if out.exists() and not (out.is_dir() and (not any(out.iterdir()) or _is_bundle(out))):
@@ -85,7 +104,7 @@ def check_out(out: Path, model: Path) -> None:
 
 def _is_bundle(folder: Path) -> bool:
     try:
-        return {"format", "engine", "golden"} <= json.loads((folder / MANIFEST).read_bytes()).keys()
+        return {"format", "engine", "golden"} <= set(json.loads((folder / MANIFEST).read_bytes()).keys())
     except (OSError, ValueError, AttributeError):
         return False
 

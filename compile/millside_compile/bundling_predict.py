@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from millside.bundle.runtime import Bundle
+from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.spreadsheet import safe_cell
-from millside_compile.bundling_inputs import Note, read_inputs, renamed
+from millside_compile.bundling_inputs import Note, find_inputs, read_rows
 from millside_compile.tables.table import Column
 from millside_compile.training.inputs import encode
 
@@ -23,8 +24,11 @@ PIECE_ROWS = 32_768  # encoded at a time, so that the table is never in memory t
 def predict_table(
     bundle: Bundle, data: Sequence[Path], line: Line | None, all_columns: bool, note: Note
 ) -> dict[str, Column]:
-    table, names = read_inputs(data, bundle.card.inputs, line, note)
-    inputs = renamed(bundle.card.inputs, names)
+    """The output's columns."""
+    if line:
+        check_fit(line, bundle.card)
+    given = read_rows(data, bundle.card.inputs, line, note)
+    table, inputs = find_inputs(given, bundle.card.inputs, line, bundle.predict, note)
     prediction, missing = np.empty(table.rows), np.zeros(len(inputs), int)
     for start in range(0, table.rows, PIECE_ROWS):
         piece = slice(start, start + PIECE_ROWS)
@@ -37,9 +41,10 @@ def predict_table(
             note(f"{spec.name}: {count:,} row(s) have {kind}, and are predicted with it missing")
     if bundle.card.form == "error":
         note("the prediction is the crown error: measured crown minus target crown")
-    kept = {name: column for name, column in table.columns.items() if all_columns or name not in names}
+    others = table.columns.keys() - {spec.name for spec in inputs}
+    kept = {name: column for name, column in given.columns.items() if all_columns or name in others}
     earlier = "prediction"
-    while earlier in table.columns:
+    while earlier in given.columns:
         earlier = f"earlier_{earlier}"
     return {earlier if name == "prediction" else name: kept[name] for name in kept} | {
         "prediction": prediction

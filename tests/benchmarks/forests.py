@@ -38,6 +38,8 @@ class Recipe:
     inputs: int = 72
     categorical: int = 0  # the first so many inputs have 24 categories each
     missing: float = 0.0
+    batch: int = 10_000
+    tenth: "Recipe | None" = None  # the same model with a tenth of the trees
 
     def rows(self, count, seed):
         random = np.random.default_rng(seed)
@@ -74,18 +76,25 @@ class Recipe:
             xgboost.train(self.params, xgboost.DMatrix(x, y), self.trees).save_model(path)
         else:
             import treelite
-            from sklearn.ensemble import RandomForestRegressor
 
-            forest = RandomForestRegressor(self.trees, random_state=1, **self.params).fit(x, y)
-            treelite.sklearn.import_model(forest).serialize(path)
+            treelite.sklearn.import_model(self.forest()).serialize(path)
+
+    def forest(self):
+        from sklearn.ensemble import RandomForestRegressor
+
+        return RandomForestRegressor(self.trees, random_state=1, **self.params).fit(
+            *self.rows(TRAINING_ROWS, seed=1)
+        )
 
 
+PAPER_SIZE = Recipe("paper", "lightgbm", 3053, PAPER)
 RECIPES = [
-    Recipe("paper", "lightgbm", 3053, PAPER),
+    PAPER_SIZE,
     Recipe("small", "lightgbm", 100, inputs=10),
     Recipe("categorical", "lightgbm", 1000, PAPER, categorical=8),
     Recipe("missing values", "lightgbm", 1000, PAPER, missing=0.1),
     Recipe("XGBoost", "xgboost", 640, PAPER_XGBOOST),
     Recipe("deep forest", "random-forest", 183, PAPER_FOREST),
-    Recipe("ten times", "lightgbm", 30530, PAPER | {"learning_rate": 0.0034}),
+    Recipe("ten times", "lightgbm", 30530, PAPER | {"learning_rate": 0.0034}, batch=1000, tenth=PAPER_SIZE),
 ]
+QUICK = [Recipe("quick", "lightgbm", 10, inputs=10)]

@@ -70,11 +70,12 @@ def _close(handle: int, descriptor: int) -> None:
 
 
 class Onnx:
-    """An ONNX model. It only ever sees one row, so no row's answer can depend on another's."""
+    """An ONNX model from our compiler, whose graph loops over rows so that none can affect another."""
 
     cpu = "onnxruntime"
 
     def __init__(self, model: bytes) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and read at import
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -84,27 +85,21 @@ class Onnx:
             self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its exceptions share no narrower base
             raise MillsideError(f"ONNX Runtime cannot load the model: {error}") from error
-        match self._session.get_inputs():
-            case [only] if only.type == "tensor(float)" and [*map(type, only.shape[1:])] == [int]:
-                self._input, self.width = only.name, only.shape[1]
-            case others:
-                found = ", ".join(f"{each.type} {each.shape}" for each in others)
-                raise MillsideError(f"an ONNX model must take one float32 input [rows, inputs], not {found}")
+        self._input = self._session.get_inputs()[0].name
         self._outputs = [self._session.get_outputs()[0].name]
 
     def one(self, row: bytes, /) -> float:
-        return self._run(np.frombuffer(row).astype(np.float32)[None])
+        return float(self._run(np.frombuffer(row)[None]).item())
 
     def many(self, rows: Floats, out: Floats) -> None:
-        out[:] = [self._run(row) for row in rows.astype(np.float32)[:, None]]
+        if len(rows):
+            out[:] = self._run(rows)
 
-    def _run(self, row: NDArray[np.float32]) -> float:
+    def _run(self, rows: Floats) -> NDArray[np.float32]:
         try:
-            [answer] = self._session.run(self._outputs, {self._input: row})
+            answers: NDArray[np.float32] = self._session.run(
+                self._outputs, {self._input: rows.astype(np.float32)}
+            )[0]
         except Exception as error:
-            raise MillsideError(f"the ONNX model failed on a row: {error}") from error
-        if answer.size != 1 or answer.dtype.kind != "f":
-            raise MillsideError(
-                f"an ONNX model must give one float a row, not {answer.size} of {answer.dtype}"
-            )
-        return float(answer.item())
+            raise MillsideError(f"the ONNX model failed: {error}") from error
+        return answers

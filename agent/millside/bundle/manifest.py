@@ -38,7 +38,7 @@ class Manifest(BaseModel, frozen=True):
     parity: dict[str, float] = {}  # what the compiler's parity gate measured
     files: dict[str, str]  # name -> SHA-256
     golden: tuple[Golden, ...] = Field(min_length=1)
-    id: str = Field("", exclude=True)  # the start of the manifest file's own hash
+    id: str = Field(default="", exclude=True)  # the start of the manifest file's own hash
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

@@ -7,6 +7,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from millside.bundle.engines import Floats
+from millside.bundle.manifest import this_platform
+from millside.core.errors import MillsideError
 from millside_compile.trees.build import build, target_platform
 from millside_compile.trees.emit import emit
 from millside_compile.trees.flatten import flatten
@@ -16,12 +18,16 @@ from millside_compile.trees.verify import Evidence, evidence, probes, verify
 
 
 def compile_trees(
-    source: Source, platform: str, sample: Floats, answers: Floats | None = None
+    source: Source, platform: str, sample: Floats, answers: Floats
 ) -> tuple[bytes, Evidence, float]:
     """The library, the rows that it passed the parity gate on, and its worst deviation there.
 
-    `sample` holds real rows, if there are any, and `answers` what the model gave for them in training.
+    `sample` holds real rows, if there are any, and `answers` what the source framework gave for them.
     """
+    if not this_platform().endswith("-linux"):
+        raise MillsideError(
+            "the parity gate runs the Linux library, so trees compile on Linux, WSL or in a container"
+        )
     forest = flatten(source.model)
     host, compiler = target_platform(None), os.environ.get("CC")
     with TemporaryDirectory(prefix="millside-") as name:
@@ -32,7 +38,6 @@ def compile_trees(
         # The library itself must then pass the golden vectors on its own machine.
         twin = library if platform == host else build(folder, host, None)
     rows = probes(forest, source.model.num_feature)
-    if answers is not None:
-        answers = np.concatenate([np.ravel(source.predict(rows)), answers])
+    answers = np.concatenate([np.ravel(source.predict(rows)), answers])
     known = evidence(source, forest, np.concatenate([rows, sample]), answers)
     return library, known, verify(twin, source.framework, known)

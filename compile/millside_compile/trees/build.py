@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from importlib.resources import files
 from pathlib import Path
 
 from millside.bundle.manifest import this_platform
@@ -31,9 +32,7 @@ def build(folder: Path, platform: str, compiler: str | None) -> bytes:
     if compiler:
         command = shlex.split(compiler)
     else:
-        import ziglang
-
-        command = [str(Path(ziglang.__file__).with_name("zig")), "cc", "-target", f"{platform}-gnu"]
+        command = [str(files("ziglang") / "zig"), "cc", "-target", f"{platform}-gnu"]
     shutil.copy(Path(__file__).with_name("kernel.c"), folder)
     # A cache of its own: zig's does not notice when an included table changes.
     cache = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / platform))

@@ -20,7 +20,6 @@ RESPONSES = {
     "exponential": "exp(x)",
     "signed_square": "x * __builtin_fabs(x)",
     "sigmoid": "1 / (1 + exp(-x))",
-    "logarithm_one_plus_exp": "log1p(exp(x))",
 }
 
 
@@ -33,7 +32,9 @@ def emit(
     group_steps, steps, turns = _sweep(forest, nodes, numerical, categorical)
     tables = {"slots": slot_table, "edges": edges, "nodes": nodes, "sets": sets, "leaves": forest.leaves}
     tables |= {"steps": steps, "turns": turns, "group_steps": group_steps.astype("u4")}
-    tables |= {"starts": np.pad(forest.starts, (0, LANES)).astype("u4"), "roots": forest.roots.astype("u4")}
+    tables |= {
+        name: np.pad(getattr(forest, name), (0, LANES), "edge").astype("u4") for name in ("starts", "roots")
+    }
     for name, table in tables.items():
         table.tofile(folder / name)
 
@@ -49,7 +50,7 @@ def emit(
     constants = _constants(model) | {
         "SLOTS": len(slots),
         "NUMERICAL": len(numerical),
-        "TOP_STRIDE": 1 << int(slot_table["count"].max()).bit_length() >> 1,
+        "SEARCH_LEVELS": int(slot_table["count"].max()).bit_length(),
         "STEPS": len(steps),
         "BLOCK": max(1, RANKS_BYTES // (max(len(slots), BYTE) * rank.itemsize)),
     }
@@ -74,15 +75,14 @@ def _constants(model: treelite.Model) -> dict[str, object]:
 
 
 def _slots(numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array]:
-    """A slot's edges count from 1, after a spare one that the search may read when there are none."""
     rows, edge, turn = [], 0, 0
     for number, slot in enumerate(numerical + categorical):
         rows.append((slot.zero, slot.input, edge, len(slot.edges), slot.missing, turn))
-        edge += len(slot.edges)
+        edge += len(slot.edges) + 1
         turn += slot.ranks if number >= len(numerical) else 0
     table = np.zeros(len(rows), SLOT)  # zeros in the padding too, so that a build can be repeated exactly
     table[:] = rows
-    return table, np.concatenate([[0.0], *(slot.edges for slot in numerical + categorical)])
+    return table, np.concatenate([np.append(slot.edges, np.inf) for slot in numerical + categorical])
 
 
 def _nodes(forest: Forest, numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array]:

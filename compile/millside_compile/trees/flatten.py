@@ -50,6 +50,9 @@ def flatten(model: treelite.Model) -> Forest:
     if not np.isin(node["cmp"][node["node_type"] == 1], (LESS, LESS_OR_EQUAL)).all():
         raise MillsideError("the model has splits that compare by neither < nor <=")
 
+    if not np.isin(node["split_index"][splits], np.arange(model.num_feature)).all():
+        raise MillsideError("the model is damaged: it splits on an input that it does not have")
+
     def spread(values: Array, idle: float = 0) -> Array:
         out = np.full((starts[-1], *values.shape[1:]), idle, values.dtype)
         out[place[splits]] = values[splits]

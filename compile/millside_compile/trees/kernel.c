@@ -17,8 +17,8 @@
  *
  * Trees come in groups of 64, whose leaves are found in one of two ways.
  *
- * WALK (`nodes`; any CPU, any tree). All trees go down one level at a time, and those that reach a
- * leaf drop off the list. No branch depends on the data, and the trees' cache misses overlap.
+ * WALK (`nodes`; any CPU, any tree). Eight trees go down side by side until none moves any more. No
+ * branch depends on a single split, and the trees' loads overlap.
  *
  * SWEEP (`steps`; vector CPUs, where slots, ranks and leaf numbers fit in bytes). Each tree is one byte
  * lane, and step k holds split k of all 64. Every split is tested, in order. One that goes right rules
@@ -27,6 +27,7 @@
  * of each such slot, `turns` holds one bit a lane and step.
  *
  * Leaves are added in the model's own order and precision, so every path gives the same bits.
+ * Coils come minutes apart and find the caches empty, so memory is asked for well before it is used.
  */
 #include <stddef.h>
 #include <stdint.h>
@@ -34,9 +35,11 @@
 #include "model.h"
 
 #define LANES 64
+#define ABREAST 8
+#define CACHE_LINE 64
 #define GROUPS ((TREES + LANES - 1) / LANES)
 #define EXPORT __attribute__((visibility("default")))
-#define TABLE(type, name)                                                                     \
+#define TABLE(type, name)                                                                       \
     __asm__(".pushsection .rodata\n.balign 64\n" #name ": .incbin \"" #name "\"\n.popsection"); \
     extern const type name[] __attribute__((visibility("hidden")))
 
@@ -48,7 +51,7 @@ enum { PLAIN, AVX2, AVX512 };
 
 TABLE(Slot, slots);
 TABLE(double, edges);
-TABLE(uint32_t, starts);
+TABLE(uint32_t, starts); /* this and `roots` run on past the last tree, for the spare lanes */
 TABLE(uint32_t, roots);
 TABLE(Node, nodes);
 TABLE(uint8_t, sets);
@@ -57,40 +60,47 @@ TABLE(uint32_t, group_steps); /* where each group's steps begin; a group with no
 TABLE(Step, steps);
 TABLE(uint64_t, turns);
 
-double exp(double), log1p(double); /* from the process's own C library: nothing is linked */
+double exp(double); /* from the process's own C library: nothing is linked */
 
 static int path;
 
-/* Binary searches, all advancing together so that their loads overlap. */
+static inline void fetch(const void *from, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)from + at, 0, 2);
+}
+
+/* Binary searches, all advancing together so that their loads overlap. Each slot's edges end in infinity. */
 static void rank_row(const double *row, Ranks *ranks) {
     uint32_t below[SLOTS] = {0};
-    for (uint32_t stride = TOP_STRIDE; stride; stride /= 2)
+    for (int level = SEARCH_LEVELS - 1; level >= 0; level--)
         for (int s = 0; s < SLOTS; s++) {
-            uint32_t probe = below[s] + stride < slots[s].count ? below[s] + stride : slots[s].count;
-            below[s] += (probe - below[s]) & -(row[slots[s].input] > edges[slots[s].edge + probe]);
+            uint32_t probe = below[s] + (1u << level) - 1;
+            if (probe > slots[s].count) probe = slots[s].count;
+            below[s] += (uint32_t)(row[slots[s].input] > edges[slots[s].edge + probe]) << level;
         }
     for (int s = 0; s < SLOTS; s++) /* `zero` is negative unless the model takes zeros as missing too */
         ranks->of[s] = __builtin_fabs(row[slots[s].input]) > slots[s].zero ? below[s] : slots[s].missing;
 }
 
+static inline size_t goes_right(const Node *node, const Ranks *ranks) {
+    size_t rank = ranks->of[node->slot], is_set = SLOTS > NUMERICAL && node->slot >= NUMERICAL;
+    size_t in_set = (sets[(node->cut + rank / 8) & -is_set] >> rank % 8) & is_set;
+    return in_set | ((rank > node->cut) & ~is_set);
+}
+
 static void walk(int tree, int count, const Ranks *ranks, uint32_t *found) {
-    uint64_t walking[LANES]; /* the lane in the upper half, the node in the lower */
-    for (int lane = 0; lane < count; lane++) walking[lane] = (uint64_t)lane << 32 | roots[tree + lane];
-    while (count) {
-        size_t kept = 0;
-        for (int i = 0; i < count; i++) {
-            uint64_t at = walking[i];
-            const Node *node = &nodes[(uint32_t)at];
-            size_t rank = ranks->of[node->slot], right = rank > node->cut;
-            if (SLOTS > NUMERICAL) {
-                size_t is_set = node->slot >= NUMERICAL;
-                right = (right & ~is_set) | (is_set & sets[(node->cut + rank / 8) & -is_set] >> rank % 8);
+    for (int end = tree + count; tree < end; tree += ABREAST, found += ABREAST) {
+        size_t next = starts[tree + ABREAST], bytes = (starts[tree + 2 * ABREAST] - next) * sizeof(Node);
+        if (bytes <= 8192) fetch(&nodes[next], bytes); /* of larger trees, a walk sees too small a share */
+        ptrdiff_t at[ABREAST], moved;
+        for (int i = 0; i < ABREAST; i++) at[i] = roots[tree + i];
+        do {
+            moved = 0;
+            for (int i = 0; i < ABREAST; i++) {
+                ptrdiff_t skip = nodes[at[i]].skip[goes_right(&nodes[at[i]], ranks)];
+                at[i] += skip, moved |= skip;
             }
-            found[at >> 32] = at + right;
-            walking[kept] = at + node->skip[right];
-            kept += node->skip[right] != 0;
-        }
-        count = kept;
+        } while (moved);
+        for (int i = 0; i < ABREAST; i++) found[i] = at[i] + goes_right(&nodes[at[i]], ranks);
     }
 }
 
@@ -98,43 +108,57 @@ static void walk(int tree, int count, const Ranks *ranks, uint32_t *found) {
 #include <cpuid.h>
 #include <immintrin.h>
 
+#define STEPS_AHEAD 32
+#define LOAD512(bytes) _mm512_loadu_si512(bytes)
+
 __attribute__((target("avx512f,avx512bw,avx512vbmi")))
-static void sweep_avx512(const Step *step, int count, const Ranks *ranks, const uint64_t *turn, uint8_t *out) {
-    const __m512i_u *rank = (const __m512i_u *)ranks;
-    __m512i leaf = _mm512_setzero_si512(), next = leaf;
+static void sweep_avx512(const Step *step, int count, const void *ranks, const uint64_t *turn, uint8_t *out) {
+    const uint8_t *rank = ranks;
+    __m512i leaf = {0}, next = {0};
     for (int k = 0; k < count; k++, step++) {
-        __m512i slot = _mm512_load_si512(step->slot), value = _mm512_permutex2var_epi8(rank[0], slot, rank[1]);
-        if (NUMERICAL > 128)
-            value = _mm512_mask_mov_epi8(value, _mm512_movepi8_mask(slot),
-                                         _mm512_permutex2var_epi8(rank[2], slot, rank[3]));
-        __mmask64 right = _mm512_cmpgt_epu8_mask(value, _mm512_load_si512(step->cut));
+        fetch(step + STEPS_AHEAD, sizeof(Step));
+        __m512i slot = LOAD512(step->slot);
+        __m512i value = _mm512_permutex2var_epi8(LOAD512(rank), slot, LOAD512(rank + 64));
+        if (NUMERICAL > 128) {
+            __m512i upper = _mm512_permutex2var_epi8(LOAD512(rank + 128), slot, LOAD512(rank + 192));
+            value = _mm512_mask_mov_epi8(value, _mm512_movepi8_mask(slot), upper);
+        }
+        __mmask64 right = _mm512_cmpgt_epu8_mask(value, LOAD512(step->cut));
         if (SLOTS > NUMERICAL) right |= turn[k];
+        __mmask64 ruled_out = _mm512_mask_cmpge_epu8_mask(right, leaf, LOAD512(step->first));
         next = _mm512_add_epi8(next, _mm512_set1_epi8(1));
-        leaf = _mm512_mask_mov_epi8(leaf, _mm512_mask_cmpge_epu8_mask(right, leaf, _mm512_load_si512(step->first)), next);
+        leaf = _mm512_mask_mov_epi8(leaf, ruled_out, next);
     }
     _mm512_storeu_si512(out, leaf);
 }
 
-#define LOAD(bytes) _mm256_load_si256((const __m256i *)(bytes))
+#define LOAD256(bytes) _mm256_loadu_si256((const __m256i *)(bytes))
 #define AT_LEAST(a, b) _mm256_cmpeq_epi8(_mm256_max_epu8(a, b), a)
 
+/* The same, on 32 lanes at a time, with bytes of all ones in place of mask bits. */
 __attribute__((target("avx2")))
-static void sweep_avx2(const Step *step, int count, const Ranks *ranks, const uint64_t *turn, uint8_t *out) {
-    const __m256i bit = _mm256_set1_epi64x(0x8040201008040201);
-    const __m256i byte = _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
+static void sweep_avx2(const Step *step, int count, const void *ranks, const uint64_t *turn, uint8_t *out) {
+    const __m256i own_bit = _mm256_set1_epi64x(0x8040201008040201);
+    const __m256i own_byte = {0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303};
     __m256i leaf[2] = {0}, next = {0};
     for (int k = 0; k < count; k++, step++) {
+        fetch(step + STEPS_AHEAD, sizeof(Step));
         next = _mm256_add_epi8(next, _mm256_set1_epi8(1));
         for (int half = 0; half < 2; half++) {
-            __m256i slot = LOAD(step->slot + 32 * half), value = {0};
-            for (int s = 0; s < NUMERICAL; s += 16) { /* a shuffle reaches 16 slots, and gives 0 for the rest */
-                __m256i rank = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)&ranks->of[s]));
-                value |= _mm256_shuffle_epi8(rank, _mm256_adds_epu8(slot ^ _mm256_set1_epi8(s), _mm256_set1_epi8(112)));
+            __m256i slot = LOAD256(step->slot + 32 * half), value = {0};
+            /* A shuffle reaches 16 slots. For the others, adding 112 sets the top bit, which gives 0. */
+            for (int s = 0; s < NUMERICAL; s += 16) {
+                __m256i rank = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)ranks + s / 16));
+                __m256i index = _mm256_adds_epu8(slot ^ _mm256_set1_epi8(s), _mm256_set1_epi8(112));
+                value |= _mm256_shuffle_epi8(rank, index);
             }
-            __m256i right = ~AT_LEAST(LOAD(step->cut + 32 * half), value);
-            if (SLOTS > NUMERICAL)
-                right |= _mm256_cmpeq_epi8(_mm256_shuffle_epi8(_mm256_set1_epi32(turn[k] >> 32 * half), byte) & bit, bit);
-            leaf[half] = _mm256_max_epu8(leaf[half], next & right & AT_LEAST(leaf[half], LOAD(step->first + 32 * half)));
+            __m256i right = ~AT_LEAST(LOAD256(step->cut + 32 * half), value);
+            if (SLOTS > NUMERICAL) {
+                __m256i bits = _mm256_shuffle_epi8(_mm256_set1_epi32(turn[k] >> 32 * half), own_byte);
+                right |= _mm256_cmpeq_epi8(bits & own_bit, own_bit);
+            }
+            __m256i ruled_out = right & AT_LEAST(leaf[half], LOAD256(step->first + 32 * half));
+            leaf[half] = _mm256_max_epu8(leaf[half], ruled_out & next);
         }
     }
     __builtin_memcpy(out, leaf, LANES);
@@ -146,6 +170,7 @@ static void sweep(int group, const Ranks *ranks, uint32_t *found) {
     uint8_t leaf[LANES];
     for (int s = NUMERICAL; s < SLOTS; s++) {
         const uint64_t *own = &turns[(size_t)(slots[s].turn + ranks->of[s]) * STEPS + begin];
+        fetch(own + count, count * sizeof *own);
         for (int k = 0; k < count; k++) turn[k] = own[k] | (s > NUMERICAL ? turn[k] : 0);
     }
     (path == AVX512 ? sweep_avx512 : sweep_avx2)(&steps[begin], count, ranks, turn, leaf);
@@ -157,7 +182,8 @@ EXPORT int millside_best_path(void) {
     if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_OSXSAVE) || !(c & bit_AVX)) return PLAIN;
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if ((saved & 0x06) != 0x06 || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2)) return PLAIN;
-    return (saved & 0xe0) == 0xe0 && b & bit_AVX512F && b & bit_AVX512BW && c & bit_AVX512VBMI ? AVX512 : AVX2;
+    int vbmi = (saved & 0xe0) == 0xe0 && (b & bit_AVX512F) && (b & bit_AVX512BW) && (c & bit_AVX512VBMI);
+    return vbmi ? AVX512 : AVX2;
 }
 #else
 #define sweep(group, ranks, found)
@@ -167,27 +193,39 @@ EXPORT int millside_best_path(void) { return PLAIN; }
 EXPORT void millside_use_path(int wanted) { path = wanted; }
 __attribute__((constructor)) static void use_best_path(void) { path = millside_best_path(); }
 
-/* Up to BLOCK rows go through each group together, while its tables are in the cache. */
+static void add(leaf_t *sum, const uint32_t *found, int count) {
+    leaf_t total = *sum;
+    for (int lane = 0; lane < count; lane++) total += leaves[found[lane]];
+    *sum = total;
+}
+
+/* Up to BLOCK rows go through each group together, while its tables are in the cache. The leaves that
+ * one search finds are added after the next search, when they have arrived from memory. */
 static void margins(const double *rows, size_t count, double *out) {
     Ranks ranks[BLOCK];
-    leaf_t sums[BLOCK];
+    leaf_t sums[BLOCK], *sum = sums;
+    uint32_t found[LANES], earlier[LANES];
+    int waiting = 0;
     for (size_t r = 0; r < count; r++) rank_row(rows + r * INPUTS, &ranks[r]), sums[r] = BASE;
     for (int group = 0; group < GROUPS; group++) {
         int tree = group * LANES, lanes = TREES - tree < LANES ? TREES - tree : LANES;
         for (size_t r = 0; r < count; r++) {
-            uint32_t found[LANES];
             if (path != PLAIN && group_steps[group + 1] > group_steps[group]) sweep(group, &ranks[r], found);
             else walk(tree, lanes, &ranks[r], found);
-            for (int lane = 0; lane < lanes; lane++) sums[r] += leaves[found[lane]];
+            add(sum, earlier, waiting);
+            for (int lane = 0; lane < lanes; lane++) fetch(&leaves[earlier[lane] = found[lane]], 1);
+            sum = &sums[r], waiting = lanes;
         }
     }
+    add(sum, earlier, waiting);
     for (size_t r = 0; r < count; r++) out[r] = sums[r] / DIVISOR;
 }
 
 static double respond(double x) { return RESPONSE; }
 
 EXPORT void millside_predict(const double *rows, size_t count, double *out) {
-    for (size_t r = 0; r < count; r += BLOCK) margins(rows + r * INPUTS, count - r < BLOCK ? count - r : BLOCK, out + r);
+    for (size_t r = 0; r < count; r += BLOCK)
+        margins(rows + r * INPUTS, count - r < BLOCK ? count - r : BLOCK, out + r);
     for (size_t r = 0; r < count; r++) out[r] = respond(out[r]);
 }
 

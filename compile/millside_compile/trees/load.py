@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -15,6 +14,7 @@ import treelite
 from millside.bundle.engines import Floats
 from millside.core.card import CardInput, label
 from millside.core.errors import MillsideError
+from millside_compile.bundling_files import naming
 
 REGRESSOR = 1  # Treelite's task type
 # In LightGBM's decision_type, bit 0 marks a categorical split, and bits 2 and 3 say what counts as missing.
@@ -32,27 +32,16 @@ class Source:
 
 def load(path: Path, framework: str) -> Source:
     loader = {"lightgbm": _lightgbm, "xgboost": _xgboost, "random-forest": _random_forest}[framework]
-    with _naming(path):
+    with naming(path):
         source = loader(path)
-    field = source.model.get_header_accessor().get_field
-    if field("task_type")[0] != REGRESSOR:
-        raise MillsideError(f"{path} is a classifier or a ranking model; only regression models compile")
-    if field("num_target")[0] != 1:
-        raise MillsideError(f"{path} predicts {field('num_target')[0]} targets; a bundle predicts one")
-    if not source.model.num_tree:
-        raise MillsideError(f"{path} holds no trees")
+        field = source.model.get_header_accessor().get_field
+        if field("task_type")[0] != REGRESSOR:
+            raise MillsideError("it is a classifier or a ranking model, and only regression models compile")
+        if field("num_target")[0] != 1:
+            raise MillsideError(f"it predicts {field('num_target')[0]} targets, and a bundle predicts one")
+        if not source.model.num_tree:
+            raise MillsideError("it holds no trees")
     return source
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (MillsideError, ImportError, OSError):
-        raise
-    except Exception as error:  # each library has its own kinds
-        cause = re.sub(r"\[[\d:]+\] \S+ ", "", str(error).split("\nStack trace")[0]).strip()
-        raise MillsideError(f"{path} is damaged, or a kind of model that cannot be read: {cause}") from error
 
 
 def _lightgbm(path: Path) -> Source:
@@ -61,12 +50,13 @@ def _lightgbm(path: Path) -> Source:
     # With tree_sizes, LightGBM seeks by byte counts, and aborts the process if an editor has changed them.
     text = re.sub(r"\ntree_sizes=.*", "", path.read_text("utf-8-sig"), count=1)
     if "\nend of trees" not in text and "\nfeature importances:" not in text:
-        raise MillsideError(f"{path} is cut short: it has no 'end of trees' line")
+        raise MillsideError("it is cut short, with no 'end of trees' line")
     if "\nis_linear=1" in text:
-        raise MillsideError(f"{path} has linear trees, which cannot be compiled; train without linear_tree")
+        raise MillsideError("it has linear trees; train it without linear_tree")
+    _check_links(text)
     booster = lightgbm.Booster(model_str=text)
     inputs = _lightgbm_inputs(text, booster.pandas_categorical or [])
-    text, zero_is_missing = _zeros_as_nan(path, text)
+    text, zero_is_missing = _zeros_as_nan(text)
     with NamedTemporaryFile("w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
@@ -80,7 +70,16 @@ def _values(text: str, key: str) -> list[list[str]]:
     return [line.split(" ") if line else [] for line in re.findall(rf"\n{key}=(.*)", text)]
 
 
-def _zeros_as_nan(path: Path, text: str) -> tuple[str, frozenset[int]]:
+def _check_links(text: str) -> None:
+    """Neither library looks before it follows them. Leaves are numbered downwards from -1."""
+    for number, (left, right) in enumerate(
+        zip(_values(text, "left_child"), _values(text, "right_child"), strict=True)
+    ):
+        if left and sorted(map(int, left + right)) != [*range(-len(left) - 1, 0), *range(1, len(left))]:
+            raise ValueError(f"the branches of tree {number} do not form a tree")
+
+
+def _zeros_as_nan(text: str) -> tuple[str, frozenset[int]]:
     """Treelite misreads zero_as_missing. So it is told that NaN is missing, and the kernel adds the zeros."""
     features, kinds = (
         np.array([value for tree in _values(text, key) for value in tree], int)
@@ -90,9 +89,7 @@ def _zeros_as_nan(path: Path, text: str) -> tuple[str, frozenset[int]]:
     if not zero.any():
         return text, frozenset()
     if np.isin(features[~zero], features[zero]).any():
-        raise MillsideError(
-            f"{path} has zero_as_missing on only some splits of an input, which cannot be compiled"
-        )
+        raise MillsideError("it has zero_as_missing on only some splits of an input")
 
     def rewrite(line: re.Match[str]) -> str:
         swap = ZERO_IS_MISSING ^ NAN_IS_MISSING
@@ -110,16 +107,17 @@ def _lightgbm_inputs(text: str, pandas_lists: list[list[Any]]) -> tuple[CardInpu
     stated = re.search(r"\n\[categorical_feature: ([\d,]+)\]", text)
     coded = [i for i, info in enumerate(infos) if info[0] not in "[n"]
     coded = sorted(map(int, stated[1].split(","))) if stated else coded
-    if pandas_lists and len(pandas_lists) != len(coded):
-        raise MillsideError(
-            f"the model was trained on {len(pandas_lists)} pandas category columns but has {len(coded)} "
-            "categorical inputs, so their names cannot be matched: train with unordered categories only"
-        )
     categories = {i: _labels(values) for i, values in zip(coded, pandas_lists, strict=False)}
+    unmatched = len(pandas_lists) not in (0, len(coded))
     inputs = []
     for i, (name, info) in enumerate(zip(names, infos, strict=True)):
         numbers = [] if info == "none" else [float(number) for number in info.strip("[]").split(":")]
         seen = [number for number in numbers if info[0] == "[" or number >= 0]
+        if unmatched or (i in categories and max(seen, default=-1) >= len(categories[i])):
+            raise MillsideError(
+                "its pandas category columns are not its categorical inputs, so their texts cannot be "
+                "matched: give every categorical input, and no other, an unordered category dtype"
+            )
         known = seen and np.isfinite(seen).all() and i not in categories
         low, high = (min(seen), max(seen)) if known else (None, None)
         inputs.append(CardInput(name=name, low=low, high=high, categories=categories.get(i)))
@@ -134,8 +132,10 @@ def _xgboost(path: Path) -> Source:
     import xgboost
 
     text = path.read_text("utf-8-sig")
-    if json.loads(text)["learner"]["gradient_booster"]["name"] == "gblinear":
-        raise MillsideError(f"{path} is a linear model (gblinear), which has no trees to compile")
+    if "learner" not in (saved := json.loads(text)):
+        raise MillsideError("it is JSON, but not an XGBoost model from save_model")
+    if saved["learner"]["gradient_booster"]["name"] == "gblinear":
+        raise MillsideError("it is a linear model (gblinear), with no trees")
     booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(text.encode()))
     names = booster.feature_names or [f"f{i}" for i in range(booster.num_features())]
     lists = [values for _, values in booster.get_categories(export_to_arrow=True).to_arrow() or ()]
@@ -145,7 +145,11 @@ def _xgboost(path: Path) -> Source:
     )
     if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
         booster = booster[: int(best) + 1]  # XGBRegressor.predict stops there; Booster.predict does not
-    model = treelite.frontend.from_xgboost(booster)
+    # Treelite refuses a file with category names. The trees themselves use only their positions.
+    bare = json.loads(
+        booster.save_raw("json"), object_hook=lambda part: {k: part[k] for k in part if k != "cats"}
+    )
+    model = treelite.frontend.from_xgboost_json(json.dumps(bare))
     return Source(
         "xgboost", model, lambda rows: booster.inplace_predict(rows, validate_features=False), inputs
     )

@@ -52,8 +52,9 @@ def last_left(framework: str, threshold: Array, strict: Array | bool) -> Array:
         # The others round the value to float32 first, which moves the edge to where that rounding tips over.
         below = edge.astype(np.float32)
         below = np.where(below > edge, np.nextafter(below, np.float32(-np.inf)), below)
-        middle = (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
-        return np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
+        middle: Array = (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
+        edge = np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
+    return edge
 
 
 def _by_input(forest: Forest, wanted: Array) -> Iterator[tuple[int, Array]]:

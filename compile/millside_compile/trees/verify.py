@@ -57,12 +57,11 @@ def probes(forest: Forest, inputs: int) -> Floats:
     return rows
 
 
-def evidence(source: Source, forest: Forest, rows: Floats, expected: Floats | None = None) -> Evidence:
+def evidence(source: Source, forest: Forest, rows: Floats, expected: Floats) -> Evidence:
     """The tolerance is the rounding of a sum of this many leaves, at the framework's precision."""
-    expected = np.asarray(source.predict(rows) if expected is None else expected, float).ravel()
     field = source.model.get_header_accessor().get_field
     largest = np.maximum.reduceat(abs(forest.leaves), forest.starts[:-1]).astype(float)
-    reach = abs(field("base_scores")[0]) + (
+    reach = abs(float(field("base_scores")[0])) + (
         largest.mean() if field("average_tree_output")[0] else largest.sum()
     )
     rounding = np.finfo(forest.leaves.dtype).eps * (4 + len(largest) ** 0.5)
