@@ -66,7 +66,7 @@ class Schedule:
 
     def __init__(self, steps: int, budget_s: float | None) -> None:
         self.step, self.steps = 0, steps
-        self.start, self.budget_s = time.monotonic(), budget_s or math.inf
+        self.start, self.budget_s = time.monotonic(), math.inf if budget_s is None else max(budget_s, 1e-9)
 
     def done(self) -> float:
         return max(self.step / self.steps, 2 * (time.monotonic() - self.start) / self.budget_s - 1)
@@ -89,7 +89,8 @@ def _train(net: Net, x: Floats, y: Floats, settings: Settings, schedule: Schedul
             if settings.schedule == "anneal":
                 for group in optimiser.param_groups:
                     group["lr"] = settings.learning_rate * schedule.annealed()
-            _step(net.body, features[batch], labels[batch], optimiser)
+            rows = features[batch]
+            _step(net.body, rows + settings.input_noise * torch.randn_like(rows), labels[batch], optimiser)
             schedule.step += 1
             bar.update()
             if schedule.done() >= 1:

@@ -14,6 +14,8 @@ from pydantic import (
 
 from millside.core.errors import MillsideError
 
+MAX_WEIGHTS = 200_000_000
+
 
 class Settings(BaseModel):
     """The defaults are those of the compact ViTNR."""
@@ -31,6 +33,7 @@ class Settings(BaseModel):
     momentum: float = Field(0.9, ge=0, lt=1)  # SGD only
     scaling: Literal["min-max", "standard"] = "standard"
     linear_path: bool = True  # the network learns only what a linear fit leaves
+    input_noise: float = Field(0.0, ge=0)  # added to the scaled inputs in training
 
     image_size: int = Field(16, ge=2, le=128)
     patch_size: PositiveInt = 4
@@ -93,4 +96,10 @@ def settings_for(name: str, params: dict[str, Any]) -> Settings:
         raise MillsideError(f"Bad setting for {name}. {problems}. The settings are {known}.") from None
     if name == "vitnr" and settings.width % settings.heads:
         raise MillsideError("Bad setting for vitnr: width must be a multiple of heads.")
+    tokens = (settings.image_size // settings.patch_size) ** 2
+    per_block = settings.width * (4 * settings.width + 2 * settings.mlp_size)
+    if (weights := settings.blocks * per_block + tokens * settings.width * settings.mlp_size) > MAX_WEIGHTS:
+        raise MillsideError(
+            f"These settings make about {weights:,} weights, and the limit is {MAX_WEIGHTS:,}."
+        )
     return settings

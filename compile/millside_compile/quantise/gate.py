@@ -70,7 +70,7 @@ def _search(source: Source, rows: Floats, wanted: Floats, limits: tuple[float, f
     graph = Graph(source.simplified())
     centre_stream(graph)
     layers = graph.layers
-    # Only a quarter of the rows at most shape the model, so that the gate also checks rows that are new to it.
+    # At most a quarter of the rows shape the model, so that the gate also checks rows that are new to it.
     samples = sample_inputs(source, graph, rows[:: max(4, len(rows) // CALIBRATION_ROWS)])
     seen = {layer: np.concatenate(balance(graph, layer, samples[layer])) for layer in layers}
     rounded = {layer: round_layer(layer.weights, layer.bias, seen[layer]) for layer in layers}

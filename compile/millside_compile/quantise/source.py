@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from millside.core.errors import MillsideError
@@ -71,7 +72,10 @@ class Source:
 
 def load_source(path: Path, inputs: int) -> Source:
     """`inputs` is the width of the rows at hand, which a model may leave open."""
-    model = onnx.load(path, format="protobuf", load_external_data=False)
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        raise MillsideError("it is damaged, or not an ONNX file") from None
     size = sum(4 * math.prod(weights.dims) for weights in model.graph.initializer)
     if size > MAX_BYTES:
         raise MillsideError(f"its weights take {size:,} bytes, and the limit is {MAX_BYTES:,}")

@@ -10,8 +10,8 @@ STORED_NUMBER = "\x1f"
 
 _PADDING = re.compile(r"\x1b\[[0-9;]*m|[\x00\x1a\x1f\u200b\ufeff]")
 _NOTHING = re.compile(
-    r"|[-–—_.*#?/\\]+|#[a-z/0!?]+[!?]|#n/?[av]|n/a|n\.a\.|nan|nat|null|\\n|<(na|null)>|\(null\)"
-)  # noqa: RUF001
+    r"|[-\u2013\u2014_.*#?/\\]+|#[a-z/0!?]+[!?]|#n/?[av]|n/a|n\.a\.|nan|nat|null|\\n|<(na|null)>|\(null\)"
+)
 _NO_READING = re.compile(
     r"na|n\.?v\.?|k\.?a\.?|nil|none|x+|missing|no(data|value|signal)|bad.*|err(or)?|invalid|fault|fail(ed)?"
     r"|(comm|scan|calc)(fail(ed)?|off)|i/otimeout|shutdown|offline|(over|under)(flow|range)|[-+]?(inf(inity)?|∞)"
@@ -23,8 +23,9 @@ TRUTH = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
 def tidy(cell: str) -> str:
     """The text without padding, and with each accent spelled one way."""
     text = unicodedata.normalize("NFC", _PADDING.sub("", cell)).strip()
-    # The parser leaves the quotes on a field that has a space before them.
-    return text[1:-1].strip() if cell.startswith(' "') and text.endswith('"') else text
+    # The parser leaves the quotes on a field with a space before them, or with Excel's = for zeros.
+    quoted = cell.startswith((' "', '="')) and text.endswith('"')
+    return text[text.index('"') + 1 : -1].strip() if quoted else text
 
 
 def means_nothing(text: str) -> bool:

@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
 from millside_compile.tables.dates import DATE, as_times, from_serials, parse_dates
+from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
 from millside_compile.tables.table import Column, fold
 
 _DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|(.*[_-])?date|.*datum|.*日期")
+_WITH_UNIT = re.compile(r"\s*-?[\d.,]+( [^\d\s]\S*|%|°[CF])")
 _SERIALS = (32874, 73051)  # 1990 to 2100
 
 
@@ -27,12 +29,24 @@ def sample_of(cells: pa.ChunkedArray, size: int = 200) -> list[str]:
     return sample
 
 
+def split_unit(cells: pa.ChunkedArray, sample: list[str]) -> tuple[pa.ChunkedArray, str]:
+    """Takes off a unit that follows every number, as in "1.5 mm" or "12%", but not as in grade 304L."""
+    filled = (cell for cell in sample if not means_no_reading(cell))
+    found = _WITH_UNIT.fullmatch(next(filled, ""))
+    unit = found[1].strip() if found else ""
+    if not UNITS.fullmatch(fold(unit)) or not all(cell.endswith(unit) for cell in filled):
+        return cells, ""
+    return pc.replace_substring_regex(cells, rf"(\d) ?{re.escape(unit)}$", r"\1"), unit
+
+
 def plain_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """A Parquet column as numbers, times or strings."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     if pa.types.is_duration(cells.type):
         return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "s")])
+    if pa.types.is_decimal(cells.type) and cells.type.scale:
+        return cells.cast(pa.string()).cast(pa.float64())
     if pa.types.is_integer(cells.type) and (pc.max(cells).as_py() or 0) > 2**53:
         return cells.cast(pa.string())
     keeps = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_date)
@@ -53,9 +67,9 @@ def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | 
     if pa.types.is_temporal(cells.type):
         return as_times(cells), ""
     if not pa.types.is_string(cells.type):
-        numbers = np.array(cells.cast(pa.float64(), safe=False))
+        numbers = cells.cast(pa.float64(), safe=False).to_numpy().copy()
         return numbers, _report(Counter(blank_codes(numbers)))
-    filled = [cell for cell in sample if not means_no_reading(tidy(cell))]
+    filled = [cell for cell in map(tidy, sample) if not means_no_reading(cell)]
     if _are_ids(filled):
         return to_text(cells), "kept as text, as its digits look like ids"
     dated = 2 * sum(bool(re.match(DATE, cell.lower())) for cell in filled) > len(filled)
@@ -75,9 +89,8 @@ def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | 
     return values, _report(unread)
 
 
-def _are_ids(sample: list[str]) -> bool:
+def _are_ids(cells: list[str]) -> bool:
     """Digits that would change as a number. Short ones that repeat are padded numbers, such as 0950 mm."""
-    cells = [cell.strip() for cell in sample]
     if not all(cell.isdigit() for cell in cells):
         return False
     padded = [len(cell) for cell in cells if cell[0] == "0" and len(cell) > 1]

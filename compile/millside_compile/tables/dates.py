@@ -17,10 +17,11 @@ _MONTHS = {name: str(number) for number, names in enumerate(_NAMES.split(), 1) f
 _MONTH = "|".join(_MONTHS)
 # Both Python and Arrow run this pattern, on lower-case text.
 DATE = (
-    rf"^\s*(?:dt#)?(?P<first>\d{{4}}|\d\d?|{_MONTH})[a-z]*(?P<mark>[-/.年 ]) ?"
+    rf"^\s*\x22?(?:dt#)?(?P<first>\d{{4}}|\d\d?|{_MONTH})[a-z]*(?P<mark>[-/.年 ]) ?"
     rf"(?P<second>\d\d?|{_MONTH})[a-z]*[-/.,月 ]+(?P<third>\d{{4}}|\d\d?)日?"
     r"(?:[-t_, ]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d)(?:[.,](?P<part>\d{1,9}))?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?\s*$"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+    r"\x22?[\s\x00]*$"
 )
 
 
@@ -71,7 +72,7 @@ def _calendar(parts: dict[str, pa.Array], cells: pa.ChunkedArray) -> tuple[Ints,
     if shows_day_first == shows_month_first and doubtful.any():
         raise MillsideError(
             f"{cells[int(doubtful.argmax())].as_py().strip()!r} can be read as more than one date, and the "
-            "other dates do not settle the order of day and month. Write dates like 2024-01-31, or save as xlsx."
+            "others do not settle the order of day and month. Write dates like 2024-01-31, or save as xlsx."
         )
     month_first = month_first | (unsettled & shows_month_first)
     year = np.where(year_first, first, third)

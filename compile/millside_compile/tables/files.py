@@ -27,7 +27,7 @@ MAX_LINE = 2**20
 class Sheet:
     layout: Layout
     columns: list[pa.ChunkedArray]
-    mark: str | None = None  # the decimal mark to assume if no number shows it
+    mark: str = "."  # the decimal mark that goes with this kind of file
     notes: list[str] = field(default_factory=list)
 
 
@@ -56,14 +56,14 @@ def _limit(count: int, most: int, what: str) -> None:
 
 
 def _parquet(data: bytes) -> Sheet:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
-    file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+    file = ParquetFile(pa.BufferReader(data))
     _limit(file.metadata.num_columns, MAX_COLUMNS, "columns")
     _limit(file.metadata.num_columns * file.metadata.num_rows, MAX_CELLS, "cells")
     table = file.read()
     names = [" ".join(name.split()) for name in table.column_names]
-    return Sheet(Layout(names, [], 0, 0), table.columns, mark=".")
+    return Sheet(Layout(names, [], 0, 0), table.columns)
 
 
 def _workbook(path: Path) -> Sheet:
@@ -75,7 +75,7 @@ def _workbook(path: Path) -> Sheet:
         _check_workbook_size(path)
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     except (CalamineError, zipfile.BadZipFile, ValueError) as error:
         raise MillsideError(f"it cannot be opened as a workbook ({error}).") from None
@@ -83,7 +83,7 @@ def _workbook(path: Path) -> Sheet:
     others = [other for other in sheets if other is not sheet and other.height]
     if twins := [other.name for other in others if other.width == sheet.width and other.height > 1]:
         raise MillsideError(
-            f"sheets {sheet.name!r} and {twins[0]!r} both look like the table. Save each as a file of its own."
+            f"sheets {sheet.name!r} and {twins[0]!r} both look like the table. Save each in its own file."
         )
     rows = ([_cell_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
     batch = list(islice(rows, TOP_ROWS))

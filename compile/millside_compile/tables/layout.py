@@ -1,7 +1,7 @@
 """Finds the header, the units and the first row of data among the top rows of a file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
@@ -15,7 +15,7 @@ _UNIT = (
     r"[kmcdµμu]?m[23]?|[kmµμ]?(g|n|nm|w|wh|pa|v|a|s|hz|bar|j|l)|t|°[cf]?|deg[cf]?|[ckfh]|grad|(wt|mass)?\.?%|ppm"
     r"|sec|min|hr|rpm|mpm|gsm|u|in|ft|lb|psi|1|units?|text|einheit|单位|毫米|微米|米|秒|吨|度|千牛"
 )
-_UNITS = re.compile(rf"[\[(].*[\])]|({_UNIT})([/*·]({_UNIT}|nm3))*")
+UNITS = re.compile(rf"[\[(].*[\])]|({_UNIT})([/*·]({_UNIT}|nm3))*")
 _CHANNEL = re.compile(r"\[\d+[:.]\d+\]")  # iba's module and signal numbers
 
 
@@ -25,6 +25,14 @@ class Layout:
     units: list[str]
     header: int  # rows above the header
     start: int  # rows above the data
+
+    def notes(self) -> Iterator[str]:
+        if self.header:
+            yield f"skipped {self.header} line(s) above the table"
+        if not self.names:
+            yield "found no header, so the columns are named Column_0, Column_1 and so on"
+        elif self.start - self.header > 1 + bool(self.units):
+            yield "skipped the lines of text between the header and the data"
 
 
 def _is_value(cell: str) -> bool:
@@ -41,12 +49,23 @@ class _Row:
     def of(cls, raw: Sequence[str]) -> "_Row":
         cells = [tidy(cell) for cell in raw]
         values = {at for at, cell in enumerate(cells) if _is_value(cell)}
-        words = {at for at, cell in enumerate(cells) if at not in values and not means_no_reading(cell)}
+        is_gap = means_no_reading if values else means_nothing  # "error" and "x" are also names of columns
+        words = {at for at, cell in enumerate(cells) if at not in values and not is_gap(cell)}
         return cls(cells, values, words)
 
     def is_mostly(self, pattern: re.Pattern[str], among: set[int]) -> bool:
         cells = [fold(self.cells[at]) for at in self.words & among]
         return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
+
+    def is_units(self, measured: set[int]) -> bool:
+        if not self.words | self.values:
+            return set(self.cells) <= {"", "-", "[-]"}
+        return self.is_mostly(UNITS, measured) and len(self.values) <= len(self.words & measured) // 3
+
+    def is_caption(self, measured: set[int]) -> bool:
+        """More of the header, such as the names in a second language."""
+        words = {self.cells[at] for at in self.words & measured if not means_no_reading(self.cells[at])}
+        return not self.values and len(words) > 1
 
     def distinct_words(self, among: set[int]) -> int:
         return len({self.cells[at] for at in self.words & among})
@@ -63,18 +82,17 @@ def find_layout(top: Sequence[Sequence[str]]) -> Layout:
     header = _find_header(rows, wide or list(rows), measured, used)
     if header is None:
         start = min((at for at, row in rows.items() if row.values or at in wide), default=0)
-        return Layout([], [], start, start)
+        above = [at for at, row in rows.items() if at < start and row.words]
+        if not above:
+            return Layout([], [], start, start)
+        header = above[-1]  # it does not fit the rows, which is for the caller to report
     units: list[str] = []
     start = header + 1
     for at in (at for at in rows if at > header):
         row = rows[at]
-        if (
-            not units
-            and row.is_mostly(_UNITS, measured)
-            and len(row.values) <= len(row.words & measured) // 3
-        ):
+        if not units and row.is_units(measured):
             units = ["" if means_nothing(cell) else cell.strip("[]() ") for cell in row.cells]
-        elif row.values or row.distinct_words(measured) < 2:
+        elif not row.is_caption(measured):
             break
         start = at + 1
     return Layout([" ".join(cell.split()) for cell in rows[header].cells], units, header, start)
@@ -96,7 +114,7 @@ def _find_header(rows: dict[int, _Row], wide: list[int], measured: set[int], use
 
     def rank(at: int) -> tuple[bool, int, bool]:
         row = rows[at]
-        named = not (row.is_mostly(_CHANNEL, used) or (at != wide[0] and row.is_mostly(_UNITS, used)))
+        named = not (row.is_mostly(_CHANNEL, used) or (at != wide[0] and row.is_mostly(UNITS, used)))
         return named, len(row.words) + row.distinct_words(row.words), at + 1 in rows
 
     return max(candidates, key=rank, default=None)

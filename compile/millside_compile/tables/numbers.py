@@ -28,7 +28,8 @@ _HIGH_CODES = (9999, 9999.9, 9999.99, 32767, 65535, 99999, 999999)
 def readings(cell: str) -> dict[str, float]:
     """The cell's value for each decimal mark with which it is a number: "1,234" has two, "1,5" has one."""
     if cell.endswith(STORED_NUMBER):
-        return dict.fromkeys(_SPELLINGS, float(cell[:-1]))
+        with suppress(ValueError):
+            return dict.fromkeys(_SPELLINGS, float(cell[:-1]))
     text = unicodedata.normalize("NFKC", tidy(cell)).lower().replace("\N{MINUS SIGN}", "-")
     if text in TRUTH:
         return dict.fromkeys(_SPELLINGS, TRUTH[text])

@@ -1,0 +1,98 @@
+"""Decides which of a sheet's columns and rows are the table."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from millside.core.errors import MillsideError
+from millside_compile.tables.cells import tidy
+from millside_compile.tables.columns import plain_cells, sample_of
+from millside_compile.tables.files import Sheet
+from millside_compile.tables.table import Column, fold
+
+_SUMMARY = re.compile(
+    r"((grand|sub)?totals?|sum(me)?|gesamt(summe)?|average|avg|mean|mittelwert|min(imum)?|max(imum)?|count"
+    r"|合计|总计|平均值?):?"
+)
+
+
+def name_columns(sheet: Sheet) -> dict[int, str]:
+    """The name of each column to keep, by position."""
+    given = sheet.layout.names
+    if not sheet.columns or not len(sheet.columns[0]):
+        raise MillsideError("it has no rows of data.")
+    if any(given[len(sheet.columns) :]):
+        raise MillsideError(f"the header has {len(given)} fields, but the rows have {len(sheet.columns)}.")
+    names = {}
+    for at, cells in enumerate(sheet.columns):
+        name = given[at] if at < len(given) else ""
+        if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
+            sheet.notes.append(f"column {name!r}: skipped, as it holds {cells.type}")
+        elif name and not name.startswith("__index_level_"):
+            names[at], sheet.columns[at] = name, plain_cells(cells)
+        elif name or not any(cell.strip() for cell in sample_of(cells)):
+            continue
+        elif not given:
+            names[at] = f"Column_{at}"
+        elif at < len(given):
+            sheet.notes.append(f"skipped column {at + 1}, which has no name")
+        else:
+            raise MillsideError(
+                f"the header has {len(given)} fields, but the rows have {len(sheet.columns)}."
+            )
+    if not names:
+        raise MillsideError("it has no columns of data.")
+    return _tell_apart(sheet, names)
+
+
+def _tell_apart(sheet: Sheet, names: dict[int, str]) -> dict[int, str]:
+    """Of differing columns with one name none keeps it, so that asking for it cannot get the wrong one."""
+    for name in [name for name, count in Counter(names.values()).items() if count > 1]:
+        first, *others = (at for at in names if names[at] == name)
+        if all(sheet.columns[at].equals(sheet.columns[first]) for at in others):
+            names = {at: own for at, own in names.items() if at not in others}
+            sheet.notes.append(f"column {name!r}: skipped its exact copies")
+        else:
+            names |= {at: f"{name} (column {at + 1})" for at in (first, *others)}
+            sheet.notes.append(f"several columns are named {name!r}; the first is now {names[first]!r}")
+    return names
+
+
+def drop_other_rows(sheet: Sheet, names: dict[int, str]) -> None:
+    """Drops empty rows, the headers that pasting files together leaves, and totals at the end."""
+    columns = [sheet.columns[at] for at in names]
+    if not all(pa.types.is_string(cells.type) for cells in columns):
+        return
+    layout = sheet.layout
+    drop = _rows_like(columns, [""] * len(columns))
+    for heading in filter(None, (layout.names, layout.units)):
+        repeats = _rows_like(columns, [heading[at] if at < len(heading) else "" for at in names])
+        if repeats.any():
+            sheet.notes.append(f"skipped {repeats.sum():,} repeat(s) of the header")
+            drop |= repeats
+    for row in np.flatnonzero(~drop)[:-7:-1]:
+        label = next(filter(None, (tidy(cells[row].as_py() or "") for cells in columns)), "")
+        if (
+            not _SUMMARY.fullmatch(fold(label))
+            or sum(pc.sum(pc.equal(c, label)).as_py() or 0 for c in columns) > 1
+        ):
+            break
+        sheet.notes.append(f"skipped the row {label!r} at the end")
+        drop[row] = True
+    if drop.all():
+        raise MillsideError("it has no rows of data.")
+    del columns
+    for at in names if drop.any() else ():
+        sheet.columns[at] = sheet.columns[at].filter(~drop)
+
+
+def _rows_like(columns: list[pa.ChunkedArray], row: list[str]) -> Column:
+    alike = np.ones(len(columns[0]), dtype=bool)
+    for cells, text in zip(columns, row, strict=True):
+        if alike.any():
+            left = pc.utf8_trim(cells.filter(alike).fill_null(""), " \t\xa0\ufeff[]()")
+            alike[alike] = np.asarray(pc.equal(left, text.strip("[]() ")))
+    return alike

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+import torch
+
+from millside_compile.nets import fit_net
+
+GRADE = 3  # the column that is a category
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """On a busy machine, torch's threads spend their time waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="session")
+def coils():
+    """Raw inputs of very different sizes, with gaps, and a label that a linear fit misses by about 5."""
+    random = np.random.default_rng(0)
+    z, grade = random.normal(size=(1200, 3)), random.integers(0, 3, 1200)
+    y = 530 + 4 * z[:, 0] + 5 * z[:, 0] * z[:, 1] + np.array([-6, 8, 0])[grade]
+    x = np.column_stack([z * [15, 0.004, 170] + [80, 0.125, 1050], grade, np.full(1200, 460)])
+    x[::25, 2] = np.nan
+    return x, y
+
+
+@pytest.fixture(scope="session")
+def fit(coils):
+    def fit(name="vitnr", x=coils[0], y=coils[1], seed=0, progress=False, budget_s=None, **params):
+        split = len(y) * 5 // 6
+        options = {"params": params, "seed": seed, "progress": progress, "budget_s": budget_s}
+        return fit_net(name, x[:split], y[:split], x[split:], y[split:], categories={GRADE: 4}, **options)
+
+    return fit
