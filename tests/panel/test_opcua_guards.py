@@ -14,6 +14,7 @@ import pytest
 from asyncua import ua
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 from asyncua.ua import uaerrors
+from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 
 from millside.linefile import load_line
 from millside.panel.opcua.guards import MAX_CONNECTIONS
@@ -69,6 +70,11 @@ def closed(peer):
         while peer.recv(65536):
             pass
     return True
+
+
+def connections(site):
+    (panel,) = site.agent.children("millside.panel")
+    return sum(c.laddr.port == site.opcua_port and bool(c.raddr) for c in panel.net_connections())
 
 
 def test_by_default_it_listens_on_loopback_alone(site):
@@ -143,6 +149,7 @@ async def test_a_large_read_is_refused(site):
 async def test_a_large_message_ends_the_connection(site):
     client = client_for(site.opcua_url)
     await client.connect()
+    assert await read(client, "x" * 200_000) == ["BadNodeIdUnknown"]
     with pytest.raises((ConnectionError, ua.UaError)):
         await read(client, "x" * 300_000)
     await client.disconnect()
@@ -155,13 +162,37 @@ def test_a_header_that_promises_a_gigabyte_ends_the_connection(site):
         assert closed(peer)
 
 
+async def test_a_client_that_never_reads_its_answers_is_cut(site):
+    site.plc.ask()
+    client = await open_channel(client_for(site.opcua_url))
+    await client.uaclient.create_session(ua.CreateSessionParameters())
+    await client.uaclient.activate_session(anonymous())
+    await eventually(lambda: read(client, "Status.Source"), ["formula"])
+    client.uaclient.protocol.transport.pause_reading()
+    reads = asyncio.gather(*(read(client, *["Answer.Json"] * 500) for _ in range(60)), return_exceptions=True)
+    await eventually(lambda: asyncio.sleep(0.1, connections(site)), 0)
+    client.disconnect_socket()
+    await reads
+
+
+async def test_a_password_under_the_broken_rsa_padding_is_refused(site):
+    client = await open_channel(client_for(site.opcua_url))
+    session = await client.uaclient.create_session(ua.CreateSessionParameters())
+    secret = PASSWORD.encode() + session.ServerNonce
+    key = Pki(load_line(site.agent.path)).own().x509.public_key()
+    sealed = key.encrypt(struct.pack("<I", len(secret)) + secret, PKCS1v15())
+    token = ua.UserNameIdentityToken("username", "anna", sealed, "http://www.w3.org/2001/04/xmlenc#rsa-1_5")
+    with pytest.raises(uaerrors.BadIdentityTokenRejected):
+        await client.uaclient.activate_session(ua.ActivateSessionParameters(UserIdentityToken=token))
+    client.disconnect_socket()
+
+
 async def test_connections_are_limited_and_their_places_come_free(site):
     with ExitStack() as held:
         for _ in range(MAX_CONNECTIONS + 1):
             last = held.enter_context(socket.create_connection(("127.0.0.1", site.opcua_port)))
         assert closed(last)
-    (panel,) = site.agent.children("millside.panel")
-    wait_for(lambda: sum(c.laddr.port == site.opcua_port for c in panel.net_connections()) == 1)
+    wait_for(lambda: not connections(site))
     async with client_for(site.opcua_url) as client:
         assert await read(client, "Status.Line") == ["cgl2"]
 
@@ -173,7 +204,7 @@ async def test_an_unencrypted_session_is_refused_even_if_the_client_insists(lock
     assert {e.SecurityMode for e in await client.get_endpoints()} == {ua.MessageSecurityMode.SignAndEncrypt}
     with pytest.raises(uaerrors.BadSecurityChecksFailed):
         await client.uaclient.create_session(ua.CreateSessionParameters(ClientCertificate=shown))
-    with pytest.raises(uaerrors.BadSessionIdInvalid):
+    with pytest.raises(uaerrors.BadSecurityChecksFailed):
         await client.uaclient.activate_session(anonymous())
     client.disconnect_socket()
 
@@ -189,6 +220,15 @@ async def test_a_channel_that_only_signs_is_cut(locked, tmp_path):
 async def test_a_certificate_that_was_not_accepted_is_refused(locked, tmp_path):
     with pytest.raises(uaerrors.BadSecurityChecksFailed):
         await (await encrypted_client(locked, identity(locked, tmp_path, trusted=False), "anna")).connect()
+
+
+async def test_a_withdrawn_certificate_is_out_at_once(locked, tmp_path):
+    client = await encrypted_client(locked, identity(locked, tmp_path, trusted=True))
+    await client.connect()
+    identity(locked, tmp_path, trusted=False)
+    with pytest.raises(uaerrors.BadSecurityChecksFailed):
+        await read(client, "Status.Line")
+    await client.disconnect()
 
 
 async def test_it_is_read_only_unless_the_line_file_says_otherwise(locked, tmp_path):

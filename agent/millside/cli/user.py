@@ -4,6 +4,7 @@ import sys
 import click
 
 from millside.cli.options import json_option, line_option
+from millside.core.errors import MillsideError
 from millside.core.line import Line
 from millside.panel.users import RIGHTS, User, Users
 
@@ -35,7 +36,10 @@ def user() -> None:
 def add(name: str, rights: tuple[str, ...], password_stdin: bool, replace: bool, line: Line) -> None:
     """Add a user. Only a hash of the password is kept."""
     if password_stdin:
-        password = sys.stdin.buffer.readline(4096).decode("utf-8-sig").rstrip("\r\n")
+        try:
+            password = sys.stdin.buffer.readline(4096).decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise MillsideError("the password must be UTF-8 text") from None
     else:
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     person = Users(line.state_dir).add(name, password, rights, replace=replace)

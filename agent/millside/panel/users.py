@@ -28,7 +28,7 @@ def fold(name: str) -> str:
 
 def _stretch(password: str, salt: str) -> str:
     typed = unicodedata.normalize("NFKC", password).encode(errors="replace")
-    return hashlib.scrypt(typed, salt=salt.encode(), n=1 << 14, r=8, p=5).hex()  # 16 MB
+    return hashlib.scrypt(typed, salt=salt.encode(), n=1 << 13, r=8, p=10).hex()  # OWASP's setting for 8 MB
 
 
 class User(BaseModel, frozen=True):

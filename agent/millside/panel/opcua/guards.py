@@ -5,7 +5,6 @@ session to whoever guesses its number, and buffers as much as a client sends.
 """
 
 import asyncio
-import logging
 import sys
 from typing import Any
 
@@ -18,8 +17,6 @@ from asyncua.server.uaprocessor import UaProcessor
 from asyncua.server.user_managers import UserManager
 
 from millside.pki import Pki
-
-log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 20
 MAX_CHUNK = 65535
@@ -134,15 +131,11 @@ class _Connection(OPCUAProtocol):
             return False
 
     async def _activation_watchdog(self) -> None:
-        """Ends a connection whose session never began or has lapsed, or whose certificate was withdrawn."""
-        try:
+        """Ends a connection whose session never began, or has lapsed."""
+        await asyncio.sleep(PATROL_S)
+        while self.processor.session and self.processor.session.is_activated():
             await asyncio.sleep(PATROL_S)
-            while (
-                self.processor.session and self.processor.session.is_activated() and self.processor.admitted()
-            ):
-                await asyncio.sleep(PATROL_S)
-        finally:
-            self.transport.abort()
+        self.transport.abort()
 
 
 class _Processor(UaProcessor):
@@ -151,7 +144,7 @@ class _Processor(UaProcessor):
         self.server = server
         self.set_policies(server._policies)
 
-    def admitted(self) -> bool:
+    def _admitted(self) -> bool:
         """It goes by the channel's certificate, whose key the client has proved to hold."""
         if not self.server.encrypted:
             return True
@@ -161,13 +154,15 @@ class _Processor(UaProcessor):
         return self.server.pki.admits("clients", channel.peer_certificate)
 
     async def _process_message(self, typeid: ua.NodeId, requesthdr: Any, seqhdr: Any, body: Any) -> Any:
-        if typeid not in SERVICES and typeid not in DISCOVERY:
-            raise ServiceError(ua.StatusCodes.BadServiceUnsupported)
-        if typeid in CREATE_SESSION:
-            if not self.admitted():
+        if typeid not in DISCOVERY:
+            if typeid not in SERVICES:
+                raise ServiceError(ua.StatusCodes.BadServiceUnsupported)
+            if not self._admitted():  # at every request, so that a withdrawn certificate is out at once
                 raise ServiceError(ua.StatusCodes.BadSecurityChecksFailed)
-            if self.session:  # asyncua keeps one session a connection, and would leak the old one
-                await self.session.close_session()
+            if typeid in CREATE_SESSION and self.session:
+                await (
+                    self.session.close_session()
+                )  # asyncua keeps one a connection, and would leak the old one
         return await super()._process_message(typeid, requesthdr, seqhdr, body)
 
     async def _session_watchdog_loop(self) -> None:

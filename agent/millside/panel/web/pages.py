@@ -43,14 +43,18 @@ def verdict(status: Status) -> tuple[str, str]:
     if source == "none":
         return "Giving no setpoints", "The line runs on the PLC's own presets."
     if last and last["source"] == "none" and Fault.named(last["reason"]).health:
-        return "No setpoint for the last coil", "The PLC kept its own preset. The next coil is tried afresh."
-    if source == "formula" and status["alarms"]:
-        headline = "Running on the formula"
-    else:
-        headline = "Working, with an alarm" if status["alarms"] else "Working"
-    if shadow:
-        return headline, "Shadow mode: setpoints are only recorded. The PLC gets none."
-    return headline, f"Each coil gets its setpoint from the {source}."
+        return (
+            "No setpoint for the last coil",
+            "That coil runs on the PLC's own preset. The next is tried afresh.",
+        )
+    headline, meaning = "Working", f"Each coil gets its setpoint from the {source}."
+    if source == "formula" and any(
+        Fault.named(a["reason"]).consequence == "formula" for a in status["alarms"]
+    ):
+        headline, meaning = "Running on the formula", "The model is set aside. The line still gets setpoints."
+    elif status["alarms"]:
+        headline, meaning = "Working, with an alarm", "The line still gets setpoints. See below what to do."
+    return headline, "Shadow mode: setpoints are only recorded. The PLC gets none." if shadow else meaning
 
 
 def coil_row(line: Line, entry: Entry) -> dict[str, Any]:
@@ -70,7 +74,14 @@ def coil_row(line: Line, entry: Entry) -> dict[str, Any]:
         target = predicted - entry.decision.prediction
         predicted = row["crown_after"] if entry.applied else predicted
     measured = entry.outcome and entry.outcome.measured
-    return row | {"fate": fate, "predicted": predicted, "measured": measured, "target": target}
+    abnormal = row["source"] != "model" and bool(Fault.named(row["reason"]).health)
+    return row | {
+        "fate": fate,
+        "abnormal": abnormal,
+        "predicted": predicted,
+        "measured": measured,
+        "target": target,
+    }
 
 
 class Pages:
