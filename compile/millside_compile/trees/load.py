@@ -61,9 +61,7 @@ def _lightgbm(path: Path) -> Source:
         file.write(text)
         file.flush()
         model = treelite.frontend.load_lightgbm_model(file.name)
-    return Source(
-        "lightgbm", model, lambda rows: booster.predict(rows, num_threads=1), inputs, zero_is_missing
-    )
+    return Source("lightgbm", model, booster.predict, inputs, zero_is_missing)
 
 
 def _values(text: str, key: str) -> list[list[str]]:

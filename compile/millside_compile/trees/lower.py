@@ -53,8 +53,9 @@ def last_left(framework: str, threshold: Array, strict: Array | bool) -> Array:
         below = edge.astype(np.float32)
         below = np.where(below > edge, np.nextafter(below, np.float32(-np.inf)), below)
         middle: Array = (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
-        edge = np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
-    return edge
+        tips_over = middle.astype(np.float32) != below
+        middle[tips_over] = np.nextafter(middle[tips_over], -np.inf)
+        return middle
 
 
 def _by_input(forest: Forest, wanted: Array) -> Iterator[tuple[int, Array]]:
