@@ -23,4 +23,6 @@ def comparison_lines(folder: Path) -> Iterator[str]:
         if "outside_iron_window" in figures:
             ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
             yield f"     coils outside the iron window: {theirs} under the operators, {ours} with Millside"
+        for latch in figures["latches"][:1]:
+            yield f"     the agent's watch stepped in at coil {latch['coil']:,}: {latch['latch']}"
     yield f"Plot: {folder / PLOT}"
