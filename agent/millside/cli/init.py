@@ -1,0 +1,38 @@
+import math
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["hsm", "cgl", "generic"], case_sensitive=False))
+@click.option("--name", help="The line's name. Default: KIND.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Default: NAME.yaml.")
+@click.option("--bundle", type=click.Path(path_type=Path), help="With generic: map this bundle's inputs.")
+@click.option(
+    "--limits", type=(float, float), metavar="LOW HIGH", help="With generic: the setpoint's limits."
+)
+def init(
+    kind: str, name: str | None, out: Path | None, bundle: Path | None, limits: tuple[float, float] | None
+) -> None:
+    """Write a commented line file, in shadow mode, with a JSON Schema beside it for your editor.
+
+    hsm is a hot strip finishing mill, cgl a galvannealing line, and generic any line where the prediction is
+    the setpoint. An existing line file is never overwritten.
+    """
+    import re
+
+    from millside.commissioning.starting import write_line
+
+    name = name or kind
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
+        raise click.BadParameter("it must be a short name of A-Z, a-z, 0-9, _ . and -", param_hint="--name")
+    if kind != "generic" and (bundle or limits):
+        raise click.UsageError("--bundle and --limits go with generic only")
+    if bundle and not limits:
+        raise click.UsageError("--bundle needs --limits LOW HIGH: the setpoints that the line may be given")
+    if limits and not -math.inf < limits[0] < limits[1] < math.inf:
+        raise click.BadParameter("LOW must be below HIGH", param_hint="--limits")
+    out = out or Path(f"{name}.yaml")
+    write_line(kind, name, out, bundle, limits)
+    click.echo(f"Wrote {out}. Put in your PLC's address, then find its tags with `millside tags browse`.")

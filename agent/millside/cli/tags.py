@@ -1,0 +1,220 @@
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from millside.cli.options import json_option, line_file, line_option
+from millside.core.errors import MillsideError
+
+if TYPE_CHECKING:
+    from collections.abc import Coroutine
+
+    from millside.commissioning.proposing import Proposal
+    from millside.core.card import Card
+    from millside.core.line import Line
+
+SHOWN_ELEMENTS = 8
+path_option = click.option(
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    envvar="MILLSIDE_CONFIG",
+    metavar="LINE.yaml",
+    help="The line file. Default: $MILLSIDE_CONFIG, then the installed line.",
+)
+
+
+@click.group()
+def tags() -> None:
+    """Find, check and list the PLC's tags. Nothing here writes to the PLC."""
+
+
+@tags.command()
+@click.argument("search", nargs=-1)
+@click.option("--under", metavar="NODE", help="Start at this node id. Default: the Objects folder.")
+@click.option("--limit", default=20_000, type=click.IntRange(1), help="The most nodes to visit.")
+@click.option("--propose", is_flag=True, help="Match the line file's keys to the PLC's variables by name.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="Write the line file, so mapped, to this new file."
+)
+@path_option
+@json_option
+def browse(
+    search: tuple[str, ...],
+    under: str | None,
+    limit: int,
+    propose: bool,
+    out: Path | None,
+    path: Path | None,
+    as_json: bool,
+) -> None:
+    """List the PLC's variables, or those with every SEARCH word in their path or node id.
+
+    The line file needs only plc.url. Exits with 1 if nothing is found, or if --propose leaves a key open.
+    """
+    from millside.commissioning import browsing, editing, proposing
+    from millside.linefile import find_line
+
+    path = find_line(path)
+    text = editing.read_text(path)
+    settings, line = browsing.read_draft(path, text)
+    variables, notes = _at_plc(path, browsing.find_variables(line, search, under, limit))
+    for note in notes:
+        click.echo(note, err=True)
+    if propose or out:
+        proposals = proposing.propose(list(proposing.wishes(settings)), variables)
+        if out:
+            found = {p.wish.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
+            editing.write_new(out, editing.with_values(text, found))
+        _show_proposals(proposals, as_json)
+        return
+    if as_json:
+        click.echo(json.dumps([asdict(variable) for variable in variables], indent=2))
+    elif variables:
+        table = [
+            (
+                v.node,
+                v.path,
+                v.type + (f"[{v.length}]" if v.length else ""),
+                v.access,
+                v.status,
+                _cell(v.value),
+            )
+            for v in variables
+        ]
+        _show(("node", "path", "type", "access", "status", "value"), table)
+    if not variables:
+        raise MillsideError("no variable was found")
+
+
+@tags.command()
+@line_option
+@json_option
+def check(line: "Line", as_json: bool) -> None:
+    """Show each mapped tag's value, type, status and access beside its training range.
+
+    It points out likely unit slips, and only reads, even in live mode. Exits with 1 if a tag fails.
+    """
+    from millside.commissioning.access import visit
+    from millside.commissioning.checking import Row, check_tags
+
+    async def read() -> list[Row]:
+        async with visit(line) as session:
+            return await check_tags(session, line, card)
+
+    card = _card(line)
+    rows = _at_plc(line_file(), read())
+    if as_json:
+        click.echo(json.dumps([asdict(row) for row in rows], indent=2))
+    else:
+        table = []
+        for row in rows:
+            value = _cell(row.value) + ("" if row.scaled is None else f" -> {_cell(row.scaled)}")
+            trained = [_cell(end) for end in row.trained or ()]
+            span = _cell(trained) if isinstance((row.trained or [0])[0], str) else " to ".join(trained)
+            mark = "" if row.level == "ok" else row.level.upper()
+            table.append((mark, row.key, row.node, row.type, row.access, row.status, value, span))
+        _show(("", "key", "node", "type", "access", "status", "value", "trained on"), table)
+        for row in rows:
+            if row.note:
+                click.echo(f"{row.level.upper()}  {row.key}: {row.note}")
+    if failed := sum(row.level == "fail" for row in rows):
+        raise MillsideError(f"{failed} of {len(rows)} tags fail")
+
+
+@tags.command()
+@click.option(
+    "--format", "form", type=click.Choice(["csv", "st"]), help="Default: st for a .st file, else csv."
+)
+@click.option("--out", default="-", type=click.Path(path_type=Path), help="The file to write.")
+@line_option
+@json_option
+def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
+    """Write the tags that the line file asks of the PLC, as CSV or as Structured Text declarations."""
+    from millside.commissioning import exporting
+    from millside.csvfile import write_csv
+    from millside.files import write_atomically
+    from millside.plc.layout import plc_tags
+
+    if out.exists() and out.samefile(line_file()):
+        raise MillsideError(f"{out} is the line file itself")
+    card = _card(line)
+    # Categories that are all numbers come from an integer tag.
+    text = [i.name for i in (card.inputs if card else ()) if not all(map(str.isdecimal, i.categories or ()))]
+    listed = plc_tags(line, text)
+    if as_json:
+        output = (
+            json.dumps([dict(zip(exporting.HEADER, r, strict=True)) for r in exporting.rows(listed)]) + "\n"
+        )
+    elif (form or out.suffix[1:].lower()) == "st":
+        output = exporting.structured_text(line.line, listed)
+    else:
+        write_csv(out, exporting.HEADER, exporting.rows(listed))
+        return
+    if str(out) == "-":
+        click.echo(output, nl=False)
+    else:
+        write_atomically(out, output.encode())
+
+
+def _card(line: "Line") -> "Card | None":
+    from millside.bundle.manifest import read_manifest
+    from millside.commissioning.access import wanted_bundle
+
+    try:
+        path = wanted_bundle(line)
+        return read_manifest(path).card if path else None
+    except MillsideError as error:
+        click.echo(f"Going on without the model's inputs: {error}", err=True)
+        return None
+
+
+def _at_plc(path: Path, job: "Coroutine[None, None, Any]") -> Any:
+    import asyncio
+
+    from millside.commissioning import access
+    from millside.plc.session import LinkError
+
+    access.prepare(path)
+    try:
+        return asyncio.run(job)
+    except LinkError as error:
+        raise MillsideError(f"{error}\n{access.remedy(error)}") from error
+
+
+def _show_proposals(proposals: list["Proposal"], as_json: bool) -> None:
+    if as_json:
+        listed = [
+            {"key": p.wish.key, "verdict": p.verdict, "nodes": [v.node for v in p.variables]}
+            for p in proposals
+        ]
+        click.echo(json.dumps(listed, indent=2))
+    else:
+        table = [
+            (p.wish.key, p.verdict, " or ".join(f"{v.node} = {_cell(v.value)}" for v in p.variables))
+            for p in proposals
+        ]
+        _show(("key", "verdict", "node"), table)
+        click.echo("A name is only a hint: have each checked by someone who knows the PLC program.", err=True)
+    if left := [p.wish.key for p in proposals if p.verdict in ("ambiguous", "none")]:
+        raise MillsideError(f"map these by hand: {', '.join(left)}")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_cell, value[:SHOWN_ELEMENTS]))}{', ...' * (len(value) > SHOWN_ELEMENTS)}]"
+    return f"{value:.7g}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _show(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from millside.plc.values import clean
+
+    cells = [
+        header,
+        *([clean(cell) for cell in row] for row in rows),
+    ]  # a PLC's text must not work the terminal
+    widths = [min(48, max(map(len, column))) for column in zip(*cells, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))

@@ -1,0 +1,77 @@
+"""The tags that a line file asks of its PLC, as a table and as Structured Text declarations."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from millside.plc.layout import OPC_UA_TYPES, PlcTag
+
+HEADER = ("name", "type", "length", "opc_ua_type", "written_by", "unit", "node", "line_file_keys")
+STRING = "STRING[80]"
+# Those words of IEC 61131-3 that are also likely names for a tag.
+RESERVED = {
+    "at",
+    "by",
+    "date",
+    "do",
+    "dt",
+    "from",
+    "if",
+    "mod",
+    "of",
+    "on",
+    "step",
+    "task",
+    "time",
+    "to",
+    "type",
+}
+
+
+def names(tags: Sequence[PlcTag]) -> list[str]:
+    """A legal name for each tag, no two alike in a language that ignores case."""
+    chosen: dict[str, str] = {}
+    for tag in tags:
+        text = tag.identifier[2:] if tag.identifier.startswith("s=") else next(iter(tag.keys))
+        stem = "_".join(re.findall("[A-Za-z0-9]+", text))
+        if not stem[:1].isalpha() or stem.lower() in RESERVED:
+            stem = f"Tag_{stem}".rstrip("_")
+        name, copy = stem, 1
+        while name.lower() in chosen:
+            copy += 1
+            name = f"{stem}_{copy}"
+        chosen[name.lower()] = name
+    return list(chosen.values())
+
+
+def rows(tags: Sequence[PlcTag]) -> Iterator[tuple[str | int | None, ...]]:
+    for name, tag in zip(names(tags), tags, strict=True):
+        writer = "agent" if tag.direction == "write" else "PLC"
+        yield (
+            name,
+            tag.kind,
+            tag.length,
+            OPC_UA_TYPES[tag.kind],
+            writer,
+            tag.unit,
+            tag.node,
+            " ".join(tag.keys),
+        )
+
+
+def structured_text(line_name: str, tags: Sequence[PlcTag]) -> str:
+    lines = [
+        f"// The tags of line {line_name}. Publish each over OPC UA at the node id beside it.",
+        "VAR_GLOBAL",
+    ]
+    named = list(zip(names(tags), tags, strict=True))
+    for direction, heading in (("read", "The PLC writes these"), ("write", "The agent writes these")):
+        lines.append(f"    // {heading}")
+        for name, tag in named:
+            if tag.direction == direction:
+                kind = STRING if tag.kind == "STRING" else tag.kind
+                kind = f"ARRAY[1..{tag.length}] OF {kind}" if tag.length else kind
+                keys = list(tag.keys)
+                about = [tag.node, keys[0] if len(keys) == 1 else f"{keys[0]} to {keys[-1]}", tag.unit]
+                comment = " ".join(", ".join(filter(None, about)).split())
+                lines.append(f"    {name} : {kind};".ljust(52) + f" // {comment}")
+    return "\n".join([*lines, "END_VAR", ""])
