@@ -1,0 +1,306 @@
+"""Installs, upgrades, rolls back or removes this archive's Millside line. It never touches the journal."""
+
+# This file runs alone on the IPC: no pip, no network, no Millside yet, and perhaps the wrong Python.
+from __future__ import annotations
+
+import argparse
+import hashlib
+import json
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+import venv
+import zipfile
+from pathlib import Path
+
+FORMAT = 1
+SUMS = "SHA256SUMS"
+OPT, ETC, STATE = "opt/millside", "etc/millside", "var/lib/millside"
+USER = "millside"
+UNIT = "millside@.service"
+NEVER_IMPORTED = r"(numpy|pyarrow)/(.*/)?(tests|include)/|onnxruntime/(quantization|tools|transformers)/"
+
+
+class Refusal(Exception):
+    pass
+
+
+def run(*command: object) -> str:
+    done = subprocess.run(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    if done.returncode:
+        raise Refusal(f"{Path(str(command[0])).name} {command[1]} failed:\n{done.stdout.rstrip()}")
+    return done.stdout
+
+
+def verified(folder: Path) -> dict[str, str]:
+    """Each file of the archive with its hash. Only these are used, whatever else lies in the folder."""
+    sums = {row[66:]: row[:64] for row in (folder / SUMS).read_text("utf-8", "replace").splitlines()}
+    present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    bad = [
+        name
+        for name in sorted({*sums, *(name for name in present if name.endswith(".whl")), "release.json"})
+        if name not in present or hashlib.sha256((folder / name).read_bytes()).hexdigest() != sums.get(name)
+    ]
+    if bad:
+        raise Refusal(f"missing or damaged: {', '.join(bad)}. Copy and unpack the archive again.")
+    return sums
+
+
+def point(link: Path, target: Path) -> None:
+    draft = link.with_name(f".{link.name}.new")
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(target)
+    draft.replace(link)
+
+
+def write(path: Path, data: bytes, mode: int = 0o644) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.new")
+    draft.touch(mode)
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+class Site:
+    """One line on one machine. Each release is a folder; `current` and `previous` point at two."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.root, self.name = root, name
+        self.real = root == Path("/")  # anywhere else, no owner is changed and no service is started
+        self.home = root / OPT / "lines" / name
+        self.current, self.previous = self.home / "current", self.home / "previous"
+        self.line_file = root / ETC / f"{name}.yaml"
+        self.service = f"millside@{name}.service"
+        self.unit = root / "etc/systemd/system" / UNIT
+        self.command = root / "usr/local/bin/millside"
+
+    def install(self, source: Path, sums: dict[str, str]) -> None:
+        release = self.home / hashlib.sha256((source / SUMS).read_bytes()).hexdigest()[:12]
+        self._make_user(source)
+        runtime = self._runtime(source, {name: sums[name] for name in sums if name.startswith("wheels/")})
+        if release not in (self.current.resolve(), self.previous.resolve()):
+            shutil.rmtree(release, ignore_errors=True)
+            (release / "etc").mkdir(0o700, parents=True)  # it may hold secrets
+            for name in (name for name in sums if not name.startswith("wheels/")):
+                data = (source / name).read_bytes()
+                write(release / name, self.rooted(data) if name.endswith((".yaml", UNIT)) else data)
+            point(release / "runtime", runtime)
+        self.switch(release)
+
+    def switch(self, release: Path) -> None:
+        """Nothing that the running agent uses changes until the release has passed its trial."""
+        old = self.current.resolve() if self.current.exists() else None
+        replaced, kept = self._settings(old, release)
+        self._try_out(release, replaced)
+        if self.real:
+            os.sync()
+        self.systemctl("stop", running=old is not None)
+        for path, data in replaced.items():
+            self._put(path, data)
+        for path, data in kept.items():
+            self._put(path.with_name(f"{path.name}.new"), data)
+            print(f"Kept your {path}. This release's own is beside it, as {path.name}.new.")
+        if old and old != release:
+            point(self.previous, old)
+        point(self.current, release)
+        write(self.unit, (release / "systemd" / UNIT).read_bytes())
+        self._link_command(self.current)
+        self.systemctl("enable")
+        self.systemctl("restart", running=True)
+
+    def uninstall(self) -> None:
+        self.systemctl("stop", running=True)
+        self.systemctl("disable")
+        shutil.rmtree(self.home)
+        if self.line_file.exists():  # set aside, so that a later install starts in shadow again
+            aside = self.line_file.rename(f"{self.line_file}.{time.strftime('%Y%m%d-%H%M%S')}")
+            print(f"The line file is kept as {aside}.")
+        others = sorted(self.home.parent.glob("*/current"))
+        if others:
+            self._link_command(others[0])
+        else:
+            self.unit.unlink(missing_ok=True)
+            if self._command_is_ours():
+                self.command.unlink()
+        print(f"Removed line {self.name}. Its journal stays in {self.root / STATE / self.name}.")
+
+    def tidy(self) -> None:
+        """Drops the releases, and then the runtimes, that no line points at."""
+        for release in self.home.glob("[0-9a-f]" * 12):
+            if release not in (self.current.resolve(), self.previous.resolve()):
+                shutil.rmtree(release)
+        used = {link.resolve() for link in self.home.parent.glob("*/*/runtime")}
+        for runtime in set((self.root / OPT / "runtimes").glob("[0-9a-f]" * 12)) - used:
+            shutil.rmtree(runtime)
+
+    def systemctl(self, verb: str, running: bool | None = None) -> None:
+        """Without `running`, the verb only changes files."""
+        if running is None and shutil.which("systemctl") and self.unit.exists():
+            run("systemctl", verb, f"--root={self.root}", self.service)
+        elif running and self.real and Path("/run/systemd/system").exists():
+            run("systemctl", "daemon-reload")
+            run("systemctl", verb, self.service)
+        elif verb == "restart":
+            print(f"No service was started. To run the line: {self.command} run --config {self.line_file}")
+
+    def rooted(self, data: bytes) -> bytes:
+        top = os.fsencode(self.root).rstrip(b"/")
+        return re.sub(f"/({OPT}|{ETC}|{STATE})/".encode(), lambda match: top + match[0], data)
+
+    def _make_user(self, source: Path) -> None:
+        for folder in (STATE, ETC):
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+        if self.real or (os.geteuid() == 0 and shutil.which("systemd-sysusers")):
+            run("systemd-sysusers", f"--root={self.root}", source / "systemd/millside.sysusers")
+        for folder, owner in ((STATE, USER), (ETC, "root")):
+            if not (path := self.root / folder / self.name).exists():
+                path.mkdir(0o750)
+                if self.real:
+                    shutil.chown(path, owner, USER)
+
+    def _runtime(self, source: Path, wheels: dict[str, str]) -> Path:
+        """Named by what is in it, so that lines and releases with the same wheels share one."""
+        key = json.dumps([wheels, os.path.realpath(sys.executable)])
+        runtime = self.root / OPT / "runtimes" / hashlib.sha256(key.encode()).hexdigest()[:12]
+        python, launcher = runtime / "bin/python", runtime / "bin/millside"
+        if not launcher.exists():  # written last, so a runtime that was cut short is made again
+            print(f"Unpacking {len(wheels)} wheels into {runtime}", flush=True)
+            venv.create(runtime, clear=True, symlinks=True, with_pip=False)
+            (packages,) = runtime.glob("lib/python*/site-packages")
+            for name in wheels:
+                with zipfile.ZipFile(source / name) as wheel:
+                    wheel.extractall(
+                        packages, [n for n in wheel.namelist() if not re.match(NEVER_IMPORTED, n)]
+                    )
+            for library in packages.glob("*.data/p*lib"):
+                shutil.copytree(library, packages, dirs_exist_ok=True)
+            # The service cannot write here, and would otherwise compile its modules at every start.
+            run(python, "-Im", "compileall", "-qq", "-j0", packages)
+            script = f'#!/bin/sh\nexec {shlex.quote(str(python))} -I -m millside "$@"\n'
+            write(launcher, script.encode(), 0o755)
+        return runtime
+
+    def _settings(self, old: Path | None, new: Path) -> tuple[dict[Path, bytes], dict[Path, bytes]]:
+        """The release's files for /etc: those that may be put there, and those that the site has edited."""
+        replaced, kept = {}, {}
+        for file in sorted(path for path in (new / "etc").rglob("*") if path.is_file()):
+            path, data = self.root / ETC / file.relative_to(new / "etc"), file.read_bytes()
+            earlier = old and old / file.relative_to(new)
+            before = earlier.read_bytes() if earlier and earlier.exists() else None
+            if not path.exists() or path.read_bytes() == before:
+                replaced[path] = data
+            elif data not in (before, path.read_bytes()):
+                kept[path] = data
+        return replaced, kept
+
+    def _try_out(self, release: Path, replaced: dict[Path, bytes]) -> None:
+        """The release must read the line file and the journal, and run its model, as the service's user."""
+        trial = {path: path.with_name(f".{path.name}.trial") for path in {*replaced, self.line_file}}
+        text = replaced.get(self.line_file) or self.line_file.read_bytes()
+        for before, after in {self.current: release, **trial}.items():
+            text = text.replace(os.fsencode(before), os.fsencode(after))
+        try:
+            for path, data in {**replaced, self.line_file: text}.items():
+                self._put(trial[path], data)
+            said = run(
+                release / "runtime/bin/millside", "doctor", "--only=model", "--config", trial[self.line_file]
+            )
+            print(said.replace(trial[self.line_file].name, self.line_file.name), end="")
+        except Refusal as refusal:
+            said = str(refusal).replace(trial[self.line_file].name, self.line_file.name)
+            raise Refusal(f"{said}\nThe line stays as it was.") from None
+        finally:
+            for path in trial.values():
+                path.unlink(missing_ok=True)
+
+    def _put(self, path: Path, data: bytes) -> None:
+        write(path, data, 0o644 if path.parent == self.line_file.parent else 0o640)
+        if self.real:
+            shutil.chown(path, "root", USER)
+
+    def _command_is_ours(self) -> bool:
+        return self.command.is_symlink() and str(self.command.readlink()).startswith(str(self.root / OPT))
+
+    def _link_command(self, current: Path) -> None:
+        if self._command_is_ours() or not os.path.lexists(self.command):
+            self.command.parent.mkdir(parents=True, exist_ok=True)
+            point(self.command, current / "runtime/bin/millside")
+        else:
+            print(f"{self.command} is another program, so use {current}/runtime/bin/millside.")
+
+
+def check_machine(release: dict[str, str], real: bool) -> None:
+    library, version = platform.libc_ver()
+    if platform.machine() != release["machine"]:
+        raise Refusal(f"this archive is for {release['machine']}: pack with --target {platform.machine()}")
+    if (python := ".".join(platform.python_version_tuple()[:2])) != release["python"]:
+        raise Refusal(
+            f"run this with Python {release['python']}, or pack with --python {python} (3.11 or later)"
+        )
+    if library != "glibc" or [*map(int, version.split(".")[:2])] < [*map(int, release["glibc"].split("."))]:
+        raise Refusal(f"the wheels need glibc {release['glibc']} or later")
+    if real and os.path.realpath(sys.executable).startswith(("/home/", "/root/")):
+        raise Refusal("the service cannot see into home folders, so run this with the system's Python")
+
+
+def act(action: str, source: Path, root: Path) -> None:
+    import fcntl  # here, because the office that packs this file may run Windows
+
+    sums = verified(source) if action in ("install", "upgrade") and (source / SUMS).exists() else {}
+    release = json.loads((source / "release.json").read_text())
+    site = Site(root, release["line"])
+    if release["format"] != FORMAT:
+        raise Refusal(f"this release has format {release['format']}: use the install.py that came with it")
+    if site.real and os.geteuid():
+        raise Refusal("run this with sudo")
+    if action != "install" and not site.current.exists():
+        raise Refusal(f"line {site.name} is not installed in {root}")
+    if action == "rollback" and not site.previous.exists():
+        raise Refusal("there is no earlier release to go back to")
+    if action in ("install", "upgrade"):
+        if not sums:
+            raise Refusal(f"there is no {SUMS} here: run the install.py of a freshly unpacked archive")
+        check_machine(release, site.real)
+    site.home.mkdir(parents=True, exist_ok=True)
+    fcntl.flock(os.open(root / OPT, os.O_RDONLY), fcntl.LOCK_EX)  # one installer at a time
+    try:
+        if action == "uninstall":
+            return site.uninstall()
+        site.install(source, sums) if sums else site.switch(site.previous.resolve())
+    finally:
+        site.tidy()
+    now = json.loads((site.current / "release.json").read_text())
+    print(f"Line {site.name} has Millside {now['version']} and bundle {now['bundle'] or 'none'}.")
+    for path in (Path(os.fsdecode(site.rooted(os.fsencode(name)))) for name in now["left_out"]):
+        if not path.exists():
+            print(f"The archive does not hold {path}. Put it there, then restart {site.service}.")
+    return print(f"Next: sudo millside doctor --config {site.line_file}")
+
+
+def main() -> None:
+    source = Path(__file__).resolve().parent
+    installed = re.fullmatch(f"(.*/){OPT}/lines/[^/]+/[^/]+", str(source))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "action", nargs="?", default="install", choices=["install", "upgrade", "rollback", "uninstall"]
+    )
+    parser.add_argument("--root", default=installed[1] if installed else "/", help="rehearse in this folder")
+    arguments = parser.parse_args()
+    os.umask(0o022)
+    try:
+        if not re.fullmatch(r"[\w/.+@-]+", str(root := Path(arguments.root).resolve())):
+            raise Refusal(f"{root} has spaces or signs that a unit file cannot hold")
+        act(arguments.action, source, root)
+    except (Refusal, OSError, ValueError) as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()
