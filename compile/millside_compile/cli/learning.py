@@ -1,6 +1,8 @@
 """The options and the output that `train` and `compare` share."""
 
 import json
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -77,6 +79,8 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
         raise click.BadParameter(
             f"{min(unknown)!r} is not one of {', '.join(CLEANING)}", param_hint="--clean"
         )
+    if not sys.stderr.isatty():  # a log keeps every state of a progress bar
+        os.environ.setdefault("TQDM_MININTERVAL", "10")
     chosen = {name: value for name, value in given.items() if value not in (None, ())}
     line = load_line(config) if config else None
     if given["form"] == "error" and not (line and line.mill):

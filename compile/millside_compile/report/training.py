@@ -12,7 +12,7 @@ from millside_compile.training.result import Result
 
 SHOWN_INPUTS = 15
 LEGEND = (
-    "±5 and ±10 are the hit rates: the rows whose error is within so many units. Cover is the share inside "
+    "A hit rate is the share of rows whose error is within 5 or 10 units. Cover is the share inside "
     "the model's 90 % interval. “nothing” expects a mill's target crown, or else the mean of the past."
 )
 FLATTERY = (

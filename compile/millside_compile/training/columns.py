@@ -87,7 +87,9 @@ def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[st
         reasons = {name: "it serves the law" for name in roles if name and name not in CAMPAIGN} | reasons
         if form == "absolute":
             extras = [law.target, law.level2_crown, *law.per_stand(law.thickness)[:-1]]
-            extras += [name for name in [*line.plc.inputs, *derived] if name in DERIVED - set(CAMPAIGN)]
+            extras += [
+                name for name in [*line.plc.inputs, *derived] if name in (DERIVED | known) - set(CAMPAIGN)
+            ]
             reasons = {name: "not in the paper's form" for name in extras if name} | reasons
     names = [name for name in dict.fromkeys([*line.plc.inputs, *derived]) if name not in reasons]
     return names, reasons

@@ -39,7 +39,7 @@ class Contest:
         return clearly_better(entry.predicted - self.measured, self.nothing.predicted - self.measured)
 
     def beats_formula(self, entry: Entry) -> bool:
-        return entry.rmse < self.refit.entry.rmse
+        return clearly_better(entry.predicted - self.measured, self.refit.entry.predicted - self.measured)
 
     def lost(self, entry: Entry) -> bool:
         return not self.beats_nothing(entry) or (self.has_formula and not self.beats_formula(entry))

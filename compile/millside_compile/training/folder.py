@@ -30,7 +30,8 @@ FILES = (
 
 def check(out: Path, command: str) -> None:
     """An earlier result of the same command may be replaced, and nothing else."""
-    out.mkdir(parents=True, exist_ok=True)
+    if out.exists() and not out.is_dir():
+        raise MillsideError(f"{out} is not a folder; choose another --out")
     if not (present := [name for name in FILES if (out / name).exists()]):
         return
     try:

@@ -15,6 +15,9 @@ TAIL = 0.002  # the share at each end that does not set an input's range, so tha
 REACH = 0.25  # how far beyond that range a slope goes on, as a share of it
 MAX_STEPS = 128
 FINENESS = 0.02  # a step's height, as a share of the error that the regression leaves
+# Per row. Below these, inputs that nearly always move together get large weights that cancel, and the first
+# coil on which they part gets a wild answer.
+PENALTIES = np.logspace(-3, 2, 21)
 NAN_GOES_RIGHT, NAN_GOES_LEFT = 8, 10  # LightGBM's `decision_type`
 
 
@@ -65,7 +68,7 @@ def _ridge(blocks: dict[int, Floats], y: Floats) -> tuple[dict[int, Floats], dic
     scales[scales <= 1e-9 * np.abs(centres)] = np.inf  # a constant gets no weight
     strengths, directions = np.linalg.eigh(gram / np.outer(scales, scales))
     along = directions.T @ (moments / scales)
-    shrunk = 1 / (strengths + np.logspace(-1, 6, 22)[:, None])
+    shrunk = 1 / (strengths + len(y) * PENALTIES[:, None])
     left = np.maximum(y.var() * len(y) - (along**2 * shrunk * (2 - strengths * shrunk)).sum(axis=1), 0)
     best = np.argmin(left / np.maximum(len(y) - 1 - (strengths * shrunk).sum(axis=1), 1e-9) ** 2)
     weights = directions @ (along * shrunk[best]) / scales

@@ -39,6 +39,6 @@ def conformal(errors: Floats) -> float | None:
 
 
 def clearly_better(errors: Floats, others: Floats) -> bool:
-    """By two standard errors, row for row. Where there is nothing to learn, a bare lead is luck."""
+    """With 95 % confidence, row for row. Where there is nothing to learn, a bare lead is luck."""
     gain = np.square(others) - np.square(errors)
-    return bool(gain.mean() > 2 * gain.std() / math.sqrt(len(gain)))
+    return bool(gain.mean() > 1.645 * gain.std() / math.sqrt(len(gain)))

@@ -8,15 +8,15 @@ from millside_compile.training.result import Result
 
 # A score's key, its heading, and its format (None for four significant digits).
 COLUMNS: dict[str, tuple[str, str | None]] = {
-    "hit5": ("±5 %", ".1f"),
-    "hit10": ("±10 %", ".1f"),
+    "hit5": ("hit ±5", "{:.1f}%"),
+    "hit10": ("hit ±10", "{:.1f}%"),
     "rmse": ("RMSE", None),
     "mae": ("MAE", None),
-    "mape": ("MAPE %", ".2f"),
-    "r2": ("R²", ".3f"),
-    "coverage": ("cover %", ".1f"),
-    "train_s": ("train s", ".1f"),
-    "predict_us": ("µs/row", ".1f"),
+    "mape": ("MAPE", "{:.2f}%"),
+    "r2": ("R²", "{:.3f}"),
+    "coverage": ("cover", "{:.1f}%"),
+    "train_s": ("train s", "{:.1f}"),
+    "predict_us": ("µs/row", "{:.1f}"),
 }
 SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": "drawn from ten layers"}
 
@@ -48,7 +48,7 @@ def score_table(result: Result) -> tuple[list[str], list[list[str]]]:
 
 def _cell(entry: Entry, key: str, form: str | None) -> str:
     value = entry.scores.get(key)
-    return "-" if value is None else format(value, form) if form else number_text(value)
+    return "-" if value is None else form.format(value) if form else number_text(value)
 
 
 def verdict(contest: Contest) -> str:
@@ -59,9 +59,13 @@ def verdict(contest: Contest) -> str:
     figures = f"on later rows the RMSE is {model_text} for {model.name}, {formula_text} for {rival}"
     figures += f" and {nothing_text} for doing nothing"
     if not contest.beats_nothing(model) and not contest.beats_nothing(formula):
-        winner = "Doing nothing wins, as no lead over it is larger than luck"
+        winner = "Doing nothing wins" + ", as any lead over it could be luck" * (
+            contest.entries[0] is not nothing
+        )
     elif not contest.beats_formula(model) or not contest.beats_nothing(model):
-        winner = f"{rival.capitalize()} wins"
+        winner = f"{rival.capitalize()} wins" + ", as the model's lead could be luck" * (
+            model.rmse < formula.rmse
+        )
     else:
         winner = f"The model wins, {100 * (1 - model.rmse / formula.rmse):.1f} % under {rival}"
     return f"{winner}: {figures}." + " A bundle of this model will not go live on it." * contest.lost(model)

@@ -50,6 +50,8 @@ def _run(
     if options.budget_s and options.split != "time":  # each split is tuned on its own training rows
         options = replace(options, budget_s=options.budget_s / 2)
     problem = pose(data, line, options)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
     later = hold(problem, "time", names, options)
     contest = later if options.split == "time" else hold(problem, options.split, names, options)
     result = Result(command, options, contest, later)

@@ -1,0 +1,95 @@
+"""The tables of docs/comparison.md. Accuracy does not depend on the machine's load, so no time is shown."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import lightgbm
+
+from millside.linefile import load_line
+from millside.shipped import folder
+from millside_compile.training.options import PAPERS, Options
+from millside_compile.training.scores import rmse
+from millside_compile.training.summary import score_table, verdict
+from millside_compile.training.train import compare
+from millside_sim.history import make_plant, write_history
+
+DATA = Path(os.environ.get("MILLSIDE_DATA", Path(__file__).parents[3] / "shared" / "data"))
+COILS = {"hsm": 4789, "cgl": 18320}  # as in the papers
+SEED = 41
+TIMES = ("train s", "µs/row")
+
+
+def real_sets(data):
+    turbine = sorted((data / "gas-turbine").glob("gt_*.csv"))
+    return {
+        "pilot mill, roll_force": ([data / "pilot-mill" / "passes.csv"], "roll_force"),
+        "gas turbine, TEY": (turbine, "TEY"),
+        "gas turbine, NOX": (turbine, "NOX"),
+    }
+
+
+def stock_rmse(task):
+    """LightGBM with no setting changed, on the same rows and inputs."""
+    train_rows, test = task.split.train, task.split.test
+    rows = lightgbm.Dataset(task.x[train_rows], task.y[train_rows], categorical_feature=list(task.categories))
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, rows)
+    return rmse(booster.predict(task.x[test], num_threads=1) - task.y[test])
+
+
+def markdown(title, header, rows):
+    kept = [at for at, heading in enumerate(header) if heading not in TIMES]
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    print(f"### {title}\n", *("| " + " | ".join(line[at] for at in kept) + " |" for line in lines), sep="\n")
+    print(flush=True)
+
+
+def main(quick: bool) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        sets = {
+            name: (paths, None, target) for name, (paths, target) in real_sets(DATA).items() if DATA.is_dir()
+        }
+        for kind, coils in COILS.items():
+            path = Path(scratch, f"{kind}.csv")
+            write_history(make_plant(kind, SEED), 400 if quick else coils, path)
+            sets[f"simulated {kind}"] = ([path], load_line(folder("configs") / f"{kind}.yaml"), None)
+        _every_model(sets, quick)
+        _papers_own_way(sets, quick)
+
+
+def _every_model(sets, quick):
+    against_stock = []
+    for name, (paths, line, target) in sets.items():
+        models = ["lightgbm"] if quick else []
+        result = compare(paths, None, line=line, options=Options(target=target, quick=quick), models=models)
+        task = result.contest.task
+        markdown(f"{name}: {len(task.split.train)} + {len(task.split.test)} rows", *score_table(result))
+        print(verdict(result.later), end="\n\n")
+        ours, stock = result.contest.models[0].rmse, stock_rmse(task)
+        figures = [
+            f"{stock:.3f}",
+            f"{ours:.3f}",
+            f"{ours / stock:.2f}",
+            f"{result.later.outside_range()[0]:.1f}",
+        ]
+        against_stock.append([name, *figures])
+    markdown(
+        "Default against stock",
+        ["set", "stock LightGBM", "default", "ratio", "outside range %"],
+        against_stock,
+    )
+
+
+def _papers_own_way(sets, quick):
+    """Each paper's split, cleaning and presets on its simulated plant. The networks' presets need a GPU."""
+    runs = {
+        "crown": ("simulated hsm", ["lightgbm", "xgboost", "random-forest"]),
+        "ih": ("simulated cgl", ["adaboost", "gbdt", "knn", "random-forest", "svm"]),
+    }
+    for paper, (name, models) in runs.items():
+        paths, line, _ = sets[name]
+        # With one fixed preset the folds choose nothing, so one of them gives the same test scores as ten.
+        options = Options(**PAPERS[paper] | ({"size": "compact"} if quick else {}), paper=paper, quick=True)
+        result = compare(paths, None, line=line, options=options, models=models[:1] if quick else models)
+        markdown(f"{name}, --paper {paper}", *score_table(result))
+        print(*result.contest.task.notes, sep="\n", end="\n\n")
