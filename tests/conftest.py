@@ -10,6 +10,7 @@ from tests.rig.models import make_bundle
 from tests.rig.plc import Plc
 
 ROOT = Path(__file__).parent.parent
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and OpenMP spins while it waits for a core
 
 
 @pytest.fixture(scope="session")

@@ -12,13 +12,24 @@ def derivable(line: Line) -> set[str]:
     if line.heater and line.heater.coating_gauge:
         known.add(names.COATING_EXPECTED)
     if mill := line.mill:
-        known |= set(names.CHANGES) - (set() if mill.carbon else {"d_carbon"})
+        known |= set(mill.compared())
         known |= {names.LEVEL2_ERROR} if mill.level2_crown else set()
         if mill.campaign and (result := line.plc.result):
             known |= {"NO", *names.TOTALS["Lr"], *names.ERRORS}
             known |= set(names.TOTALS["Lm"] if result.length else ())
             known |= set(names.TOTALS["Lw"] if result.rolling_time else ())
     return known
+
+
+def result_columns(line: Line) -> dict[str, str]:
+    """The header in history files of each part of a bar's result."""
+    if not line.mill:
+        return {}
+    tags = line.plc.result.values() if line.plc.result else {}
+    columns = {name: (tags[name].column if name in tags else None) or name for name in names.ROLLED}
+    # An input can have such a name and mean something else, such as the slab's length.
+    taken = {tag.column or name for name, tag in line.plc.inputs.items() if name != line.mill.gap}
+    return {name: f"result_{name}" if column in taken else column for name, column in columns.items()}
 
 
 def check_fit(line: Line, card: Card) -> None:
