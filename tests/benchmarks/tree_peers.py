@@ -104,7 +104,7 @@ def _open(recipe, name):
 
     predictor = tl2cgen.Predictor(product, nthread=1)
     kind = predictor.threshold_type
-    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows, dtype=kind))
+    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows.astype(kind, copy=False)))
 
 
 def _build(recipe, name):
@@ -145,7 +145,7 @@ def _build_tl2cgen(recipe, product, tuned):
     }  # small files compile far sooner than one large one
     if tuned:
         counts = product.with_suffix(".json")
-        rows = tl2cgen.DMatrix(recipe.rows(TRAINING_ROWS, seed=1)[0], dtype=model.input_type)
+        rows = tl2cgen.DMatrix(recipe.rows(TRAINING_ROWS, seed=1)[0].astype(model.input_type))
         tl2cgen.annotate_branch(model, rows, counts, nthread=1)
         params |= {"quantize": 1, "annotate_in": str(counts)}
     tl2cgen.export_lib(model, "gcc", product, params=params, nthread=1)

@@ -36,10 +36,10 @@ SHAPES = {
     "xgboost, swept and walked": (
         train_xgboost,
         {"count": 600},
-        {"max_depth": 40, "eta": 0.3, "lambda": 0, "trees": 130},
+        {"max_depth": 40, "eta": 0.1, "lambda": 0, "trees": 200},
     ),
     "deep forest": (train_forest, {"count": 3000, "missing": 0.05}, {"trees": 9}),
-    "forest with 65,536 edges": (train_forest, {"count": 70_000, "inputs": 1}, {"trees": 2}),
+    "over 65,536 leaves": (train_forest, {"count": 75_000, "inputs": 1}, {"trees": 1, "bootstrap": False}),
 }
 
 
