@@ -78,7 +78,7 @@ def test_a_seed_fixes_the_network_and_leaves_torchs_own_seed_alone(fit, coils):
         ({}, {"optimiser": "sgd"}),
         ({"optimiser": "sgd"}, {"momentum": 0.5}),
         ({"optimiser": "adam"}, {"l2": 0.5}),
-        *(({}, {name: 0.5}) for name in ("weight_decay", "mlp_dropout", "attention_dropout")),
+        *(({}, {name: 0.5}) for name in ("weight_decay", "mlp_dropout", "attention_dropout", "input_noise")),
         *(({}, {name: 2}) for name in ("heads", "blocks", "epochs")),
         *(({}, {name: 8}) for name in ("image_size", "width", "mlp_size", "batch_size")),
         ({}, {"patch_size": 1}),

@@ -130,7 +130,7 @@ def test_a_file_given_twice_is_refused(tmp_path):
 
 def test_columns_are_found_by_name_and_rows_taken_by_position(read):
     table = read("Strip Speed,T,t\n1,2,3\n4,5,6\n")
-    assert [table.find(name) for name in (" stripspeed", "T", "t", "t ", "u")] == [
+    assert [table.find(name) for name in ("strip_speed", "T", "t", "t ", "u")] == [
         "Strip Speed",
         "T",
         "t",

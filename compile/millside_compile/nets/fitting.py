@@ -15,7 +15,7 @@ from millside.core.errors import MillsideError
 from millside_compile.nets.net import ROWS_AT_ONCE, Floats, Net, as_tensor
 from millside_compile.nets.settings import Settings, settings_for
 
-ROWS_SEEN = 300_000  # in all epochs together, unless their number is set
+ROWS_SEEN = 200_000  # in all epochs together, unless their number is set
 MOST_EPOCHS = 100
 
 

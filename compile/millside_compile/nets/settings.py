@@ -33,7 +33,7 @@ class Settings(BaseModel):
     momentum: float = Field(0.9, ge=0, lt=1)  # SGD only
     scaling: Literal["min-max", "standard"] = "standard"
     linear_path: bool = True  # the network learns only what a linear fit leaves
-    input_noise: float = Field(0.0, ge=0)  # added to the scaled inputs in training
+    input_noise: float = Field(0.1, ge=0)  # keeps slowly drifting inputs from serving as a date stamp
 
     image_size: int = Field(16, ge=2, le=128)
     patch_size: PositiveInt = 4
@@ -58,6 +58,7 @@ _PAPER = {
     "schedule": "constant",
     "scaling": "min-max",
     "linear_path": False,
+    "input_noise": 0.0,
 }
 _CONVOLUTIONS = {"image_size": 8, "width": 16, "blocks": 2}
 

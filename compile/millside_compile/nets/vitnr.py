@@ -19,7 +19,7 @@ class Attention(nn.Module):
         _, tokens, _, heads, size = self.shape
         query, key, value = self.qkv(x).reshape(self.shape).permute(2, 0, 3, 1, 4).unbind()
         weights = (query @ key.transpose(2, 3) * size**-0.5).softmax(-1)
-        mixed = functional.dropout(weights, self.dropout, self.training) @ value
+        mixed: Tensor = functional.dropout(weights, self.dropout, self.training) @ value
         return mixed.transpose(1, 2).reshape(-1, tokens, heads * size)
 
 

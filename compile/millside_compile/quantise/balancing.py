@@ -36,7 +36,8 @@ def balance(graph: Graph, layer: Layer, seen: Floats) -> Floats:
         return seen
     # An input that hardly moved here may move later, and must not then crowd out the others.
     gain = (variance + 0.1 * np.median(variance[variance > 0])) ** -0.5
-    balanced, weights = ((seen - shift) * gain).astype(np.float32), layer.weights / gain[:, None]
+    balanced: Floats = ((seen - shift) * gain).astype(np.float32)
+    weights = layer.weights / gain[:, None]
     if _noise(balanced, weights) > 0.8 * _noise(seen, layer.weights):
         return seen
     if not _fold_into_writer(graph, layer, shift, gain):

@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
+from onnx.inliner import inline_local_functions
 
 from millside.core.errors import MillsideError
 
@@ -92,7 +93,10 @@ def load_source(path: Path, inputs: int) -> Source:
         )
     if any(not opset.domain and opset.version < 9 for opset in model.opset_import):
         model = onnx.version_converter.convert_version(model, 13)
-    takes_gaps = any(node.op_type in _TAKE_GAPS for part in (graph, *model.functions) for node in part.node)
+    if model.functions:
+        model = inline_local_functions(model)
+        graph = model.graph
+    takes_gaps = any(node.op_type in _TAKE_GAPS for node in graph.node)
     source = Source(model, _input_shape(graph.input[0].type.tensor_type, inputs), takes_gaps)
     if source.inputs != inputs:
         raise MillsideError(f"it takes {source.inputs} inputs, and the data has {inputs}")

@@ -13,7 +13,7 @@ from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
 from millside_compile.tables.table import Column, fold
 
-_DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|(.*[_-])?date|.*datum|.*日期")
+_DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|.*date|.*datum|.*日期")
 _WITH_UNIT = re.compile(r"\s*-?[\d.,]+( [^\d\s]\S*|%|°[CF])")
 _SERIALS = (32874, 73051)  # 1990 to 2100
 
@@ -59,7 +59,7 @@ def to_text(cells: pa.ChunkedArray) -> Column:
     texts = np.array(coded.dictionary.to_pylist(), dtype=object)
     plain = np.asarray(pc.match_substring_regex(coded.dictionary, r"^\w[ -~]*\d$"))
     texts[~plain] = ["" if means_nothing(text) else text for text in map(tidy, texts[~plain])]
-    return texts[np.asarray(coded.indices)]
+    return texts[np.asarray(coded.indices, dtype=np.intp)]
 
 
 def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:

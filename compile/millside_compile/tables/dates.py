@@ -46,13 +46,14 @@ def as_times(times: pa.ChunkedArray) -> Column:
 
 def from_serials(days: Column) -> Column:
     """A spreadsheet counts days from the end of 1899. Its sums are good to about a second."""
-    return np.datetime64("1899-12-30", "ms") + np.round(days * 86400).astype("timedelta64[s]")
+    times: Column = np.datetime64("1899-12-30", "ms") + np.round(days * 86400).astype("timedelta64[s]")
+    return times
 
 
 def _ints(part: pa.Array) -> Ints:
     coded = part.dictionary_encode()
     values = [int(_MONTHS.get(text, text) or 0) for text in coded.dictionary.to_pylist()]
-    return np.array(values, dtype=np.int64)[np.asarray(coded.indices)]
+    return np.array(values, dtype=np.int64)[np.asarray(coded.indices, dtype=np.intp)]
 
 
 def _among(part: pa.Array, *texts: str) -> NDArray[np.bool_]:

@@ -13,8 +13,8 @@ Column = NDArray[Any]
 
 
 def fold(name: str) -> str:
-    """What is left of a name when letter case, spaces and full-width forms are set aside."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """What is left of a name when letter case, spaces, underscores and full-width forms are set aside."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 @dataclass(frozen=True)
