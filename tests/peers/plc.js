@@ -153,7 +153,7 @@ const commands = {
     server.on("create_session", () => counts.sessions++);
     server.on("request", (request) => {
       for (const item of request.nodesToWrite ?? []) { // as an S7-1500 does
-        if (item.value.sourceTimestamp || item.value.serverTimestamp) {
+        if (!given.takesTimestamps && (item.value.sourceTimestamp || item.value.serverTimestamp)) {
           counts.stamped++;
           item.attributeId = ua.AttributeIds.NodeClass;
         }

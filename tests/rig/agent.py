@@ -94,15 +94,17 @@ class Agent:
         return self
 
     def start(self, linked=True, env=None, **changes):
-        self.configure(**changes)
+        self.configure(**changes).spawn(env)
+        self.wait(lambda status: status["links"]["plc"] or not linked)
+        return self
+
+    def spawn(self, env=None):
         command = [sys.executable, "-m", "millside", "run", "--config", self.path]
         self.process = subprocess.Popen(
             command, stderr=subprocess.PIPE, text=True, env=os.environ | (env or {})
         )
         self.reader = threading.Thread(target=self.log.extend, args=[self.process.stderr], daemon=True)
         self.reader.start()
-        self.wait(lambda status: status["links"]["plc"] or not linked)
-        return self
 
     def status(self):
         assert self.process.poll() is None, "".join(self.log)

@@ -1,13 +1,14 @@
 """The model card: what the agent must know about a model, whatever engine runs it."""
 
+import unicodedata
 from typing import Literal
 
 from pydantic import BaseModel
 
 
 def fold(text: str) -> str:
-    """The form in which names and categories are compared: case and stray spaces do not count."""
-    return " ".join(text.split()).casefold()
+    """The form in which names and categories are compared: case, width and stray spaces do not count."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def label(value: float | str) -> str:

@@ -34,7 +34,8 @@ class Fault(Enum):
         "Switch it off where it was switched on, once its reason has passed.")
     FALLBACK_LATCHED = (3, "formula", _SERVICE,
         "The model failed repeatedly, so the fallback has latched.",
-        "Tell the process engineer. Once the cause is fixed, run `millside fallback reset`.")
+        "Tell the process engineer. "
+        "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
     NO_MODEL = (4, "formula", _GOOD,
         "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
 
@@ -78,7 +79,7 @@ class Fault(Enum):
         "Have the model retrained on this line's own history.")
     MODEL_DRIFT = (27, "formula", _SERVICE,
         "The model has drifted, or does worse than the formula.",
-        "Have the model retrained from `millside export`.")
+        "Have the model retrained from `millside export`. It clears by itself if the model recovers.")
     BUNDLE_REFUSED = (28, "none", _SERVICE,
         "A new bundle was refused, and the old one keeps running.",
         "Copy the bundle again, and activate it.")
@@ -97,7 +98,8 @@ class Fault(Enum):
         "The bar's set-up is not plausible.", "Check Level 2's presets, thicknesses and gains.")
     TRIMS_HARM = (36, "no trim", _SERVICE,
         "Trims made the crown worse, so trimming has stopped.",
-        "Have an engineer check the gain with `millside steptest`, then run `millside fallback reset`.")
+        "Have an engineer check the gain with `millside steptest`. "
+        "Then reset it on the web page or with `millside fallback reset`.")
     STEP_TEST = (37, "none", _CHECK,
         "A bending step test is running.", "Nothing. `millside steptest stop` ends it early.")
 

@@ -67,6 +67,8 @@ async def serve(line: Line, path: Path) -> None:
             for task in running:
                 task.cancel()  # more than once if need be: asyncua swallows a cancellation here and there
             await asyncio.wait(running, timeout=1)
+    if desk.ledger.journal:
+        desk.ledger.journal.close()  # merges the write-ahead log, so that the one file is a whole copy
     log.info("Stopped")
 
 

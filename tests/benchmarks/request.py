@@ -1,0 +1,149 @@
+"""The whole request as the PLC times it, from the trigger written to the answer committed."""
+
+import asyncio
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+import numpy as np
+
+from millside import shipped
+from millside.core.decide import decide
+from millside.core.records import Ack, Delivery, Outcome, Request
+from millside.linefile import load_line
+from millside.running.desk import Desk
+from millside.running.models import start_worker, stop
+from millside_sim.history import make_plant
+from tests.benchmarks.bench_rig import mill_of_72_tags, rig
+from tests.benchmarks.forests import PAPER_SIZE
+from tests.benchmarks.timing import print_table
+from tests.rig import free_port, wait_for
+
+ROUNDS = 3
+GREEDY_WEB = """import sys, urllib.request
+while True: urllib.request.urlopen(f"http://127.0.0.1:{sys.argv[1]}/").read()"""
+GREEDY_OPCUA = """import sys
+from asyncua.sync import Client
+with Client(f"opc.tcp://127.0.0.1:{sys.argv[1]}", timeout=60) as client:
+    while True: client.read_values([client.nodes.namespace_array] * 500)"""
+
+
+@contextmanager
+def running(*arguments, idle=False):
+    """`idle` is for a client that would be on another machine: it gets only the CPU time that is left over."""
+    scheduled = (lambda: os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))) if idle else None
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, preexec_fn=scheduled
+    ) as peer:
+        try:
+            yield peer
+            assert peer.poll() is None, "a peer died"
+        finally:
+            peer.kill()
+
+
+def timed(ask, coils):
+    times = []
+    for _ in range(20 + coils):
+        time.sleep(random.uniform(0.005, 0.015))
+        answer = ask()
+        assert answer.applied, answer
+        times.append(answer.ms)
+    return times[20:]
+
+
+def main(quick):
+    coils = 30 if quick else 400
+    with rig() as (plc, agent, broker):
+        ask = mill_of_72_tags(plc, agent, broker, interval_ms=1)
+        web, opcua, times = free_port(), free_port(), defaultdict(list)
+        agent.configure(web={"port": web}, opcua={"port": opcua})
+        for _ in range(ROUNDS):
+            for kind, name in (("bare", "Bare client, same calls and one fsync"), ("plain", "Plain script")):
+                with running(
+                    "-m", "tests.benchmarks.request_peers", kind, agent.path, PAPER_SIZE.model()
+                ) as peer:
+                    peer.stdout.readline()
+                    times[name] += timed(ask, coils)
+            del agent.log[:]
+            agent.start()
+            wait_for(lambda: sum(" is at " in line for line in agent.log) == 2)
+            times["Millside"] += timed(ask, coils)
+            with running("-c", GREEDY_WEB, web, idle=True), running("-c", GREEDY_OPCUA, opcua, idle=True):
+                time.sleep(1.5)
+                times["Millside, greedy web and OPC UA clients"] += timed(ask, coils)
+            times["Millside, during a bundle swap"] += during_a_swap(agent, ask)
+            agent.stop()
+        assert {entry.decision.source for entry in agent.entries()} == {"model"}
+        floor = np.percentile(times["Bare client, same calls and one fsync"], 99)
+        rows = [
+            [n, len(t), *np.percentile(t, [50, 99, 100]), np.percentile(t, 99) / floor]
+            for n, t in times.items()
+        ]
+        print_table(["Client", "Coils", "p50, ms", "p99, ms", "Worst, ms", "p99 / bare"], rows)
+        asyncio.run(own_computing(agent, 100 if quick else 2000))
+
+
+def during_a_swap(agent, ask):
+    times = []
+    for command in (["activate", agent.folder / "bundle"], ["rollback"]):
+        arguments = [sys.executable, "-m", "millside", "bundle", *command, "--config", agent.path]
+        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as swap:
+            while swap.poll() is None:
+                time.sleep(0.01)
+                times.append(ask().ms)
+        time.sleep(0.01)
+        assert swap.returncode == 0
+    return times
+
+
+async def own_computing(agent, coils):
+    """The steps between the snapshot and the write, for the shipped mill with its campaign history."""
+    line = load_line(shipped.folder("configs") / "hsm.yaml").model_copy(
+        update={"state_dir": agent.folder / "hsm"}
+    )
+    desk, plant, times = Desk(line, "", lambda: None), make_plant("hsm", 1), defaultdict(list)
+    worker = await start_worker(load_line(agent.path), agent.folder / "bundle")
+    inputs = [name for name, tag in line.plc.inputs.items() if tag.model] + ["NO", "Lm", "Lw", "Lr"] * 6
+    specs = [
+        s.model_copy(update={"name": n, "low": -1e9, "high": 1e9})
+        for s, n in zip(worker.card.inputs, inputs, strict=False)
+    ]
+    card = worker.card.model_copy(update={"inputs": tuple(specs), "form": "error"})
+    desk.ledger.catch_up()
+    for number, row in enumerate(PAPER_SIZE.rows(coils, seed=8)[0].tolist(), 1):
+        order = plant.next_coil()
+        request = Request(order.coil_id, number, order.time, order.time, order.values)
+        await asyncio.sleep(0.002)
+        marks = [time.perf_counter()]
+        case = desk.ledger.mind.open(card, request)
+        marks.append(time.perf_counter())
+        crown = await worker.predict(row)
+        marks.append(time.perf_counter())
+        decision = decide(case, crown - 40)
+        marks.append(time.perf_counter())
+        desk.ledger.append(decision, durable=True)
+        marks.append(time.perf_counter())
+        steps = (
+            "Check and derive",
+            "Model, with the trip to its worker",
+            "Formula and law",
+            "Journal, with fsync",
+        )
+        for step, spent in (
+            *zip(steps, np.diff(marks), strict=True),
+            ("Own computing: the first three", marks[3] - marks[0]),
+        ):
+            times[step].append(1000 * spent)
+        result = plant.finish()
+        desk.ledger.record(Delivery(order.coil_id, "not written", 0))
+        desk.ledger.record(Ack(order.coil_id, number, False))
+        desk.ledger.record(Outcome(order.coil_id, number, result.time, **result.values))
+    await stop(worker.process)
+    print_table(
+        ["Step", "p50, ms", "p99, ms"], [[step, *np.percentile(t, [50, 99])] for step, t in times.items()]
+    )
