@@ -16,6 +16,7 @@ from millside.plc.session import Connector
 from millside.shipped import folder
 from millside_sim.history import make_plant
 from millside_sim.plc.access import PlcPki
+from millside_sim.plc.feed import Simulated
 from millside_sim.plc.server import serve_tags
 from tests.rig import millside
 from tests.rig.agent import formula
@@ -93,6 +94,9 @@ def test_the_smallest_line_file_gets_its_setpoints_applied(rehearsal):
     expected = [formula(request.values["speed"], request.values["coating"]) for request in asked]
     assert [coil["setpoint"] for coil in coils] == pytest.approx(expected, abs=1e-4)
     assert "5 coils: 5 from the formula" in rehearsal.notes
+    assert (
+        Simulated(load_line(rehearsal.agent.path)).next_coil().coil_id == "G0000006"
+    )  # a second run goes on
 
 
 def test_a_shadow_line_is_triggered_by_its_coil_id_and_misses_no_coil(rehearsal):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from millside.cli.options import json_option, line_option
+from millside.cli.options import json_option, line_file, line_option
 
 if TYPE_CHECKING:
     from millside.core.line import Line
@@ -45,12 +45,11 @@ def plc(
 
     loopback_url(line.plc.url)
     feed = _feed(line, replay, seed)
-    if line.plc.security != "none":
-        if trust:
-            PlcPki(line).introduce()
-        else:
-            fingerprint = PlcPki(line).own().fingerprint
-            _note(f"Once the agent has knocked, accept this PLC with: millside cert trust {fingerprint[:16]}")
+    pki = PlcPki(line)
+    if line.plc.security != "none" and not pki.introduce(trust):
+        _note(
+            f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} --config {line_file()}"
+        )
     tally: Counter[tuple[str, str | None]] = Counter()
     limit = min((n for n in (coils, feed.length) if n is not None), default=None)
     run_until_signal(_serve(line, feed, limit, pause, as_json, tally))

@@ -1,12 +1,12 @@
 """One line of the demo at work: its simulated PLC, its agent, and the check that the two agree."""
 
 import asyncio
-import math
 from collections import Counter
 from typing import Any
 
 import aiohttp
 import click
+import numpy as np
 
 from millside.core.errors import MillsideError
 from millside.status import read_status
@@ -78,12 +78,9 @@ class Station:
 
 def agree(coil: Coil, message: dict[str, Any]) -> bool:
     """To the precision of the PLC's tags."""
-    applied, told = (s if isinstance(s, list) else [s] for s in (coil.setpoint, message["setpoint"]))
     if (coil.source, coil.sequence) != (message["source"], message["sequence"]):
         return False
-    return coil.setpoint is None or all(
-        math.isclose(a, b, abs_tol=0.01) for a, b in zip(applied, told, strict=True)
-    )
+    return coil.setpoint is None or np.allclose(coil.setpoint, message["setpoint"], rtol=0, atol=0.01)
 
 
 def shortcoming(ordinary: list[Coil], in_fallback: list[Coil]) -> str | None:

@@ -14,15 +14,14 @@ from millside.linefile import load_line
 from millside_sim.demo.processes import Processes
 
 TITLES = {"hsm": "Finishing mill", "cgl": "Galvannealing line"}
-# The network learns from fewer coils and epochs than it would by default, to keep the demo short.
-HISTORY_COILS = {"hsm": 4789, "cgl": 8000}
-MODELS = {"hsm": "lightgbm", "cgl": "vitnr --quick --epochs 20"}
+# The network trains for less time than it would by default, to keep the demo short.
+MODELS = {"hsm": "lightgbm", "cgl": "vitnr --quick --epochs 12"}
 
 
 async def make_bundle(processes: Processes, kind: str) -> None:
     shutil.copyfile(shipped.folder("configs") / f"{kind}.yaml", processes.folder / f"{kind}.yaml")
     for command in (
-        f"simulate {kind} --coils {HISTORY_COILS[kind]} --out {kind}.csv",
+        f"simulate {kind} --out {kind}.csv",
         f"train {kind}.csv --config {kind}.yaml --update-line --out {kind} --model {MODELS[kind]}",
         f"compile {kind} --config {kind}.yaml --out bundles/{kind}",
     ):

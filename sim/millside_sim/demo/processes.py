@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from millside.core.errors import MillsideError
@@ -51,7 +52,7 @@ class Processes:
                 cwd=self.folder,
                 env=children.environment(),
                 start_new_session=True,
-                preexec_fn=children.bind_to_parent,
+                preexec_fn=partial(_bind, os.getpid()),
             )
         return self.running[name]
 
@@ -89,3 +90,9 @@ class Processes:
 
     def _log(self, name: str) -> Path:
         return self.folder / "logs" / f"{name}.log"
+
+
+def _bind(parent: int) -> None:
+    children.bind_to_parent()
+    if os.getppid() != parent:  # it was killed just before the kernel was told
+        os._exit(1)

@@ -28,10 +28,12 @@ class PlcPki(Pki):
         path = self.agent.certificate_path
         return path.exists() and der == path.read_bytes()
 
-    def introduce(self) -> None:
-        """Does what `millside cert trust` would, without waiting for the agent to knock."""
-        self.agent.admits("plc", self.own().path.read_bytes())
-        self.agent.set_trust(self.agent.find(self.own().fingerprint), True)
+    def introduce(self, trust: bool = True) -> bool:
+        """Puts the certificate before the agent, and may accept it too. Returns whether it is trusted."""
+        trusted = self.agent.admits("plc", self.own().path.read_bytes())
+        if trust:
+            self.agent.set_trust(self.agent.find(self.own().fingerprint), True)
+        return trust or trusted
 
 
 def loopback_url(url: str) -> str:

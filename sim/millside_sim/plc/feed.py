@@ -1,6 +1,7 @@
 """Coils for any line file: a simulated plant gives the inputs that it has, and the rest are drawn."""
 
 import math
+import re
 from contextlib import suppress
 from random import Random
 from typing import Protocol
@@ -9,6 +10,7 @@ from millside.bundle.manifest import read_manifest
 from millside.core.card import CardInput, fold, label
 from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.journal import FILE, Journal
 from millside.plc.layout import choices
 from millside_sim.history import history_rows, make_plant
 from millside_sim.hsm.physics import STANDS
@@ -49,6 +51,9 @@ class Simulated:
         self.note = f"the simulated {kind} plant" if self.sources else "random draws"
         if drawn and self.sources:
             self.note += f", with random draws for {', '.join(drawn)}"
+        for _ in range(_coils_made(line)):
+            self.plant.next_coil()
+            self.plant.finish()
 
     def next_coil(self) -> Order:
         self.order = order = self.plant.next_coil()
@@ -110,6 +115,15 @@ def _plant_names(line: Line) -> dict[str, str]:
         if line.heater:
             roles |= {getattr(line.heater, key): key for key in ("speed", "coating_target", "coating_gauge")}
     return {name: roles.get(name, name) for name in line.plc.inputs}
+
+
+def _coils_made(line: Line) -> int:
+    """By an earlier rehearsal. To the agent, a campaign that began again would have missed bars."""
+    if not (line.state_dir / FILE).exists():
+        return 0
+    with Journal(line.state_dir) as journal:
+        last = [entry.decision.request.coil_id for entry in journal.entries(newest_first=True, limit=1)]
+    return int(match[1]) if last and (match := re.fullmatch(r"[HG]00(\d{5})", last[0])) else 0
 
 
 def _model_inputs(line: Line) -> dict[str, CardInput]:

@@ -50,6 +50,14 @@ class Program:
         self.answered = line.mode == "live" and bool(self.outputs)
         self.handshake = Handshake(line.answer_life_s)
         self.results = 0
+        self.first: Order | None = None
+
+    async def boot(self) -> None:
+        """Shows the first coil's inputs, so that `millside tags check` finds values before any request."""
+        self.first = self.feed.next_coil()
+        await self._load(self.first)
+        if self.tags.kind("trigger") != "STRING":
+            await self.tags.set({"coil_id": self.first.coil_id})
 
     def has_agent(self) -> bool:
         """Whether the first request would be heard."""
@@ -64,7 +72,7 @@ class Program:
             await asyncio.sleep(BEAT_S)
 
     async def make_coil(self) -> Coil:
-        order = self.feed.next_coil()
+        order, self.first = self.first or self.feed.next_coil(), None
         await self._ask(order)
         verdict, told = await self._await_answer(order)
         setpoint = self._setpoint(order) if verdict == "applied" else None
@@ -88,10 +96,14 @@ class Program:
         await self.tags.set({"begin": handshake.sequence})
         cleared = {f"outputs.{name}": 0.0 for name in self.outputs if name != "heartbeat"}
         await self.tags.set(cleared | {"outputs.coil_id": ""})
-        await self.tags.set({f"inputs.{name}": _raw(tag, order.values[name]) for name, tag in inputs.items()})
+        await self._load(order)
         self.tags.expect_reads(*[f"inputs.{name}" for name in inputs][-1:], "trigger")
         await self._announce("coil_id", order.coil_id, "trigger", handshake.sequence)
         handshake.asked = time.monotonic()
+
+    async def _load(self, order: Order) -> None:
+        inputs = self.line.plc.inputs
+        await self.tags.set({f"inputs.{name}": _raw(tag, order.values[name]) for name, tag in inputs.items()})
 
     async def _await_answer(self, order: Order) -> tuple[str, dict[str, Any]]:
         if not self.answered:
@@ -184,6 +196,7 @@ class Program:
 async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
     async with serve_tags(line, feed.text) as tags:
         program = Program(line, feed, tags)
+        await program.boot()
         heart = asyncio.create_task(program.beat(), name="heartbeat")
         try:
             yield program
