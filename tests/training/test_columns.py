@@ -133,3 +133,9 @@ def test_every_input_that_the_history_lacks_is_named_at_once(heater_table):
 def test_an_input_that_the_agent_cannot_serve_is_refused(heater_table):
     with pytest.raises(MillsideError, match="cannot serve iron"):
         pose(heater_table, shipped("cgl"), Options(inputs=("speed", "iron")))
+
+
+def test_without_a_campaign_id_the_bar_number_keeps_campaigns_whole(mill_table):
+    table = Table({name: column for name, column in mill_table.columns.items() if name != "campaign"})
+    groups = pose(table, shipped("hsm"), Options()).groups
+    assert np.array_equal(groups + 1, mill_table.columns["campaign"])

@@ -115,3 +115,10 @@ def test_a_wrong_option_is_named_and_leaves_no_folder(history, tmp_path, more, c
     result = quickly(history, tmp_path / "out", *more)
     assert result.exit_code == code and cause in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_formula_from_simulated_history_stays_out_of_a_live_line(heater_file, tmp_path):
+    config, text = tmp_path / "line.yaml", (folder("configs") / "cgl.yaml").read_text()
+    config.write_text(text := text.replace("mode: shadow", "mode: live"))
+    result = run("train", heater_file, "--config", config, "--out", tmp_path, "--quick", "--update-line")
+    assert result.exit_code == 1 and "simulated" in result.stderr and config.read_text() == text

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from millside.core.errors import MillsideError
 from millside_compile.cli.learning import learning_options, read_choices, show
 from millside_compile.training.options import COMPILABLE, Params
 
@@ -52,6 +53,14 @@ def train(
     line, options = read_choices(config, given)
     result = run(data, out, line=line, options=options)
     show(result, out, as_json)
+    if (
+        update_line
+        and line
+        and line.mode == "live"
+        and not line.simulated
+        and result.card.origin == "simulated"
+    ):
+        raise MillsideError(f"{config} is unchanged: the line is live, and this history is simulated")
     if update_line and config and result.refitted:
         line_update.update_line(config, result.refitted)
         click.echo(f"{config} now has the refitted formula. Restart the agent to use it.", err=True)

@@ -1,6 +1,6 @@
 """The page that `train` and `compare` write."""
 
-import numpy as np
+from itertools import accumulate
 
 from millside.core.card import CardInput
 from millside.wording import number_text
@@ -77,7 +77,7 @@ def _learning(result: Result) -> dict[str, Html]:
         shown["Every model"] = plots.bars(names, splits, "RMSE")
     for entry in result.contest.models:
         if entry.trials:
-            history = {"trial": entry.trials, "best so far": np.minimum.accumulate(entry.trials)}
+            history = {"trial": entry.trials, "best so far": list(accumulate(entry.trials, min))}
             shown[f"Tuning {entry.name}"] = plots.lines(history, "validation RMSE", "trial")
     return shown
 

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from millside_compile.training.fitting import Entry, fit_and_score
 from millside_compile.training.formula import Refit, in_all_inputs, line_formula, refit
 from millside_compile.training.inputs import Floats, trained_on
-from millside_compile.training.options import Options
+from millside_compile.training.options import Options, Params
 from millside_compile.training.problem import Problem
 from millside_compile.training.scores import clearly_better, score
 from millside_compile.training.task import Task, prepare
@@ -64,7 +64,8 @@ def hold(problem: Problem, split: str, names: Sequence[str], options: Options) -
     contest = Contest(task, refit(task, formula or in_all_inputs(task)), _nothing(task), formula is not None)
     quiet = not options.progress or len(names) == 1
     for name in tqdm(names, desc=f"{split} split", unit="model", leave=False, disable=quiet):
-        tuned, trials = None, []
+        tuned: Params | None = None
+        trials: list[float] = []
         if options.trials or options.budget_s:
             from millside_compile.training.tuning import tune
 

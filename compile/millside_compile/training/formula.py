@@ -30,8 +30,10 @@ class Refit:
 def line_formula(task: Task) -> Formula | None:
     """The terms that the line falls back on: its file's, else the usual ones for a mill or a heater."""
     line = task.problem.line
-    if line is None or line.setpoint.formula:
-        return line and line.setpoint.formula
+    if line is None:
+        return None
+    if line.setpoint.formula:
+        return line.setpoint.formula
     if line.mill:
         served = derivable(line) | set(line.plc.inputs)
         return Formula(terms={name: 0 for name in (LEVEL2_ERROR, *ERRORS, *CHANGES) if name in served})

@@ -28,6 +28,7 @@ def update_line(path: Path, keys: dict[str, Any]) -> None:
     newline = "\r\n" if "\r\n" in text else "\n"
     try:
         root = yaml.compose(text, yaml.SafeLoader)
+        assert root
         [section] = [value for key, value in root.value if key.value == "setpoint"]
         for start, end, new in sorted(_merge(text, section, keys), key=lambda edit: edit[:2])[::-1]:
             text = text[:start] + new.replace("\n", newline) + text[end:]

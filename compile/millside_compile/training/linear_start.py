@@ -30,12 +30,13 @@ def linear_start(x: Floats, y: Floats, categories: Mapping[int, int]) -> str:
     trees = [_tree(0, np.zeros(1), np.full(2, y.mean()), 0)]
     for at, weight in weights.items():
         if at in categories:
-            edges, values = np.arange(len(weight) + 1) - 0.5, weight - weight @ centres[at]
+            edges: Floats = np.arange(-0.5, len(weight), dtype=np.float64)
+            values = weight - weight @ centres[at]
             usual = int(centres[at].argmax())
         else:
             low, high = spans[at]
             steps = min(MAX_STEPS, math.ceil(abs(weight[0]) * (high - low) / (FINENESS * error)))
-            edges = np.linspace(low, high, max(steps, 1) + 1)
+            edges = np.linspace(low, high, max(steps, 1) + 1, dtype=float)
             values = weight * ((edges[:-1] + edges[1:]) / 2 - centres[at])
             usual = int(np.abs(values).argmin())
         if len(values) > 1:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from millside.core.card import fold
 from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside_compile.history import add_derived, time_column, time_order
+from millside_compile.history import add_derived
 from millside_compile.tables import Table, read_table
 from millside_compile.training import columns
 from millside_compile.training.inputs import Floats, Indexes, distinct, numbers
 from millside_compile.training.options import Options
+from millside_compile.walk import time_column, time_order
 
 Data = Table | Path | Sequence[Path]
 
@@ -45,6 +46,18 @@ class Problem:
     def offset(self) -> Floats:
         """What is added to the model's answer to give the measured value."""
         return self.aim if self.form == "error" else np.zeros(self.table.rows)
+
+    @property
+    def groups(self) -> Indexes:
+        """Rows with the same number stay together in a split by time."""
+        mill = self.line and self.line.mill
+        bar = mill and (self.table.find(mill.bar_number or "NO") or self.table.find("NO"))
+        if bar and self.group in (
+            None,
+            self.table.find("coil_id"),
+        ):  # no campaign id, but the count starts anew
+            return np.cumsum(np.diff(numbers(self.table, bar), prepend=0) < 0)
+        return columns.group_codes(self.table, self.group)
 
     @property
     def unit(self) -> str:
@@ -94,7 +107,7 @@ def _usable(table: Table, target: str, line: Line | None, notes: list[str]) -> N
     rules = {f"have no {target}": np.isnan(numbers(table, target))}
     if line:
         if table.find(line.history.good) or "good" in line.history.model_fields_set:
-            rules["are not marked good"] = ~(np.abs(numbers(table, line.history.good)) > 0)
+            rules["are marked as not good"] = numbers(table, line.history.good) == 0
         for name, allowed in line.setpoint.only.items():
             values, codes = distinct(table.require(name))
             listed = np.isin([fold(value) for value in values], [fold(value) for value in allowed])
@@ -115,7 +128,7 @@ def _choose_columns(problem: Problem, options: Options) -> None:
     table, line = problem.table, problem.line
     if line:
         names, reasons = columns.line_inputs(table, line, problem.form)
-        wanted = line.history.group or (line.mill and line.mill.campaign)
+        wanted = line.history.group or table.find((line.mill and line.mill.campaign) or "campaign")
         problem.group = columns.spelled(table, [wanted])[0] if wanted else table.find("coil_id")
     else:
         reasons = columns.unfit_columns(table)
@@ -127,7 +140,9 @@ def _choose_columns(problem: Problem, options: Options) -> None:
 
     def own(chosen: Sequence[str]) -> list[str]:
         known = {fold(name): name for name in [*reasons, *names] if line}
-        return [known.get(fold(name)) or columns.spelled(table, [name])[0] for name in chosen]
+        return [
+            table.find(name) or known.get(fold(name)) or columns.spelled(table, [name])[0] for name in chosen
+        ]
 
     if options.inputs:
         served, names, reasons = [*names, *reasons], list(dict.fromkeys(own(options.inputs))), {}

@@ -100,8 +100,13 @@ MODELS: dict[str, Model] = {
     "vitnr": Model(
         partial(learners.network, "vitnr"),
         space=_NETWORK | {"optimiser": ["adam", "adamw", "sgd"], "blocks": (1, 3)},
-        paper_space={"blocks": (6, 12), "mlp_size": [128, 256, 384, 512], "width": [192, 384]}
-        | {"heads": [4, 6, 8, 12], "learning_rate": (1e-5, 1e-4)},
+        paper_space={
+            "blocks": (6, 12),
+            "mlp_size": [128, 256, 384, 512],
+            "width": [192, 384],
+            "heads": [4, 6, 8, 12],
+            "learning_rate": (1e-5, 1e-4),
+        },
         file="model.onnx",
         network=True,
     ),

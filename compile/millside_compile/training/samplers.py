@@ -85,7 +85,7 @@ class DifferentialEvolution(CubeSampler):
         parent, one, other = self.random.permutation(population)[:3]
         crossed = self.random.random(len(parent)) < CROSSOVER
         crossed[self.random.integers(len(parent))] = True
-        return np.where(crossed, population[0] + MUTATION * (one - other), parent)
+        return np.asarray(np.where(crossed, population[0] + MUTATION * (one - other), parent))
 
 
 def _place(value: Any, axis: BaseDistribution) -> float:

@@ -7,7 +7,6 @@ import numpy as np
 from millside.core.card import CardInput
 from millside.core.errors import MillsideError
 from millside_compile.training.cleaning import clean
-from millside_compile.training.columns import group_codes
 from millside_compile.training.inputs import Floats, describe_inputs, encode
 from millside_compile.training.options import Options
 from millside_compile.training.problem import Problem
@@ -30,7 +29,7 @@ class Task:
 
 def prepare(problem: Problem, split_name: str, options: Options) -> Task:
     y = problem.measured - problem.offset
-    split = make_split(split_name, y, group_codes(problem.table, problem.group), options.seed)
+    split = make_split(split_name, y, problem.groups, options.seed)
     notes: list[str] = []
     split = _without_wild_labels(problem, split, notes)
     inputs = _known_inputs(problem, split, problem.names, notes)

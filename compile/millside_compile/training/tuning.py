@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -36,12 +37,10 @@ def tune(name: str, task: Task, options: Options) -> tuple[Params | None, list[f
     base = presets(name, options)[0] if model.network else next(iter(model.papers.values())) | options.params
     study = _open(options.study, f"{name}-{_fingerprint(task, base, space, options)}")
     deadline = time.monotonic() + (options.budget_s or math.inf)
-    shown = {
-        "total": options.trials or None,
-        "initial": len(_history(study)),
-        "disable": not options.progress,
-    }
-    with tqdm(desc=f"tuning {name}", unit="trial", leave=False, **shown) as bar:
+    title, total, done = f"tuning {name}", options.trials or None, len(_history(study))
+    with tqdm(
+        desc=title, total=total, initial=done, unit="trial", leave=False, disable=not options.progress
+    ) as bar:
         while len(_history(study)) < (options.trials or math.inf) and time.monotonic() < deadline:
             # Seeded by the study's length, so that a resumed run or another machine repeats no earlier point.
             seed = options.seed + len(study.get_trials(deepcopy=False))
@@ -59,9 +58,8 @@ def axes(space: Space, fixed: Collection[str] = ()) -> dict[str, BaseDistributio
         if isinstance(span, list):
             return CategoricalDistribution(span)
         low, high = span
-        return (IntDistribution if isinstance(low, int) else FloatDistribution)(
-            low, high, log=high > 50 * low
-        )
+        kind = IntDistribution if isinstance(low, int) else FloatDistribution
+        return kind(low, high, log=high > 50 * low)
 
     return {name: axis(span) for name, span in space.items() if name not in fixed}
 
@@ -80,7 +78,12 @@ def _try(study: optuna.Study, space: dict[str, BaseDistribution], run: Callable[
     try:
         with suppress(TimeoutError):
             loss = rmse(run(trial.params).errors) ** 2
-    finally:  # after Ctrl-C too, or the trial would stay in the study as running
+    except KeyboardInterrupt:
+        tqdm.write(
+            f"\n{len(_history(study))} trials are kept. The same command goes on from them.", sys.stderr
+        )
+        raise
+    finally:
         study.tell(trial, loss, TrialState.FAIL if loss is None else TrialState.COMPLETE)
 
 
