@@ -21,7 +21,7 @@ from millside.files import inherit_owner, make_folder
 
 FORMAT = 1
 FILE = "journal.sqlite"
-KINDS: dict[str, type[Record]] = {kind.__name__.lower(): kind for kind in get_args(Record)}
+KINDS: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(Record)}
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
     id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL,
@@ -62,11 +62,11 @@ class Entry:
 
 
 @cache
-def _codec(kind: type[Record]) -> TypeAdapter[Any]:
+def _codec(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _parse(kind: type[Record], body: str | None) -> Any:
+def _parse(kind: type, body: str | None) -> Any:
     return body and _codec(kind).validate_json(body)
 
 
@@ -133,7 +133,8 @@ class Journal:
 
     def append(self, record: Record, *, durable: bool = True, at: float | None = None) -> int:
         """Returns the record's id. One that is not durable survives a crash, but maybe not a power cut."""
-        body = _codec(type(record)).dump_json(record).decode()
+        kind = type(record).__name__.lower()
+        body = _codec(KINDS[kind]).dump_json(record).decode()
         when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
         with self._writing(durable=durable):
             if isinstance(record, Decision):
@@ -147,7 +148,7 @@ class Journal:
                 decision = self.db.execute(
                     f"{latest} AND coil_id = ?1 COLLATE BINARY", (coil_id,)
                 ).fetchone()[0]
-            row = (when, type(record).__name__.lower(), coil_id, decision, body)
+            row = (when, kind, coil_id, decision, body)
             return self.db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
 
     def last_id(self) -> int:

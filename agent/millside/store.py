@@ -2,15 +2,14 @@
 
 import json
 import shutil
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from millside.bundle.manifest import read_manifest
+from millside.bundle.manifest import MANIFEST, SIGNATURE, read_manifest
 from millside.core.errors import MillsideError
 from millside.core.line import Line
 from millside.core.records import Switch
-from millside.files import inherit_owner, make_folder
+from millside.files import write_atomically
 
 ACTIVE = "bundle"  # the switch that holds the engineer's choice
 RUNNING = "model"  # the switch that holds what the agent last loaded
@@ -25,7 +24,7 @@ class Store:
     def base(self) -> str | None:
         """The id of the line file's own bundle, if it is whole."""
         with suppress(MillsideError, OSError):
-            return self.line.bundle and read_manifest(self.line.bundle).id
+            return read_manifest(self.line.bundle).id if self.line.bundle else None
         return None
 
     def stack(self, choice: Switch | None) -> list[str]:
@@ -42,16 +41,10 @@ class Store:
 
     def add(self, source: Path) -> Path:
         manifest = read_manifest(source, self.line.trusted_keys)
-        make_folder(self.folder)
-        with tempfile.TemporaryDirectory(dir=self.folder, prefix=".") as scratch:
-            draft = Path(shutil.copytree(source, Path(scratch, "new"), copy_function=shutil.copyfile))
-            draft.chmod(0o755)
-            copy = self.folder / manifest.id
-            if copy.exists():
-                copy.rename(Path(scratch, "old"))
-            draft.rename(copy)
-        for path in (copy, *copy.iterdir()):
-            inherit_owner(path)
+        copy = self.folder / manifest.id
+        for name in (manifest.model_file, SIGNATURE, MANIFEST):
+            if (source / name).exists():
+                write_atomically(copy / name, (source / name).read_bytes())
         return copy
 
     def tidy(self, stack: list[str]) -> None:

@@ -36,7 +36,7 @@ def paper_bundle(folder):
 
 
 def mill_of_72_tags(plc, agent, broker, interval_ms):
-    """Starts the peers for an encrypted mill with 72 scalar tags, and returns a function that asks for a bar."""
+    """Starts an encrypted mill with 72 scalar tags, and returns a function that asks for a bar."""
     names = [f"Column_{i}" for i in range(72)]
     tags = dict.fromkeys(names, ("Float", 0)) | {"Setpoint": ("Float", [0] * 7)}
     plc.start(tags, ["SignAndEncrypt"], checksum=False, intervalMs=interval_ms, takesTimestamps=True)

@@ -34,7 +34,7 @@ with Client(f"opc.tcp://127.0.0.1:{sys.argv[1]}", timeout=60) as client:
 
 @contextmanager
 def running(*arguments, idle=False):
-    """`idle` is for a client that would be on another machine: it gets only the CPU time that is left over."""
+    """`idle` is for a client that would be on another machine: it gets only spare CPU time."""
     scheduled = (lambda: os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))) if idle else None
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, preexec_fn=scheduled

@@ -1,4 +1,4 @@
-"""The two clients that the request benchmark sets beside the agent: `python -m ... bare|plain LINE.yaml MODEL`."""
+"""The two clients that the request benchmark sets beside the agent. Arguments: bare|plain LINE.yaml MODEL."""
 
 import asyncio
 import gc

@@ -18,9 +18,9 @@ def numbers(decision: Decision) -> dict[str, float | list[float] | None]:
     return {
         "setpoint": decision.setpoint,
         "prediction": trim.crown_before if trim else decision.setpoint,
-        "preset": trim and trim.preset,
-        "trim": trim and trim.trim,
-        "crown_after": trim and trim.crown_after,
+        "preset": trim.preset if trim else None,
+        "trim": trim.trim if trim else None,
+        "crown_after": trim.crown_after if trim else None,
         "reference_speed": decision.reference_speed,
         "speed_slope": decision.speed_slope,
     }
@@ -34,7 +34,7 @@ def message(
         decision = replace(decision, findings=list(decision.findings))
         withdraw(decision, found(UNDELIVERED[delivery.state], delivery.detail))
     request, values = decision.request, numbers(decision)
-    fields = {
+    fields: dict[str, Any] = {
         "id": number or None,
         "line": line.line,
         "coil_id": request.coil_id,

@@ -82,7 +82,7 @@ class Link:
     async def _bind(self) -> None:
         signals = await self.tags.look()
         problems = self.tags.problems(signals)
-        targets = {}
+        targets: dict[str, list[outputs.Target]] = {}
         if self.line.mode == "live":
             targets, faulty = await outputs.inspect(self.session, self.line)
             problems += faulty

@@ -171,6 +171,7 @@ class Connector:
         self.plc = line.plc
         self.pki = Pki(line)
         self.abandoned: Client | None = None
+        self.token = ua.NodeId()  # the abandoned session's
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:

@@ -62,7 +62,7 @@ class Desk:
                 log.exception("Coil %s could not be decided", request.coil_id)
                 decision = Decision(request, Situation(), self.line.mode)
                 withdraw(decision, found(Fault.AGENT_ERROR, repr(error)))
-        decision.bundle, decision.line_hash = worker and worker.id, self.line_hash
+        decision.bundle, decision.line_hash = worker.id if worker else None, self.line_hash
         number = self.ledger.append(decision, durable=True) if informed else 0
         if not number:
             withdraw(decision, found(Fault.JOURNAL_DOWN, self.ledger.failure))

@@ -82,6 +82,7 @@ class Ledger:
         with self.guarded():
             self.opened().prune(self.line.journal.max_mb)
             if self.failure:
+                self._follow(self.opened())
                 self.opened().set_mark("probe", self.cursor)
                 self.failure = ""
                 self.alarms.report("journal")

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 LOAD_S = 60
 RETRY_S = 30
-TICK_S = 0.25
+TICK_S = 0.5
 
 
 @dataclass
@@ -100,43 +100,50 @@ class Models:
         self.lost.set()
         return failure
 
+    @property
+    def running(self) -> Path | None:
+        """The bundle of a worker that is alive."""
+        return self.worker.path if self.worker and self.worker.process.returncode is None else None
+
     async def run(self) -> None:
-        choice: Switch | bool | None = False
-        wanted, tried, retry_at = None, None, 0.0
         try:
             while True:
-                if (chosen := self.ledger.mind.switches.get(ACTIVE)) != choice:
-                    choice, tried = chosen, None
-                    wanted = Store(self.line).wanted(chosen)
-                alive = self.worker and self.worker.process.returncode is None
-                if wanted and not (alive and self.worker and self.worker.path == wanted):
-                    state = (alive, _files(wanted))
-                    if state != tried or time.monotonic() > retry_at:
-                        loaded = await self._load(wanted)
-                        tried, retry_at = None if loaded else state, time.monotonic() + RETRY_S
-                        if not loaded and not alive:
-                            await self._swap(None)
-                self.settled.set()
-                self.lost.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self.lost.wait(), TICK_S)
+                await self._keep(self.ledger.mind.switches.get(ACTIVE))
         finally:
-            if self.worker:
-                await stop(self.worker.process)
+            await self._swap(None)
+
+    async def _keep(self, choice: Switch | None) -> None:
+        """Keeps the chosen bundle running, until the choice changes."""
+        wanted, failed, retry_at = Store(self.line).wanted(choice), None, 0.0
+        self._report()
+        while self.ledger.mind.switches.get(ACTIVE) == choice:
+            self.lost.clear()
+            if wanted and wanted != self.running:
+                attempt = self.running, _files(wanted)
+                if attempt != failed or time.monotonic() > retry_at:
+                    failed = None if await self._load(wanted) else attempt
+                    retry_at = time.monotonic() + RETRY_S
+            self.settled.set()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_S):
+                    await self.lost.wait()
+
+    def _report(self, trouble: Finding | None = None) -> None:
+        unfit = unfit_for_live(self.line, self.worker.card) if self.worker else None
+        self.ledger.alarms.report("model", *filter(None, [trouble, unfit]))
 
     async def _load(self, path: Path) -> bool:
         try:
             worker = await start_worker(self.line, path)
         except (MillsideError, OSError) as error:
             self.absence = found(Fault.MODEL_MISSING, str(error))
-            running = self.worker and self.worker.process.returncode is None
-            self.ledger.alarms.report(
-                "model", found(Fault.BUNDLE_REFUSED, str(error)) if running else self.absence
-            )
+            if not self.running:
+                await self._swap(None)
+            self._report(found(Fault.BUNDLE_REFUSED, str(error)) if self.running else self.absence)
             return False
         await self._swap(worker)
         log.info("Running bundle %s (%s) from %s", worker.id, worker.card.model, path)
-        self.ledger.alarms.report("model", *filter(None, [unfit_for_live(self.line, worker.card)]))
+        self._report()
         before = self.ledger.mind.switches.get(RUNNING)
         if before is None or before.value != worker.id:
             self.ledger.record(Switch(RUNNING, True, "agent", f"loaded {path}", worker.id), durable=True)

@@ -25,9 +25,9 @@ def main() -> None:
         print(json.dumps({"error": str(error)}), flush=True)
         return
     print(json.dumps({"id": bundle.id, "card": bundle.card.model_dump(mode="json")}), flush=True)
-    row = np.zeros((1, len(bundle.inputs)))
-    while sys.stdin.buffer.readinto(row.data) == row.nbytes:  # type: ignore[attr-defined]
-        sys.stdout.buffer.write(struct.pack("d", bundle.predict(row)[0]))
+    size = 8 * len(bundle.inputs)
+    while len(row := sys.stdin.buffer.read(size)) == size:
+        sys.stdout.buffer.write(struct.pack("d", bundle.predict(np.frombuffer(row)[None])[0]))
         sys.stdout.buffer.flush()
 
 

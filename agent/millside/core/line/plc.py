@@ -168,7 +168,7 @@ class Plc(Section):
     """A flag with which the PLC asks for the formula."""
     interval_ms: Annotated[int, Field(ge=1, le=5000)] = 10
     """The sampling and publishing interval to ask for. The PLC may revise it."""
-    poll_ms: Annotated[int, Field(ge=20, le=2000)] = 500
+    poll_ms: Annotated[int, Field(ge=20, le=500)] = 500
     """How often the trigger is also read, in case notifications stop."""
     inputs: Inputs
     outputs: Outputs | None = None
