@@ -26,10 +26,9 @@ RESPONSES = {
 def emit(
     folder: Path, model: treelite.Model, forest: Forest, numerical: list[Slot], categorical: list[Slot]
 ) -> None:
-    slots = numerical + categorical
     slot_table, edges = _slots(numerical, categorical)
     nodes, sets = _nodes(forest, numerical, categorical)
-    group_steps, steps, turns = _sweep(forest, nodes, numerical, categorical)
+    group_steps, steps, turns = _sweep(forest, numerical, categorical)
     tables = {"slots": slot_table, "edges": edges, "nodes": nodes, "sets": sets, "leaves": forest.leaves}
     tables |= {"steps": steps, "turns": turns, "group_steps": group_steps.astype("u4")}
     tables |= {
@@ -37,26 +36,24 @@ def emit(
     }
     for name, table in tables.items():
         table.tofile(folder / name)
+    (folder / "model.h").write_text(_header(model, tables, numerical + categorical, len(numerical)))
 
+
+def _header(model: treelite.Model, tables: dict[str, Array], slots: list[Slot], numerical: int) -> str:
     rank = np.min_scalar_type(max(slot.ranks for slot in slots) - 1)
-    types = {
-        "rank": rank,
-        "cut": nodes["cut"].dtype,
-        "slot": nodes["slot"].dtype,
-        "skip": nodes["skip"].dtype,
-    }
-    names = {f"{name}_t": f"{dtype}_t" for name, dtype in types.items()}
-    names["leaf_t"] = "float" if forest.leaves.dtype == np.float32 else "double"
+    names = {f"{name}_t": f"{tables['nodes'][name].dtype}_t" for name in ("cut", "slot", "skip")}
+    names["rank_t"] = f"{rank}_t"
+    names["leaf_t"] = "float" if tables["leaves"].dtype == np.float32 else "double"
     constants = _constants(model) | {
         "SLOTS": len(slots),
-        "NUMERICAL": len(numerical),
-        "SEARCH_LEVELS": int(slot_table["count"].max()).bit_length(),
-        "STEPS": len(steps),
+        "NUMERICAL": numerical,
+        "SEARCH_LEVELS": max(len(slot.edges) for slot in slots).bit_length(),
+        "STEPS": len(tables["steps"]),
         "BLOCK": max(1, RANKS_BYTES // (max(len(slots), BYTE) * rank.itemsize)),
     }
     header = [f"typedef {kind} {name};\n" for name, kind in names.items()]
     header += [f"#define {name} ({value})\n" for name, value in constants.items()]
-    (folder / "model.h").write_text("".join(header))
+    return "".join(header)
 
 
 def _constants(model: treelite.Model) -> dict[str, object]:
@@ -86,18 +83,19 @@ def _slots(numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array
 
 
 def _nodes(forest: Forest, numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array]:
-    """Each field is as narrow as this model allows. A categorical split's cut says where its set begins."""
+    """The nodes, with each field as narrow as this model allows, and the sets."""
     never = max(BYTE - 1, *(len(slot.edges) for slot in numerical))
     cut, number = np.full(len(forest.leaves), never), np.zeros(len(forest.leaves), int)
-    sets = [np.zeros(1, np.uint8)]
     for index, slot in enumerate(numerical + categorical):
         number[slot.splits] = index
-        if index < len(numerical):
-            cut[slot.splits] = slot.tests
-        else:
-            bits = np.packbits(slot.tests, axis=1, bitorder="little")
-            cut[slot.splits] = sum(map(len, sets)) + np.arange(0, bits.size, bits.shape[1])
-            sets.append(bits.ravel())
+    for slot in numerical:
+        cut[slot.splits] = slot.tests
+    sets = [np.arange(2 * never + 1) > never]
+    if categorical:
+        cut = never - cut
+    for slot in categorical:
+        cut[slot.splits] = sum(map(len, sets)) + np.arange(0, slot.tests.size, slot.ranks)
+        sets.append(slot.tests.ravel())
     layout = [
         ("cut", np.min_scalar_type(cut.max())),
         ("slot", np.min_scalar_type(number.max())),
@@ -105,10 +103,10 @@ def _nodes(forest: Forest, numerical: list[Slot], categorical: list[Slot]) -> tu
     ]
     nodes = np.zeros(len(cut), np.dtype(layout, align=True))
     nodes["cut"], nodes["slot"], nodes["skip"] = cut, number, forest.skip
-    return nodes, np.concatenate(sets)
+    return nodes, np.packbits(np.concatenate([*sets, np.zeros(32, bool)]), bitorder="little")
 
 
-def _sweep(forest: Forest, nodes: Array, numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, ...]:
+def _sweep(forest: Forest, numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, ...]:
     """Where each group's steps begin, the steps, and the categorical turns."""
     sizes = np.diff(forest.starts)
     turn_rows = sum(slot.ranks for slot in categorical)
@@ -124,9 +122,10 @@ def _sweep(forest: Forest, nodes: Array, numerical: list[Slot], categorical: lis
     step, lane = group_steps[tree // LANES] + k, tree % LANES
     steps = np.zeros((group_steps[-1], 3, LANES), np.uint8)
     steps[:, 1] = BYTE - 1  # no rank is above this cut
-    by_rank = swept & ~forest.categorical
-    steps[step[by_rank], 0, lane[by_rank]] = nodes["slot"][by_rank]
-    steps[step[by_rank], 1, lane[by_rank]] = nodes["cut"][by_rank]
+    for index, slot in enumerate(numerical if fits else ()):
+        splits = slot.splits[swept[slot.splits]]
+        steps[step[splits], 0, lane[splits]] = index
+        steps[step[splits], 1, lane[splits]] = slot.tests[swept[slot.splits]]
     steps[step[swept], 2, lane[swept]] = (forest.first - forest.starts[tree])[swept]
 
     turns = [np.zeros((slot.ranks, len(steps)), np.uint64) for slot in categorical]

@@ -18,7 +18,8 @@
  * Trees come in groups of 64, whose leaves are found in one of two ways.
  *
  * WALK (`nodes`; any CPU, any tree). Eight trees go down side by side until none moves any more. No
- * branch depends on a single split, and the trees' loads overlap.
+ * branch depends on a single split, and the trees' loads overlap. If the model has categories, a node's
+ * cut is instead where its bits begin in `sets`; numerical splits point into one run of zeros, then ones.
  *
  * SWEEP (`steps`; vector CPUs, where slots, ranks and leaf numbers fit in bytes). Each tree is one byte
  * lane, and step k holds split k of all 64. Every split is tested, in order. One that goes right rules
@@ -54,7 +55,7 @@ TABLE(double, edges);
 TABLE(uint32_t, starts); /* this and `roots` run on past the last tree, for the spare lanes */
 TABLE(uint32_t, roots);
 TABLE(Node, nodes);
-TABLE(uint8_t, sets);
+TABLE(uint32_t, sets);
 TABLE(leaf_t, leaves);
 TABLE(uint32_t, group_steps); /* where each group's steps begin; a group with none is walked */
 TABLE(Step, steps);
@@ -82,9 +83,8 @@ static void rank_row(const double *row, Ranks *ranks) {
 }
 
 static inline size_t goes_right(const Node *node, const Ranks *ranks) {
-    size_t rank = ranks->of[node->slot], is_set = SLOTS > NUMERICAL && node->slot >= NUMERICAL;
-    size_t in_set = (sets[(node->cut + rank / 8) & -is_set] >> rank % 8) & is_set;
-    return in_set | ((rank > node->cut) & ~is_set);
+    size_t rank = ranks->of[node->slot], bit = node->cut + rank;
+    return SLOTS == NUMERICAL ? rank > node->cut : sets[bit / 32] >> bit % 32 & 1;
 }
 
 static void walk(int tree, int count, const Ranks *ranks, uint32_t *found) {
