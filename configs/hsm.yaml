@@ -68,6 +68,9 @@ setpoint:
   law: bending
   ranges: [[100, 2300], [100, 2300], [100, 2300], [100, 2300], [100, 1800], [100, 1800], [100, 1800]]
   caps: [0, 300, 300, 300, 200, 150, 100]                 # the largest trims, kN
+  aim: 0.8                      # the share of the expected error that a trim aims to remove; default 0.7
+  dead_band_um: 1               # default 2
+  flatness_share: 0.45          # the strip stays flat even if the true gain is double; default 0.5
   gain_scale: 1.0               # `millside steptest` measures it
   preset: Fb{}
   thickness: h{}
@@ -75,6 +78,7 @@ setpoint:
   width: B
   target: target
   carbon: C
+  changes: [Si, Mn, Cr, Fr7]    # the model also gets their change since the last bar
   level2_crown: level2_crown
   campaign: campaign
   bar_number: bar

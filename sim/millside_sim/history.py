@@ -10,6 +10,8 @@ from millside_sim.cgl import GalvannealingLine
 from millside_sim.hsm import FinishingMill
 from millside_sim.plant import ORDINARY, Plant, Value, Variant
 
+PAPER_ROWS = {"hsm": 4789, "cgl": 18320}
+
 
 def make_plant(kind: str, seed: int | str = 0, variant: Variant = ORDINARY) -> Plant:
     return FinishingMill(seed, variant) if kind == "hsm" else GalvannealingLine(seed, variant)

@@ -72,7 +72,7 @@ class Wander:
 
 
 def clip(value: float, low: float, high: float) -> float:
-    return low if value < low else high if value > high else value
+    return float(low if value < low else high if value > high else value)
 
 
 def round_to(value: float, step: float) -> float:

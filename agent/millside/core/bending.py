@@ -4,12 +4,15 @@ Per-unit crown is crown over thickness, µm/mm. Positive bending lowers the crow
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
 from millside.core.line.setpoint import Bending
+
+GAIN_DOUBT = 8  # Level 2's gain is not believed past this multiple or fraction of the computed one
 
 
 def gap_gain(gain_at_1250: float, width_mm: float) -> float:
@@ -74,9 +77,24 @@ class Mill:
         most = abs(self.crown_change(pattern))
         share = min(1.0, abs(change_um) / most) if most else 0.0
         binding = "none" if abs(change_um) <= most else self._binding(pattern, sign)
-        while not self.allows(trims := [float(round(share * trim)) for trim in pattern]):
-            share = max(0.0, share - 0.002)  # rounding stepped over a limit
+        while not self.allows(trims := self._rounded([share * trim for trim in pattern])):
+            share = max(0.0, share - 0.02)  # at 0 there is no trim, which is always allowed
         return trims, binding
+
+    def reach(self) -> float:
+        """The crown change that the limits allow in both directions."""
+        return min(abs(self.crown_change(self._most(sign))) for sign in (1, -1))
+
+    def _rounded(self, trims_kn: list[float]) -> list[float]:
+        """To the nearest kN, or else to the nearest that keeps the stand inside its flatness window."""
+        reached, whole = 0.0, []
+        for stand, trim in zip(self.stands, trims_kn, strict=True):
+            fade = -stand.imprint * reached
+            least, most = ((fade - edge) / stand.unit_gain for edge in stand.window[::-1])
+            kn = max(math.ceil(least), min(round(trim), math.floor(most)))
+            whole.append(float(kn))
+            reached += fade - stand.unit_gain * kn
+        return whole
 
     def _most(self, sign: int) -> list[float]:
         """The pattern with the largest effect, by bisection on the goal."""
@@ -101,22 +119,37 @@ class Mill:
             after = min(goal, reached + forward, left + stand.unit_gain * stand.room_kn[sign > 0])
             if after < reached - back:
                 return None
-            trims.append(sign * (after - left) / stand.unit_gain if stand.unit_gain else 0.0)
+            trims.append(sign * (after - left) / stand.unit_gain)
             reached = after
         return trims
 
     def _binding(self, pattern: list[float], sign: int) -> str:
-        rooms = [stand.room_kn[sign > 0] for stand in self.stands]
-        if any(abs(trim) < room - 0.5 for trim, room in zip(pattern, rooms, strict=True)):
+        if any(
+            abs(kn) < stand.room_kn[sign > 0] - 0.5 for stand, kn in zip(self.stands, pattern, strict=True)
+        ):
             return "flatness"
-        capped = all(room > stand.cap_kn - 1 for room, stand in zip(rooms, self.stands, strict=True))
-        return "caps" if capped else "reserve"
+        return (
+            "caps" if all(stand.room_kn[sign > 0] > stand.cap_kn - 1 for stand in self.stands) else "reserve"
+        )
+
+
+def blocked_stands(law: Bending, inputs: Inputs) -> list[int]:
+    """Those that are dummied or in manual, from 0."""
+    names = law.per_stand(law.blocked) if law.blocked else []
+    return [i for i, name in enumerate(names) if inputs.number(name)]
+
+
+def presets(law: Bending, inputs: Inputs, blocked: Collection[int] = ()) -> list[float]:
+    """A stand that is out of use may also stand at 0."""
+    forces = [inputs.number(name) for name in law.per_stand(law.preset)]
+    for i, (kn, (low, high)) in enumerate(zip(forces, law.ranges, strict=True)):
+        if not low - 0.01 <= kn <= high + 0.01 and not (kn == 0 and i in blocked):
+            raise Refusal(Fault.PRESET_BAD, f"F{i + 1}'s preset {kn:g} is outside {low:g} to {high:g}")
+    return forces
 
 
 def set_up(law: Bending, inputs: Inputs) -> Mill:
-    count = len(law.ranges)
-    width = inputs.number(law.width)
-    presets = [inputs.number(name) for name in law.per_stand(law.preset)]
+    count, width, forces = len(law.ranges), inputs.number(law.width), presets(law, inputs)
     thicknesses = [inputs.number(name) for name in law.per_stand(law.thickness)]
     if not 100 <= width <= 6000 or thicknesses[-1] < 0.1 or any(b > a for a, b in pairwise(thicknesses)):
         raise Refusal(Fault.PRESET_BAD, f"width {width:g}, thicknesses {[round(h, 2) for h in thicknesses]}")
@@ -126,26 +159,29 @@ def set_up(law: Bending, inputs: Inputs) -> Mill:
     reserves = law.reserves or [0.1] * (count - 1) + [0.2]
     stands = []
     for i, (low, high) in enumerate(law.ranges):
-        if not low - 0.01 <= presets[i] <= high + 0.01:
-            raise Refusal(
-                Fault.PRESET_BAD, f"F{i + 1}'s preset {presets[i]:g} is outside {low:g} to {high:g}"
-            )
         reserve = reserves[i] * (high - low)
-        down, up = presets[i] - low - reserve, high - reserve - presets[i]
+        down, up = forces[i] - low - reserve, high - reserve - forces[i]
         room = math.floor(max(0, min(caps[i], down))), math.floor(max(0, min(caps[i], up)))
         buckle, wave = flatness_window(width, thicknesses[i])
         window = law.flatness_share * buckle, law.flatness_share * wave
-        stands.append(Stand(presets[i], room, caps[i], imprints[i], law.gain_scale * unit_gains[i], window))
+        stands.append(Stand(forces[i], room, caps[i], imprints[i], law.gain_scale * unit_gains[i], window))
     return Mill(stands, thicknesses[-1])
 
 
 def _unit_gains(
     law: Bending, inputs: Inputs, width: float, thicknesses: list[float], imprints: list[float]
 ) -> list[float]:
+    at_1250 = law.gap_gains or ([0.035] * len(imprints) + [0.080] * 3)[3:]
+    physical = [gap_gain(k, width) * z / h for k, z, h in zip(at_1250, imprints, thicknesses, strict=True)]
     if law.gain is None:
-        at_1250 = law.gap_gains or ([0.035] * len(imprints) + [0.080] * 3)[3:]
-        return [gap_gain(k, width) * z / h for k, z, h in zip(at_1250, imprints, thicknesses, strict=True)]
-    gains = [inputs.number(name) for name in law.per_stand(law.gain)]
-    if max(gains) > 0:
-        raise Refusal(Fault.PRESET_BAD, "Level 2's gains must not be positive: bending lowers the crown")
-    return [-g / thicknesses[-1] / math.prod(1 - z for z in imprints[i + 1 :]) for i, g in enumerate(gains)]
+        return physical
+    supplied = []
+    for i, name in enumerate(law.per_stand(law.gain)):
+        gain, to_exit = inputs.number(name), -thicknesses[-1] * math.prod(1 - z for z in imprints[i + 1 :])
+        # A gain that is far too small would also hide what a trim does to flatness.
+        if not 1 / GAIN_DOUBT <= gain / to_exit / physical[i] <= GAIN_DOUBT:
+            raise Refusal(
+                Fault.PRESET_BAD, f"{name} is {gain:.2g}, and about {physical[i] * to_exit:.2g} is usual"
+            )
+        supplied.append(gain / to_exit)
+    return supplied

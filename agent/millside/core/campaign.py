@@ -42,6 +42,17 @@ class Campaign:
             campaign.whole = number == len(campaign.bars) + 1
         return campaign
 
+    def first_hole(self) -> Coil | None:
+        """The first bar that lacks a result although it is due, or before which bars may be missing."""
+        due = len(self.bars) - 1 - self.law.result_lag
+        for place, bar in enumerate(self.bars):
+            number = self.number_of(bar)
+            if (bar.after_break if number is None else number != place + 1) or (
+                place < due and not bar.outcome
+            ):
+                return bar
+        return None
+
     def describe(self, bar: Coil, situation: Situation, *, with_results: bool) -> None:
         law, derived = self.law, situation.derived
         derived |= features.changes(law, self.bars, bar)

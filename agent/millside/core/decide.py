@@ -161,19 +161,29 @@ def _apply_law(case: Case, decision: Decision) -> None:
 
 
 def _trim(case: Case, law: Bending, decision: Decision, error_um: float) -> Trim:
-    mill = bending.set_up(law, case.inputs)
+    inputs, situation = case.inputs, case.situation
+    before, blocked = inputs.number(law.target) + error_um, bending.blocked_stands(law, inputs)
+    if blocked:  # such a stand's thickness and gain mean nothing, so the mill is not even set up
+        presets = bending.presets(law, inputs, blocked)
+        return Trim(presets, [0.0] * len(presets), 0.0, before, before, "a stand is dummied or in manual")
+    mill = bending.set_up(law, inputs)
     aim = law.aim if decision.source == "model" else law.formula_aim
-    stops = [hold for hold in case.situation.holds if hold.fault.consequence == "no trim"]
+    stops = [hold for hold in situation.holds if hold.fault.consequence == "no trim"]
+    trims, binding = [0.0] * len(mill.stands), situation.no_trim
+    if binding is None and situation.step:
+        # The same size either way, so that the direction stays a matter of chance.
+        size = min(abs(situation.step.change_um), mill.reach())
+        trims, binding = mill.trim(math.copysign(size, situation.step.change_um))[0], "step test"
+        stops = [found(Fault.STEP_TEST, f"step {situation.step.number}")]
+    elif binding is None:
+        rules = {
+            "trimming has stopped": bool(stops),
+            "the formula does not trim": not aim,
+            "dead band": abs(error_um) <= law.dead_band_um,
+        }
+        binding = next((name for name, applies in rules.items() if applies), None)
+    if binding is None:
+        trims, binding = mill.trim(-aim * error_um)
     decision.findings += stops
-    blocked = law.blocked and any(case.inputs.number(name) for name in law.per_stand(law.blocked))
-    rules = {
-        "a stand is dummied or in manual": blocked,
-        "trimming has stopped": stops,
-        case.situation.no_trim or "": case.situation.no_trim,
-        "the formula does not trim": not aim,
-        "dead band": abs(error_um) <= law.dead_band_um,
-    }
-    rule = next((name for name, applies in rules.items() if applies), None)
-    trims, binding = ([0.0] * len(mill.stands), rule) if rule else mill.trim(-aim * error_um)
-    before, effect = case.inputs.number(law.target) + error_um, mill.crown_change(trims)
+    effect = mill.crown_change(trims)
     return Trim([stand.preset_kn for stand in mill.stands], trims, effect, before, before + effect, binding)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from millside.core.line.setpoint import Bending, Heater
-from millside.core.names import CHANGES, SPANS, TOTALS
+from millside.core.names import SPANS, TOTALS
 from millside.core.records import Decision, Outcome, Value
 
 ERROR_WEIGHT = 0.4
@@ -22,6 +22,7 @@ class Coil:
     steady: float | None = None  # when it was asked for
     gap: float | None = None  # the pause before it, s
     decision: Decision | None = None
+    after_break: bool = False  # requests before it may have been missed
     accepted: bool | None = None  # the PLC's own word on the setpoint
     applied: bool = False
     trim_effect: float = 0.0  # of the trim that was applied, µm
@@ -71,9 +72,8 @@ def error_history(bars: Sequence[Coil], awaited: int) -> dict[str, float]:
 
 def changes(law: Bending, bars: Sequence[Coil], now: Coil) -> dict[str, float]:
     """Since the last bar of the campaign that had a good value."""
-    names = (law.width, law.thickness.replace("{}", str(len(law.ranges))), law.carbon, law.target)
     steps = {}
-    for change, name in zip(CHANGES, names, strict=True):
+    for change, name in law.compared().items():
         if (new := now.number(name)) is not None:
             steps[change] = 0.0
             for bar in reversed(bars):

@@ -81,6 +81,12 @@ def model_row(card: Card, inputs: Inputs, margin: float) -> list[float]:
     return row
 
 
+def widened(low: float, high: float) -> tuple[float, float]:
+    """A REAL holds 0.3 as 0.30000001, which must not fall outside a range that ends at 0.3."""
+    return low - 2e-7 * abs(low), high + 2e-7 * abs(high)
+
+
 def _inside(value: float, low: float, high: float) -> bool:
-    # A REAL holds 0.3 as 0.30000001, which must not fall outside a range that ends at 0.3.
-    return low - 2e-7 * abs(low) <= value <= high + 2e-7 * abs(high)
+    if not low <= value <= high:
+        low, high = widened(low, high)
+    return low <= value <= high

@@ -47,6 +47,8 @@ class Memory:
 
     def note(self, coil: Coil, sequence: int | None) -> None:
         self.bias = self._bias_with(coil, sequence)
+        coil.after_break = not (self.coils and follows(self.sequence, sequence))
+        coil.after_break |= self._asked_again(coil) and self.coils[-1].after_break
         if self.campaign:
             self.campaign = self.campaign.before(coil, follows(self.sequence, sequence))
             self.campaign.bars.append(coil)
@@ -97,6 +99,7 @@ class Memory:
             coil_id = listed.outcome.coil_id
             bars.append(own.get(coil_id) or Coil(coil_id, listed.values, trim_effect=listed.trim_effect))
             bars[-1].gap = listed.gap if listed.gap is not None else bars[-1].gap
+            bars[-1].after_break = False
             self._settle(bars[-1], listed.outcome)
         listed_ids, newer = {bar.id for bar in bars}, list[Coil]()
         for bar in reversed(self.campaign.bars):

@@ -10,5 +10,6 @@ COATING_EXPECTED = "coating_expected"
 
 DERIVED = frozenset((*CAMPAIGN, *ERRORS, *CHANGES, LEVEL2_ERROR, COATING_EXPECTED))
 
-# Columns of `millside export` that `train` acts on.
-TRIM, TRIM_EFFECT, SEQUENCE = "trim{}", "trim_effect", "request_sequence"
+# Columns of history files that `train` acts on.
+ROLLED = ("length", "rolling_time", "gap")
+TRIM, TRIM_EFFECT, MISSED = "trim{}", "trim_effect", "missed_before"

@@ -22,6 +22,15 @@ class Request:
 
 
 @dataclass
+class Step:
+    """A step test's next move."""
+
+    test: int  # the plan's seed
+    number: int  # from 1
+    change_um: float
+
+
+@dataclass
 class Situation:
     """All that a decision takes from outside its own request. It is recorded, so that replay is exact."""
 
@@ -30,6 +39,7 @@ class Situation:
     holds: list[Finding] = field(default_factory=list)  # switches and latches that are in force
     no_trim: str | None = None  # why the mill's history forbids a trim
     gap: float | None = None  # the pause before this bar, s
+    step: Step | None = None  # takes the place of the trim, unless a rule forbids any
 
 
 @dataclass
@@ -66,6 +76,11 @@ class Decision:
     @property
     def reason(self) -> Finding:
         return self.findings[0]
+
+    @property
+    def step(self) -> Step | None:
+        """The step test's move, if this bar got it."""
+        return self.situation.step if self.trim and any(self.trim.trim) else None
 
     @property
     def prediction(self) -> float | None:

@@ -47,7 +47,7 @@ class GalvannealingLine:
             coating_g_m2=lot.coating_g_m2 + self._overcoat() + rng.gauss(0, 1),
             aluminium=round(self._aluminium(), 4),
             bath_c=round(self._bath(), 1),
-            jet_cooler_c=round(max(451, lot.jet_cooler_c + rng.gauss(0, 1.5)), 1),
+            jet_cooler_c=round(max(451.0, lot.jet_cooler_c + rng.gauss(0, 1.5)), 1),
             zones_c=(round(self._zones[0](), 1), round(self._zones[1](), 1)),
         )
         self._lead_s = rng.uniform(60, 120)
@@ -108,7 +108,7 @@ class GalvannealingLine:
             "aluminium": strip.aluminium,
             "bath_temp": strip.bath_c,
             "jcf_temp": strip.jet_cooler_c,
-            "thf_temp": round(min(549, lot.furnace_c + self._rng.gauss(0, 1.5)), 1),
+            "thf_temp": round(min(549.0, lot.furnace_c + self._rng.gauss(0, 1.5)), 1),
             "af1_temp": strip.zones_c[0],
             "af2_temp": strip.zones_c[1],
         }

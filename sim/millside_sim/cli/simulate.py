@@ -1,11 +1,16 @@
+import json
 from pathlib import Path
+from typing import Any
 
 import click
 
-PLANTS = {"hsm": ("hot strip finishing mill", 4789), "cgl": ("galvannealing line", 18320)}
+from millside_sim.cli.plc import plc
+
+PLANTS = {"hsm": "hot strip finishing mill", "cgl": "galvannealing line"}
+LOOP_COILS = 3000
 
 
-@click.group()
+@click.group(commands=[plc])
 def simulate() -> None:
     """Simulate a plant's history, its closed loop with the agent, or its PLC.
 
@@ -13,26 +18,67 @@ def simulate() -> None:
     """
 
 
-def _command(kind: str, name: str, paper_rows: int) -> None:
-    @simulate.command(kind, help=f"Write a simulated {name}'s history.")
-    @click.option("--coils", type=click.IntRange(1, 10_000_000), default=paper_rows, help="How many coils.")
-    @click.option("--seed", type=int, default=0, help="The same seed gives the same coils.")
-    @click.option("--out", type=click.Path(path_type=Path), required=True, metavar="FILE.csv")
-    @click.option(
-        "--no-campaign-inputs",
-        is_flag=True,
-        hidden=kind != "hsm",
-        help="Leave out the 19 inputs that the agent can derive.",
+def _add_plant(kind: str, name: str) -> None:
+    @simulate.command(
+        kind,
+        short_help=f"A {name}: its history, or its closed loop.",
+        help=f"""Write a simulated {name}'s history, or run it in closed loop with the agent.
+
+        The closed loop trains a model on a separate history, runs the same coils with and without the agent,
+        and prints the comparison as JSON.""",
     )
+    @click.option(
+        "--out", type=click.Path(path_type=Path), metavar="FILE.csv", help="Write the history here."
+    )
+    @click.option("--closed-loop", is_flag=True, help="Run with the agent instead.")
+    @click.option(
+        "--coils",
+        type=click.IntRange(1, 10_000_000),
+        help=f"Default: as many as the paper had, or {LOOP_COILS} in closed loop.",
+    )
+    @click.option("--seed", type=int, default=0, help="The same seed gives the same coils.")
     @click.option("--nothing-to-learn", is_flag=True, help="A plant whose own practice leaves only noise.")
-    def command(coils: int, seed: int, out: Path, no_campaign_inputs: bool, nothing_to_learn: bool) -> None:
-        from millside_sim.history import make_plant, write_history
+    @click.option(
+        "--no-campaign-inputs", is_flag=True, hidden=kind != "hsm", help="Leave NO, Lm, Lw and Lr out."
+    )
+    @click.option(
+        "--gain",
+        type=click.FloatRange(-10, 10),
+        default=1.0,
+        hidden=kind != "hsm",
+        help="Closed loop: the true effect of a trim, as a multiple.",
+    )
+    @click.option(
+        "--bundle",
+        type=click.Path(exists=True, path_type=Path),
+        help="Closed loop: this model, and no training.",
+    )
+    @click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="LINE.yaml",
+        help="Closed loop: in place of the shipped line file.",
+    )
+    def command(out: Path | None, closed_loop: bool, coils: int | None, seed: int, **more: Any) -> None:
+        from millside_sim.history import PAPER_ROWS, make_plant, write_history
         from millside_sim.plant import Variant
 
-        variant = Variant(learnable=not nothing_to_learn, campaign_inputs=not no_campaign_inputs)
-        write_history(make_plant(kind, seed, variant), coils, out)
-        click.echo(f"Wrote {coils} simulated coils to {out}.", err=True)
+        if closed_loop == (out is not None):
+            raise click.UsageError("give either --out FILE.csv or --closed-loop")
+        if out and (more["bundle"] or more["config"]):
+            raise click.UsageError("--bundle and --config go with --closed-loop")
+        variant = Variant(
+            more["gain"], not more["nothing_to_learn"], campaign_inputs=not more["no_campaign_inputs"]
+        )
+        if out:
+            write_history(make_plant(kind, seed, variant), coils or PAPER_ROWS[kind], out)
+            click.echo(f"Wrote {coils or PAPER_ROWS[kind]} simulated coils to {out}.", err=True)
+            return
+        from millside_sim.trial import run_trial
+
+        figures = run_trial(kind, coils or LOOP_COILS, seed, variant, more["config"], more["bundle"])
+        click.echo(json.dumps(figures, indent=2))
 
 
-for _kind, _plant in PLANTS.items():
-    _command(_kind, *_plant)
+for _kind, _name in PLANTS.items():
+    _add_plant(_kind, _name)

@@ -61,9 +61,9 @@ class FinishingMill:
         truth |= {"noise": self._noise_um, "violation": self._breaks_a_limit(applied, trims)}
         return Result(self._time, {"measured": crown, **rolled}, {"crown": crown, **rolled}, truth)
 
-    def hidden_error_um(self, *, with_noise: bool = False) -> float:
+    def hidden_error_um(self) -> float:
         """The coming bar's error at the preset, as only a perfect predictor would know it."""
-        return self._untrimmed_um - self._bar.lot.target_um - (0 if with_noise else self._noise_um)
+        return self._untrimmed_um - self._bar.lot.target_um - self._noise_um
 
     def _draw_truth(self, bar: Bar, planned: list[float]) -> None:
         rng, bite, rolls, character = self._rng, self._bite, self._rolls, bar.lot.grade.character

@@ -21,12 +21,17 @@ class ModelRules(Section):
 
 
 class WatchRules(Section):
-    window: Annotated[int, Field(ge=10, le=200)] = 30
+    window: Annotated[int, Field(ge=10, le=100)] = 30
     """How many results the rolling scores cover."""
     max_bias: Positive | None = None
-    """Default: 4 for a mill, 5 for a heater."""
-    rmse_factor: Positive = 1.5
-    """The model has drifted when its error passes this many times the bundle's RMSE."""
+    """A larger mean error over one window is drift. Default: 4 for a mill, 5 for a heater, else twice the
+    RMSE limit."""
+    rmse_factor: Annotated[float, Field(gt=1, le=2.5)] = 1.5
+    """The RMSE limit, as a multiple of the bundle's RMSE."""
+    patience: Annotated[int, Field(ge=1, le=4)] = 3
+    """How many windows in a row must pass the RMSE limit, or lose to the formula, before that is drift."""
+    max_spoilt: Annotated[float, Field(gt=0, le=1)] = 0.15
+    """Heater: the share of the coils in those windows that may come out bad on the model's setpoint."""
 
 
 class History(Section):

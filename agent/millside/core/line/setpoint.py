@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from millside.core.line.fields import FeatureName, InputName, Positive, Section, Share, Span, check_known
+from millside.core.names import CHANGES
 
 
 class Classes(Section):
@@ -83,6 +84,8 @@ class Bending(Law):
     target: InputName = "target"
     """The input with the target crown, µm."""
     carbon: InputName | None = None
+    changes: list[InputName] = []
+    """More inputs whose change since the last bar the model gets, as d_NAME."""
     level2_crown: InputName | None = None
     """The input with Level 2's own predicted crown."""
     campaign: InputName | None = None
@@ -128,6 +131,12 @@ class Bending(Law):
         if self.result_lag and not self.gap:
             raise ValueError("result_lag needs gap, because a late result cannot time the pause")
         return self
+
+    def compared(self) -> dict[str, str]:
+        """The name of each change from bar to bar, and its input."""
+        usual = (self.width, self.thickness.replace("{}", str(len(self.ranges))), self.carbon, self.target)
+        named = {change: name for change, name in zip(CHANGES, usual, strict=True) if name}
+        return {f"d_{name}": name for name in self.changes} | named
 
     def per_stand(self, pattern: str) -> list[str]:
         return [pattern.replace("{}", str(number)) for number in range(1, len(self.ranges) + 1)]

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import click
+
+from millside.cli.options import line_option, since_option, until_option
+from millside.core.line import Line
+from millside.csvfile import write_csv
+from millside.export import Export
+from millside.journal import Journal
+
+
+@click.command()
+@click.option("--out", type=click.Path(path_type=Path), default="-", metavar="FILE.csv", help="- is stdout.")
+@since_option
+@until_option
+@line_option
+def export(out: Path, since: float | None, until: float | None, line: Line) -> None:
+    """Write the journal as a CSV table, one row a coil, for `millside train --config` or a spreadsheet.
+
+    It holds each coil's inputs, its result, any trim that was applied, and what the agent said. The agent may
+    go on running.
+    """
+    table = Export(line)
+    with Journal(line.state_dir) as journal:
+        count = write_csv(out, table.header, table.rows(journal.entries(since=since, until=until)))
+    click.echo(f"Exported {count} coils, {table.labelled} of them with a result.", err=True)
+    if line.plc.result is None:
+        click.echo(
+            f"With no plc.result in the line file, `{line.target}` is empty and cannot be learned.", err=True
+        )

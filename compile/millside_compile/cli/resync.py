@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from millside.cli.options import line_option
+from millside.core.errors import MillsideError
+from millside.core.line import Line
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@line_option
+def resync(file: Path, line: Line) -> None:
+    """Load the bars of the running roll campaign, so that the model answers again after bars were missed.
+
+    FILE is a history table like the one that `train` reads, with `coil_id`. It must have every bar from the
+    roll change up to now; other campaigns in it are ignored. It takes effect at the next bar.
+    """
+    from millside.journal import Journal
+    from millside.running.alarms import Alarms
+    from millside.running.ledger import Ledger
+    from millside.switching import shell_user
+    from millside_compile.resync import read_campaign
+    from millside_compile.tables import read_table
+
+    if not (line.mill and line.mill.campaign and line.plc.result):
+        raise MillsideError("this line keeps no roll campaign: that takes setpoint.campaign and plc.result")
+    table = read_table([file], text=["coil_id"])
+    for note in table.notes:
+        click.echo(note, err=True)
+    Journal(line.state_dir).close()  # says so if the agent has never run here
+    ledger = Ledger(line, Alarms())
+    with ledger.opened() as journal:
+        memory = ledger.mind.memory
+        record = read_campaign(table, memory, shell_user())
+        memory.note_resync(record)
+        assert memory.campaign
+        if lacking := memory.campaign.first_hole():
+            raise MillsideError(f"the file ends too early: it lacks {lacking.id}, or bars before it")
+        journal.append(record)
+    click.echo(f"Loaded {len(record.bars)} bars of campaign {record.campaign}. Its history is whole again.")

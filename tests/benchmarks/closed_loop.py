@@ -1,0 +1,111 @@
+"""The agent against each simulated plant's own practice, on seeds that played no part in its tuning."""
+
+import math
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+from millside.csvfile import write_csv
+from millside.export import Export
+from millside.journal import Journal
+from millside_sim.history import PAPER_ROWS, make_plant
+from millside_sim.loop import Loop
+from millside_sim.plant import Variant
+from millside_sim.trial import compare, perfect_rmse, shipped_line, trained, trained_apart
+from tests.benchmarks.timing import print_table
+
+SEEDS = (101, 102, 103, 104, 105)
+DEFAULT_LAW = {"aim": 0.7, "dead_band_um": 2, "flatness_share": 0.5}
+
+
+def retrained(kind, line, model, seed, coils):
+    """Trained on nothing but the export of the agent's own live running."""
+    with tempfile.TemporaryDirectory() as folder, Journal(Path(folder), create=True) as journal:
+        plant = make_plant(kind, f"own history {seed}")
+        for _ in Loop(plant, line, model, lambda record: journal.append(record, durable=False)).run(coils):
+            pass
+        table, out = Export(line), Path(folder, "export.csv")
+        write_csv(out, table.header, table.rows(journal.entries()))
+        return trained(out, line)
+
+
+def stopped_at(figures):
+    return next((latch["coil"] for latch in figures["latches"] if latch["latch"] == "trims_harm"), math.inf)
+
+
+def mill_runs(seed, coils):
+    line, model = trained_apart("hsm", shipped_line("hsm"), seed)
+    usual = line.model_copy(update={"setpoint": line.setpoint.model_copy(update=DEFAULT_LAW)})
+    blank = Variant(learnable=False)
+    cases = {
+        "Ordinary": (line, model, Variant()),
+        "With the default aim and dead band": (usual, model, Variant()),
+        "The formula alone": (line, None, Variant()),
+        "True gain halved": (line, model, Variant(gain=0.5)),
+        "True gain doubled": (line, model, Variant(gain=2)),
+        "Retrained on its own trimmed history": (
+            *retrained("hsm", line, model, seed, PAPER_ROWS["hsm"]),
+            Variant(),
+        ),
+        "Nothing to learn": (*trained_apart("hsm", shipped_line("hsm"), seed, blank), blank),
+        "Sign reversed": (line, model, Variant(gain=-1)),
+    }
+    runs = {
+        name: compare("hsm", *agent, coils, seed, variant).figures
+        for name, (*agent, variant) in cases.items()
+    }
+    return runs | {
+        "A perfect predictor": runs["Ordinary"] | {"rmse": perfect_rmse(line, coils, seed), "oracle": True}
+    }
+
+
+def heater_runs(seed, coils):
+    line, model = trained_apart("cgl", shipped_line("cgl"), seed)
+    cases = {"Ordinary": model, "The formula alone": None}
+    return {name: compare("cgl", line, each, coils, seed).figures for name, each in cases.items()}
+
+
+def _errors(runs):
+    rmse, baseline = (math.sqrt(fmean(run[key] ** 2 for run in runs)) for key in ("rmse", "baseline_rmse"))
+    each = [100 * (1 - run["rmse"] / run["baseline_rmse"]) for run in runs]
+    return (
+        f"{rmse:.2f}",
+        f"{baseline:.2f}",
+        f"{100 * (1 - rmse / baseline):.1f} ({min(each):.1f} to {max(each):.1f})",
+    )
+
+
+def _total(runs, key):
+    return sum(run[key] for run in runs)
+
+
+def main(quick: bool) -> None:
+    seeds, coils = ((1,), 300) if quick else (SEEDS, 3000)
+    print(f"Simulated. Seeds {', '.join(map(str, seeds))}, {coils} coils each.\n")
+    mills, rows = [mill_runs(seed, coils) for seed in seeds], []
+    for name in mills[0]:
+        runs = [each[name] for each in mills]
+        counts = [_total(runs, "violations"), sum(len(run["latches"]) for run in runs)]
+        rows.append((name, *_errors(runs), *(["", ""] if "oracle" in runs[0] else counts)))
+    print_table(
+        ("Mill", "RMS error, µm", "Without the agent", "Lower by, % (seeds)", "Violations", "Latches"), rows
+    )
+    print(
+        "Sign reversed: trimming stopped after bars",
+        [stopped_at(each["Sign reversed"]) for each in mills],
+        "\n",
+    )
+    heaters, rows = [heater_runs(seed, coils) for seed in seeds], []
+    for name in heaters[0]:
+        runs = [each[name] for each in heaters]
+        iron = [
+            f"{_total(runs, key)} ({', '.join(str(run[key]) for run in runs)})"
+            for key in ("outside_iron_window", "baseline_outside_iron_window")
+        ]
+        within = f"{100 * fmean(run['within_10'] for run in runs):.2f}"
+        rows.append((name, *_errors(runs), within, *iron, sum(len(run["latches"]) for run in runs)))
+    header = ("Heater", "RMSE, °C", "Formula", "Lower by, % (seeds)", "Within 10 °C, %")
+    print_table((*header, "Outside the iron window", "Under the operators", "Latches"), rows)
+    for name, results in (("mill", mills), ("heater", heaters)):
+        shares = [100 * each["Ordinary"]["outside_range"] for each in results]
+        print(f"Outside the training range, {name}: {fmean(shares):.2f} % (at most {max(shares):.2f} %)")
