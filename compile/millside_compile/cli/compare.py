@@ -25,7 +25,7 @@ def compare(
     vitnr, dnn, cnn, multiscale-cnn, cnpmp, adaboost, gbdt, knn and svm. None is kept: `millside train`
     fits the one that you choose.
     """
+    line, options = read_choices(config, given)
     from millside_compile.training.train import compare as run
 
-    line, options = read_choices(config, given)
     show(run(data, out, line=line, options=options, models=models), out, as_json)

@@ -79,7 +79,7 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
         raise click.BadParameter(
             f"{min(unknown)!r} is not one of {', '.join(CLEANING)}", param_hint="--clean"
         )
-    if not sys.stderr.isatty():  # a log keeps every state of a progress bar
+    if not sys.stderr.isatty():  # a log keeps every state of a bar; tqdm reads this when it is imported
         os.environ.setdefault("TQDM_MININTERVAL", "10")
     chosen = {name: value for name, value in given.items() if value not in (None, ())}
     line = load_line(config) if config else None

@@ -45,12 +45,12 @@ def train(
     count, and its fallback formula is refitted too. DIR then goes to `millside compile`. Tuning that was
     stopped with Ctrl-C goes on when the same command runs again.
     """
-    from millside_compile.training import line_update
-    from millside_compile.training.train import train as run
-
     if update_line and not config:
         raise click.UsageError("--update-line needs --config")
     line, options = read_choices(config, given)
+    from millside_compile.training import line_update
+    from millside_compile.training.train import train as run
+
     result = run(data, out, line=line, options=options)
     show(result, out, as_json)
     if (

@@ -130,7 +130,7 @@ MODELS: dict[str, Model] = {
         learners.knn,
         compact=[{"n_neighbors": count, "weights": "distance"} for count in (5, 20)],
         papers={"ih": {"n_neighbors": 2, "weights": "distance"}},
-        space={"n_neighbors": (1, 50), "weights": ["uniform", "distance"]},
+        space={"n_neighbors": (1, 60), "weights": ["uniform", "distance"]},
     ),
     "svm": Model(
         learners.svm,

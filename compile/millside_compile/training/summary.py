@@ -86,16 +86,17 @@ def findings(result: Result) -> list[str]:
     if "formula_aim" in result.refitted:
         said.append("The formula does not clearly beat doing nothing, so it must not trim: formula_aim is 0.")
     if result.options.trials or result.options.budget_s:
-        said += [
-            f"Tuning {entry.name}: {len(entry.trials)} trials finished"
-            + (
-                f", the best with a validation RMSE of {number_text(min(entry.trials))}."
-                if entry.trials
-                else "."
-            )
-            for entry in result.contest.models
-        ]
+        said += map(_tuning, result.contest.models)
     return said
+
+
+def _tuning(entry: Entry) -> str:
+    said = f"Tuning {entry.name}: {len(entry.trials)} trials finished"
+    if not entry.trials:
+        return f"{said}, so a preset is used."
+    best, used = min(entry.trials), entry.scores["validation_rmse"] or 0
+    said += f", the best with a validation RMSE of {number_text(best)}."
+    return said + " A preset did better, and is used." * (used < best * (1 - 1e-6))
 
 
 def as_text(result: Result) -> str:

@@ -34,7 +34,9 @@ def tune(name: str, task: Task, options: Options) -> tuple[Params | None, list[f
     space = axes(model.space | (model.paper_space if options.size == "paper" else {}), options.params)
     if not space:
         return None, []
-    base = presets(name, options)[0] if model.network else next(iter(model.papers.values())) | options.params
+    base = presets(name, options)[0]
+    if "n_estimators" in model.space:  # the number of trees is searched, as in the paper, so none stops early
+        base.pop("patience", None)
     study = _open(options.study, f"{name}-{_fingerprint(task, base, space, options)}")
     deadline = time.monotonic() + (options.budget_s or math.inf)
     title, total, done = f"tuning {name}", options.trials or None, len(_history(study))
