@@ -75,6 +75,8 @@ def find_inputs(
 def _in_order(table: Table, count: int, line: Line | None, predict: Predict) -> list[str]:
     """A model without names takes the table's numbers in order, but only if that leaves no choice."""
     columns = [name for name, column in table.columns.items() if column.dtype.kind == "f"]
+    if not columns:
+        raise MillsideError(f"the table has no column of numbers, only {some(list(table.columns))}")
     if line:
         columns = [name for name in columns if name in line.plc.inputs and line.plc.inputs[name].model]
     if len(columns) == count + 1 and len(labels := _labels(table, columns, predict)) == 1:

@@ -19,8 +19,7 @@ import numpy as np
 from tests.benchmarks.forests import QUICK, RECIPES, TRAINING_ROWS
 
 BUDGET_S = 300  # of CPU time, for one peer's compile of one model
-TL2CGEN = {"TL2cgen": False, "TL2cgen, tuned": True}  # tuned: quantised thresholds and annotated branches
-BUILT = {"lightgbm": ["lleaves", "ONNX Runtime", *TL2CGEN]}
+TUNED = "TL2cgen, tuned"  # with quantised thresholds and annotated branches
 
 
 @dataclass
@@ -42,7 +41,8 @@ def peers(recipe) -> dict[str, Peer]:
 
         booster = xgboost.Booster({"nthread": 1}, model_file=recipe.model())
         found["XGBoost"] = Peer(booster.inplace_predict)
-    for name in BUILT.get(recipe.framework, ["ONNX Runtime", *TL2CGEN]):
+    names = ["lleaves"] * (recipe.framework == "lightgbm") + ["ONNX Runtime", TUNED]
+    for name in names + ["TL2cgen"] * (recipe.trees <= 100):  # quantising may not pay for so few trees
         record = _record(recipe, name)
         predict = None if record["remark"] else _open(recipe, name)
         found[name] = Peer(predict, **record)
@@ -113,7 +113,7 @@ def _build(recipe, name):
     elif name == "ONNX Runtime":
         _product(recipe, name).write_bytes(_to_onnx(recipe).SerializeToString())
     else:
-        _build_tl2cgen(recipe, _product(recipe, name), TL2CGEN[name])
+        _build_tl2cgen(recipe, _product(recipe, name), name == TUNED)
 
 
 def _to_onnx(recipe):
@@ -140,9 +140,10 @@ def _build_tl2cgen(recipe, product, tuned):
     from millside_compile.trees.load import load
 
     model = load(recipe.model(), recipe.framework).model
+    # Small files compile far sooner than large ones.
     params = {
-        "parallel_comp": max(1, recipe.trees // 50)
-    }  # small files compile far sooner than one large one
+        "parallel_comp": recipe.trees if recipe.framework == "random-forest" else max(1, recipe.trees // 50)
+    }
     if tuned:
         counts = product.with_suffix(".json")
         rows = tl2cgen.DMatrix(recipe.rows(TRAINING_ROWS, seed=1)[0].astype(model.input_type))

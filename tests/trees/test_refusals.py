@@ -73,6 +73,12 @@ def test_a_lightgbm_tree_that_points_nowhere(tmp_path, key, value):
     refused(model, "damaged")
 
 
+def test_an_xgboost_tree_that_leads_back_into_itself(tmp_path):
+    model, _ = train_xgboost(tmp_path, X, Y)
+    model.write_text(model.read_text().replace('"left_children":[1,3,', '"left_children":[1,0,', 1))
+    refused(model, "damaged")
+
+
 def test_zero_as_missing_on_only_some_splits(tmp_path):
     model, _ = train_lightgbm(tmp_path, X, Y)
     model.write_text(re.sub(r"\ndecision_type=\d+", "\ndecision_type=6", model.read_text(), count=1))

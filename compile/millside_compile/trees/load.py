@@ -130,7 +130,7 @@ def _xgboost(path: Path) -> Source:
     import xgboost
 
     text = path.read_text("utf-8-sig")
-    if "learner" not in (saved := json.loads(text)):
+    if "learner" not in (saved := json.loads(text, object_hook=_xgboost_part)):
         raise MillsideError("it is JSON, but not an XGBoost model from save_model")
     if saved["learner"]["gradient_booster"]["name"] == "gblinear":
         raise MillsideError("it is a linear model (gblinear), with no trees")
@@ -143,14 +143,21 @@ def _xgboost(path: Path) -> Source:
     )
     if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
         booster = booster[: int(best) + 1]  # XGBRegressor.predict stops there; Booster.predict does not
-    # Treelite refuses a file with category names. The trees themselves use only their positions.
-    bare = json.loads(
-        booster.save_raw("json"), object_hook=lambda part: {k: part[k] for k in part if k != "cats"}
-    )
+    bare = json.loads(booster.save_raw("json"), object_hook=_xgboost_part)
     model = treelite.frontend.from_xgboost_json(json.dumps(bare))
     return Source(
         "xgboost", model, lambda rows: booster.inplace_predict(rows, validate_features=False), inputs
     )
+
+
+def _xgboost_part(part: dict[str, Any]) -> dict[str, Any]:
+    """Checks a tree's links, and drops category names, which Treelite refuses and the trees do not use."""
+    linked = [
+        node for side in ("left_children", "right_children") for node in part.get(side, ()) if node != -1
+    ]
+    if len(set(linked) - {0}) < len(linked):
+        raise ValueError(f"the branches of tree {part.get('id')} do not form a tree")
+    return {key: value for key, value in part.items() if key != "cats"}
 
 
 def _random_forest(path: Path) -> Source:
