@@ -51,7 +51,7 @@ class Loop:
                     decision.request.coil_id, self.sequence, result.time, values["measured"], good, *rolled
                 )
             )
-            for switch in self.mind.due(self.model and self.model.card):
+            for switch in self.mind.due(self.model.card if self.model else None):
                 self.note(switch)
             yield Turn(decision, result)
 

@@ -48,7 +48,7 @@ def campaign_totals(bars: Sequence[Coil], awaited: int, open_gap_s: float | None
     count as rolled yet. A total with a hole in it is left out."""
     done = [bar.outcome for bar in bars[: max(0, len(bars) - awaited)]]
     # A cobble may come without a length or a time.
-    series = (
+    series: tuple[Sequence[object], ...] = (
         [o and (o.length if o.measured is not None else o.length or 0.0) for o in done],
         [o and (o.rolling_time if o.measured is not None else o.rolling_time or 0.0) for o in done],
         [*[bar.gap for bar in bars], open_gap_s][1:],  # the first bar has no gap

@@ -41,7 +41,10 @@ def score(line: Line, coil: Coil) -> Score:
             truth = None
     if truth is None:
         return Score()
-    return Score(truth, *(None if p is None else p - truth for p in (decision.model, decision.formula)))
+    model, formula = (
+        None if guess is None else guess - truth for guess in (decision.model, decision.formula)
+    )
+    return Score(truth, model, formula)
 
 
 def mean(values: Iterable[float], cap: float = math.inf) -> float:

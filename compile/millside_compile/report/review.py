@@ -92,10 +92,8 @@ class Review:
         if interval and model is not None:
             covered = abs(model) <= (interval[1] - interval[0]) / 2
         reasons = {finding.reason for finding in decision.findings}
-        effect, latency = (
-            decision.trim.effect if decision.trim else 0,
-            entry.delivery and entry.delivery.latency_ms,
-        )
+        effect = decision.trim.effect if decision.trim else 0
+        latency = entry.delivery.latency_ms if entry.delivery else None
         answers = (
             entry.applied,
             latency,
