@@ -81,15 +81,15 @@ def _every_model(sets, quick):
 
 
 def _papers_own_way(sets, quick):
-    """Each paper's split, cleaning and presets on its simulated plant. The networks' presets need a GPU."""
+    """Each paper's split and cleaning, with its three best models. ViTNR at the paper's size needs a GPU."""
     runs = {
-        "crown": ("simulated hsm", ["lightgbm", "xgboost", "random-forest"]),
-        "ih": ("simulated cgl", ["adaboost", "gbdt", "knn", "random-forest", "svm"]),
+        "crown": ("simulated hsm", "paper", ["lightgbm", "xgboost", "random-forest"]),
+        "ih": ("simulated cgl", "compact", ["knn", "adaboost", "vitnr"]),
     }
-    for paper, (name, models) in runs.items():
+    for paper, (name, size, models) in runs.items():
         paths, line, _ = sets[name]
         # With one fixed preset the folds choose nothing, so one of them gives the same test scores as ten.
-        options = Options(**PAPERS[paper] | ({"size": "compact"} if quick else {}), paper=paper, quick=True)
+        options = Options(**PAPERS[paper] | {"size": "compact" if quick else size}, paper=paper, quick=True)
         result = compare(paths, None, line=line, options=options, models=models[:1] if quick else models)
-        markdown(f"{name}, --paper {paper}", *score_table(result))
+        markdown(f"{name}, --paper {paper} --size {size}", *score_table(result))
         print(*result.contest.task.notes, sep="\n", end="\n\n")

@@ -40,7 +40,7 @@ def test_grubbs_agrees_with_the_textbook_procedure(seed, count, outliers):
 
 def test_outliers_leave_the_training_rows_and_never_the_test_rows():
     table = curved()
-    table.columns["a"][[5, 390]] = 500
+    table.columns["a"][[5, 390]] = 50
     table.columns["b"][[7, 391]] = np.nan
     for step in "pauta", "grubbs", "zscore":
         task = cleaned(table, "missing", step)
@@ -66,8 +66,16 @@ def test_pearson_screening_keeps_the_twin_that_says_more_about_the_label():
     assert task.notes == ["Pearson screening (0.8) removed 1 inputs: echo (like a)."]
 
 
-def test_nothing_is_removed_unless_asked():
+def test_an_absurd_value_neither_trains_the_model_nor_widens_its_range():
     table = curved()
-    table.columns["a"][5] = 500
+    table.columns["a"][[5, 390]], table.columns["y"][7] = 1e6, 3e38
+    task = cleaned(table)
+    assert sorted(set(range(400)) - {*task.split.train, *task.split.test}) == [5, 7]
+    assert task.inputs[0].high < 10 and task.notes[0].endswith("(a 1e+06, y 3e+38).")
+
+
+def test_a_mere_outlier_or_twin_is_not_removed_unless_asked():
+    table = curved()
+    table.columns["a"][5] = 50
     task = cleaned(changed(table, echo=table.columns["b"]))
     assert (len(task.split.train), len(task.inputs)) == (320, 4)

@@ -1,4 +1,4 @@
-"""The papers' cleaning and screening. Every step sees training rows only."""
+"""Cleaning and screening, most of it the papers'. Every step sees training rows only."""
 
 import math
 from collections.abc import Callable, Collection
@@ -14,6 +14,16 @@ Flags = NDArray[np.bool_]
 SIGMAS = 3
 GRUBBS_ALPHA = 0.01
 PEARSON_LIMIT = 0.8
+ABSURD_SPANS = 10
+
+
+def absurd(values: Floats) -> Flags:
+    """Ten spans away from the middle 98 %: no rare coil, but a fault that would void the training range."""
+    known = np.sort(values[~np.isnan(values)])
+    skipped = 1 + len(known) // 100
+    low, high = known[[skipped, -1 - skipped]] if len(known) >= 20 else (0, 0)
+    reach = ABSURD_SPANS * (high - low) or math.inf
+    return np.asarray((values < low - reach) | (values > high + reach))
 
 
 def three_sigma(values: Floats) -> Flags:

@@ -15,7 +15,6 @@ from millside_compile.training.inputs import Floats
 from millside_compile.training.linear_start import linear_start
 from millside_compile.training.options import Params
 
-SVM_ROWS = 20_000  # its time grows with the square of the rows, so it gets the latest ones only
 SMALL_CELLS = 2_000_000
 
 
@@ -139,7 +138,9 @@ def knn(job: Job) -> Fitted:
 def svm(job: Job) -> Fitted:
     from sklearn.svm import SVR
 
-    return _on_plain_numbers(SVR(**job.params), job, slice(-SVM_ROWS, None))
+    params = dict(job.params)
+    latest = slice(-params.pop("max_rows"), None)  # its time grows with the square of the rows
+    return _on_plain_numbers(SVR(**params), job, latest)
 
 
 def _on_plain_numbers(estimator: Any, job: Job, rows: slice = slice(None)) -> Fitted:

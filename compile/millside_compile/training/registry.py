@@ -134,8 +134,8 @@ MODELS: dict[str, Model] = {
     ),
     "svm": Model(
         learners.svm,
-        compact=[{"C": 19.0, "epsilon": 0.11}],
-        papers={"ih": {"C": 19.0, "epsilon": 0.11}},
+        compact=[{"C": 19.0, "epsilon": 0.11, "max_rows": 6000}],
+        papers={"ih": {"C": 19.0, "epsilon": 0.11, "max_rows": 20_000}},
         space={"C": (0.1, 100.0), "epsilon": (0.01, 1.0)},
     ),
 }

@@ -6,10 +6,10 @@ import numpy as np
 
 from millside.core.card import CardInput
 from millside.core.errors import MillsideError
-from millside_compile.training.cleaning import clean
-from millside_compile.training.inputs import Floats, describe_inputs, encode
+from millside_compile.training.cleaning import absurd, clean
+from millside_compile.training.inputs import Floats, describe_inputs, encode, numbers
 from millside_compile.training.options import Options
-from millside_compile.training.problem import Problem
+from millside_compile.training.problem import MIN_ROWS, Problem
 from millside_compile.training.splits import Split, make_split
 
 
@@ -31,7 +31,11 @@ def prepare(problem: Problem, split_name: str, options: Options) -> Task:
     y = problem.measured - problem.offset
     split = make_split(split_name, y, problem.groups, options.seed)
     notes: list[str] = []
-    split = _without_wild_labels(problem, split, notes)
+    if len(split.train) < MIN_ROWS / 2:
+        raise MillsideError(
+            f"only {len(split.train)} rows come before the last {problem.group}, which is held out"
+        )
+    split = _without_absurd_values(problem, _without_wild_labels(problem, split, notes), notes)
     inputs = _known_inputs(problem, split, problem.names, notes)
     if options.clean:
         names = [spec.name for spec in inputs]
@@ -59,6 +63,17 @@ def _without_wild_labels(problem: Problem, split: Split, notes: list[str]) -> Sp
     if len(wild):
         notes.append(f"{said} and are not learned from.")
     return split.without(wild)
+
+
+def _without_absurd_values(problem: Problem, split: Split, notes: list[str]) -> Split:
+    table = problem.table
+    numeric = [name for name in [*problem.names, problem.target] if table.require(name).dtype.kind == "f"]
+    found = {name: split.train[absurd(numbers(table, name)[split.train])] for name in numeric}
+    rows = np.unique(np.concatenate(list(found.values())))
+    if len(rows):
+        shown = ", ".join(f"{name} {numbers(table, name)[at[0]]:g}" for name, at in found.items() if len(at))
+        notes.append(f"{len(rows)} training rows are far from all others and are not learned from ({shown}).")
+    return split.without(rows)
 
 
 def _known_inputs(
