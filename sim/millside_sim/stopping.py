@@ -6,10 +6,11 @@ import signal
 from collections.abc import Coroutine
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+CLEAN_UP_S = 10
 
 
 def run_until_signal(job: Coroutine[None, None, None]) -> int | None:
-    """Returns the signal's number if one came. Only the first counts, so that clean-up is never cut short."""
+    """Returns the signal's number if one came. Only the first counts, so clean-up is not cut short."""
     caught: list[int] = []
     for library in ("asyncua", "amqtt", "transitions"):  # they log a peer's leaving with a traceback
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
@@ -17,9 +18,13 @@ def run_until_signal(job: Coroutine[None, None, None]) -> int | None:
     async def main() -> None:
         task = asyncio.create_task(job)
 
+        def cancel() -> None:
+            task.cancel()  # again if need be: asyncua swallows a cancellation here and there
+            asyncio.get_running_loop().call_later(CLEAN_UP_S, cancel)
+
         def stop(number: int) -> None:
             if not caught:
-                task.cancel()
+                cancel()
             caught.append(number)
 
         for number in SIGNALS:

@@ -6,6 +6,7 @@ import struct
 from dataclasses import astuple, replace
 from pathlib import Path
 
+import blark
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as some
@@ -19,6 +20,7 @@ from millside_sim.plc.server import real
 from tests.simplc import st
 from tests.simplc.rigs import PRESETS, TRIMS, Rig, shipped_line
 
+PAGE = (Path(__file__).parents[2] / "docs" / "plc-interface.md").read_text()
 NOT_ACCEPTED = 7  # the simulated PLC has no operator
 both_lines = pytest.mark.parametrize("kind", ["hsm", "cgl"])
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -33,12 +35,22 @@ def block_checksum(sequence, valid, coil_id, values):
 
 
 def test_the_published_vector_holds_in_the_blocks_and_in_the_agent():
-    page = (Path(__file__).parents[2] / "docs" / "plc-interface.md").read_text()
-    published = dict(re.findall(r"^\| (TRUE|FALSE) \|.*\| (\d+) \|$", page, re.MULTILINE))
+    published = dict(re.findall(r"^\| (TRUE|FALSE) \|.*\| (\d+) \|$", PAGE, re.MULTILINE))
     for valid in (True, False):
         vector = 42, valid, "G-0001234a", [531.25, 80.0, -0.375]
         assert checksum(*vector) == block_checksum(*vector) == int(published[str(valid).upper()])
     assert st.call("MS_SelfTest")
+
+
+def test_the_manuals_example_parses_and_names_real_inputs():
+    example = re.search(r"```iecst\n(.*?)```", PAGE, re.DOTALL)[1]
+    call = (
+        blark.parse.parse_source_code(f"PROGRAM P\n{example}END_PROGRAM")
+        .transform()
+        .items[0]
+        .body.statements[0]
+    )
+    assert {given.name.name.upper() for given in call.parameters} <= st.instance("MS_Heater").inputs
 
 
 @settings(seeded, max_examples=300)

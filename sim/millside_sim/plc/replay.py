@@ -23,9 +23,11 @@ class Replay:
                 f"{note} has no column for {', '.join(missing)}; an input's `column` key names its header"
             )
         self.inputs = {name: table.require(column) for name, column in wanted.items()}
-        if dates := [name for name, column in self.inputs.items() if column.dtype.kind == "M"]:
-            raise MillsideError(f"in {note}, {', '.join(dates)} holds dates, which no input can be")
         self.text = {name for name, column in self.inputs.items() if column.dtype == object}
+        presets = line.mill.per_stand(line.mill.preset) if line.mill else []
+        unfit = [name for name in self.text if line.plc.inputs[name].range or name in presets]
+        if unfit := unfit + [name for name, column in self.inputs.items() if column.dtype.kind == "M"]:
+            raise MillsideError(f"{note} has text or dates, not numbers, for {', '.join(sorted(unfit))}")
         self.ids = table.require("coil_id") if table.find("coil_id") else None
         defaults = {"measured": line.target, "good": line.history.good}
         tags = line.plc.result.values() if line.plc.result else {}
