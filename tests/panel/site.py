@@ -1,7 +1,12 @@
 """A running agent with a PLC, a web page, an OPC UA server and three users."""
 
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
 
 from millside.core.mind import LATCHES
 from millside.core.records import Switch
@@ -11,6 +16,7 @@ from tests.rig import free_port, wait_for
 from tests.rig.agent import Agent
 from tests.rig.plc import Plc
 
+MILL = Path(__file__).parents[2] / "configs" / "hsm.yaml"
 PASSWORD = "Wälzwerk 7"
 USERS = {"anna": ["fallback"], "engineer": ["fallback", "reset"], "visitor": []}
 
@@ -18,9 +24,26 @@ USERS = {"anna": ["fallback"], "engineer": ["fallback", "reset"], "visitor": []}
 def start_panel(agent, **changes):
     """Returns once the last part is listening."""
     agent.start(**changes)
-    ready = "The OPC UA server is at" if "opcua" in changes else "The web page is at"
+    ready = "The web page is at" if "web" in changes else "The OPC UA server is at"
     wait_for(lambda: agent.status() and ready in "".join(agent.log), 120)
     return agent
+
+
+def roll_bars(agent, count):
+    """Runs the shipped mill on its formula. Returns the ports of its page and its OPC UA server."""
+    web, opcua = free_port(), free_port()
+    agent.settings = yaml.safe_load(MILL.read_text()) | {"mode": "live", "state_dir": "state"}
+    agent.configure(
+        bundle=None, mqtt=None, plc={"url": f"opc.tcp://127.0.0.1:{free_port()}", "security": "none"}
+    )
+    command = [sys.executable, "-m", "millside", "simulate", "plc", "--coils", str(count), "--pause", "0"]
+    with subprocess.Popen([*command, "--config", agent.path], stdout=subprocess.DEVNULL) as plc:
+        try:
+            start_panel(agent, linked=False, web={"port": web}, opcua={"port": opcua})
+            assert plc.wait(120) == 0
+        finally:
+            plc.kill()
+    return web, opcua
 
 
 class Site:

@@ -165,7 +165,7 @@ def test_a_header_that_promises_a_gigabyte_ends_the_connection(site):
 async def test_a_client_that_never_reads_its_answers_is_cut(site):
     site.plc.ask()
     client = await open_channel(client_for(site.opcua_url))
-    await client.uaclient.create_session(ua.CreateSessionParameters())
+    await client.uaclient.create_session(ua.CreateSessionParameters(RequestedSessionTimeout=60_000))
     await client.uaclient.activate_session(anonymous())
     await eventually(lambda: read(client, "Status.Source"), ["formula"])
     client.uaclient.protocol.transport.pause_reading()
@@ -177,7 +177,7 @@ async def test_a_client_that_never_reads_its_answers_is_cut(site):
 
 async def test_a_password_under_the_broken_rsa_padding_is_refused(site):
     client = await open_channel(client_for(site.opcua_url))
-    session = await client.uaclient.create_session(ua.CreateSessionParameters())
+    session = await client.uaclient.create_session(ua.CreateSessionParameters(RequestedSessionTimeout=60_000))
     secret = PASSWORD.encode() + session.ServerNonce
     key = Pki(load_line(site.agent.path)).own().x509.public_key()
     sealed = key.encrypt(struct.pack("<I", len(secret)) + secret, PKCS1v15())

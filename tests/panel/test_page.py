@@ -114,10 +114,11 @@ def test_it_is_loud_when_the_agent_or_its_own_server_stops_answering(site, page)
     with site.frozen():
         expect(page.locator("#silent")).to_contain_text("No live data")
         expect(page.locator("#verdict")).to_be_hidden()
-        panel.send_signal(signal.SIGSTOP)
-        try:
-            expect(page.locator("#lost")).to_be_in_viewport()
-        finally:
-            panel.send_signal(signal.SIGCONT)
+    panel.send_signal(signal.SIGSTOP)
+    try:
+        assert site.plc.ask().applied  # a stalled page costs the line nothing
+        expect(page.locator("#lost")).to_be_in_viewport()
+    finally:
+        panel.send_signal(signal.SIGCONT)
     expect(page.locator("#verdict")).to_be_visible()
     expect(page.locator("#lost")).to_be_hidden()

@@ -13,11 +13,14 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from millside.core.faults import Fault
 from millside.linefile import load_line
+from millside.panel.feed import Feed
 from millside.panel.users import Users
+from millside.panel.web.pages import Pages
 from millside.pki import Pki
 from tests.panel.browsing import fetch, scrape
 from tests.panel.site import PASSWORD, start_panel
 from tests.rig import free_port, wait_for
+from tests.rig.agent import Agent
 
 ANNA = {"name": "anna", "password": PASSWORD, "reason": "a test"}
 RULES = Path(__file__).parents[2] / "configs" / "prometheus" / "alerts.yml"
@@ -110,6 +113,12 @@ def test_health_and_metrics_tell_of_a_silent_agent(site):
         assert json.loads(reply.text)["online"] is False
         found = scrape(site.url)
         assert found["millside_up",] == 0 and ("millside_health", "good") not in found
+
+
+async def test_the_page_is_drawn_before_the_first_report_and_with_no_journal(tmp_path):
+    line = load_line(Agent(tmp_path, 4840).configure(web={}).path)
+    _, page = await Pages(Feed(line), line.web).overview()
+    assert "Millside has not reported" in page and "there is no journal" in page
 
 
 def test_with_tls_and_login_nothing_shows_before_the_login(agent):

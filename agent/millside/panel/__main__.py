@@ -1,12 +1,13 @@
 """`python -m millside.panel LINE.yaml`. The agent starts it, and raises an alarm whenever it has ended."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
 import socket
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from millside.core.errors import MillsideError
@@ -41,10 +42,6 @@ async def serve(line: Line) -> None:
     feed, controls = Feed(line), Controls(line)
     jobs = [feed.follow]
     async with AsyncExitStack() as parts:
-        if line.web:
-            from millside.panel.web.server import serve_web
-
-            await parts.enter_async_context(serve_web(line.web, feed, controls))
         if line.opcua:
             from millside.panel.opcua.server import serve_opcua
 
@@ -53,15 +50,24 @@ async def serve(line: Line) -> None:
             from millside.panel.sparkplug.node import EdgeNode
 
             jobs.append(EdgeNode(line.mqtt, line.mqtt.sparkplug, feed).run)
+        if line.web:  # last, as the others' start would leave a browser waiting
+            from millside.panel.web.server import serve_web
+
+            await parts.enter_async_context(serve_web(line.web, feed, controls))
         gc.collect()
         gc.freeze()
+        with suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)  # hands back 10 MB that building the address space left behind
         await asyncio.gather(*(job() for job in jobs))
 
 
 def main(path: Path) -> None:
     children.bind_to_parent()
-    os.nice(NICENESS)
     host.start_logging()
+    try:
+        os.nice(NICENESS)
+    except PermissionError:
+        log.warning("The web page and OPC UA server keep the agent's priority: `setpriority` is not allowed")
     try:
         line = load_line(path)
         check_ports(line)

@@ -48,11 +48,12 @@ class Controls:
         proof = hmac.digest(self._key, f"{user.scrypt} {password}".encode(errors="replace"), "sha256")
         async with self._hashing:
             self._check_rate(keys)
+            self._failures.append((time.monotonic(), keys))  # beforehand, so that hanging up is no way round
             known = hmac.compare_digest(self._proven.get(name, b""), proof)
             if known or await asyncio.to_thread(user.has_password, password):
+                self._failures.pop()
                 self._proven[name] = proof
                 return user
-            self._failures.append((time.monotonic(), keys))
         # What was typed as an unknown name may well be a password.
         log.warning("Failed login from %s as %s", address, user.name or "an unknown user")
         raise Denied("the name or the password is wrong")

@@ -24,6 +24,7 @@ def _off_loopback(info: ValidationInfo) -> bool:
 
 class Sparkplug(Section):
     group: TopicLevel
+    """The group id."""
     node: TopicLevel | None = None
     """The edge node id. Default: the line's name."""
 
@@ -32,15 +33,21 @@ class Mqtt(Section):
     url: Annotated[
         str, matching(r"mqtts?://[^\s@/]+/?", "like mqtt://host:1883 or mqtts://host:8883, with no password")
     ]
+    """mqtt://host:1883, or mqtts://host:8883 for TLS."""
     topic: Annotated[str, matching(r"[^+#$\x00][^+#\x00]*(?<!/)", "a topic without + # or a closing /")]
+    """The start of every topic, such as plant/cgl2."""
     username: str | None = None
+    """Left out, the client is anonymous or shows a certificate."""
     password_file: File | None = None
     """Left out, the password is the systemd credential `mqtt-password`."""
     ca_file: File | None = None
     """The CA that signed the broker's certificate. Default: the system's store."""
     cert_file: File | None = None
+    """The client's certificate, PEM."""
     key_file: File | None = None
+    """Its private key, with no passphrase."""
     sparkplug: Sparkplug | None = None
+    """Sparkplug B telemetry. Left out, it is off."""
 
 
 class Listener(Section):
@@ -59,6 +66,7 @@ class Listener(Section):
 
 class OpcUa(Listener):
     port: Port = 4841
+    """The port to listen on."""
     security: Annotated[Literal["none", "sign-and-encrypt"] | None, AnyCase] = None
     """With sign-and-encrypt, only clients accepted by `millside cert` get in. Default: none on loopback."""
     fallback: bool = False
@@ -78,9 +86,11 @@ class OpcUa(Listener):
 
 class Web(Listener):
     port: Port = 8080
+    """The port to listen on."""
     cert_file: File | None = None
     """The TLS certificate, PEM. Needed off loopback."""
     key_file: File | None = None
+    """The certificate's private key, PEM."""
     login: bool | None = None
     """Whether it takes a login to look at the page. Default: only off loopback."""
     names: list[Annotated[str, AnyCase, matching(r"[\w.-]+", "a host name, with no port")]] = []

@@ -8,13 +8,16 @@ import asyncio
 import sys
 from typing import Any
 
-from asyncua import Server, ua
+from asyncua import ua
 from asyncua.common.connection import TransportLimits
 from asyncua.common.utils import ServiceError
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.binary_server_asyncio import BinaryServer, OPCUAProtocol
+from asyncua.server.server import Server
 from asyncua.server.uaprocessor import UaProcessor
 from asyncua.server.user_managers import UserManager
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.status_codes import StatusCodes
 
 from millside.pki import Pki
 
@@ -32,8 +35,12 @@ ENCRYPTED = [
 ]
 
 
+def standard_id(name: str) -> ua.NodeId:
+    return ua.NodeId(getattr(ObjectIds, name))
+
+
 def _requests(names: str) -> set[ua.NodeId]:
-    return {ua.NodeId(getattr(ua.ObjectIds, f"{n}Request_Encoding_DefaultBinary")) for n in names.split()}
+    return {standard_id(f"{n}Request_Encoding_DefaultBinary") for n in names.split()}
 
 
 DISCOVERY = _requests("GetEndpoints FindServers CloseSecureChannel")
@@ -142,7 +149,7 @@ class _Processor(UaProcessor):
     def __init__(self, server: GuardedServer, transport: asyncio.Transport) -> None:
         super().__init__(server.iserver, transport, server.limits)
         self.server = server
-        self.set_policies(server._policies)
+        self.set_policies(server._policies)  # type: ignore[no-untyped-call]
 
     def _admitted(self) -> bool:
         """It goes by the channel's certificate, whose key the client has proved to hold."""
@@ -156,14 +163,14 @@ class _Processor(UaProcessor):
     async def _process_message(self, typeid: ua.NodeId, requesthdr: Any, seqhdr: Any, body: Any) -> Any:
         if typeid not in DISCOVERY:
             if typeid not in SERVICES:
-                raise ServiceError(ua.StatusCodes.BadServiceUnsupported)
+                raise ServiceError(StatusCodes.BadServiceUnsupported)
             if not self._admitted():  # at every request, so that a withdrawn certificate is out at once
-                raise ServiceError(ua.StatusCodes.BadSecurityChecksFailed)
+                raise ServiceError(StatusCodes.BadSecurityChecksFailed)
             if typeid in CREATE_SESSION and self.session:
                 await (
                     self.session.close_session()
                 )  # asyncua keeps one a connection, and would leak the old one
-        return await super()._process_message(typeid, requesthdr, seqhdr, body)
+        return await super()._process_message(typeid, requesthdr, seqhdr, body)  # type: ignore[no-untyped-call]
 
     async def _session_watchdog_loop(self) -> None:
         """The session times itself out, and the connection follows."""

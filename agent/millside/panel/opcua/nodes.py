@@ -4,9 +4,12 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from asyncua import Node, Server, ua
+from asyncua import ua
+from asyncua.common.node import Node
+from asyncua.server.server import Server
 
 from millside.panel.feed import Feed, Status
+from millside.panel.opcua.guards import standard_id
 from millside.panel.points import SILENT, STATUS_POINTS, Point, answer_facts, answer_points, status_facts
 
 NAMESPACE = "urn:millside"
@@ -22,7 +25,7 @@ UNIT_CODES |= {"ms": "C26", "s": "SEC", "%": "P1", "kW": "KWT", "MW": "MAW", "ba
 
 
 def node_id(name: str) -> ua.NodeId:
-    return ua.NodeId(name, INDEX)
+    return ua.NodeId(ua.String(name), ua.Int16(INDEX))
 
 
 def engineering_units(unit: str) -> ua.EUInformation:
@@ -51,7 +54,7 @@ class Nodes:
         if self.switchable:
             await self.server.get_node(node_id(REQUEST)).set_writable()
             for name, arguments in METHODS.items():
-                kinds = {bool: ua.NodeId(ua.ObjectIds.Boolean), str: ua.NodeId(ua.ObjectIds.String)}
+                kinds = {bool: standard_id("Boolean"), str: standard_id("String")}
                 inputs = [
                     ua.Argument(label, kinds[kind], ua.ValueRank.Scalar) for label, kind in arguments.items()
                 ]
@@ -75,21 +78,20 @@ class Nodes:
         attributes = ua.VariableAttributes(
             DisplayName=ua.LocalizedText(browse_name.Name),
             Description=ua.LocalizedText(point.about),
-            DataType=ua.NodeId(ua.VariantType[point.kind].value),
+            DataType=standard_id(point.kind),
             ValueRank=ua.ValueRank.OneDimension if point.length else ua.ValueRank.Scalar,
             ArrayDimensions=[point.length] if point.length else [],
             AccessLevel=ua.AccessLevel.CurrentRead.mask,
             UserAccessLevel=ua.AccessLevel.CurrentRead.mask,
         )
-        kind = ua.ObjectIds.AnalogUnitType if point.unit else ua.ObjectIds.BaseDataVariableType
         item = ua.AddNodesItem(
             parent.nodeid,
-            ua.NodeId(ua.ObjectIds.HasComponent),
+            standard_id("HasComponent"),
             node_id(point.name),
             browse_name,
             ua.NodeClass.Variable,
             attributes,
-            ua.NodeId(kind),
+            standard_id("AnalogUnitType" if point.unit else "BaseDataVariableType"),
         )
         (result,) = await self.server.iserver.isession.add_nodes([item])
         result.StatusCode.check()
@@ -98,7 +100,7 @@ class Nodes:
                 node_id(f"{point.name}.EngineeringUnits"),
                 ua.QualifiedName("EngineeringUnits"),
                 engineering_units(point.unit),
-                datatype=ua.NodeId(ua.ObjectIds.EUInformation),
+                datatype=standard_id("EUInformation"),
             )
 
     async def refresh(self) -> None:
@@ -106,34 +108,36 @@ class Nodes:
         status, answer = now = self.feed.status, self.feed.answer
         if now == self.shown:
             return
-        self.shown, codes = now, ua.StatusCodes
+        self.shown = now
         if status is None:
             for point in [self.answer_points[-1], *self.answer_points, *self.status_points]:
-                await self._write(point, SILENT.get(point.name), codes.BadNoCommunication)
+                await self._write(point, SILENT.get(point.name), "BadNoCommunication")
             return
-        facts = answer_facts(answer) | {"json": json.dumps(answer)} if answer else {"valid": False}
+        facts: dict[str, Any] = (
+            answer_facts(answer) | {"json": json.dumps(answer)} if answer else {"valid": False}
+        )
         if facts.get("json") != self.written.get("json"):
-            await self._write(self.answer_points[-1], False, codes.Good)
+            await self._write(self.answer_points[-1], False, "Good")
         self.written["json"] = facts.get("json")
         for point in self.answer_points:
-            missing = codes.BadNoData if answer else codes.BadWaitingForInitialData
+            missing = "BadNoData" if answer else "BadWaitingForInitialData"
             await self._write(point, point.find(facts), missing, facts.get("time"))
         facts = status_facts(status)
         for point in self.status_points:
-            await self._write(point, point.find(facts), codes.BadNoData)
+            await self._write(point, point.find(facts), "BadNoData")
 
-    async def _write(self, point: Point, value: Any, missing: int, source_time: float | None = None) -> None:
-        code = missing if value is None else ua.StatusCodes.Good
+    async def _write(self, point: Point, value: Any, missing: str, source_time: float | None = None) -> None:
+        code = missing if value is None else "Good"
         if self.written.get(point.name) == (value, code, source_time):
             return
         self.written[point.name] = value, code, source_time
         if point.kind == "DateTime" and value is not None:
             value = datetime.fromtimestamp(value, UTC)
-        now = datetime.now(UTC)
+        now = ua.DateTime.now(UTC)
         data = ua.DataValue(
             ua.Variant() if value is None else ua.Variant(value, ua.VariantType[point.kind]),
             ua.StatusCode(code),
-            SourceTimestamp=datetime.fromtimestamp(source_time, UTC) if source_time else now,
+            SourceTimestamp=ua.DateTime.fromtimestamp(source_time, UTC) if source_time else now,
             ServerTimestamp=now,
         )
         await self.server.iserver.write_attribute_value(node_id(point.name), data)

@@ -12,7 +12,7 @@ from millside.core.line.links import OpcUa
 from millside.panel.controls import Controls
 from millside.panel.feed import Feed
 from millside.panel.opcua import session
-from millside.panel.opcua.guards import GuardedServer
+from millside.panel.opcua.guards import GuardedServer, standard_id
 from millside.panel.opcua.nodes import NAMESPACE, Nodes
 from millside.pki import Pki
 
@@ -40,7 +40,7 @@ async def serve_opcua(
     server.set_identity_tokens([ua.AnonymousIdentityToken, ua.UserNameIdentityToken])
     server.product_uri = NAMESPACE
     inner = server.iserver
-    inner.create_session = lambda name, **_: session.Session(inner, nodes, controls, name)  # type: ignore[method-assign, assignment, misc]
+    inner.create_session = lambda name, **_: session.Session(inner, nodes, controls, name)  # type: ignore[method-assign]
     inner.max_subscriptions = session.MAX_SUBSCRIPTIONS
     inner.max_monitored_item_queue_size = session.MAX_QUEUE
     inner.max_unacked_messages_per_subscription = 10
@@ -48,7 +48,7 @@ async def serve_opcua(
     await server.init()
     await server.set_build_info(NAMESPACE, "Millside", "Millside", version("millside"), "", datetime.now(UTC))
     for name, most in OPERATION_LIMITS.items():
-        node = server.get_node(getattr(ua.ObjectIds, f"Server_ServerCapabilities_OperationLimits_{name}"))
+        node = server.get_node(standard_id(f"Server_ServerCapabilities_OperationLimits_{name}"))
         await node.write_value(most, ua.VariantType.UInt32)
     await nodes.build()
     news = feed.subscribe()

@@ -10,14 +10,14 @@ from asyncua.crypto import permission_rules
 from asyncua.server.internal_server import InternalServer
 from asyncua.server.internal_session import InternalSession
 from asyncua.server.subscription_service import SubscriptionService
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
 
 from millside.core.errors import MillsideError
 from millside.journal import JournalError
 from millside.panel.controls import Controls, Denied
 from millside.panel.opcua.nodes import METHODS, REQUEST, Nodes, node_id
 from millside.panel.users import User
-
-Codes = ua.StatusCodes
 
 MAX_OPERATIONS = 500
 MAX_REFERENCES = 100
@@ -30,9 +30,9 @@ MAX_INTERVAL_MS = 3_600_000.0
 
 def _limit(operations: Sized | None, most: int = MAX_OPERATIONS) -> None:
     if not operations:
-        raise ServiceError(Codes.BadNothingToDo)
+        raise ServiceError(StatusCodes.BadNothingToDo)
     if len(operations) > most:
-        raise ServiceError(Codes.BadTooManyOperations)
+        raise ServiceError(StatusCodes.BadTooManyOperations)
 
 
 def _revise(params: ua.CreateSubscriptionParameters | ua.ModifySubscriptionParameters) -> None:
@@ -59,12 +59,12 @@ class Session(InternalSession):
         token, person = params.UserIdentityToken, None
         if isinstance(token, ua.UserNameIdentityToken):
             if (token.EncryptionAlgorithm or "").endswith("rsa-1_5"):  # its padding errors give the key away
-                raise ServiceError(Codes.BadIdentityTokenRejected)
+                raise ServiceError(StatusCodes.BadIdentityTokenRejected)
             try:
                 name, password = self.iserver.decrypt_user_token(self, token)
                 person = await self.controls.log_in(name or "", password or "", self.address)
             except (MillsideError, OSError, ValueError):
-                raise ServiceError(Codes.BadUserAccessDenied) from None
+                raise ServiceError(StatusCodes.BadUserAccessDenied) from None
         result = await super().activate_session(params, peer_certificate)
         self.person, self.user = person, permission_rules.User(permission_rules.UserRole.User)
         return result
@@ -128,16 +128,16 @@ class Session(InternalSession):
         (item,) = params.NodesToWrite
         if not self.nodes.switchable or (item.NodeId, item.AttributeId) != (
             node_id(REQUEST),
-            ua.AttributeIds.Value,
+            AttributeIds.Value,
         ):
-            return [ua.StatusCode(Codes.BadNotWritable)]
+            return [ua.StatusCode("BadNotWritable")]
         on = item.Value.Value and item.Value.Value.Value
         if (
             not isinstance(on, bool)
             or item.IndexRange
             or not (item.Value.StatusCode or ua.StatusCode()).is_good()
         ):
-            return [ua.StatusCode(Codes.BadTypeMismatch)]
+            return [ua.StatusCode("BadTypeMismatch")]
         return [
             await _attempt(self.controls.switch(self.person, "opcua", on, f"written from {self.address}"))
         ]
@@ -149,10 +149,10 @@ class Session(InternalSession):
     async def _call(self, request: ua.CallMethodRequest) -> ua.StatusCode:
         name = next((name for name in METHODS if node_id(name) == request.MethodId), None)
         if name is None or not self.nodes.switchable:
-            return ua.StatusCode(Codes.BadMethodInvalid)
+            return ua.StatusCode("BadMethodInvalid")
         arguments = [argument.Value for argument in request.InputArguments or []]
         if list(map(type, arguments)) != list(METHODS[name].values()) or not arguments[-1].strip():
-            return ua.StatusCode(Codes.BadInvalidArgument)
+            return ua.StatusCode("BadInvalidArgument")
         if len(arguments) == 1:
             return await _attempt(self.controls.reset(self.person, arguments[0]))
         return await _attempt(self.controls.switch(self.person, "opcua", *arguments))
@@ -162,11 +162,11 @@ async def _attempt(action: Awaitable[None]) -> ua.StatusCode:
     try:
         await action
     except Denied:
-        return ua.StatusCode(Codes.BadUserAccessDenied)
+        return ua.StatusCode("BadUserAccessDenied")
     except (JournalError, OSError):
-        return ua.StatusCode(Codes.BadDeviceFailure)
+        return ua.StatusCode("BadDeviceFailure")
     except MillsideError:
-        return ua.StatusCode(Codes.BadInvalidArgument)
+        return ua.StatusCode("BadInvalidArgument")
     return ua.StatusCode()
 
 

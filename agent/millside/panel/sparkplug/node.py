@@ -107,7 +107,7 @@ class EdgeNode:
 
     def _on_command(self, _client: Client, _data: None, command: MQTTMessage) -> None:
         """Runs on paho's thread, so it only raises a flag."""
-        if not command.retain and asks_for_rebirth(command.payload):
+        if not command.retain and asks_for_rebirth(bytes(command.payload)):
             self.rebirth_wanted = True
 
     def _birth(self, client: Client, status: Status, life: dict[str, Any]) -> None:

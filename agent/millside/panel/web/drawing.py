@@ -14,8 +14,7 @@ MIN_SLOTS = 20
 class Bar:
     setpoint: float
     trim: float
-    low: float  # these four are measured down from the top
-    high: float
+    high: float  # these three are measured down from the top
     preset: float
     top: float
 
@@ -28,9 +27,9 @@ def bars(mill: Bending, answer: dict[str, Any]) -> list[Bar]:
         Bar(
             setpoint,
             trim,
-            *(round(100 * (1 - force / full), 2) for force in (min(low, 0), high, preset, setpoint)),
+            *(round(100 * (1 - force / full), 2) for force in (high, preset, setpoint)),
         )
-        for (low, high), preset, trim, setpoint in stands
+        for (_, high), preset, trim, setpoint in stands
     ]
 
 

@@ -129,7 +129,7 @@ class Routes:
     async def health(self, _: web.Request) -> web.Response:
         status = self.feed.status or {"online": False, "health": "failure", "source": "none", "alarms": []}
         summary = {"line": self.feed.line.line} | {key: status[key] for key in ("online", "health", "source")}
-        summary["alarms"] = [alarm["reason"] for alarm in status["alarms"]]  # type: ignore[assignment]
+        summary["alarms"] = [alarm["reason"] for alarm in status["alarms"]]
         return web.json_response(summary, status=503 if status["health"] == "failure" else 200)
 
     async def login_form(self, _: web.Request) -> web.Response:
