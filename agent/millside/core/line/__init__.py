@@ -56,23 +56,35 @@ class Line(Section):
     format: Literal[1] = 1
     """The version of the line file format."""
     line: Annotated[str, matching(r"\w[\w.-]{0,63}", "a short name of letters, digits, _ . and -")]
+    """The line's name, in messages, bundles and the service's name."""
     mode: Annotated[Literal["shadow", "live"], AnyCase] = "shadow"
     """Shadow computes, records and publishes as not valid, and writes nothing to the PLC."""
     simulated: bool = False
     """Lets a bundle that was trained on simulated history run live."""
     bundle: File | None = None
+    """The bundle's folder. Without one, the formula answers."""
     trusted_keys: list[File] = []
     """Ed25519 public keys. Once one is listed, a bundle must be signed by one of them."""
     state_dir: File = Path("state")
+    """Where the journal, certificates, logins and activated bundles are kept."""
     plc: Plc
+    """The link to the PLC, and its tags."""
     setpoint: Annotated[Direct | Bending, Field(discriminator="law")]
+    """The law, its limits and the fallback formula."""
     model: ModelRules = Field(default_factory=ModelRules)
+    """When the model is not believed."""
     watch: WatchRules = Field(default_factory=WatchRules)
+    """When the model counts as drifted."""
     history: History = Field(default_factory=History)
+    """Column names for `train`."""
     journal: JournalRules = Field(default_factory=JournalRules)
+    """The journal's size."""
     mqtt: Mqtt | None = None
+    """Publishes each answer. Left out, it is off."""
     opcua: OpcUa | None = None
+    """The agent's own OPC UA server. Left out, it is off."""
     web: Web | None = None
+    """The web page and Prometheus metrics. Left out, they are off."""
 
     @model_validator(mode="after")
     def _outputs_fit_the_law(self) -> Self:

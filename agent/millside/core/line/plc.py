@@ -100,24 +100,33 @@ Inputs = Annotated[dict[str, Source], AfterValidator(_expand_inputs)]
 
 class Outputs(Section):
     valid: Output
+    """True if the answer may be applied."""
     coil_id: Output
+    """The request's coil id, echoed."""
     sequence: Output
     """The trigger's value, written last."""
     setpoint: Output | None = None
+    """The setpoint. Mill: preset plus trim, for each stand."""
     source: Output | None = None
     """0 none, 1 model, 2 formula."""
     reason: Output | None = None
     """The reason's code, or its name in a string tag."""
     checksum: Output | None = None
+    """Over the sequence, valid, the coil id and the values."""
     heartbeat: Output | None = None
     """A counter that moves every 500 ms."""
     prediction: Output | None = None
     """Mill: the crown expected at the preset. Other lines: the same as the setpoint."""
     preset: Output | None = None
+    """Mill: Level 2's bending preset, for each stand."""
     trim: Output | None = None
+    """Mill: the bending trim, for each stand."""
     crown_after: Output | None = None
+    """Mill: the crown expected with the trim."""
     reference_speed: Output | None = None
+    """Heater: the speed that the setpoint is for."""
     speed_slope: Output | None = None
+    """Heater: K per m/min away from that speed."""
 
     def mapped(self) -> dict[str, Tag]:
         return {name: tag for name, tag in self if tag is not None}
@@ -134,6 +143,7 @@ class Result(Section):
     trigger: Node
     """A counter that moves once the result's values are written."""
     coil_id: Node
+    """The coil that the result is for."""
     measured: Source
     """Mill: the measured crown, NaN for a cobble. Other lines: the setpoint that was used."""
     good: Source | None = None
@@ -151,8 +161,11 @@ class Result(Section):
 
 class Plc(Section):
     url: Annotated[str, matching(r"opc\.tcp://[^\s@/]+(/\S*)?", "like opc.tcp://host:4840, with no password")]
+    """Such as opc.tcp://host:4840."""
     security: Annotated[Literal["sign-and-encrypt", "none"], AnyCase] = "sign-and-encrypt"
+    """With sign-and-encrypt, the PLC must have been accepted with `millside cert trust`."""
     username: str | None = None
+    """Left out, the session is anonymous."""
     password_file: File | None = None
     """Left out, the password is the systemd credential `plc-password`."""
     namespace: str | None = None
@@ -162,6 +175,7 @@ class Plc(Section):
     begin: Node | None = None
     """A copy of the next trigger value, which the PLC sets before it touches the inputs."""
     coil_id: Node
+    """The id of the coil that is asked about: text or a whole number."""
     heartbeat: Node | None = None
     """A value that the PLC changes at least once a second."""
     fallback: Node | None = None
@@ -171,9 +185,13 @@ class Plc(Section):
     poll_ms: Annotated[int, Field(ge=20, le=500)] = 500
     """How often the trigger is also read, in case notifications stop."""
     inputs: Inputs
+    """The tags that are read for each coil, by the model's and the formula's names for them."""
     outputs: Outputs | None = None
+    """The tags that are written, in live mode only."""
     ack: Ack | None = None
+    """The PLC's word on whether it applied an answer."""
     result: Result | None = None
+    """What became of a coil, for the scores and for retraining."""
 
     @model_validator(mode="after")
     def _outputs_stand_alone(self) -> Self:
