@@ -3,6 +3,7 @@
 Records are only ever appended, each as JSON. A delivery, acknowledgement or result points at its decision.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -113,7 +114,8 @@ class Journal:
         try:
             yield
         except (sqlite3.Error, OSError, ValidationError) as error:
-            raise JournalError(f"{self.path}: {error}") from error
+            hint = "" if os.access(self.path, os.W_OK) or not self.path.exists() else "; run this with sudo"
+            raise JournalError(f"{self.path}: {error}{hint}") from error
 
     @contextmanager
     def _writing(self, *, durable: bool) -> Iterator[None]:
@@ -179,7 +181,9 @@ class Journal:
         query += "".join(f" AND {test}" for test in filters)
         query += f" ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?"
         for number, *bodies in self._rows(query, *filters.values(), limit):
-            yield Entry(number, *map(_parse, (Decision, Delivery, Ack, Outcome), bodies))
+            with self._errors():
+                entry = Entry(number, *map(_parse, (Decision, Delivery, Ack, Outcome), bodies))
+            yield entry
 
     def decision_ids(self, after: int, up_to: int, limit: int) -> list[int]:
         query = "SELECT id FROM records WHERE kind = 'decision' AND id > ? AND id <= ? ORDER BY id LIMIT ?"

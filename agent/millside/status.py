@@ -34,6 +34,8 @@ def read_status(state_dir: Path) -> dict[str, Any] | None:
                 text = stream.readline()
     except (FileNotFoundError, ConnectionError):
         return None
+    except PermissionError:
+        raise MillsideError(f"you may not read {state_dir}; run this with sudo") from None
     except TimeoutError:
         raise MillsideError("the agent is running, but does not answer") from None
     return json.loads(text) if text else None

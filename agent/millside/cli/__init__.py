@@ -80,6 +80,8 @@ def _describe(error: Exception, extra: str | None) -> str:
         return str(error)
     if isinstance(error, ModuleNotFoundError) and extra:
         return f"this needs the [{extra}] extra ({error.name} is missing): pip install '.[{extra}]'"
+    if isinstance(error, PermissionError) and not extra:
+        return f"{error.filename}: {error.strerror}; on an installed line, run this with sudo"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     return f"unexpected {type(error).__name__}: {error} (set MILLSIDE_TRACEBACK=1 for the details)"
