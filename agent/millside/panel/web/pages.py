@@ -37,6 +37,12 @@ def with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
+def set_aside(status: Status) -> str:
+    """The health of the alarm that keeps the line on the formula. A line with no model at all has none."""
+    causes = (a["health"] for a in status["alarms"] if Fault.named(a["reason"]).consequence == "formula")
+    return next(causes, "") if status["source"] == "formula" else ""
+
+
 def verdict(status: Status) -> tuple[str, str]:
     """The headline, and what it means for the line."""
     shadow, source, last = status["mode"] == "shadow", status["source"], status["last"]
@@ -48,9 +54,7 @@ def verdict(status: Status) -> tuple[str, str]:
             "That coil runs on the PLC's own preset. The next is tried afresh.",
         )
     headline, meaning = "Working", f"Each coil gets its setpoint from the {source}."
-    if source == "formula" and any(
-        Fault.named(a["reason"]).consequence == "formula" for a in status["alarms"]
-    ):
+    if set_aside(status):
         headline, meaning = "Running on the formula", "The model is set aside. The line still gets setpoints."
     elif status["alarms"]:
         headline, meaning = "Working, with an alarm", "The line still gets setpoints. See below what to do."
@@ -137,6 +141,7 @@ class Pages:
             status=status,
             silent_since=silent_since,
             verdict=status and verdict(status),
+            set_aside=status and set_aside(status),
             answer=answer,
             rows=rows[:RECENT],
             chart=drawing.chart(rows[::-1]),
