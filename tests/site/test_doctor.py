@@ -37,7 +37,7 @@ def doctor(agent, *parts):
 
 
 def test_a_sound_line_passes_and_its_running_agent_is_not_disturbed(plc, agent, broker, bundle):
-    plc.start(RUNNING, intervalMs=250)
+    plc.start(RUNNING, intervalMs=100)
     messages = broker.start().listen()
     agent.start(bundle=str(bundle), mqtt={"url": broker.url, "topic": "plant/cgl2"})
     agent.wait(lambda status: status["bundle"] and status["links"]["mqtt"])
@@ -45,7 +45,7 @@ def test_a_sound_line_passes_and_its_running_agent_is_not_disturbed(plc, agent, 
 
     said = doctor(agent)
     assert said["fail"] == ""
-    for text in ("250 ms publishing", "golden vectors are good", "CPU path", "heartbeat moves", "broker: "):
+    for text in ("100 ms publishing", "golden vectors are good", "CPU path", "heartbeat moves", "broker: "):
         assert text in said["ok"]
     assert plc.get("Valid") and plc.ask().applied
     assert all(status["online"] for status in messages.on("/status"))
@@ -79,7 +79,7 @@ def test_a_bad_line_file_is_a_failure_like_any_other(agent):
 def test_a_stopped_program_a_slow_subscription_and_a_bad_tag_are_found(plc, agent):
     plc.start(RUNNING | {"Thickness": ("Float", 1500)}, intervalMs=1000)
     plc.call("fault", halted=True)
-    said = doctor(agent.configure(plc={"poll_ms": 2000}), "plc")
+    said = doctor(agent, "plc")
     assert "has not moved" in said["fail"] and "inputs.thickness" in said["fail"]
     assert "1000 ms publishing" in said["warn"]
 

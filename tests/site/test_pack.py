@@ -101,7 +101,10 @@ def test_a_line_is_installed_with_no_network_answers_a_coil_and_is_upgraded_and_
 def check_base_install(root, expected, tmp_path):
     current = root / "opt/millside/lines/cgl2/current"
     script = f"""
-import importlib.util, millside, millside.shipped, onnxruntime
+import importlib.util, pkgutil, millside, onnxruntime
+for module in pkgutil.walk_packages(millside.__path__, "millside."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
 assert millside.__file__.startswith({str(root)!r})
 assert (millside.shipped.folder("configs") / "hsm.yaml").exists()
 for name in "torch lightgbm treelite tl2cgen xgboost ziglang sklearn pip".split():

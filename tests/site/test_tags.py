@@ -67,7 +67,6 @@ def test_check_names_every_bad_tag_at_once(plc, agent, bundle):
     code, rows = checked(agent.configure(bundle=str(bundle), plc={"inputs": inputs}))
     expected = {
         "inputs.speed": "BadSensorFailure",
-        "inputs.coating": "try scale: 2",
         "inputs.thickness": "try scale: 0.001",
         "inputs.F1": "3 elements",
         "inputs.F2": "3 elements",
@@ -77,7 +76,8 @@ def test_check_names_every_bad_tag_at_once(plc, agent, bundle):
         "ack.sequence": "no such variable",
     }
     assert code == 1 and {key for key, row in rows.items() if row["level"] == "fail"} == set(expected)
-    for key, text in expected.items():
+    assert rows["inputs.coating"]["level"] == "warn"  # its physical range allows it
+    for key, text in (expected | {"inputs.coating": "try scale: 2"}).items():
         assert text in rows[key]["note"]
 
 

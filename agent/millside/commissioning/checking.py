@@ -111,7 +111,9 @@ async def _judge_values(
         elif card and spec:
             _judge_for_model(row, card, spec, result, line.model.range_margin)
         if isinstance(raw, float) and (slip := unit_slip(raw, tag, spec)):
-            row.level, row.note = "fail", f"{row.note or 'far from its training range'}; {slip}"
+            possible = tag.range and not isinstance(result, Finding)  # such as a line that crawls
+            row.level = "warn" if possible else "fail"
+            row.note = f"{row.note or 'far from its training range'}; {slip}"
 
 
 def _judge_for_model(row: Row, card: Card, spec: CardInput, value: Value, margin: float) -> None:

@@ -25,6 +25,7 @@ from millside.plc.values import good_value
 
 SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 SHOWN_KEYS = 5
+SLOW_MS = 400
 
 
 async def certificates(line: Line) -> AsyncIterator[Check]:
@@ -111,7 +112,7 @@ async def _intervals(session: Session, line: Line) -> Check:
         return Check("warn", text, "Check plc.trigger, and the PLC's limit of subscriptions.")
     text = f"asked for {asked} ms; granted {sampling:g} ms sampling and {publishing:g} ms publishing"
     delay_ms, life_ms = min(sampling + publishing, line.plc.poll_ms), 1000 * line.answer_life_s
-    if delay_ms < life_ms / 4:
+    if delay_ms < SLOW_MS:
         return Check("ok", text)
     text += f", so a request may wait {delay_ms:g} ms of the {life_ms:g} ms that an answer has"
     return Check("warn", text, "Lower the PLC's minimum intervals, or plc.poll_ms.")

@@ -64,6 +64,10 @@ def _for_bundle(text: str, name: str, bundle: Path) -> str:
     card = read_manifest(bundle).card
     if card.line not in (None, name):
         raise MillsideError(f"{bundle} was made for line {card.line}: add --name {card.line}")
+    if card.target:
+        text += (
+            f"history: {{target: {scalar(card.target)}}}".ljust(31) + " # the column that `train` learns\n"
+        )
     inputs = "".join(map(_input, card.inputs))
     return re.sub(r"(?m)^  inputs:\n(    .*\n)+", lambda _: f"  inputs:\n{inputs}", text)
 

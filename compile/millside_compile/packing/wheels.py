@@ -4,6 +4,7 @@ import base64
 import hashlib
 import subprocess
 import sys
+import tomllib
 import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -70,6 +71,8 @@ def own_wheel(folder: Path) -> Path:
             files[f"millside/{path.relative_to(top.parent).as_posix()}"] = path.read_bytes()
     for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
         files[f"{info}/{name}"] = (ours.read_text(name) or "").encode()
+    if (project := shipped.folder("configs").with_name("pyproject.toml")).exists():
+        files[f"{info}/METADATA"] = _checkout_metadata(project, ours.version)
     files[f"{info}/WHEEL"] = (
         b"Wheel-Version: 1.0\nGenerator: millside\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     )
@@ -80,6 +83,14 @@ def own_wheel(folder: Path) -> Path:
         for name, data in sorted(files.items()):  # undated, so that the same code gives the same wheel
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return wheel
+
+
+def _checkout_metadata(path: Path, version: str) -> bytes:
+    """An editable install's own is only as new as the last `pip install`, and may lack a dependency."""
+    project = tomllib.loads(path.read_text("utf-8"))["project"]
+    fields = ["Metadata-Version: 2.4", "Name: millside", f"Version: {version}"]
+    fields += [f"License-Expression: {project['license']}", f"Requires-Python: {project['requires-python']}"]
+    return "\n".join([*fields, *(f"Requires-Dist: {name}" for name in project["dependencies"]), ""]).encode()
 
 
 def _digest(data: bytes) -> str:
