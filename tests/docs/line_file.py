@@ -1,0 +1,74 @@
+"""Writes the tables of docs/line-file.md from the schema: `python -m tests.docs.line_file`."""
+
+import json
+
+from millside.commissioning.starting import schema
+from tests.docs import ROOT
+
+PAGE = ROOT / "docs" / "line-file.md"
+MARK = "<!-- From here on, `python -m tests.docs.line_file` writes this page. -->\n"
+# The definitions that are no section, and the heading of each that is.
+TAGS = {"Input": "An input", "Tag": "An output"}
+LAWS = {"Direct": "setpoint, with law direct", "Bending": "setpoint, with law bending"}
+TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+
+
+def kind(spec, key, headings):
+    """What a key takes, in words. Sections are given a heading when they are first met."""
+    if "$ref" in spec:
+        name = spec["$ref"].rpartition("/")[2]
+        heading = headings.setdefault(name, (TAGS | LAWS).get(name, key))
+        words = heading.lower() if name in TAGS else heading.split()[-1] if name in LAWS else "section"
+        return f"[{words}](#{heading.lower().replace('.', '').replace(',', '').replace(' ', '-')})"
+    if options := spec.get("anyOf") or spec.get("oneOf"):
+        options = [option for option in options if option.get("type") != "null"]
+        sections = [option for option in options if "$ref" in option]
+        return " or ".join(kind(option, key, headings) for option in sections or options)
+    if "enum" in spec or "const" in spec:
+        return " or ".join(f"`{value}`" for value in spec.get("enum") or [spec["const"]])
+    if "prefixItems" in spec:
+        return "[low, high]"
+    if "items" in spec:
+        return f"list of {kind(spec['items'], key, headings)}"
+    if "additionalProperties" in spec:
+        return f"name: {kind(spec['additionalProperties'], key, headings)}"
+    bounds = ", ".join(f"{sign} {spec[bound]:g}" for bound, sign in BOUNDS.items() if bound in spec)
+    return (
+        "path" if spec.get("format") == "path" else f"{TYPES.get(str(spec['type']), 'text')} {bounds}".strip()
+    )
+
+
+def tables():
+    whole = schema()
+    definitions, headings, done, text = whole["$defs"] | {"Line": whole}, {"Line": "Top level"}, set(), ""
+
+    def section(name):
+        nonlocal text
+        done.add(name)
+        known, heading = set(headings), headings[name]
+        text += f"\n## {heading}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n"
+        for key, spec in definitions[name]["properties"].items():
+            path = key if name == "Line" else f"{heading.partition(',')[0]}.{key}"
+            default = "" if spec.get("default") in (None, "", [], {}) else json.dumps(spec["default"])
+            default = (
+                "required" if key in definitions[name].get("required", ()) else default and f"`{default}`"
+            )
+            meaning = " ".join(spec.get("description", "").split())
+            text += (
+                f"| `{key}` | {kind(spec, path, headings)} | {default.replace(chr(34), '')} | {meaning} |\n"
+            )
+        for child in [child for child in headings if child not in known]:
+            section(child)
+
+    section("Line")
+    assert done == set(definitions)
+    return text
+
+
+def page():
+    return PAGE.read_text().partition(MARK)[0] + MARK + tables()
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
