@@ -58,7 +58,7 @@ def test_mistakes_are_named_and_change_nothing(user, line_file):
 
 @pytest.mark.parametrize(("text", "complaint"), [('{"format": 2}', "later Millside"), ("{", "damaged")])
 def test_a_file_that_cannot_be_understood_is_left_alone(user, line_file, text, complaint):
-    line_file.state_dir.mkdir()
+    Users(line_file.state_dir).path.parent.mkdir(parents=True)
     Users(line_file.state_dir).path.write_text(text)
     assert complaint in user("add", "anna", "--password-stdin", typed="long enough").stderr
     assert Users(line_file.state_dir).path.read_text() == text

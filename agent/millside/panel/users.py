@@ -1,9 +1,7 @@
 """The named users of the web page and the OPC UA server. The file is read anew each time it is needed."""
 
-import fcntl
 import hashlib
 import hmac
-import os
 import re
 import secrets
 import unicodedata
@@ -14,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from millside.core.errors import MillsideError
-from millside.files import make_folder, write_atomically
+from millside.files import locked, make_folder, write_atomically
 
 FORMAT = 1
 RIGHTS = {"fallback": "switch the fallback", "reset": "reset a latch"}
@@ -51,7 +49,7 @@ class _File(_Versioned):
 
 class Users:
     def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / "users.json"
+        self.path = state_dir / "users" / "users.json"  # the agent holds the lock on the folder above
 
     def read(self) -> dict[str, User]:
         try:
@@ -85,12 +83,8 @@ class Users:
     @contextmanager
     def _editing(self) -> Iterator[dict[str, User]]:
         make_folder(self.path.parent)
-        lock = os.open(self.path.with_suffix(".lock"), os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.path.parent):
             users = self.read()
             yield users
             text = _File(users=[users[name] for name in sorted(users)]).model_dump_json(indent=2)
             write_atomically(self.path, text.encode(), 0o600)
-        finally:
-            os.close(lock)
