@@ -94,9 +94,21 @@ def test_every_hyperparameter_has_an_effect(base, change, fit, coils):
 
 def test_training_stops_early_and_keeps_the_best_epoch(fit, coils):
     x, noise = coils[0][:120], np.random.default_rng(0).normal(size=120)
-    net = fit("dnn", x, noise, epochs=500, patience=4, schedule="constant", learning_rate=0.01)
+    net = fit(
+        "dnn", x, noise, epochs=500, patience=4, linear_path=False, schedule="constant", learning_rate=0.01
+    )
     assert len(net.history) == np.argmin(net.history) + 5
     assert rmse(net, x[100:], noise[100:]) == min(net.history)
+
+
+def test_a_network_that_learned_only_noise_is_no_worse_than_its_line(fit, coils):
+    x = coils[0][:120]
+    y = x[:, 0] + np.random.default_rng(0).normal(size=120)
+    net = fit("dnn", x, y, epochs=1, batch_size=5, learning_rate=0.1)
+    tempered = rmse(net, x[100:], y[100:])
+    assert tempered < min(net.history)
+    net.spread = 0
+    assert tempered <= rmse(net, x[100:], y[100:])
 
 
 def test_a_spent_budget_ends_training(fit):

@@ -169,6 +169,18 @@ def test_a_users_model_compiles_however_it_was_exported(style, files):
     assert (deviations.mean(), deviations.max()) == pytest.approx((parity["mean"], parity["worst"]), abs=1e-5)
 
 
+def test_a_model_whose_shapes_cannot_be_inferred_compiles(files):
+    expected, model = mlp(files[0]), onnx.load(files[0])
+    # As scikit-learn's exporter writes it, with a scaler from the machine learning operators in front.
+    model.graph.input[0].name = "raw"
+    model.graph.node.insert(
+        0, helper.make_node("Scaler", ["raw"], ["x"], domain="ai.onnx.ml", offset=[0.0], scale=[1.0])
+    )
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
+    onnx.save(model, files[0])
+    assert compile_onnx(*files, ROWS, mean_limit=0.03, worst_limit=0.15, expected=expected)["int8_share"] == 1
+
+
 def test_only_as_many_layers_stay_in_float_as_the_limits_need(files):
     mlp(files[0])
     loose = compile_onnx(*files, ROWS, mean_limit=1, worst_limit=1)

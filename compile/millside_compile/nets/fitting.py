@@ -48,7 +48,7 @@ def fit_net(
             for epoch in _train(net, x, y, settings, Schedule(steps, budget_s), bar):
                 error = float(np.sqrt(np.mean((net.predict(x_val) - y_val) ** 2))) if len(y_val) else 0.0
                 net.history.append(error)
-                bar.set_postfix_str(f"epoch {epoch + 1}, validation RMSE {error:.4g}", refresh=False)
+                bar.set_postfix_str(f"validation RMSE {error:.4g}" if len(y_val) else "", refresh=False)
                 if error <= best_error:
                     best, best_error, best_epoch = copy.deepcopy(net.state_dict()), error, epoch
                 if epoch - best_epoch >= settings.patience or not math.isfinite(error):
@@ -58,7 +58,10 @@ def fit_net(
             f"Training {name} diverged. Try a learning_rate below {settings.learning_rate:g}."
         )
     net.load_state_dict(best)
-    return net.cpu().eval()
+    net.cpu().eval()
+    if settings.linear_path and len(y_val):
+        net.temper(x_val, y_val)
+    return net
 
 
 class Schedule:

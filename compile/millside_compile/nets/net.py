@@ -60,6 +60,13 @@ class Net(nn.Module):
         answers = [self(rows.to(self.slopes.device)).cpu() for rows in as_tensor(x).split(ROWS_AT_ONCE)]
         return torch.cat(answers).numpy().astype(np.float64)
 
+    def temper(self, x: Floats, y: Floats) -> None:
+        """Scales the body's part down if that suits these rows better, as far as the line alone."""
+        line = self.line(self.features(as_tensor(x))).numpy()[:, 0]
+        extra = self.predict(x) - line
+        if extra.any():
+            self.spread *= float(np.clip(extra @ (y - line) / (extra @ extra), 0, 1))
+
     def export_onnx(self, path: Path) -> None:
         """A float graph of standard operators, from [n, inputs] raw values to n answers."""
         buffer = io.BytesIO()
@@ -83,5 +90,5 @@ def as_tensor(values: Floats) -> Tensor:
 
 def _ridge(features: NDArray[np.float32], y: Floats) -> Floats:
     centred = features - features.mean(0, dtype=np.float64)
-    penalty = (1 + 1e-3 * len(y)) * np.eye(centred.shape[1])
+    penalty = (0.1 + 1e-4 * len(y)) * np.eye(centred.shape[1])
     return np.linalg.solve(centred.T @ centred + penalty, centred.T @ (y - y.mean()))

@@ -16,12 +16,11 @@ TOKENS_KEPT = 16
 
 def sample_inputs(source: Source, graph: Graph, rows: Floats) -> dict[Layer, Floats]:
     """What each layer gets from these rows, as [rows, tokens, inputs]."""
-    session = open_session(emit(source, graph, {}, [layer.input for layer in graph.layers]))
+    session = open_session(emit(source, graph, {}, graph.layers))
     seen: dict[Layer, list[Floats]] = {layer: [] for layer in graph.layers}
     random = np.random.default_rng(0)
     for row in rows.astype(np.float32):
-        for samples, tensor in zip(seen.values(), session.run(None, {ROWS: row[None]})[1:], strict=True):
-            tokens = tensor.reshape(-1, tensor.shape[-1])
+        for samples, (tokens,) in zip(seen.values(), session.run(None, {ROWS: row[None]})[1:], strict=True):
             samples.append(tokens[random.permutation(len(tokens))[:TOKENS_KEPT]])
     return {layer: np.stack(samples) for layer, samples in seen.items()}
 

@@ -38,11 +38,11 @@ class Writer:
 
 
 def emit(
-    source: Source, graph: Graph, in_int8: Mapping[Layer, Rounded], probes: Sequence[str] = ()
+    source: Source, graph: Graph, in_int8: Mapping[Layer, Rounded], probes: Sequence[Layer] = ()
 ) -> onnx.ModelProto:
     """A model from float32 [n, inputs] to n answers, whatever shapes and types the source has.
 
-    The tensors named in `probes` become further outputs.
+    The inputs of the layers in `probes` become further outputs.
     """
     writer, given = Writer(graph.constants), graph.input
     batch = writer.add(
@@ -55,19 +55,18 @@ def emit(
     if not source.takes_gaps:
         # Rounding to bytes would turn a NaN into a plausible number. This adds 0, or NaN if the row has one.
         answer = writer.add("Add", answer, writer.add("ReduceSum", writer.add("Sub", ROW, ROW), keepdims=0))
-    return _in_loop(
-        writer,
-        graph,
-        source.inputs,
-        [answer, *(writer.add("Cast", name, to=TensorProto.FLOAT) for name in probes)],
-    )
+    outputs = [_floats(answer, [])]  # a loop's outputs need a known rank
+    for layer in probes:
+        tokens = writer.add("Reshape", layer.input, np.array([-1, len(layer.weights)]))
+        outputs.append(_floats(writer.add("Cast", tokens, to=TensorProto.FLOAT), [None, len(layer.weights)]))
+    return _in_loop(writer, graph, source.inputs, outputs)
 
 
-def _in_loop(writer: Writer, graph: Graph, inputs: int, outputs: list[str]) -> onnx.ModelProto:
-    row = helper.make_graph(
-        writer.nodes, "row", [_floats(ROW, [inputs])], [_floats(name) for name in outputs]
-    )
-    stacked = [_floats(PREDICTIONS, ["rows"]), *(_floats(f"{name}.stacked") for name in outputs[1:])]
+def _in_loop(
+    writer: Writer, graph: Graph, inputs: int, outputs: list[onnx.ValueInfoProto]
+) -> onnx.ModelProto:
+    row = helper.make_graph(writer.nodes, "row", [_floats(ROW, [inputs])], outputs)
+    stacked = [_floats(PREDICTIONS, ["rows"]), *(_floats(f"{more.name}.stacked") for more in outputs[1:])]
     loop = helper.make_node("Scan", [ROWS], [tensor.name for tensor in stacked], body=row, num_scan_inputs=1)
     used = set(names_read(loop))
     weights = [
@@ -79,7 +78,7 @@ def _in_loop(writer: Writer, graph: Graph, inputs: int, outputs: list[str]) -> o
     return helper.make_model(whole, opset_imports=opsets, ir_version=10, producer_name="millside")
 
 
-def _floats(name: str, shape: list[int | str] | None = None) -> onnx.ValueInfoProto:
+def _floats(name: str, shape: list[int | str | None] | None = None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
 
