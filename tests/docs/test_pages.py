@@ -107,3 +107,4 @@ def test_the_readme_lists_every_page():
 
 def test_the_line_file_reference_is_what_the_schema_says():
     assert line_file.PAGE.read_text() == line_file.page(), "run: python -m tests.docs.line_file"
+    assert re.findall(r"(?m)^\| (`\w+`).*\|  \|$", line_file.page()) == [], "these keys need a docstring"

@@ -118,7 +118,8 @@ def test_browse_needs_only_an_address(plc, tmp_path):
         (f"nsu=urn:plant:{name};s=Forces", 2, [1, "nan"]) for name in ("other", "plc")
     ]
     assert tags(path, "browse", "nothing").exit_code == 1
-    assert "no node" in tags(path, "browse", "--under", "ns=2;s=Nowhere").stderr
+    for node in ("ns=2;s=Nowhere", "Nonsense"):
+        assert "Give a node id" in tags(path, "browse", "--under", node).stderr
 
 
 def test_browse_gets_through_a_long_list_on_a_plc_with_low_limits(plc, agent):

@@ -47,12 +47,15 @@ def remedy(error: LinkError) -> str:
 
 
 _LOGIN = "Check plc.username and its password against the PLC's users."
+_NODE = "Give a node id as `millside tags browse` prints them."
 _NO_LINK = "Check plc.url, the cable and the firewall, and that the PLC's OPC UA server is switched on."
 _REMEDIES = {
     "trust the agent's": "Import the certificate that `millside cert` names into the PLC's trusted clients.",
     "no sign-and-encrypt": "Switch on Basic256Sha256 or newer in the PLC, or accept `security: none`.",
     "No matching endpoints": "The PLC offers no unencrypted endpoint: take `security: none` out.",
     "no namespace": "Put one of these into plc.namespace.",
+    "no node": _NODE,
+    "Error parsing": _NODE,
     "BadTooManySessions": "Close another client of the PLC, or raise its limit of sessions.",
     "BadUserAccessDenied": _LOGIN,
     "BadIdentityToken": _LOGIN,
