@@ -161,3 +161,10 @@ def test_the_real_iba_export(public_data):
     assert table.require("Walzkraft  Walzgerüst 1")[0] == -0.220062
     assert table.require("time")[1] == np.datetime64("2022-10-20T10:45:48.638")
     assert table.units["Temperatur 1 (Rollgang)"] == "°C"
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_fifty_lines_of_export_details_are_skipped(read, rows):
+    details = "".join(f"Setting {at},{at}\n" for at in range(50))
+    table = read(details + HEADER + BODY * rows)
+    assert (list(table.columns), table.rows) == (HEADER.strip().split(","), 3 * rows)

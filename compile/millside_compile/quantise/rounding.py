@@ -2,7 +2,7 @@
 
 Each output gets its own scale and only 7 bits: without VNNI, x86 adds two products of a byte and a weight
 in 16 bits, which 2 x 255 x 127 overflows and 2 x 255 x 64 does not. The lost bit is more than won back by
-letting the weights not yet rounded make up for the error so far, as in GPTQ (Frantar et al., 2022).
+letting the weights not yet rounded make up for the error so far, the method known as GPTQ.
 """
 
 from typing import NamedTuple
