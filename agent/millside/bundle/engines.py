@@ -75,7 +75,6 @@ class Onnx:
     cpu = "onnxruntime"
 
     def __init__(self, model: bytes) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and read at import
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
