@@ -144,7 +144,7 @@ import sys
 from millside.bundle.manifest import read_manifest
 read_manifest(sys.argv[1])
 assert "numpy" not in sys.modules
-import millside, millside_compile.cli.predict, millside_compile.bundling_predict
+import millside, millside_compile.cli.predict, millside_compile.bundling.predict
 millside.load_bundle(sys.argv[1])
 assert not {"onnxruntime", "torch", "lightgbm", "treelite", "sklearn", "ziglang"} & set(sys.modules)
 """

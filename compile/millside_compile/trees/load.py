@@ -14,7 +14,7 @@ import treelite
 from millside.bundle.engines import Floats
 from millside.core.card import CardInput, label
 from millside.core.errors import MillsideError
-from millside_compile.bundling_files import naming
+from millside_compile.bundling.files import naming
 
 REGRESSOR = 1  # Treelite's task type
 # In LightGBM's decision_type, bit 0 marks a categorical split, and bits 2 and 3 say what counts as missing.

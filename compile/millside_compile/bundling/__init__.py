@@ -1,10 +1,15 @@
-"""From a train folder or a user's model file to a bundle."""
+"""From a train folder or a user's model file to a bundle.
+
+`files` reads and writes, `inputs` matches names with columns, `card` describes a user's model, and `predict`
+runs a bundle on a table. The two compilers are imported late, because `predict` must work without them.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +19,8 @@ from millside.core.card import CardInput
 from millside.core.errors import MillsideError
 from millside.core.fit import check_fit
 from millside.core.line import Line
-from millside_compile.bundling_card import describe_model, named
-from millside_compile.bundling_files import (
+from millside_compile.bundling.card import describe_model, named
+from millside_compile.bundling.files import (
     Trained,
     check_out,
     framework_of,
@@ -23,10 +28,10 @@ from millside_compile.bundling_files import (
     read_train_folder,
     write_bundle,
 )
-from millside_compile.bundling_inputs import Note, Predict
-from millside_compile.trees import compile_trees
-from millside_compile.trees.build import target_platform
-from millside_compile.trees.load import Source, load
+from millside_compile.bundling.inputs import Note, Predict
+
+if TYPE_CHECKING:
+    from millside_compile.trees.load import Source
 
 GOLDEN_VECTORS = 32
 # The INT8 gate's limits on the mean and the worst deviation.
@@ -45,6 +50,8 @@ def compile_model(
     note: Note = lambda text: None,
 ) -> Manifest:
     """Write the bundle, or raise and leave `out` as it was. `inputs` names a user's model's inputs."""
+    from millside_compile.trees.load import load
+
     check_out(out, model)
     trained = read_train_folder(model) if model.is_dir() else None
     file = trained.file if trained else model
@@ -68,7 +75,10 @@ def compile_model(
     return read_manifest(out)
 
 
-def _from_trees(trained: Trained, source: Source, target: str | None) -> tuple[Manifest, bytes]:
+def _from_trees(trained: Trained, source: "Source", target: str | None) -> tuple[Manifest, bytes]:
+    from millside_compile.trees import compile_trees
+    from millside_compile.trees.build import target_platform
+
     if len(source.inputs) != len(trained.card.inputs):
         raise MillsideError(f"{trained.file} does not belong with the card.json beside it")
     platform = target_platform(target)

@@ -14,7 +14,7 @@ from millside.bundle.runtime import Bundle
 from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.spreadsheet import safe_cell
-from millside_compile.bundling_inputs import Note, find_inputs, read_rows
+from millside_compile.bundling.inputs import Note, find_inputs, read_rows
 from millside_compile.tables.table import Column
 from millside_compile.training.inputs import encode
 

@@ -10,7 +10,7 @@ from millside.core.card import Card, CardInput, fold
 from millside.core.errors import MillsideError
 from millside.core.line import Line
 from millside.core.line.plc import MAX_INPUTS
-from millside_compile.bundling_inputs import (
+from millside_compile.bundling.inputs import (
     Note,
     Predict,
     as_on_line,
