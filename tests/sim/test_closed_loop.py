@@ -3,6 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from millside import shipped
 from millside.cli import millside
 from millside_sim.plant import Variant
 from millside_sim.trial import compare, perfect_rmse, shipped_line, trained_apart
@@ -62,7 +63,10 @@ def test_the_heater_beats_the_refitted_formula_and_alloys_no_worse_than_the_oper
     ("arguments", "cause"),
     [
         (["hsm"], "either --out"),
-        (["hsm", "--closed-loop", "--config", "configs/cgl.yaml"], "has no input product"),
+        (
+            ["hsm", "--closed-loop", "--config", shipped.folder("configs") / "cgl.yaml"],
+            "has no input product",
+        ),
         (["cgl", "--out", "no/such/folder.csv"], "there is no folder"),
     ],
 )

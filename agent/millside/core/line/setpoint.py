@@ -17,18 +17,22 @@ class Classes(Section):
 
 class Formula(Section):
     intercept: float = 0.0
+    """The constant."""
     terms: dict[FeatureName, float] = {}
     """The coefficient of each input."""
     classes: Classes | None = None
+    """A further constant for each steel class."""
 
 
 class Heater(Section):
     speed: InputName = "speed"
+    """The input with the line's speed, m/min."""
     min_speed: Positive = 40
     """Below this there is no recommendation, m/min."""
     speed_slope: float = 0.4
     """K per m/min, for the PLC's own speed compensation."""
     coating_target: InputName | None = None
+    """The input with the coating weight that was ordered."""
     coating_gauge: InputName | None = None
     """With `coating_target`, this gives the model `coating_expected`: the target plus the gauge's bias."""
 
@@ -41,6 +45,7 @@ class Heater(Section):
 
 class Law(Section):
     formula: Formula | None = None
+    """The fallback. Without it, a coil that the model cannot answer gets no recommendation."""
     only: dict[InputName, list[str]] = {}
     """Recommend only where these inputs have one of the listed values."""
 
@@ -49,8 +54,11 @@ class Direct(Law):
     """The prediction is the setpoint."""
 
     law: Literal["direct"]
+    """The prediction is the setpoint."""
     unit: str = ""
+    """Shown beside the setpoint. Default: °C with a heater."""
     limits: Span
+    """A result outside these is never given out."""
     heater: Heater | None = None
     """Marks a galvannealing line."""
 
@@ -59,7 +67,9 @@ class Bending(Law):
     """The prediction is the crown error at Level 2's preset, and physics turns it into a trim."""
 
     law: Literal["bending"]
+    """The prediction is the crown error, and the setpoint is the preset plus a trim."""
     unit: str = "kN"
+    """Shown beside the setpoint."""
     limits: Span = (-40, 40)
     """The largest believable crown error, µm."""
     ranges: Annotated[list[Span], Field(min_length=1, max_length=32)]
@@ -81,9 +91,11 @@ class Bending(Law):
     blocked: str | None = None
     """Inputs that are not 0 while a stand is dummied or in manual."""
     width: InputName = "B"
+    """The input with the strip's width, mm."""
     target: InputName = "target"
     """The input with the target crown, µm."""
     carbon: InputName | None = None
+    """The input with the carbon content."""
     changes: list[InputName] = []
     """More inputs whose change since the last bar the model gets, as d_NAME."""
     level2_crown: InputName | None = None
@@ -99,14 +111,17 @@ class Bending(Law):
     result_lag: Annotated[int, Field(ge=0, le=5)] = 0
     """How many earlier bars have no result yet when the PLC asks. Training then does without them too."""
     dead_band_um: Annotated[float, Field(ge=0)] = 2
+    """A smaller predicted error gets no trim."""
     aim: Share = 0.7
     """The share of the model's predicted error that a trim aims to remove."""
     formula_aim: Share = 0.5
     """The same for the formula. 0 makes Level 2's preset the fallback."""
     flatness_share: Share = 0.5
+    """The share of each stand's flatness window that a trim may use."""
     warm_up_bars: Annotated[int, Field(ge=0)] = 3
     """Bars with no trim after a roll change or a long stop."""
     long_stop_s: Positive = 900
+    """A pause from this length on starts the warm-up bars again."""
 
     @field_validator("caps", "reserves", "gap_gains")
     @classmethod
