@@ -90,6 +90,15 @@ def test_a_label_that_the_agent_would_refuse_does_not_bend_the_formula(heater_ta
     assert result.line.setpoint.formula.terms == pytest.approx({"coating_target": 0.5, "speed": 0.3})
 
 
+def test_cleaning_the_models_rows_leaves_the_formula_as_it_is(mill_table):
+    plain, cleaned = (
+        train(mill_table, None, line=shipped("hsm"), options=Options(clean=steps, **QUICK))
+        for steps in ((), ("pauta", "grubbs"))
+    )
+    assert len(cleaned.contest.task.split.train) < len(plain.contest.task.split.train)
+    assert cleaned.refitted == plain.refitted
+
+
 @pytest.mark.parametrize("form", ["error", "absolute"])
 def test_both_forms_of_the_mill_are_scored_on_the_crown(mill_table, form):
     result = train(

@@ -57,20 +57,21 @@ def in_all_inputs(task: Task) -> Formula:
 
 
 def refit(task: Task, old: Formula) -> Refit:
-    started, problem, split = time.perf_counter(), task.problem, task.split
+    """On uncleaned rows: the fallback must answer for the very coils that cleaning removes."""
+    started, problem, train, test = time.perf_counter(), task.problem, task.uncleaned, task.split.test
     require_all(problem.table, [*old.terms, *([old.classes.input] if old.classes else [])])
     terms = np.array([numbers(problem.table, name) for name in old.terms]).reshape(-1, len(task.y)).T
-    terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[split.train].T], terms)
+    terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[train].T], terms)
     names, codes = _classes(task, old)
     y = problem.measured - problem.aim
-    weights, levels = _least_squares(terms[split.train], codes[split.train], y[split.train], old)
+    weights, levels = _least_squares(terms[train], codes[train], y[train], old)
     trained = time.perf_counter()
-    predicted = terms[split.test] @ weights + levels[codes[split.test]] + problem.aim[split.test]
+    predicted = terms[test] @ weights + levels[codes[test]] + problem.aim[test]
     times = {
         "train_s": trained - started,
         "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
     }
-    entry = Entry("formula", predicted, score(problem.measured[split.test], predicted) | times)
+    entry = Entry("formula", predicted, score(problem.measured[test], predicted) | times)
     fitted = dict(zip(old.terms, map(_rounded, weights), strict=True))
     if old.classes is None:
         return Refit(Formula(intercept=_rounded(levels[-1]), terms=fitted), entry, [])
@@ -83,7 +84,7 @@ def _classes(task: Task, old: Formula) -> tuple[tuple[str, ...], np.typing.NDArr
     """The classes that get an intercept, and each row's. All other rows share the code after the last."""
     if old.classes is None:
         return (), np.zeros(len(task.y), dtype=np.intp)
-    names, codes = distinct(task.problem.table.require(old.classes.input)[task.split.train])
+    names, codes = distinct(task.problem.table.require(old.classes.input)[task.uncleaned])
     listed = tuple(
         sorted(n for n, count in zip(names, np.bincount(codes), strict=True) if n and count >= CLASS_ROWS)
     )

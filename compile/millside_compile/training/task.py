@@ -7,7 +7,7 @@ import numpy as np
 from millside.core.card import CardInput
 from millside.core.errors import MillsideError
 from millside_compile.training.cleaning import absurd, clean
-from millside_compile.training.inputs import Floats, describe_inputs, encode, numbers
+from millside_compile.training.inputs import Floats, Indexes, describe_inputs, encode, numbers
 from millside_compile.training.options import Options
 from millside_compile.training.problem import MIN_ROWS, Problem
 from millside_compile.training.splits import Split, make_split
@@ -20,6 +20,7 @@ class Task:
     inputs: tuple[CardInput, ...]
     x: Floats  # every row of the problem
     y: Floats
+    uncleaned: Indexes  # the training rows before `--clean`
     notes: list[str]
 
     @property
@@ -36,7 +37,7 @@ def prepare(problem: Problem, split_name: str, options: Options) -> Task:
             f"only {len(split.train)} rows come before the last {problem.group}, which is held out"
         )
     split = _without_absurd_values(problem, _without_wild_labels(problem, split, notes), notes)
-    inputs = _known_inputs(problem, split, problem.names, notes)
+    inputs, uncleaned = _known_inputs(problem, split, problem.names, notes), split.train
     if options.clean:
         names = [spec.name for spec in inputs]
         text = [at for at, spec in enumerate(inputs) if spec.categories]
@@ -47,7 +48,7 @@ def prepare(problem: Problem, split_name: str, options: Options) -> Task:
         inputs = _known_inputs(problem, split, [names[at] for at in cleaned.columns], notes)
     if np.ptp(problem.measured[split.train]) == 0:
         raise MillsideError(f"{problem.target} is the same in every training row: there is nothing to learn")
-    return Task(problem, split, inputs, encode(problem.table, inputs), y, notes)
+    return Task(problem, split, inputs, encode(problem.table, inputs), y, uncleaned, notes)
 
 
 def _without_wild_labels(problem: Problem, split: Split, notes: list[str]) -> Split:
