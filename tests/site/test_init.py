@@ -77,12 +77,24 @@ def test_any_text_can_be_put_into_any_layout(value, text):
     assert "# note" in changed
 
 
-def test_a_value_that_an_anchor_shares_is_not_changed_behind_the_users_back():
+@pytest.mark.parametrize("text", ["a: {n: &x 1}\nb: *x\n", "a: &x {n: 1}\nb: *x\n", "b: &x 1\na: {n: *x}\n"])
+def test_a_value_that_an_anchor_shares_is_not_changed_behind_the_users_back(text):
     with pytest.raises(MillsideError, match="anchor"):
-        with_values("a: &x 1\nb: *x\n", {("a",): "2"})
+        with_values(text, {("a", "n"): "2"})
+
+
+def test_keys_that_are_added_at_one_spot_each_go_into_their_own_section():
+    changed = with_values("a:\n  b:\n", {("c",): 1, ("a", "d"): 2, ("a", "b"): 3})
+    assert changed == "a:\n  b: 3\n  d: 2\nc: 1\n"
+
+
+def test_text_that_the_loader_would_refuse_is_not_garbled(tmp_path):
+    (tmp_path / "a.yaml").write_bytes("unit: °C\n".encode("cp1252"))
+    with pytest.raises(MillsideError, match="not UTF-8"):
+        read_text(tmp_path / "a.yaml")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_notepad_reads_like_a_clean_one(encoding, tmp_path):
     (tmp_path / "a.yaml").write_bytes("unit: °C\r\n".encode(encoding))
-    assert read_text(tmp_path / "a.yaml") == "unit: °C\n"
+    assert read_text(tmp_path / "a.yaml") == "\ufeffunit: °C\r\n"

@@ -1,8 +1,10 @@
-"""Changes single values in a line file's text, and leaves its comments and layout as they are."""
+"""Changes values in a line file's text, and leaves its comments and layout as they are."""
 
-import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -10,12 +12,17 @@ from millside.core.errors import MillsideError
 from millside.files import write_atomically
 from millside.linefile import MAX_BYTES, Place
 
+Edit = tuple[int, int, int, str]  # from, to, its turn among those at one spot, and the text that goes there
+
 
 def read_text(path: Path) -> str:
+    """As the YAML loader reads it."""
     if path.stat().st_size > MAX_BYTES:
         raise MillsideError(f"{path} is larger than 1 MB, so it is not a line file")
-    data = path.read_bytes()
-    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
+    try:
+        return str(yaml.reader.Reader(path.read_bytes()).buffer).removesuffix("\0")
+    except yaml.YAMLError as error:
+        raise MillsideError(f"{path} is not UTF-8 text: {error}") from None
 
 
 def write_new(path: Path, text: str) -> None:
@@ -24,42 +31,69 @@ def write_new(path: Path, text: str) -> None:
     write_atomically(path, text.encode())
 
 
-def scalar(text: str) -> str:
-    """In quotes only where YAML needs them."""
-
-    def dumped(style: str | None) -> str:
-        return yaml.safe_dump(
-            [text], default_style=style, width=MAX_BYTES, default_flow_style=True, allow_unicode=True
-        )[1:-2]
-
-    return text if dumped(None) == text else dumped('"')
+def inline(value: Any) -> str:
+    """On one line, and in quotes only where YAML needs them."""
+    options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
+    text: str = yaml.safe_dump([value], width=MAX_BYTES, **options)
+    if len(text.splitlines()) > 1:
+        text = yaml.safe_dump([value], width=MAX_BYTES, default_style='"', **options)
+    return text[1:-2]
 
 
-def with_values(text: str, changes: Mapping[Place, str]) -> str:
-    """A top-level key that is not there yet is added."""
-    root = yaml.compose(text, yaml.SafeLoader)
-    assert isinstance(root, yaml.MappingNode)
-    edits: dict[tuple[int, int], str] = {}
-    added = ""
+def with_values(text: str, changes: Mapping[Place, Any]) -> str:
+    """The last key of a place may be new. The result is read back, and must differ in just these values."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    root, wanted = yaml.compose(text, yaml.SafeLoader), yaml.load(text, yaml.BaseLoader)
+    edits: list[Edit] = []
     for place, value in changes.items():
-        if (node := _find(root, place)) is None:
-            added += f"{place[0]}: {scalar(value)}" + (", " if root.flow_style else "\n")
-            continue
-        start, end = node.start_mark.index, node.end_mark.index
-        if text.startswith("&", start) or (start, end) in edits:
-            raise MillsideError(f"{'.'.join(map(str, place))} is shared by a YAML anchor: write it out")
-        edits[start, end] = scalar(value) if start < end else f" {scalar(value)}"
-    first = root.value[0][0].start_mark
-    edits[first.index, first.index] = added.replace("\n", "\n" + " " * first.column)
-    for (start, end), new in sorted(edits.items(), reverse=True):
-        text = text[:start] + new + text[end:]
-    return text
+        parent = root
+        for part in place[:-1]:
+            parent = _children(parent)[part]
+        edits += _set(text, parent, place[-1], value)
+        wanted = _with(wanted, place, yaml.load(f"[{inline(value)}]", yaml.BaseLoader)[0])
+    for start, end, _, new in sorted(edits, key=lambda edit: edit[:3])[::-1]:
+        text = text[:start] + new.replace("\n", newline) + text[end:]
+    with suppress(yaml.YAMLError):
+        # Compared as text, in which an alias stays short however much it stands for.
+        if yaml.safe_dump(yaml.load(text, yaml.BaseLoader)) == yaml.safe_dump(wanted):
+            return text
+    keys = ", ".join(".".join(map(str, place)) for place in changes)
+    raise MillsideError(f"{keys} cannot be set safely in this line file: write out its YAML anchors")
 
 
-def _find(node: yaml.Node | None, place: Place) -> yaml.Node | None:
-    for part in place:
-        if isinstance(node, yaml.SequenceNode):
-            node = node.value[int(part)]
-        elif node is not None:
-            node = next((value for key, value in node.value if key.value == part), None)
-    return node
+def _with(settings: Any, place: Place, value: Any) -> Any:
+    changed = settings.copy()
+    changed[place[0]] = _with(settings[place[0]], place[1:], value) if place[1:] else value
+    return changed
+
+
+def _children(node: Any) -> dict[Any, Any]:
+    if isinstance(node, yaml.MappingNode):
+        return {key.value: value for key, value in node.value}
+    return dict(enumerate(node.value)) if isinstance(node, yaml.SequenceNode) else {}
+
+
+def _set(text: str, parent: Any, key: str | int, value: Any) -> Iterator[Edit]:
+    if (node := _children(parent).get(key)) is None:
+        pair, end = inline({key: value})[1:-1], _end(parent.value[-1][1])
+        indent = parent.start_mark.column
+        if parent.flow_style:
+            yield end, end, -indent, f", {pair}"
+        else:
+            end += len(re.split(r"[\r\n]", text[end:], maxsplit=1)[0])  # past a comment on the last line
+            yield end, end, -indent, f"\n{' ' * indent}{pair}"
+    elif isinstance(value, dict) and (keys := _children(node).keys()) and keys <= value.keys():
+        for name, inner in value.items():
+            yield from _set(text, node, name, inner)
+    else:
+        start, end = node.start_mark.index, _end(node)
+        comments = re.findall(r"\s(#[^\r\n]*)", text[start:end]) if _children(node) else []
+        kept = "".join(f"{comment}\n{' ' * node.start_mark.column}" for comment in comments)
+        yield start, end, -MAX_BYTES, " " * (start == end) + kept + inline(value)
+
+
+def _end(node: yaml.Node) -> int:
+    """A block's own end mark lies beyond the comments that follow it, so its last value's is used."""
+    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+    return int(node.end_mark.index)

@@ -11,7 +11,7 @@ from pydantic_core.core_schema import ListSchema
 
 from millside import shipped
 from millside.bundle.manifest import read_manifest
-from millside.commissioning.editing import scalar, with_values, write_new
+from millside.commissioning.editing import inline, with_values, write_new
 from millside.core.card import CardInput
 from millside.core.errors import MillsideError
 from millside.core.line import Line
@@ -66,7 +66,7 @@ def _for_bundle(text: str, name: str, bundle: Path) -> str:
         raise MillsideError(f"{bundle} was made for line {card.line}: add --name {card.line}")
     if card.target:
         text += (
-            f"history: {{target: {scalar(card.target)}}}".ljust(31) + " # the column that `train` learns\n"
+            f"history: {{target: {inline(card.target)}}}".ljust(31) + " # the column that `train` learns\n"
         )
     inputs = "".join(map(_input, card.inputs))
     return re.sub(r"(?m)^  inputs:\n(    .*\n)+", lambda _: f"  inputs:\n{inputs}", text)
@@ -76,4 +76,4 @@ def _input(spec: CardInput) -> str:
     known = "text" if spec.categories is not None else "no training range"
     if spec.categories is None and spec.low is not None and spec.high is not None:
         known = f"trained on {number_text(spec.low)} to {number_text(spec.high)}"
-    return f"    {scalar(spec.name)}: {{node: {scalar(f's={spec.name}')}}}".ljust(55) + f" # {known}\n"
+    return f"    {inline(spec.name)}: {{node: {inline(f's={spec.name}')}}}".ljust(55) + f" # {known}\n"
