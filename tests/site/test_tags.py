@@ -141,13 +141,14 @@ async def test_browse_ends_on_an_address_space_with_a_cycle(tmp_path):
     server.iserver.aspace[inner.nodeid].references.extend(back)  # its own API refuses to make a cycle
     _, line = browsing.read_draft(tmp_path / "a.yaml", f"plc: {{url: '{url}', security: none}}")
     async with server, asyncio.timeout(60):
-        found, _ = await browsing.find_variables(line, (), None, 1000)
+        found, *_ = await browsing.find_variables(line, (), None, 1000)
     assert [(v.node, v.path) for v in found] == [("nsu=urn:loop;i=1001", "A/B/Speed")]
 
 
 def test_a_proposed_mapping_passes_the_check_and_leaves_the_line_file_alone(plc, agent, tmp_path):
     renamed = {'"DB"."LineSpeed"': ("Float", 80), "Strip_Thk": ("Float", 1.5)}
     plc.start(RUNNING | renamed, absent=["Speed", "Thickness"])
+    agent.configure(plc={"namespace": "urn:not:yet:known"})
     before, out = agent.path.read_text(), tmp_path / "mapped.yaml"
     assert tags(agent.path, "check").exit_code == 1
     assert tags(agent.path, "browse", "--propose", "--out", out).exit_code == 0
@@ -180,10 +181,12 @@ def test_the_whole_mill_is_mapped_onto_a_plc_that_spells_it_otherwise():
 
 def test_a_doubtful_match_is_left_to_the_engineer():
     variables = [variable(name) for name in ("Entry/Speed", "Exit/Speed", "Zone1Temp", "Force1", "Force2")]
+    variables.append(variable("CoatingWeight_Top"))
     variables.append(variable("Setpoint", access="r"))
-    inputs = {"speed": "", "zone2_temp": "", "force{1..3}": ""}
+    inputs = {"speed": "", "zone2_temp": "", "force{1..3}": "", "coating": ""}
     wishes = list(proposing.wishes({"plc": {"inputs": inputs, "outputs": {"setpoint": ""}}}))
-    assert [p.verdict for p in proposing.propose(wishes, variables)] == ["ambiguous", "none", "none", "none"]
+    verdicts = [p.verdict for p in proposing.propose(wishes, variables)]
+    assert verdicts == ["ambiguous", "none", "none", "weak", "none"]
 
 
 @pytest.mark.parametrize("kind", ["hsm", "cgl"])

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import json_option
-from millside.cli.tags import path_option
+from millside.cli.options import json_option, path_option
 
 PARTS = ("agent", "clock", "certificates", "plc", "broker", "disk", "model")
 COLOURS = {"ok": None, "warn": "yellow", "fail": "red"}

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,15 +18,15 @@ def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Lin
     return load_line(ctx.meta["line_file"])
 
 
-line_option = click.option(
-    "--config",
-    "line",
+_config = partial(
+    click.option,
     type=click.Path(path_type=Path),
     envvar="MILLSIDE_CONFIG",
-    callback=_load,
     metavar="LINE.yaml",
     help="The line file. Default: $MILLSIDE_CONFIG, then the installed line.",
 )
+line_option = _config("--config", "line", callback=_load)
+path_option = _config("--config", "path")  # for a command that reads the file itself, errors and all
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts.")
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from millside.cli.options import json_option, line_file, line_option
+from millside.cli.options import json_option, line_file, line_option, path_option
 from millside.core.errors import MillsideError
 
 if TYPE_CHECKING:
@@ -17,14 +17,6 @@ if TYPE_CHECKING:
     from millside.core.line import Line
 
 SHOWN_ELEMENTS = 8
-path_option = click.option(
-    "--config",
-    "path",
-    type=click.Path(path_type=Path),
-    envvar="MILLSIDE_CONFIG",
-    metavar="LINE.yaml",
-    help="The line file. Default: $MILLSIDE_CONFIG, then the installed line.",
-)
 
 
 @click.group()
@@ -61,13 +53,15 @@ def browse(
     path = find_line(path)
     text = editing.read_text(path)
     settings, line = browsing.read_draft(path, text)
-    variables, notes = _at_plc(path, browsing.find_variables(line, search, under, limit))
+    variables, namespace, notes = _at_plc(path, browsing.find_variables(line, search, under, limit))
     for note in notes:
         click.echo(note, err=True)
     if propose or out:
         proposals = proposing.propose(list(proposing.wishes(settings)), variables)
         if out:
             found = {p.wish.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
+            if namespace != line.plc.namespace and namespace:
+                found["plc", "namespace"] = namespace
             editing.write_new(out, editing.with_values(text, found))
         _show_proposals(proposals, as_json)
         return
@@ -199,7 +193,7 @@ def _show_proposals(proposals: list["Proposal"], as_json: bool) -> None:
         ]
         _show(("key", "verdict", "node"), table)
         click.echo("A name is only a hint: have each checked by someone who knows the PLC program.", err=True)
-    if left := [p.wish.key for p in proposals if p.verdict in ("ambiguous", "none")]:
+    if left := [p.wish.key for p in proposals if p.verdict not in ("kept", "proposed")]:
         raise MillsideError(f"map these by hand: {', '.join(left)}")
 
 
@@ -212,9 +206,7 @@ def _cell(value: Any) -> str:
 def _show(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     from millside.plc.values import clean
 
-    cells = [
-        header,
-        *([clean(cell) for cell in row] for row in rows),
-    ]  # a PLC's text must not work the terminal
+    # A PLC's text must not work the terminal.
+    cells = [header, *([clean(cell) for cell in row] for row in rows)]
     widths = [min(48, max(map(len, column))) for column in zip(*cells, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))

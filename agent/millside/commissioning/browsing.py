@@ -1,5 +1,6 @@
 """Browses the PLC of a line file that may still be incomplete."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +43,19 @@ def read_draft(path: Path, text: str) -> tuple[dict[str, Any], Line]:
 
 async def find_variables(
     line: Line, search: tuple[str, ...], under: str | None, limit: int
-) -> tuple[list[Variable], list[str]]:
-    """Those that have every searched word in their path or id, and notes for the user."""
+) -> tuple[list[Variable], str | None, list[str]]:
+    """Those with every searched word in their path or id, the namespace of their short ids, and notes."""
     async with visit(line) as session:
         notes = []
-        if session.default_namespace not in session.namespaces:
-            notes.append(f"For plc.namespace, the PLC has: {', '.join(session.namespaces[1:])}")
         start = session.resolve(under) if under else address_space.OBJECTS
         nodes, whole = await address_space.walk(session, start, limit)
+        if session.default_namespace not in session.namespaces:
+            notes.append(f"For plc.namespace, the PLC has: {', '.join(session.namespaces[1:])}")
+            uris = dict(enumerate(session.namespaces))
+            used = Counter(uris[node.NamespaceIndex] for node in nodes if node.NamespaceIndex in uris)
+            if session.default_namespace and used:  # such as the one that `init` writes
+                [(session.default_namespace, _)] = used.most_common(1)
+                notes.append(f"The ids below assume `namespace: {session.default_namespace}`.")
         if not whole:
             notes.append(f"Stopped after {limit:,} nodes. Narrow the walk with --under, or raise --limit.")
         matching = {
@@ -57,4 +63,4 @@ async def find_variables(
             for node, path in nodes.items()
             if all(word.casefold() in f"{'/'.join(path)} {node.Identifier!s}".casefold() for word in search)
         }
-        return await address_space.describe(session, matching), notes
+        return await address_space.describe(session, matching), session.default_namespace, notes

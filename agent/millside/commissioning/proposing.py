@@ -12,6 +12,7 @@ from millside.linefile import Place
 
 SIGNALS = ("trigger", "begin", "coil_id", "heartbeat", "fallback")
 GOOD_ENOUGH = 0.6
+WORTH_A_LOOK = 0.3
 TIE = 0.02
 SPELLINGS = {
     "request": "req rq",
@@ -28,6 +29,7 @@ SPELLINGS = {
     "number": "no nr num",
     "aluminium": "al aluminum",
     "checksum": "crc",
+    "source": "src",
 }
 CANONICAL = {other: word for word, others in SPELLINGS.items() for other in others.split()}
 SIDES = {"outputs": "response", "result": "result", "ack": "ack"}
@@ -49,7 +51,7 @@ class Wish:
 @dataclass
 class Proposal:
     wish: Wish
-    verdict: str  # kept, proposed, ambiguous or none
+    verdict: str  # kept, proposed, ambiguous, weak or none
     variables: list[Variable] = field(default_factory=list)
 
 
@@ -92,10 +94,11 @@ def propose(wanted: list[Wish], variables: list[Variable]) -> list[Proposal]:
     for wish, rank in sorted(ranked, key=lambda pair: -pair[1][0][0] if pair[1] else 0):
         # Only keys that named one node before, such as parts of an array, may share one now.
         free = [(score, v) for score, v in rank if taken.get(v.node, wish).node == wish.node]
-        best = [variable for score, variable in free if score > free[0][0] - TIE]
-        proposals[wish.key] = Proposal(wish, {0: "none", 1: "proposed"}.get(len(best), "ambiguous"), best[:5])
-        if len(best) == 1 and (wish.node or not wish.elements):
-            taken[best[0].node] = wish if wish.node else replace(wish, node=best[0].node)
+        good = [v for score, v in free if score >= GOOD_ENOUGH and score > free[0][0] - TIE]
+        verdict = "ambiguous" if len(good) > 1 else "proposed" if good else "weak" if free else "none"
+        proposals[wish.key] = Proposal(wish, verdict, (good or [v for _, v in free])[:5])
+        if verdict == "proposed" and (wish.node or not wish.elements):
+            taken[good[0].node] = wish if wish.node else replace(wish, node=good[0].node)
     return [proposals[wish.key] for wish in wanted]
 
 
@@ -129,7 +132,7 @@ def _rank(
             score = max(2 * len(own & path) / (len(own) + len(name | (own & path))) for own in names)
             sides = path & {"request", *SIDES.values()}
             score += 0.1 if side in sides else -0.4 if sides else 0
-            if score >= GOOD_ENOUGH:
+            if score >= WORTH_A_LOOK:
                 scores[variable.node] = score, variable
     return sorted(scores.values(), key=lambda pair: (-pair[0], pair[1].node))
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import json_option
-from millside.cli.tags import path_option
+from millside.cli.options import json_option, path_option
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
