@@ -27,11 +27,15 @@ plc:
     valid: s=Valid
     sequence: s=RspSeq          # the trigger's value, written last
 
+  # What turned out right, once it is known. Without it, nothing scores the model at the line.
+  # result: {trigger: s=ResSeq, coil_id: s=ResCoilId, measured: s=Measured}
+
 setpoint:
   law: direct
+  # unit: °C
   limits: [490, 570]            # a result outside these is never given out
   # The fallback. Without one, a coil that the model cannot answer gets no recommendation.
-  # List its terms here, and `millside train --config` fits the figures.
+  # List its terms here, and `millside train --update-line` fits the figures.
   # formula: {intercept: 0, terms: {speed: 0, coating: 0}}
 
 # model: {max_gap: 15}          # the formula answers where the model is further from it than this

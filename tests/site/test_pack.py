@@ -220,6 +220,13 @@ def test_secrets_are_packed_only_when_asked_for(tmp_path):
     assert files["etc/cgl2/plc-password"] == b"hunter2"
 
 
+def test_the_settings_of_a_rehearsal_do_not_reach_the_ipc(tmp_path):
+    path = write_line(tmp_path, 1, mode="live", simulated=True)
+    files, _ = site_files(load_line(path), path.read_text(), False, with_secrets=False)
+    packed = yaml.safe_load(files["etc/cgl2.yaml"])
+    assert (packed["mode"], packed["simulated"]) == ("shadow", False)
+
+
 def test_what_the_ipc_could_not_run_is_refused_in_the_office(bundle, tmp_path):
     def refusal(*arguments, **changes):
         line_file = write_line(tmp_path, 1, bundle=str(bundle), **changes)

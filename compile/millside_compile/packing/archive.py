@@ -80,7 +80,9 @@ def pack_line(
 
 def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> tuple[Files, list[str]]:
     """The line file as it will stand on the IPC, the files that it names, and those left for the site."""
-    changes: dict[Place, str] = {("mode",): "shadow", ("state_dir",): f"/{install.STATE}/{line.line}"}
+    changes: dict[Place, Any] = {("mode",): "shadow", ("state_dir",): f"/{install.STATE}/{line.line}"}
+    if line.simulated:  # left over from a rehearsal, it would let a simulated model steer the real line
+        changes["simulated",] = False
     if has_bundle:
         changes["bundle",] = f"/{install.OPT}/lines/{line.line}/current/bundle"
     files, left_out = {}, []
