@@ -42,6 +42,13 @@ def confirm(page, name, password=PASSWORD):
     page.tap("#confirm")
 
 
+def test_a_panel_that_is_left_on_a_still_page_goes_back_to_the_live_one(site, page):
+    page.clock.install()
+    page.goto(f"{site.url}/coils")
+    page.clock.fast_forward("05:01")
+    expect(page.get_by_role("switch")).to_be_visible()
+
+
 def test_it_follows_the_coils_in_grey_and_explains_each(site, page):
     for k in range(60):  # as many as the chart holds, so that no earlier test's alarm colours it
         site.plc.ask(f"G{k}", Speed=70 + k / 2)

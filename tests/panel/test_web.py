@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import ssl
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from millside.core.faults import Fault
 from millside.linefile import load_line
 from millside.panel.feed import Feed
+from millside.panel.ports import MAX_CONNECTIONS
 from millside.panel.users import Users
 from millside.panel.web.pages import Pages
 from millside.pki import Pki
@@ -72,6 +74,17 @@ def test_odd_requests_get_plain_answers(site):
     with socket.create_connection(("127.0.0.1", site.web_port)) as peer:
         peer.sendall(b"GET / HTTP/1.1\r\nno colon\r\n\r\n")
         assert b" 400 " in peer.recv(100)
+
+
+def test_a_client_that_leaks_connections_loses_its_own_and_keeps_nobody_out(site):
+    with ExitStack() as stack:
+        patient, *leaked = (
+            stack.enter_context(socket.create_connection(("127.0.0.1", site.web_port), 30, (source, 0)))
+            for source in ["127.0.0.1"] + ["127.0.0.2"] * (MAX_CONNECTIONS + 9)
+        )
+        assert [peer.recv(1) for peer in leaked[:10]] == [b""] * 10
+        patient.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert b" 200 " in patient.recv(100) and fetch(f"{site.url}/").status == 200
 
 
 def test_older_coils_follow_page_by_page_with_none_missed(site):
@@ -163,7 +176,7 @@ def test_a_port_in_use_gives_a_clear_line_and_an_alarm_until_it_is_free(agent):
         port = squatter.getsockname()[1]
         agent.start(linked=False, web={"port": port})
         agent.alarm(Fault.PANEL_DOWN)
-        wait_for(lambda: f"port {port}: Address already in use. Check web.host" in "".join(agent.log))
+        wait_for(lambda: f":{port} (web.host, web.port): Address already in use" in "".join(agent.log))
     wait_for(lambda: "The web page is at" in "".join(agent.log), 60)
     reply = wait_for(lambda: "plc_down" in (reply := fetch(f"http://127.0.0.1:{port}/health")).text and reply)
     assert reply.status == 503

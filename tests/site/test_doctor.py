@@ -67,7 +67,14 @@ def test_each_failure_is_reported_in_one_go(agent, broker, bundle, tmp_path):
         said = doctor(
             agent.configure(bundle="bundle", mqtt=mqtt, web={"port": port}, journal={"max_mb": 1e12})
         )
-    for part in ("agent: web", "clock", "certificates: mqtt.ca_file", "plc", "broker", "disk: missing"):
+    for part in (
+        "agent: cannot listen",
+        "clock",
+        "certificates: mqtt.ca_file",
+        "plc",
+        "broker",
+        "disk: missing",
+    ):
         assert f"\n{part}" in f"\n{said['fail']}"
     assert "fails its golden vectors" in said["fail"] and "journal may grow" in said["warn"]
 

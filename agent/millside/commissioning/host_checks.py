@@ -3,7 +3,6 @@
 import ctypes
 import os
 import shutil
-import socket
 import statistics
 import tempfile
 import time
@@ -13,8 +12,10 @@ from pathlib import Path
 
 from millside.clock import local
 from millside.commissioning.checking import Level
+from millside.core.errors import MillsideError
 from millside.core.line import Line
 from millside.journal import FILE, Journal
+from millside.panel.ports import listen
 
 MIN_FREE_MB = 50
 SLOW_SYNC_MS = 100
@@ -96,9 +97,7 @@ def ports(line: Line) -> Iterator[Check]:
     """Only for an agent that is not running. Two lines on one IPC easily ask for the same port."""
     for name, listener in (("web", line.web), ("opcua", line.opcua)):
         if listener:
-            family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
             try:
-                socket.create_server((listener.host, listener.port), family=family).close()
-            except OSError as error:
-                text = f"{name} cannot have port {listener.port}: {os.strerror(error.errno or 0)}"
-                yield Check("fail", text, f"Choose another {name}.port or {name}.host.")
+                listen(name, listener).close()
+            except MillsideError as error:
+                yield Check("fail", str(error), f"Choose another {name}.port or {name}.host.")

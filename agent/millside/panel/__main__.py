@@ -5,7 +5,6 @@ import ctypes
 import gc
 import logging
 import os
-import socket
 import sys
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from millside.core.line import Line
 from millside.linefile import load_line
 from millside.panel.controls import Controls
 from millside.panel.feed import Feed
+from millside.panel.ports import listen
 from millside.running import children, host
 
 log = logging.getLogger("millside.panel")
@@ -26,15 +26,7 @@ def check_ports(line: Line) -> None:
     """Before the slow imports, so that the agent's alarm comes at once and each new attempt costs little."""
     for name, settings in (("web", line.web), ("opcua", line.opcua)):
         if settings:
-            with socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET) as probe:
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                try:
-                    probe.bind((settings.host, settings.port))
-                except OSError as error:
-                    raise MillsideError(
-                        f"cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
-                        f"Check {name}.host and {name}.port in the line file."
-                    ) from None
+            listen(name, settings).close()
 
 
 async def serve(line: Line) -> None:
@@ -53,7 +45,7 @@ async def serve(line: Line) -> None:
         if line.web:  # last, as the others' start would leave a browser waiting
             from millside.panel.web.server import serve_web
 
-            await parts.enter_async_context(serve_web(line.web, feed, controls))
+            jobs.append(await parts.enter_async_context(serve_web(line.web, feed, controls)))
         gc.collect()
         gc.freeze()
         with suppress(AttributeError):  # only glibc has it

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -17,6 +18,7 @@ from millside.journal import JournalError
 from millside.panel.controls import Controls, Denied, TooManyFailures
 from millside.panel.feed import Feed
 from millside.panel.metrics import Metrics
+from millside.panel.ports import accept, listen
 from millside.panel.users import User
 from millside.panel.web.access import HEADERS, Access
 from millside.panel.web.pages import Pages
@@ -30,15 +32,20 @@ STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
 
 
 @asynccontextmanager
-async def serve_web(settings: Web, feed: Feed, controls: Controls) -> AsyncIterator[None]:
+async def serve_web(
+    settings: Web, feed: Feed, controls: Controls
+) -> AsyncIterator[Callable[[], Coroutine[None, None, None]]]:
+    """Yields the job that takes the connections."""
     quiet = logging.getLogger("aiohttp.server")
     quiet.disabled = True  # it logs a traceback for every request that is not HTTP; `guard` logs our own
     runner = web.AppRunner(Routes(settings, feed, controls).app, access_log=None, keepalive_timeout=30)
     await runner.setup()
+    assert runner.server
     try:
-        await web.TCPSite(runner, settings.host, settings.port, ssl_context=_tls(settings)).start()
-        log.info("The web page is at %s", settings.url)
-        yield
+        tls = _tls(settings)
+        with listen("web", settings) as listener:
+            log.info("The web page is at %s", settings.url)
+            yield partial(accept, listener, runner.server, tls)
     finally:
         await runner.cleanup()
 
