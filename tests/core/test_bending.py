@@ -44,8 +44,12 @@ def test_gains_and_the_last_stands_window_have_their_check_values(thicknesses, g
 )
 def test_trims_have_their_check_values(thicknesses, error, change, binding):
     trim = trim_for(error, thicknesses=thicknesses)
-    assert (trim.effect, trim.binding) == (pytest.approx(change, abs=0.02), binding)  # whole kN
+    assert (trim.effect, trim.binding) == (pytest.approx(change, abs=0.02), binding)  # rounded to whole kN
     assert (trim.crown_before, trim.crown_after) == pytest.approx((40 + error, 40 + error + trim.effect))
+
+
+def test_the_flatness_limit_has_its_check_value_before_rounding():
+    assert mill(THIN).crown_change(mill(THIN)._most(1)) == pytest.approx(-2.70, abs=0.005)
 
 
 def test_the_setpoint_is_the_preset_plus_one_pattern_scaled_down():

@@ -121,6 +121,30 @@ def test_a_missed_bar_keeps_the_model_out_until_the_roll_change(loss, numbered):
     assert bench.ask(campaign=3, bar=1).source == "model"
 
 
+@pytest.mark.parametrize("numbered", [False, True])
+def test_the_three_bars_after_missed_ones_get_no_trim_from_stale_history(numbered):
+    bench, trimmed = campaign(5, numbered, formula={"intercept": 9}), []
+    bench.sequence += 2
+    for number in range(8, 13):
+        trimmed.append(bench.ask(campaign=2, bar=number).trim.effect != 0)
+        bench.finish()
+    assert trimmed == [False] * 3 + [True] * 2
+
+
+def test_an_unreadable_bar_number_means_no_trim_where_nothing_else_shows_a_roll_change():
+    assert Bench(mill_line(bar_number="bar")).ask(model=5, bar=None).trim.effect == 0
+
+
+def test_a_trim_that_a_torn_second_request_cleared_is_not_taken_out():
+    bench = campaign(3)
+    assert bench.ask("x", campaign=2, model=4).trim.effect
+    bench.sequence += 1
+    torn = Request("x", bench.sequence, 0, 0, {}, void=found(Fault.INPUTS_MOVING))
+    bench.note(Decision(torn, Situation(), "live"))
+    bench.finish("x", measured=41)
+    assert seen(bench.ask(campaign=2), "last_error") == [1]
+
+
 def test_with_no_request_counter_the_results_counter_shows_missed_bars():
     bench, sources = campaign(), []
     for counter in (1, 2, 4, 5):

@@ -1,6 +1,7 @@
 """The bars that the work rolls have rolled so far, and what they mean for the next one."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from millside.core import features
 from millside.core.card import label
@@ -59,7 +60,8 @@ class Campaign:
         expected, target = bar.number(law.level2_crown), bar.number(law.target)
         if expected is not None and target is not None:
             derived[LEVEL2_ERROR] = expected - target
-        unplaced = bool(law.campaign) and law.campaign not in bar.values and self.number_of(bar) is None
+        unreadable = law.campaign not in bar.values and self.number_of(bar) is None
+        unplaced = unreadable and bool(law.campaign or law.bar_number)
         if law.campaign and with_results:
             derived |= features.error_history(self.bars, law.result_lag)
             if self.whole and not unplaced:
@@ -74,4 +76,12 @@ class Campaign:
         pauses = [*(other.gap for other in self.bars[-law.warm_up_bars :]), gap_s][-law.warm_up_bars :]
         if law.warm_up_bars and any(pause and pause >= law.long_stop_s for pause in pauses):
             return "warm-up after a stop"
+        # A missed bar may hide a stop, and the last error and the changes would refer to the wrong bar.
+        recent = pairwise([*self.bars[-max(1, law.warm_up_bars) :], bar])
+        if law.campaign and any(self._missed_between(*pair) for pair in recent):
+            return "bars were missed just before"
         return None
+
+    def _missed_between(self, earlier: Coil, later: Coil) -> bool:
+        first, second = self.number_of(earlier), self.number_of(later)
+        return later.after_break if first is None or second is None else second > first + 1

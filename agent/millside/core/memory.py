@@ -38,7 +38,7 @@ class Memory:
         if heater and heater.coating_gauge and (target := coil.number(heater.coating_target)) is not None:
             situation.derived[COATING_EXPECTED] = target + self._bias_with(coil, sequence)
         if self.campaign:
-            situation.gap = self._gap_before(coil)
+            situation.gap, coil.after_break = self._gap_before(coil), self._after_break(coil, sequence)
             campaign = self.campaign.before(coil, follows(self.sequence, sequence))
             campaign.describe(coil, situation, with_results=self.line.plc.result is not None)
             if not self._totals <= situation.derived.keys():
@@ -47,8 +47,7 @@ class Memory:
 
     def note(self, coil: Coil, sequence: int | None) -> None:
         self.bias = self._bias_with(coil, sequence)
-        coil.after_break = not (self.coils and follows(self.sequence, sequence))
-        coil.after_break |= self._asked_again(coil) and self.coils[-1].after_break
+        coil.after_break = self._after_break(coil, sequence)
         if self.campaign:
             self.campaign = self.campaign.before(coil, follows(self.sequence, sequence))
             self.campaign.bars.append(coil)
@@ -63,7 +62,11 @@ class Memory:
             values = check(self.line.plc.inputs, request).good
             coil = Coil(request.coil_id, values, request.steady, decision.situation.gap, decision)
             self.note(coil, request.sequence)
-        elif follows(self.sequence, request.sequence):
+            return
+        if self._asked_again(Coil(request.coil_id, {})):  # the PLC has cleared the earlier answer
+            self.coils[-1].accepted = False
+            self._note_applied(self.coils[-1], False)
+        if follows(self.sequence, request.sequence):
             self.sequence = request.sequence  # if the bar is rolled all the same, its result will show it
 
     def note_delivery(self, delivery: Delivery) -> None:
@@ -130,6 +133,10 @@ class Memory:
 
     def _asked_again(self, coil: Coil) -> bool:
         return bool(self.coils) and self.coils[-1].id == coil.id and not self.coils[-1].outcome
+
+    def _after_break(self, coil: Coil, sequence: int | None) -> bool:
+        in_step = self.coils and follows(self.sequence, sequence)
+        return not in_step or (self._asked_again(coil) and self.coils[-1].after_break)
 
     def _gap_before(self, coil: Coil) -> float | None:
         assert self.law

@@ -25,6 +25,7 @@ class Trimmed:
     error: float
     predicted: float
     effect: float
+    step: bool = False  # the trim was a step test's, and not meant to help
 
 
 def score(line: Line, coil: Coil) -> Score:

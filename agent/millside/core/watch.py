@@ -40,13 +40,14 @@ class Watch:
 
     def note_result(self, coil: Coil) -> None:
         decision = coil.decision
-        if decision is None or decision.step:  # a step is meant to be wrong
+        if decision is None:
             return
-        if decision.bundle == self.bundle:
+        if decision.bundle == self.bundle and not decision.step:  # a step's gain is still in question
             self.results.append(score(self.line, coil))
             self.since_drift += 1
         if coil.error is not None and decision.prediction is not None:
-            self.bars.append(Trimmed(coil.error + coil.trim_effect, decision.prediction, coil.trim_effect))
+            effect = coil.trim_effect
+            self.bars.append(Trimmed(coil.error + effect, decision.prediction, effect, bool(decision.step)))
 
     def forget(self, fault: Fault) -> None:
         """Drops the evidence for a latch that was reset."""
@@ -136,7 +137,8 @@ class Watch:
         latest, trimmed = list(self.bars)[-BACKWARDS_BARS:], [bar for bar in self.bars if bar.effect]
         if trimmed and len(latest) >= BACKWARDS_FEWEST and backwards(latest, expected or 1) > BACKWARDS_LIMIT:
             return "the crown moves against the trims"
-        if len(trimmed) >= OVERSHOOT_FEWEST and overshoot(trimmed) > OVERSHOOT_LIMIT:
+        aimed = [bar for bar in trimmed if not bar.step]
+        if len(aimed) >= OVERSHOOT_FEWEST and overshoot(aimed) > OVERSHOOT_LIMIT:
             return "the trims add more error than they remove"
         return None
 
