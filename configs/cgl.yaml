@@ -55,7 +55,8 @@ setpoint:
   heater: {speed: speed, min_speed: 40, speed_slope: 0.4,
            coating_target: coating_target, coating_gauge: coating_gauge}
   # The fallback. These figures fit the simulated line only, so put in the ones that `millside train` writes
-  # to formula.yaml. A class that is not listed gets no recommendation.
+  # to formula.yaml. A class that is not listed gets no recommendation. This is the paper's form. Where the
+  # bath is measured, add `aluminium: 0` to the terms before you train: the fallback then spoils fewer coils.
   formula:
     terms: {coating_target: 0.557, speed: 0.400}
     classes:

@@ -1,6 +1,7 @@
 """Writes a table as CSV, row by row, so that its size does not matter."""
 
 import csv
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,8 @@ Cell = float | str | None
 def write_csv(out: Path, header: Sequence[str], rows: Iterable[Iterable[Cell]]) -> int:
     """Returns the number of rows. A file appears only once it is whole; `-` is standard output."""
     if str(out) == "-":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # the same bytes as in a file, whatever the locale
         return _write(sys.stdout, header, rows)
     if not out.parent.is_dir():
         raise MillsideError(f"there is no folder {out.parent} for {out.name}")

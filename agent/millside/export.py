@@ -10,8 +10,8 @@ from millside.core.fit import result_columns
 from millside.core.inputs import check
 from millside.core.line import Line
 from millside.csvfile import Cell
-from millside.hindsight import settled
-from millside.journal import Entry
+from millside.hindsight import last_simulated, settled
+from millside.journal import Entry, Journal
 
 AGENT = ("mode", "source", "reason", "bundle", "model", "formula", "setpoint", "applied")
 
@@ -30,10 +30,14 @@ class Export:
             raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
         self.labelled = 0
 
-    def rows(self, entries: Iterable[Entry]) -> Iterator[Iterable[Cell]]:
-        for entry, missed in settled(entries):
+    def rows(
+        self, journal: Journal, since: float | None = None, until: float | None = None
+    ) -> Iterator[Iterable[Cell]]:
+        simulated = last_simulated(self.line, journal)
+        for entry, missed in settled(journal.entries(since=since, until=until)):
             cells = self._plant(entry) | self._agent(entry)
             cells[names.MISSED] = missed
+            cells["origin"] = "simulated" if entry.id <= simulated else "measured"
             self.labelled += cells.get(self.line.target) is not None
             yield map(cells.get, self.header)
 
@@ -43,7 +47,6 @@ class Export:
         cells: dict[str, Cell] = {
             self.inputs[name]: value for name, value in values.items() if name not in situation.frozen
         }
-        cells["origin"] = "simulated" if line.simulated else "measured"
         cells["coil_id"], cells[line.history.time or "time"] = request.coil_id, clock.iso(request.time)
         if "gap" in self.rolled:
             cells[self.rolled["gap"]] = situation.gap

@@ -1,6 +1,7 @@
 """Reads the journal back as finished coils: for `export`, `report` and `steptest`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from millside.core import steptest
@@ -9,6 +10,8 @@ from millside.core.inputs import check
 from millside.core.line import Line
 from millside.core.records import Switch, follows
 from millside.journal import Entry, Journal
+
+REHEARSED, FOR_EVER = "rehearsed", 2**62
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,22 @@ class StepTest:
                 "rescale": f"Set setpoint.gain_scale to {gain.value * self.plan.gain_scale:.2f}.",
             }[gain.verdict]
         )
+
+
+@contextmanager
+def rehearsing(line: Line) -> Iterator[None]:
+    """For a simulated PLC: marks the journal's coils so far as simulated, whatever the line file says."""
+    with Journal(line.state_dir, create=True) as journal:
+        journal.set_mark(REHEARSED, FOR_EVER)
+        try:
+            yield
+        finally:
+            journal.set_mark(REHEARSED, journal.last_id())
+
+
+def last_simulated(line: Line, journal: Journal) -> int:
+    """The id up to which the journal's records come from a simulated plant."""
+    return FOR_EVER if line.simulated else journal.mark(REHEARSED) or 0
 
 
 def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:

@@ -1,10 +1,12 @@
 """A history table as the agent would have seen it, so that training and serving cannot differ."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from millside.core import bending, names
+from millside.core.errors import MillsideError
 from millside.core.faults import Refusal
 from millside.core.fit import derivable, result_columns
 from millside.core.inputs import Inputs, widened
@@ -26,7 +28,12 @@ def add_derived(table: Table, line: Line) -> Table:
         if target := table.find(line.target):
             columns[target] = numbers(table, target) - effects
         table = replace(table, columns=columns)
-    wanted = _derivable_from(table, line)
+    lacking, derived = _lacking(table, line), derivable(line)
+    for source, inputs in lacking.items():
+        if absent := [name for name in inputs if name in derived and name not in table.columns]:
+            note = f"With no column {source}, {absent[0]} and its like cannot be worked out."
+            table = replace(table, notes=[*table.notes, note])
+    wanted = sorted(derived.difference(*lacking.values()))
     known = {name: numbers(table, name) for name in wanted if name in table.columns}
     if line.mill and line.mill.result_lag:  # Level 2's own totals count bars that the agent will not have
         known = {name: column for name, column in known.items() if name in line.plc.inputs}
@@ -95,32 +102,37 @@ def trim_effects(table: Table, law: Bending) -> Floats | None:
 
 def _derive(table: Table, line: Line, wanted: list[str]) -> Floats:
     law = line.mill
-    if law and law.campaign and not table.find(law.campaign) and (count := _bar_numbers(table, law)):
+    if law and (count := _bar_numbers(table, law)):
         order, campaigns = time_order(table, time_column(table, line.history.time)), np.empty(table.rows)
-        campaigns[order] = np.cumsum(np.diff(numbers(table, count)[order], prepend=0) < 0)
-        table = replace(table, columns=table.columns | {law.campaign: campaigns})
+        steps = np.diff(numbers(table, count)[order], prepend=0)
+        if np.mean(steps == -1) > 0.5:  # each bar would learn from the one after it
+            raise MillsideError(f"{count} counts down: put the oldest bar first, or add a column of times")
+        if law.campaign and not table.find(law.campaign):
+            campaigns[order] = np.cumsum(steps < 0)
+            table = replace(table, columns=table.columns | {law.campaign: campaigns})
     derived = np.empty((table.rows, len(wanted)))
     for row, _, situation in walk(table, line):
         derived[row] = [situation.derived.get(name, np.nan) for name in wanted]
     return derived
 
 
-def _derivable_from(table: Table, line: Line) -> list[str]:
-    wanted = derivable(line)
-    if law := line.mill:
-        if law.campaign and not (table.find(law.campaign) or _bar_numbers(table, law)):
-            wanted -= {
-                *names.CAMPAIGN,
-                *names.ERRORS,
-                *law.compared(),
-            }  # they would reach across roll changes
-        if not table.find(line.target):
-            wanted -= set(names.ERRORS)
-        for total, name in (("Lm", "length"), ("Lw", "rolling_time")):
-            wanted -= set(() if table.find(result_columns(line)[name]) else names.TOTALS[total])
-    elif line.heater and not table.find(line.heater.coating_gauge or ""):
-        wanted.discard(names.COATING_EXPECTED)
-    return sorted(wanted)
+def _lacking(table: Table, line: Line) -> dict[str, Sequence[str]]:
+    """Each absent column, and the inputs that cannot be worked out without it."""
+    if not (law := line.mill):
+        gauge = line.heater and line.heater.coating_gauge
+        return {gauge: [names.COATING_EXPECTED]} if gauge and not table.find(gauge) else {}
+    rolled, time = result_columns(line), time_column(table, line.history.time)
+    needs: dict[str, Sequence[str]] = {
+        line.target: names.ERRORS,
+        rolled["length"]: names.TOTALS["Lm"],
+        rolled["rolling_time"]: names.TOTALS["Lw"],
+    }
+    if law.campaign and not _bar_numbers(table, law):  # they would reach across roll changes
+        needs[law.campaign] = [*names.CAMPAIGN, *names.ERRORS, *law.compared()]
+    timed = time and table.columns[time].dtype.kind == "M" and table.find(rolled["rolling_time"])
+    if not (timed or table.find(law.gap or "Lr1")):
+        needs[rolled["gap"]] = names.TOTALS["Lr"]
+    return {column: inputs for column, inputs in needs.items() if not table.find(column)}
 
 
 def _bar_numbers(table: Table, law: Bending) -> str | None:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from millside.core.card import Card
 from millside.core.decide import NO_MODEL, decide_with
 from millside.core.line import Line
+from millside.core.line.plc import Input
 from millside.core.mind import Mind, Record
 from millside.core.records import Ack, Decision, Delivery, Outcome, Request
-from millside_sim.plant import Plant, Result, Setpoint
+from millside_sim.plant import Plant, Result, Setpoint, Value
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Loop:
     def _decide(self) -> Decision:
         order, model = self.plant.next_coil(), self.model
         self.sequence += 1
-        values = {name: order.values.get(name) for name in self.line.plc.inputs}
+        values = {name: _raw(order.values.get(name), tag) for name, tag in self.line.plc.inputs.items()}
         request = Request(order.coil_id, self.sequence, order.time, order.time, values)
         case = self.mind.open(model.card if model else NO_MODEL, request)
         decision = decide_with(case, model.predict if model else lambda _: math.nan)
@@ -72,3 +73,8 @@ class Loop:
         if not decision.valid or decision.setpoint is None:
             return None
         return Setpoint(decision.setpoint, decision.reference_speed, decision.speed_slope)
+
+
+def _raw(value: Value | None, tag: Input) -> Value | None:
+    """As the PLC would hold it: the plant speaks in engineering units."""
+    return value if value is None or isinstance(value, str) else (value - tag.offset) / tag.scale

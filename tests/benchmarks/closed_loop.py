@@ -25,7 +25,7 @@ def retrained(kind, line, model, seed, coils):
         for _ in Loop(plant, line, model, lambda record: journal.append(record, durable=False)).run(coils):
             pass
         table, out = Export(line), Path(folder, "export.csv")
-        write_csv(out, table.header, table.rows(journal.entries()))
+        write_csv(out, table.header, table.rows(journal))
         return trained(out, line)
 
 

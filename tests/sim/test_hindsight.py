@@ -12,10 +12,12 @@ from click.testing import CliRunner
 from millside import shipped
 from millside.cli import millside
 from millside.core.card import Card
+from millside.core.errors import MillsideError
 from millside.core.fit import derivable
 from millside.core.names import CAMPAIGN
 from millside.core.records import Decision, Outcome, Switch
 from millside.csvfile import write_csv
+from millside.hindsight import rehearsing
 from millside.journal import Journal
 from millside.linefile import load_line
 from millside_compile.history import add_derived
@@ -129,6 +131,39 @@ def test_a_plants_own_headers_are_renamed_and_impossible_values_are_blanked(tmp_
     assert "outside 600 to 2100" in derived.notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("without", "absent", "cause"),
+    [
+        (("campaign", "bar"), "last_error", "campaign"),
+        (("length",), "Lm", "length"),
+        (("gap", "time"), "Lr", "gap"),
+    ],
+)
+def test_an_input_that_cannot_be_worked_out_is_left_out_with_its_cause(tmp_path, without, absent, cause):
+    derived = add_derived(history(tmp_path, 20, (*CAMPAIGN, *without)), Site(tmp_path).line)
+    assert absent not in derived.columns
+    assert f"no column {cause}," in derived.notes[-1]
+
+
+def test_a_history_that_runs_backwards_with_no_times_is_refused(tmp_path):
+    with pytest.raises(MillsideError, match="counts down"):
+        add_derived(history(tmp_path, 20, ["time"]).take(np.arange(20)[::-1]), Site(tmp_path).line)
+
+
+def test_rehearsed_coils_are_simulated_whatever_the_line_file_says(tmp_path):
+    site = Site(tmp_path, "cgl", {"simulated: true": ""})
+    with rehearsing(site.line):
+        site.roll(2)
+    site.roll(1)
+    assert site.exported().columns["origin"].tolist() == ["simulated", "simulated", "measured"]
+    assert "(simulated)" in site.report()
+
+
+def test_a_closed_loop_serves_scaled_tags_as_the_plc_holds_them(tmp_path):
+    site = Site(tmp_path, edits={"node: s=Req.Width,": "node: s=Req.Width, scale: 1000,"})
+    assert site.roll(1)[0].request.values["B"] == 1.2
+
+
 def test_shadow_trims_are_exported_as_not_applied(tmp_path):
     site = Site(tmp_path, mode="shadow")
     assert any(decision.trim.effect for decision in site.roll(20))
@@ -206,6 +241,7 @@ def test_a_step_test_finds_the_true_gain_inside_the_limits(tmp_path, monkeypatch
     assert not any(turn.result.truth["violation"] for turn in site.loop.run(90))
     found = json.loads(site.command("steptest", "analyse", "--json", code=code))
     assert (found["verdict"], found["bars"], found["running"]) == (verdict, 60, False)
+    assert ("trims_harm" in site.loop.mind.switches) == (verdict == "reversed")
     assert found["gain"]["low"] < gain < found["gain"]["high"] < found["gain"]["low"] + 0.5
 
 
@@ -248,6 +284,16 @@ def test_the_report_judges_the_latest_bundle_alone(tmp_path):
 
 
 def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
-    site = Site(tmp_path, "cgl")
+    site = Site(tmp_path, "cgl", {"    good: s=Res.Good": "    #"})
     site.roll(5)
     assert "no coil has both its prediction and a result" in site.report()
+
+
+@pytest.mark.parametrize(
+    ("shadow_coils", "speed", "verdict"), [(0, 0.4, "Every check is met"), (220, 0.44, "a look: 1 of")]
+)
+def test_a_live_heater_is_judged_by_how_its_coils_alloy(tmp_path, shadow_coils, speed, verdict):
+    Site(tmp_path, "cgl", {"bundle: bundles/cgl": ""}, mode="shadow").roll(shadow_coils)
+    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.400": f"speed: {speed}"})
+    site.roll(220)
+    assert verdict in site.report()

@@ -22,7 +22,7 @@ def export(out: Path, since: float | None, until: float | None, line: Line) -> N
     """
     table = Export(line)
     with Journal(line.state_dir) as journal:
-        count = write_csv(out, table.header, table.rows(journal.entries(since=since, until=until)))
+        count = write_csv(out, table.header, table.rows(journal, since, until))
     click.echo(f"Exported {count} coils, {table.labelled} of them with a result.", err=True)
     if line.plc.result is None:
         click.echo(

@@ -20,6 +20,7 @@ from millside_compile.training.scores import clearly_better, rmse
 
 ENOUGH_RESULTS = 200
 MODEL_SHARE, COVERAGE = 0.95, 0.8
+PLANT = "plant"
 # Coils that are meant to get no recommendation do not count against the model.
 NOT_FOR_US = {Fault.NOT_APPLICABLE.key, Fault.TOO_SLOW.key}
 BY_CHOICE = {Fault.OK.key, Fault.SHADOW.key, Fault.FALLBACK_ON.key, Fault.STEP_TEST.key, Fault.TRIMS_HARM.key}
@@ -53,7 +54,8 @@ class Review:
         self.harmless = BY_CHOICE | ({Fault.NO_MODEL.key} if line.bundle is None else set())
         self.examples: dict[str, str] = {}
         rows: dict[str, list[tuple[float | None, ...]]] = defaultdict(list)
-        self.span = math.inf, -math.inf
+        self.span, self.first_id = (math.inf, -math.inf), math.inf
+        self.made, self.spoilt = Counter[str](), Counter[str]()  # a heater's coils, by whose setpoint ran
         for entry, _ in settled(entries):
             self._count(entry)
             self.bundle = entry.decision.bundle or self.bundle
@@ -82,6 +84,14 @@ class Review:
             self.examples[finding.reason] = f"{decision.request.coil_id} {finding.detail}".strip()
         if decision.trim:
             self.bindings[decision.trim.binding] += 1
+        self.first_id = min(self.first_id, entry.id)
+        if decision.bundle not in (None, self.bundle):
+            del self.made["model"], self.spoilt["model"]
+        result = self.line.plc.result
+        if self.line.heater and result and result.good and entry.outcome and decision.source != "none":
+            whose = decision.source if entry.applied else PLANT
+            self.made[whose] += 1
+            self.spoilt[whose] += not entry.outcome.good
 
     def _row(self, entry: Entry) -> tuple[float | None, ...]:
         decision, outcome, interval = entry.decision, entry.outcome, entry.decision.interval
@@ -104,6 +114,9 @@ class Review:
 
     def checks(self, switches: dict[str, Switch]) -> list[Check]:
         results, wanted = len(self.scored["truth"]), self.all["wanted"] > 0
+        # A live heater reports the agent's own setpoint back, so only how its coils alloyed can judge it.
+        by_alloying = self.line.mode == "live" and results < min(ENOUGH_RESULTS, self.made[self.subject])
+        results = self.made[self.subject] if by_alloying else results
         how_many = f"{results}" if self.line.plc.result else "none: the line file maps no plc.result"
         share = float(self.all["served"][wanted].mean()) if wanted.any() else 0.0
         latches = [latch.key for latch in LATCHES if latch.key in switches]
@@ -113,7 +126,8 @@ class Review:
             Check(
                 f"The {subject} could answer {MODEL_SHARE:.0%} of coils", share >= MODEL_SHARE, f"{share:.1%}"
             ),
-            *self._accuracy(),
+            *([] if by_alloying else self._accuracy()),
+            *(self._alloying(source) for source in ("model", "formula") if self.made[source]),
             Check(
                 "The PLC's output tags are mapped", outputs, "plc.outputs" if outputs else "no plc.outputs"
             ),
@@ -124,6 +138,18 @@ class Review:
             name = f"99% of answers take under half of the PLC's {life_s:g} s"
             checks.append(Check(name, slow_ms < 500 * life_s, f"{slow_ms:.1f} ms"))
         return checks
+
+    def _alloying(self, source: str) -> Check:
+        coils, share = self.made[source], self.spoilt[source] / self.made[source]
+        if (others := self.made[PLANT]) < ENOUGH_RESULTS:
+            limit = self.line.watch.max_spoilt
+            name = f"At most {limit:.0%} of coils come out bad on the {source}'s setpoint"
+            return Check(name, share <= limit, f"{share:.1%} of {coils}")
+        usual = self.spoilt[PLANT] / others
+        pooled = (self.spoilt[source] + self.spoilt[PLANT]) / (coils + others)
+        chance = 2 * math.sqrt(pooled * (1 - pooled) * (1 / coils + 1 / others))
+        name = f"The {source} spoils no more coils than the plant's own setpoints"
+        return Check(name, share <= usual + chance, f"{share:.1%} against {usual:.1%}")
 
     def _accuracy(self) -> list[Check]:
         if (errors := self.errors.get(subject := self.subject)) is None:

@@ -11,13 +11,13 @@ from millside.core.errors import MillsideError
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.records import Switch
-from millside.hindsight import StepTest, last_step_test
+from millside.hindsight import StepTest, last_simulated, last_step_test
 from millside.journal import Journal
 from millside.store import ACTIVE, Store
 from millside.wording import number_text
 from millside_compile.report import plots
 from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag
-from millside_compile.report.review import Check, Review
+from millside_compile.report.review import PLANT, Check, Review
 from millside_compile.training.scores import rmse, score
 
 USUAL_COILS = 20_000
@@ -41,12 +41,13 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
     scope += f" Checks and scores are for bundle {review.bundle}." if review.bundle else ""
     rows = [(check.name, check.found, "yes" if check.passed else "NO") for check in checks]
     return page(
-        f"Millside report: {line.line}{' (simulated)' * line.simulated}",
+        f"Millside report: {line.line}{' (simulated)' * (review.first_id <= last_simulated(line, journal))}",
         tag("p", scope),
         banner(verdict, alarm=not ready),
         table(("Check", "Found", "Met"), rows),
         _scores(review) if review.errors else "",
         _trims(review, test) if line.mill else "",
+        _alloying(review) if review.made else "",
         _answers(review),
         _switches(journal, review.span[0], until),
     ), verdict
@@ -124,6 +125,19 @@ def _trims(review: Review, test: StepTest | None) -> Html:
     facts.append(f"Step test of {clock.local(test.started)}: {test.conclusion()}" if test else untested)
     rows = [(rule, str(count)) for rule, count in review.bindings.most_common()]
     return section("Trims", bullets(facts), table(("The limit or rule that decided the size", "Bars"), rows))
+
+
+def _alloying(review: Review) -> Html:
+    rows = [
+        (f"the {whose}'s", str(coils), str(review.spoilt[whose]), f"{100 * review.spoilt[whose] / coils:.2f}")
+        for whose in (PLANT, "model", "formula")
+        if (coils := review.made[whose])
+    ]
+    caution = (
+        "When the model cannot answer, a live line gets the formula's setpoint. Shadow cannot show how that "
+        "alloys, and it may do worse than the operators: have them accept each until it has a record here."
+    )
+    return section("Alloying", table(("Setpoint", "Coils", "Bad", "%"), rows), tag("p", caution))
 
 
 def _answers(review: Review) -> Html:
