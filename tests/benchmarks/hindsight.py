@@ -1,53 +1,56 @@
-"""`simulate`, `export` and `report` on a mill, at the usual size and ten times that."""
+"""The commands that read a journal, on 13 months of a mill and on a tenth of that, and the journal's size."""
 
 import shutil
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+import time
 
-from millside import shipped
+from millside import clock
+from millside.core.line import JournalRules
 from millside.journal import Journal
-from millside.linefile import load_line
-from millside_sim.history import make_plant
-from millside_sim.loop import Loop
-from millside_sim.trial import live
-from tests.benchmarks.timing import print_table, seconds
+from tests.benchmarks.bench_rig import rig
+from tests.benchmarks.pages import BAR_S, BARS, THIRTEEN_MONTHS, grow
+from tests.benchmarks.timing import print_table
+from tests.panel.site import roll_bars
+from tests.rig import millside
 
-BLOCK = 1000  # bars that are really decided; the journal repeats them
-THIRTEEN_MONTHS = 180_000
-
-
-def millside(*arguments):
-    subprocess.run([sys.executable, "-m", "millside", *map(str, arguments)], check=True, capture_output=True)
+WEEK_S = 7 * 86400
 
 
-def grow(journal, block_records, bars):
-    while journal.last_id() < bars // BLOCK * block_records:
-        copy = "SELECT id + ?1, time, kind, coil_id, decision + ?1, body FROM records WHERE id <= ?2"
-        journal.db.execute(f"INSERT INTO records {copy}", (journal.last_id(), block_records))
+def measure(agent, bars):
+    """Each command's seconds, and the journal's bytes a bar."""
+    with Journal(agent.state_dir) as journal:
+        grow(journal, bars)
+        (newest,) = journal.entries(newest_first=True, limit=1)
+    request, out = newest.decision.request, agent.folder / "out"
+    week = clock.iso(request.time - WEEK_S)
+    commands = {  # and what each must say
+        "explain": (("explain", request.coil_id), request.coil_id),
+        f"replay, the last week ({WEEK_S / BAR_S:,.0f} bars)": (("replay", "--since", week), ": 0 differ"),
+        "export": (("export", "--out", out), f"Exported {bars} coils"),
+        "report, the last 20,000 bars": (("report", "--out", out), "See "),
+    }
+    figures = {}
+    for name, (arguments, expected) in commands.items():
+        start = time.perf_counter()
+        done = millside(*arguments, "--config", agent.path)
+        figures[f"{name}, s"] = time.perf_counter() - start
+        assert expected in done.stdout + done.stderr
+    return figures | {"The journal, bytes a bar": journal.path.stat().st_size / bars}
 
 
 def main(quick: bool) -> None:
-    sizes, times = (BLOCK, 2 * BLOCK) if quick else (THIRTEEN_MONTHS // 10, THIRTEEN_MONTHS), {}
-    with tempfile.TemporaryDirectory() as folder:
-        config, out = Path(shutil.copy(shipped.folder("configs") / "hsm.yaml", folder)), Path(folder, "out")
-        line = live(load_line(config))
-        with Journal(line.state_dir, create=True) as journal:
-            list(Loop(make_plant("hsm"), line, None, lambda r: journal.append(r, durable=False)).run(BLOCK))
-            block_records = journal.last_id()
-            for bars in sizes:
-                grow(journal, block_records, bars)
-                commands = {
-                    "simulate hsm": ("simulate", "hsm", "--coils", bars),
-                    "export": ("export", "--config", config),
-                    "report": ("report", "--config", config),
-                    "report, whole journal": ("report", "--config", config, "--since", "2000-01-01"),
-                }
-                for name, arguments in commands.items():
-                    times.setdefault(name, []).append(seconds(millside, *arguments, "--out", out))
-                    if "report" not in name:
-                        with out.open() as file:
-                            assert sum(1 for _ in file) == bars + 1
-    header = ("Command", *(f"{bars:,} bars, s" for bars in sizes), "Ratio")
-    print_table(header, [(name, small, large, large / small) for name, (small, large) in times.items()])
+    sizes = (10 * BARS, 100 * BARS) if quick else (THIRTEEN_MONTHS // 10, THIRTEEN_MONTHS)
+    with rig() as (_, agent, _):
+        roll_bars(agent, BARS)  # a running agent's own records, which the journal then repeats
+        agent.stop()
+        with Journal(agent.state_dir) as journal:
+            journal.db.execute("VACUUM INTO ?", (str(first := agent.folder / "first"),))
+        columns = []
+        for bars in sizes:
+            shutil.copy(first, journal.path)
+            columns.append(measure(agent, bars))
+    small, large = columns
+    header = ("On the formula", *(f"{bars:,} bars" for bars in sizes), "Ratio")
+    print_table(header, [(name, small[name], large[name], large[name] / small[name]) for name in small])
+    needed_mb, allowed_mb = large["The journal, bytes a bar"] * THIRTEEN_MONTHS / 1e6, JournalRules().max_mb
+    print(f"13 months take {needed_mb:,.0f} MB, and journal.max_mb is {allowed_mb:,.0f} by default.")
+    assert needed_mb < allowed_mb

@@ -16,18 +16,21 @@ from tests.panel.ua import client_for, read
 from tests.rig import free_port
 
 BARS = 60
-YEAR = 300_000  # 13 months at 32 bars an hour
+THIRTEEN_MONTHS = 300_000  # at 32 bars an hour
+BAR_S = 3600 / 32
 
 
 def grow(journal, bars):
     """Puts copies of the journal's bars before them in time, until it has so many."""
+    held = len(journal.decision_ids(0, journal.last_id(), -1))
     (span,) = journal.db.execute("SELECT max(id) FROM records").fetchone()
-    shift = bars // BARS * span
+    copies = bars // held - 1
+    shift = copies * span
     journal.db.executescript(f"""
         BEGIN;
         UPDATE records SET id = id + {shift}, decision = decision + {shift};
-        WITH RECURSIVE copies(k) AS (SELECT {bars // BARS} UNION ALL SELECT k - 1 FROM copies WHERE k > 1)
-        INSERT INTO records SELECT id - k * {span}, time - k * 7000, kind, coil_id || '-' || k,
+        WITH RECURSIVE copies(k) AS (SELECT {copies} UNION ALL SELECT k - 1 FROM copies WHERE k > 1)
+        INSERT INTO records SELECT id - k * {span}, time - k * {held * BAR_S}, kind, coil_id || '-' || k,
             decision - k * {span}, body FROM copies CROSS JOIN records WHERE id > {shift};
         COMMIT;""")
 
@@ -70,7 +73,7 @@ def latencies(plc, agent, coils):
 
 
 def main(quick: bool) -> None:
-    bars, coils = (YEAR // 50, 50) if quick else (YEAR, 1000)
+    bars, coils = (THIRTEEN_MONTHS // 50, 50) if quick else (THIRTEEN_MONTHS, 1000)
     with rig() as (_, agent, _):
         url = f"http://127.0.0.1:{roll_bars(agent, BARS)[0]}"
         with Journal(agent.state_dir) as journal:
