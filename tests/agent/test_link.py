@@ -83,13 +83,18 @@ def test_an_awkward_server(plc, agent):
 
 
 def test_a_tag_vanishes_and_returns(plc, agent):
-    plc.start()
-    agent.start()
-    plc.call("remove", name="Speed")
-    answer = plc.ask()
-    assert (answer.applied, answer.reason) == (None, Fault.INPUT_BAD.code)
-    plc.call("add", name="Speed")
-    assert plc.ask().applied == approx(formula())
+    plc.start(absent=["ResSeq"])
+    agent.start(plc={"inputs": {"speed": {"unit": "m/min"}}})
+    assert "s=ResSeq" in agent.alarm(Fault.TAG_UNREADABLE)["detail"]
+    plc.call("add", name="ResSeq")
+    agent.cleared(Fault.TAG_UNREADABLE)
+    for unit, applied in (("ft/min", None), ("m/min", approx(formula()))):  # it may return as another tag
+        plc.call("remove", name="Speed")
+        answer = plc.ask()
+        assert (answer.applied, answer.reason) == (None, Fault.INPUT_BAD.code)
+        plc.call("change", name="Speed", unit=unit)
+        plc.call("add", name="Speed")
+        assert plc.ask().applied == applied
 
 
 def test_notifications_stop_while_reads_still_work(plc, agent):
@@ -99,6 +104,8 @@ def test_notifications_stop_while_reads_still_work(plc, agent):
     assert plc.ask().applied == approx(formula())
     agent.alarm(Fault.PLC_SILENT)
     assert plc.ask(Speed=70).applied == approx(formula(70))
+    time.sleep(1)
+    assert not any("Cleared" in line for line in agent.log)  # a new subscription's first value proves nothing
     plc.call("fault", mute=False)
     agent.cleared(Fault.PLC_SILENT)
     assert (plc.call("counts")["sessions"], plc.call("counts")["subscriptions"]) == (1, 1)
@@ -118,11 +125,12 @@ def test_a_link_that_keeps_dropping_silently_does_not_use_up_the_sessions(plc, a
     assert len(agent.entries()) == 5  # those raised in an outage are of unknown age
 
 
-def test_inputs_that_change_mid_read_never_mix_two_coils(plc, agent):
+@pytest.mark.parametrize("moment", [{"tag": "Coating"}, {"after": "Thickness", "tag": "CoilId"}])
+def test_inputs_that_change_mid_read_never_mix_two_coils(plc, agent, moment):
     plc.start(limits={"maxNodesPerRead": 1})
     agent.start()
     first, second = plc.request("ONE", Speed=60, Coating=70), plc.request("TWO", Speed=100, Coating=120)
-    plc.call("fault", onRead={"tag": "Coating", "next": second})
+    plc.call("fault", onRead=moment | {"next": second})
     answer = plc.run(first)
     assert (answer.coil, answer.applied) == ("TWO", approx(formula(100, 120)))
     assert [entry.decision.request.coil_id for entry in agent.entries()] == ["TWO"]

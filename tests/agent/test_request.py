@@ -150,12 +150,22 @@ def test_each_tag_is_written_in_its_own_type(plc, agent):
     answer = plc.ask(list(b"K9\0B"))
     assert (answer.setpoint, answer.reason, plc.get("Valid")) == (round(10 * formula()), "no_model", True)
     assert bytes(plc.get("CoilIdEcho")) == b"K9\0\0"
+    plc.ask(list(b"\xbe\xed7\0"))  # not UTF-8
+    assert (bytes(plc.get("CoilIdEcho")), plc.get("Valid")) == (b"\xbe\xed7\0", True)
     assert plc.call("counts")["stamped"] == 0
     for level in (True, False):
         wait_for(lambda level=level: plc.get("AgentBeat") is level)
 
-    agent.stop()
-    agent.start(plc={"outputs": {"setpoint": {"scale": 0.01}}})  # 53570 would wrap round in an INT
-    assert not plc.ask(list(b"K10\0"), wait_s=1).answered
+    assert not plc.ask(list(b"K10\0"), sequence=70000, wait_s=1).answered
     assert "does not fit" in agent.alarm(Fault.PLC_WRITE)["detail"]
     assert plc.get("Valid") is False
+
+    agent.stop()
+    agent.start(
+        linked=False,
+        plc={"outputs": {"source": None, "speed_slope": "s=Source", "setpoint": {"scale": 0.01}}},
+        setpoint={"heater": {"speed": "speed"}},
+    )
+    detail = agent.alarm(Fault.PLC_DOWN)["detail"]
+    assert "cannot hold 490 to 570" in detail  # 53570 would wrap round in an INT
+    assert "cannot hold 0.4" in detail  # and the slope would become 0

@@ -63,6 +63,15 @@ def test_it_talks_only_to_an_accepted_server_and_only_encrypted(plc, agent, tmp_
     cable.close()
 
 
+def test_the_channel_is_renewed_within_one_session(plc, agent):
+    plc.start(modes=BOTH, tokenMs=2000)
+    agent.trust_plc().start()
+    sessions = plc.call("counts")["sessions"]
+    wait_for(lambda: plc.get("AgentBeat") > 10)
+    assert plc.ask().applied == approx(formula())
+    assert plc.call("counts")["sessions"] == sessions
+
+
 def test_it_warns_before_its_certificate_expires(agent, monkeypatch):
     monkeypatch.setattr(pki, "LIFE", timedelta(days=20))
     pki.Pki(load_line(agent.path)).own()

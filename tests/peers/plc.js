@@ -16,7 +16,9 @@ reset();
 
 const record = ua.MonitoredItem.prototype.recordValue;
 ua.MonitoredItem.prototype.recordValue = function (...values) {
-  return faults.mute ? false : record.apply(this, values);
+  if (faults.mute && this.greeted) return false; // a new subscription still gets its first value
+  this.greeted = true;
+  return record.apply(this, values);
 };
 
 function variant({ type, value }) {
@@ -32,7 +34,8 @@ function variant({ type, value }) {
 function addTag(space, name, decoy) {
   const tag = tags[name];
   const read = () => {
-    if (faults.onRead?.tag === name) {
+    if (faults.onRead?.after === name) delete faults.onRead.after;
+    if (faults.onRead?.tag === name && !faults.onRead.after) {
       const { next } = faults.onRead;
       delete faults.onRead;
       raise(next);
@@ -129,7 +132,7 @@ const commands = {
       userCertificateManager: new ua.OPCUACertificateManager({ rootFolder: `${given.pki}/users` }),
       securityModes: given.modes.map((mode) => ua.MessageSecurityMode[mode]),
       securityPolicies: (given.policies ?? ["None", "Basic256Sha256"]).map((name) => ua.SecurityPolicy[name]),
-      allowAnonymous: !given.user, maxConnectionsPerEndpoint: 50,
+      allowAnonymous: !given.user, maxConnectionsPerEndpoint: 50, defaultSecureTokenLifetime: given.tokenMs,
       userManager: {
         isValidUser: (name, password) => name === given.user && password === given.password,
         getUserRoles: () => ua.makeRoles([ua.WellKnownRoles.AuthenticatedUser]),

@@ -99,6 +99,11 @@ class Chaos:
                 not decision or (decision.request.coil_id, decision.setpoint) != told
             ):
                 unrecorded.append(message["coil_id"])
+        for decision in entries.values():  # one that the PLC refuses is still published
+            request = decision.request
+            used = [request.values["speed"], request.values["coating"]]
+            if decision.valid and used != self.truth[request.coil_id][:2]:
+                self.wrong.append(vars(request))
         return {
             "coils": len(self.truth),
             "faults": self.faults.total(),

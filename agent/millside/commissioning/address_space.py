@@ -81,7 +81,7 @@ async def _children(
             references += page.References or ()
         return references
 
-    pages = await session._in_parts(first_pages, nodes, "MaxNodesPerBrowse")
+    pages = await session.in_parts(first_pages, nodes, "MaxNodesPerBrowse")
     if pages[0].StatusCode.value == ua.StatusCodes.BadNodeIdUnknown and len(nodes) == 1:
         raise MillsideError(f"there is no node {nodes[0].to_string()}")
     listed = []

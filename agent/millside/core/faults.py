@@ -118,6 +118,9 @@ class Fault(Enum):
     PLC_REJECTED = (45, "none", _SERVICE,
         "The PLC has refused several valid answers in a row.",
         "If the operators did not refuse them, compare the PLC's limits with the line file's.")
+    TAG_UNREADABLE = (46, "none", _SERVICE,
+        "A tag of the handshake, acknowledgement or result cannot be read.",
+        "Run `millside tags check`, and correct the tag or the line file.")
     JOURNAL_DOWN = (50, "no answer", _FAILED,
         "The journal cannot be written.", "Free disk space, or repair the disk. The agent keeps trying.")
     MQTT_DOWN = (51, "none", _SERVICE,

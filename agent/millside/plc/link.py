@@ -56,10 +56,20 @@ class Link:
         self.subscription: int | None = None
         self.unheard_since: float | None = None  # since when a change has gone without a notification
         self.silent = False
+        self.unreadable: list[str] = []
         self.looked = self.heartbeat_moved = self.next_beat = time.monotonic()
 
     async def run(self) -> None:
         await self._bind()
+        try:
+            await self._listen()
+        except asyncio.CancelledError:  # a PLC without the heartbeat cannot tell that the agent has stopped
+            if self.outputs:
+                with suppress(*LINK_ERRORS):
+                    await self.outputs.clear()
+            raise
+
+    async def _listen(self) -> None:
         while True:
             self.wake.clear()
             hint, self.hint = self.hint, None
@@ -86,12 +96,11 @@ class Link:
         if self.line.mode == "live":
             targets, faulty = await outputs.inspect(self.session, self.line)
             problems += faulty
-        if targets and not isinstance(token(signals["trigger"]), int | None):
-            problems.append(f"{self.line.plc.trigger} must be an integer counter, to be answered")
-        for group in (self.tags.inputs, self.tags.results):
-            await group.check_units()
+        plc = self.line.plc
+        if targets and (plc.trigger == plc.coil_id or not isinstance(token(signals["trigger"]), int | None)):
+            problems.append(f"the trigger, {plc.trigger}, must be an integer counter of its own")
+        await self.tags.results.read()  # checks the units now, and not in the middle of a request
         doubts = [flaw.detail for flaw in (await self.tags.inputs.read())[1].values()]
-        doubts += [f"{name} has status {status(data)}" for name, data in signals.items() if not is_good(data)]
         if problems:
             raise LinkError("; ".join(problems + doubts))
         if doubts:
@@ -99,27 +108,31 @@ class Link:
         if targets:
             self.outputs = outputs.Outputs(self.session, self.line, targets)
             await self.outputs.clear()
-        await self._subscribe()
+        interval_ms = await self._subscribe()
         signals = await self.tags.look()
         self.seen["trigger"] = token(signals["trigger"])  # of unknown age, so it is not answered
         self.hint = None
         await self._attend(signals)
+        self.desk.plc_interval_ms = interval_ms  # only now is the next request sure to be answered
 
-    async def _subscribe(self) -> None:
+    async def _subscribe(self) -> float:
+        """Returns the interval that the PLC granted, in ms."""
         nodes = [node for name, node in self.tags.signals.items() if name not in QUIET_SIGNALS]
         self.unheard_since = None
         interval_ms = self.line.plc.interval_ms
         try:
             if self.subscription is not None:
-                await self.session.client.uaclient.delete_subscriptions([self.subscription])
+                old, self.subscription = self.subscription, None
+                await self.session.client.uaclient.delete_subscriptions([old])
+            self.notified.clear()
             self.subscription, *granted = await self.session.subscribe(nodes, interval_ms, self._notify)
         except ua.UaStatusCodeError:  # polling will do; a dead session shows at the next read
             self.silent, granted = True, [1000 * SILENT_POLL_S]
-        self.desk.plc_interval_ms = max(granted)
+        return max(granted)
 
     def _notify(self, node: ua.NodeId, data: ua.DataValue) -> None:
-        self.notified[node] = data.to_python()
-        self.unheard_since, self.silent = None, False
+        self.silent &= node not in self.notified  # a new subscription's first value proves nothing
+        self.notified[node], self.unheard_since = data.to_python(), None
         if node == self.tags.signals["trigger"]:
             self.hint = token(data)
         if node == self.tags.signals.get("heartbeat"):
@@ -141,9 +154,10 @@ class Link:
             raise LinkError("; ".join(problems))
         now, before = time.monotonic(), self.looked
         self.looked = self.tags.asked
-        for name in signals.keys() & {"trigger", "heartbeat"}:
-            if signals[name].to_python() != self.notified.get(self.tags.signals[name]):
-                self.unheard_since = self.unheard_since or now
+        self.unheard_since = (self.unheard_since or now) if self._unheard(signals) else None
+        self.unreadable = [
+            f"{self.tags.texts[name]}: {status(data)}" for name, data in signals.items() if not is_good(data)
+        ]
         if "heartbeat" in signals:
             self._note_heartbeat(signals["heartbeat"])
         if "fallback" in signals:
@@ -157,8 +171,14 @@ class Link:
             self.desk.finished(outcome, found_on_connecting)
         return now - before < self.line.answer_life_s + BEAT_S
 
+    def _unheard(self, signals: Signals) -> bool:
+        """Whether a read shows what no notification has. A PLC may decline to monitor the heartbeat."""
+        nodes = self.tags.signals
+        watched = ["trigger"] + ["heartbeat"] * (nodes.get("heartbeat") in self.notified)
+        return any(signals[name].to_python() != self.notified.get(nodes[name]) for name in watched)
+
     def _moved(self, signals: Signals, name: str) -> int | str | None:
-        if name not in signals or (value := token(signals[name])) == self.seen.get(name):
+        if name not in signals or (value := token(signals[name])) in (None, self.seen.get(name)):
             return None
         self.seen[name] = value
         return value
@@ -167,9 +187,7 @@ class Link:
         began = time.perf_counter()
         request, signals = await self.tags.snapshot(trigger)
         if request.void and token(signals["trigger"]) == trigger:
-            await asyncio.sleep(
-                0.05
-            )  # most likely the next request is being written, and will replace this one
+            await asyncio.sleep(0.05)  # most likely the next request is being written, and replaces this one
             request, signals = await self.tags.snapshot(trigger)
         in_time = await self._attend(signals)
         now_at = token(signals["trigger"])
@@ -212,6 +230,10 @@ class Link:
                 await self.outputs.beat()
         if self.unheard_since and now - self.unheard_since > DEAD_S + (self.desk.plc_interval_ms or 0) / 500:
             self.silent = True
-            await self._subscribe()
-        troubles = {Fault.PLC_STOPPED: self.stopped, Fault.PLC_SILENT: self.silent}
-        self.desk.alarms.report("plc", *(found(fault) for fault, present in troubles.items() if present))
+            self.desk.plc_interval_ms = await self._subscribe()
+        troubles = {
+            found(Fault.PLC_STOPPED): self.stopped,
+            found(Fault.PLC_SILENT): self.silent,
+            found(Fault.TAG_UNREADABLE, ", ".join(self.unreadable)): self.unreadable,
+        }
+        self.desk.alarms.report("plc", *(finding for finding, present in troubles.items() if present))

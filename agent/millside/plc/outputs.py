@@ -6,12 +6,12 @@ from typing import Any
 
 from asyncua import ua
 
-from millside.core.checksum import COVERED, checksum
+from millside.core.checksum import COVERED, RAW, checksum
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.message import numbers
 from millside.core.records import SOURCE_CODES, Decision
-from millside.plc.layout import PER_STAND, output_nodes
+from millside.plc.layout import PER_STAND, output_nodes, plc_tags
 from millside.plc.session import LinkError, Session
 from millside.plc.values import INTEGERS, REALS, Type, status, variant
 
@@ -44,6 +44,7 @@ async def inspect(session: Session, line: Line) -> tuple[dict[str, list[Target]]
     values, types, levels = [await session.read(nodes, attribute) for attribute in attributes]
     targets: dict[str, list[Target]] = {}
     problems = []
+    uses = [(session.resolve(tag.node), key) for tag in plc_tags(line) for key in tag.keys]
     for (name, text), node, data, declared, level in zip(places, nodes, values, types, levels, strict=True):
         value, type_id = data.to_python(), declared.to_python()
         kind = data.Value.VariantType if data.Value else Type.Null
@@ -59,8 +60,26 @@ async def inspect(session: Session, line: Line) -> tuple[dict[str, list[Target]]
             problems.append(f"{text} is {kind.name}, which cannot hold the {name}")
         elif length != wanted and not (name == "coil_id" and kind == Type.Byte):
             problems.append(f"{text} has {length or 'no'} elements, and needs {wanted or 'none'}")
+        elif others := [key for used, key in uses if used == node and key != f"outputs.{name}"]:
+            problems.append(f"{text} is also plc.{others[0]}, which outputs.{name} would overwrite")
+        elif kind in INTEGERS and (lost := _lost_in_integer(line, name, INTEGERS[kind])):
+            problems.append(f"{text} is {kind.name}, which cannot hold {lost} at this scale")
         targets.setdefault(name, []).append(Target(node, kind, length))
     return targets, problems
+
+
+def _lost_in_integer(line: Line, name: str, whole: range) -> str | None:
+    """What would not fit, or would be rounded by more than a twentieth."""
+    assert line.plc.outputs
+    scale = line.plc.outputs.mapped()[name].scale
+    if name == "speed_slope" and line.heater:
+        slope = line.heater.speed_slope
+        return None if math.isclose(round(slope / scale) * scale, slope, rel_tol=0.05) else f"{slope:g}"
+    if name in ("setpoint", "prediction") and not line.mill:
+        low, high = line.setpoint.limits
+        fits = round(low / scale) in whole and round(high / scale) in whole
+        return None if fits and abs(scale) / 2 <= (high - low) / 20 else f"{low:g} to {high:g}"
+    return None
 
 
 class Outputs:
@@ -112,7 +131,7 @@ class Outputs:
 
     def _echo(self, text: str) -> Any:
         length = self.targets["coil_id"][0].length
-        return text if length is None else list(text.encode().ljust(length, b"\0"))
+        return text if length is None else list(text.encode(errors=RAW).ljust(length, b"\0"))
 
     def _scaled(self, name: str, value: float | list[float] | None) -> Writes:
         if name not in self.tags:

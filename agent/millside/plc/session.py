@@ -20,6 +20,7 @@ from millside.pki import Pki
 from millside.plc.layout import split_node
 
 TIMEOUT_S = 1.5  # short, so that a link that returns is found again within 5 s
+HANDSHAKE_S = 4.0  # for each step after Hello, since RSA takes a small PLC seconds
 SESSION_MS = 10_000  # a PLC has few slots, and an abandoned session holds one for this long
 POLICIES = (  # best first
     policies.SecurityPolicyAes256Sha256RsaPss,
@@ -81,7 +82,7 @@ class Session:
             neither = ua.TimestampsToReturn.Neither  # they mark the last change, not freshness
             return self.client.uaclient.read(ua.ReadParameters(TimestampsToReturn=neither, NodesToRead=items))
 
-        return await self._in_parts(call, nodes, "MaxNodesPerRead")
+        return await self.in_parts(call, nodes, "MaxNodesPerRead")
 
     async def write(self, values: Sequence[tuple[ua.NodeId, ua.Variant]]) -> None:
         """Bare values, since an S7-1500 refuses a status or a timestamp. Stops at a part that fails."""
@@ -97,7 +98,7 @@ class Session:
                 raise LinkError(", ".join(failed), Fault.PLC_WRITE)
             return results
 
-        await self._in_parts(call, values, "MaxNodesPerWrite")
+        await self.in_parts(call, values, "MaxNodesPerWrite")
 
     async def units(self, nodes: Sequence[ua.NodeId]) -> list[str | None]:
         """Each node's engineering unit, where the PLC states one."""
@@ -141,11 +142,15 @@ class Session:
             )
             for handle, node in enumerate(nodes)
         ]
-        results = await self._in_parts(call, items, "MaxMonitoredItemsPerCall")
-        results[0].StatusCode.check()
+        try:
+            results = await self.in_parts(call, items, "MaxMonitoredItemsPerCall")
+            results[0].StatusCode.check()
+        except ua.UaStatusCodeError:  # or each try would use up another of the PLC's subscriptions
+            await self.client.uaclient.delete_subscriptions([granted.SubscriptionId])
+            raise
         return granted.SubscriptionId, granted.RevisedPublishingInterval, results[0].RevisedSamplingInterval
 
-    async def _in_parts(
+    async def in_parts(
         self, call: Callable[[Sequence[Item]], Awaitable[list[Answer]]], items: Sequence[Item], limit: str
     ) -> list[Answer]:
         answers: list[Answer] = []
@@ -162,6 +167,16 @@ class Session:
                 raise LinkError("the PLC answered for another number of tags than it was asked for")
             answers += answered
         return answers
+
+
+class _Client(Client):
+    async def send_hello(self) -> None:
+        await super().send_hello()
+        self.wait_at_most(HANDSHAKE_S)
+
+    def wait_at_most(self, seconds: float) -> None:
+        if self.uaclient.protocol:
+            self.uaclient.protocol.timeout = seconds
 
 
 class Connector:
@@ -182,6 +197,7 @@ class Connector:
             await client.create_session()
             self.abandoned = client
             await self._activate(client)
+            client.wait_at_most(TIMEOUT_S)
             client._start_renew_loop()
             session = Session(client, self.plc.namespace)
             await session.learn()
@@ -227,14 +243,14 @@ class Connector:
         finally:
             client.disconnect_socket()
 
-    def _client(self) -> Client:
-        client = Client(self.plc.url, timeout=TIMEOUT_S)
+    def _client(self) -> _Client:
+        client = _Client(self.plc.url, timeout=TIMEOUT_S)
         client.name = client.description = "Millside"
         client.application_uri = client.product_uri = "urn:millside"
         client.session_timeout = SESSION_MS
         return client
 
-    async def secured_client(self) -> Client:
+    async def secured_client(self) -> _Client:
         client = self._client()
         if self.plc.security == "none":
             return client

@@ -32,34 +32,42 @@ class Group:
         places = {text: place for place, text in enumerate(dict.fromkeys(tag.node for tag in tags.values()))}
         self.nodes = [session.resolve(text) for text in places]
         self.places = {name: places[tag.node] for name, tag in tags.items()}
+        self.unchecked = {name for name, tag in tags.items() if tag.unit}
         self.wrong_units: dict[str, Finding] = {}
 
     async def check_units(self) -> None:
-        stated = sorted({self.places[name] for name, tag in self.tags.items() if tag.unit})
+        stated = sorted({self.places[name] for name in self.unchecked})
         units = dict(
             zip(stated, await self.session.units([self.nodes[place] for place in stated]), strict=True)
         )
-        for name, tag in self.tags.items():
-            if tag.unit and (unit := units[self.places[name]]) and not same_unit(unit, tag.unit):
-                self.wrong_units[name] = found(
-                    Fault.INPUT_TYPE, f"{name} is in {clean(unit)}, not {tag.unit}"
-                )
+        self.wrong_units = {}
+        for name in self.unchecked:
+            wanted, unit = self.tags[name].unit or "", units[self.places[name]]
+            if unit and not same_unit(unit, wanted):
+                self.wrong_units[name] = found(Fault.INPUT_TYPE, f"{name} is in {clean(unit)}, not {wanted}")
+        self.unchecked = set(self.wrong_units)
 
     async def read(self) -> tuple[dict[str, Value | None], dict[str, Finding]]:
         data = await self.session.read(self.nodes)
-        values, flaws = {}, dict(self.wrong_units)
+        values, flaws = {}, {}
         for name, tag in self.tags.items():
             values[name], flaw = reading(name, tag, data[self.places[name]])
             if flaw:
                 flaws[name] = flaw
-        return values, flaws
+        if self.unchecked - flaws.keys():
+            await self.check_units()
+        # A tag that is away may come back in another unit, after a download to the PLC.
+        self.unchecked |= {name for name in flaws if self.tags[name].unit}
+        return values, self.wrong_units | flaws
 
 
 class Tags:
     def __init__(self, session: Session, plc: Plc) -> None:
         self.session = session
         self.plc = plc
-        self.signals = {name: session.resolve(text) for name, text in signal_nodes(plc).items()}
+        # A read is not atomic, so the coil id comes first: the trigger and `begin` then vouch for it too.
+        self.texts = {"coil_id": plc.coil_id} | signal_nodes(plc)
+        self.signals = {name: session.resolve(text) for name, text in self.texts.items()}
         self.asked = time.monotonic()
         self.inputs = Group(session, plc.inputs)
         self.results = Group(session, plc.result.values() if plc.result else {})

@@ -6,6 +6,7 @@ from typing import Any
 
 from asyncua import ua
 
+from millside.core.checksum import RAW
 from millside.core.faults import Fault, Finding, found
 from millside.core.line.plc import Input
 from millside.core.records import Value
@@ -44,7 +45,7 @@ def buffer_text(data: ua.DataValue) -> str | None:
     if data.Value is not None and data.Value.VariantType == Type.Byte and isinstance(value, list):
         value = bytes(value)
     if isinstance(value, bytes):
-        value = value.decode(errors="replace")
+        value = value.decode(errors=RAW)
     return value.partition("\0")[0] if isinstance(value, str) else None
 
 
@@ -101,7 +102,7 @@ def _fit(value: float | str | None, kind: Type) -> Any:
     if kind == Type.String:
         return str(value)
     if kind == Type.ByteString:
-        return str(value).encode()
+        return str(value).encode(errors=RAW)
     if kind == Type.Boolean:
         return bool(value)
     if kind in REALS:
