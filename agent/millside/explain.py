@@ -4,6 +4,7 @@ from millside import clock
 from millside.core.faults import Fault
 from millside.core.inputs import check
 from millside.core.line import Line
+from millside.core.line.plc import Input
 from millside.core.records import Decision, Trim
 from millside.journal import Entry
 from millside.wording import number_text, setpoint_text
@@ -22,28 +23,30 @@ DELIVERIES = {
 }
 
 
-def explain(line: Line, entry: Entry) -> list[tuple[str, list[str]]]:
-    """Headings, each with its sentences."""
+def explain(line: Line, entry: Entry, line_hash: str | None = None) -> list[tuple[str, list[str]]]:
+    """Headings, each with its sentences. `line_hash` is that of the file behind `line`."""
     decision = entry.decision
+    changed = line_hash not in (None, decision.line_hash)  # so today's scales and ranges did not apply
+    record = [f"Journal id {entry.id}, bundle {decision.bundle or 'none'}, line file {decision.line_hash}."]
+    record += ["The line file has changed since, so the inputs are shown as the tags held them."] * changed
     return [
-        ("Answer", _answer(line, decision)),
+        ("Answer", _answer(line, entry)),
         ("Why", _why(line, decision)),
         ("What the PLC did", _afterwards(line, entry)),
-        ("Inputs", _inputs(line, decision)),
-        (
-            "Record",
-            [f"Journal id {entry.id}, bundle {decision.bundle or 'none'}, line file {decision.line_hash}."],
-        ),
+        ("Inputs", _inputs({} if changed else line.plc.inputs, decision)),
+        ("Record", record),
     ]
 
 
-def _answer(line: Line, decision: Decision) -> list[str]:
-    request = decision.request
+def _answer(line: Line, entry: Entry) -> list[str]:
+    decision, request = entry.decision, entry.decision.request
     source = "" if decision.source == "none" else f" from the {decision.source}"
     setpoint = setpoint_text(decision.setpoint, line.unit)
     sentences = [f"At {clock.local(request.time)}, coil {request.coil_id} got {setpoint}{source}."]
     if decision.mode == "shadow":
         sentences.append("The line was in shadow mode, so this was advice only.")
+    elif decision.valid and not entry.applied and (entry.ack or line.plc.outputs):
+        sentences.append("There is no record that the PLC applied it.")
     if decision.reference_speed is not None:
         sentences.append(
             f"That is for {number_text(decision.reference_speed)} m/min. "
@@ -105,15 +108,15 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
     return sentences
 
 
-def _inputs(line: Line, decision: Decision) -> list[str]:
+def _inputs(tags: dict[str, Input], decision: Decision) -> list[str]:
     request = decision.request
-    inputs = check(line.plc.inputs, request)
+    inputs = check(tags, request)
     sentences = []
     for name, raw in request.values.items():
         text = "no value" if raw is None else raw if isinstance(raw, str) else f"{raw:g}"
         if isinstance(value := inputs.good.get(name), float) and value != raw:
             text = f"{value:g} (the tag held {text})"
-        flaw = inputs.bad.get(name)
+        flaw = request.flaws.get(name) or inputs.bad.get(name)
         frozen = " - frozen" if name in decision.situation.frozen else ""
         sentences.append(f"{name} = {text}" + (f" - not used: {flaw.detail}" if flaw else frozen))
     derived = decision.situation.derived.items()

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from millside.core.errors import MillsideError
 from millside.core.mind import Record
@@ -63,8 +63,9 @@ class Entry:
 
 
 @cache
-def _codec(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def _codec(kind: Any) -> TypeAdapter[Any]:
+    # By default an overflow would be written as null, and its record could never be read again.
+    return TypeAdapter(kind | None, config=ConfigDict(ser_json_inf_nan="strings"))
 
 
 def _parse(kind: type, body: str | None) -> Any:
@@ -169,13 +170,15 @@ class Journal:
         self,
         *,
         after: int = 0,
+        before: int | None = None,
         since: float | None = None,
         until: float | None = None,
         coil_id: str | None = None,
         newest_first: bool = False,
         limit: int = -1,
     ) -> Iterator[Entry]:
-        filters = {"id > ?": after or None, "time >= ?": since, "time < ?": until, "coil_id = ?": coil_id}
+        filters: dict[str, object] = {"id > ?": after or None, "id < ?": before, "coil_id = ?": coil_id}
+        filters |= {"time >= ?": since, "time < ?": until}
         filters = {test: value for test, value in filters.items() if value is not None}
         query = _ENTRIES if coil_id is None else _ENTRIES.replace("records d", "records d INDEXED BY by_coil")
         query += "".join(f" AND {test}" for test in filters)
@@ -191,7 +194,8 @@ class Journal:
 
     def switches(self) -> dict[str, Switch]:
         """Those that are on. They outlast the records that set them."""
-        every = (_parse(Switch, body) for (body,) in self._rows("SELECT body FROM switches"))
+        with self._errors():
+            every = [_parse(Switch, body) for (body,) in self._rows("SELECT body FROM switches")]
         return {switch.name: switch for switch in every if switch.on}
 
     def mark(self, name: str) -> int | None:

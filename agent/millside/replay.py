@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from millside.bundle import load_bundle
@@ -19,6 +20,8 @@ from millside.store import Store
 
 # What befell the worker is part of the record, and not something to work out again.
 ABSENCES = (Fault.NO_MODEL, Fault.MODEL_MISSING, Fault.MODEL_STARTING, Fault.MODEL_SLOW, Fault.MODEL_CRASHED)
+# These were passed on the model of the day. They must not hide what a candidate would have said.
+VERDICTS = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT)
 
 
 class Replayer:
@@ -44,7 +47,9 @@ class Replayer:
         if old.bundle and not bundle:
             return None
         card = bundle.card if bundle else absence or NO_MODEL
-        case = open_case(line, card, old.request, check(line.plc.inputs, old.request), old.situation)
+        holds = [hold for hold in old.situation.holds if not (self.candidate and hold.fault in VERDICTS)]
+        situation = replace(old.situation, holds=holds)
+        case = open_case(line, card, old.request, check(line.plc.inputs, old.request), situation)
         if absence:
             case.row = absence
         return decide_with(case, lambda row: float(bundle.predict([row])[0]) if bundle else math.nan)
@@ -61,6 +66,8 @@ class Replayer:
 
 def differs(old: Decision, new: Decision) -> bool:
     if (old.source, old.reason.reason) != (new.source, new.reason.reason):
+        return True
+    if (old.reference_speed, old.speed_slope) != (new.reference_speed, new.speed_slope):
         return True
     if isinstance(old.setpoint, float) and isinstance(new.setpoint, float):
         return not math.isclose(old.setpoint, new.setpoint, rel_tol=1e-6)  # another CPU may round otherwise

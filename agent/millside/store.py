@@ -1,4 +1,4 @@
-"""The bundles that were activated on a line. Each is a checked copy in the state folder, named by its id."""
+"""The bundles that were activated or run on a line: checked copies in the state folder, named by id."""
 
 import json
 import shutil
@@ -28,9 +28,12 @@ class Store:
         return None
 
     def stack(self, choice: Switch | None) -> list[str]:
-        """The activated bundles, the newest last. Putting another bundle in the line file overrides them."""
-        chosen = json.loads(choice.value) if choice else {"stack": []}
-        return list(chosen["stack"]) if not choice or self.base() in (None, chosen["base"]) else []
+        """The activated bundles, the newest last. Changing or removing the line file's overrides them."""
+        if not choice:
+            return []
+        chosen, base = json.loads(choice.value), self.base()
+        damaged = self.line.bundle and base is None
+        return list(chosen["stack"]) if damaged or base == chosen["base"] else []
 
     def wanted(self, choice: Switch | None) -> Path | None:
         stack = self.stack(choice)

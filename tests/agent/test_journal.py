@@ -1,3 +1,4 @@
+import math
 import sqlite3
 
 import pytest
@@ -19,6 +20,7 @@ def test_follow_ups_belong_to_the_latest_decision_for_exactly_that_coil(tmp_path
         for record in (Ack("a", 1, True), Outcome("a", 1, 0, 5.0), Outcome("a", 2, 0, 6.0)):
             journal.append(record)
         entries = list(journal.entries())
+        assert list(journal.entries(after=1, before=3)) == entries[1:2]
     assert [entry.decision for entry in entries] == [decision(coil) for coil in ("a", "a", "A")]
     assert [(e.applied, e.outcome and e.outcome.measured) for e in entries] == [
         (False, None),
@@ -38,6 +40,14 @@ def test_the_file_stops_growing_and_keeps_the_newest_coils_and_the_switches(tmp_
         assert len(coils) > 150
         assert list(journal.switches()) == ["fallback.cli"]
     assert (tmp_path / "journal.sqlite").stat().st_size < 1.1e6
+
+
+def test_a_number_that_overflowed_can_be_read_back(tmp_path):
+    wild = decision("a")
+    wild.situation.derived["d_width"] = wild.formula = math.inf
+    with Journal(tmp_path, create=True) as journal:
+        journal.append(wild)
+        assert [record for _, _, record in journal.records()] == [wild]
 
 
 def test_a_later_format_is_refused(tmp_path):

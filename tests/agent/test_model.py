@@ -60,9 +60,10 @@ def test_a_worker_that_hangs_or_dies_is_replaced_and_repeated_faults_latch(plc, 
     agent.cli("fallback", "reset", "--reason", "worker fixed")
     assert plc.ask().applied == predicted(bundle)
     assert "0 differ" in agent.cli("replay").stdout
+    assert "fallback_latched), now" in agent.cli("replay", "--bundle", bundle, check=False).stdout
 
 
-def test_a_missing_or_damaged_bundle_means_the_formula_until_it_is_whole(plc, agent, bundle, tmp_path):
+def test_a_missing_or_damaged_bundle_means_the_formula_until_it_is_whole(plc, agent, bundle, newer, tmp_path):
     plc.start()
     agent.start(bundle="bundles/ih")
     assert "bundles/ih" in agent.alarm(Fault.MODEL_MISSING)["detail"]
@@ -74,6 +75,14 @@ def test_a_missing_or_damaged_bundle_means_the_formula_until_it_is_whole(plc, ag
     shutil.copytree(bundle, tmp_path / "bundles/ih", dirs_exist_ok=True)
     agent.cleared(Fault.MODEL_MISSING)
     assert plc.ask().applied == predicted(bundle)
+
+    wait_for(lambda: list(agent.state_dir.glob("bundles/*/manifest.json")))
+    shutil.copytree(newer, tmp_path / "bundles/ih", dirs_exist_ok=True)  # as a second compile would
+    (worker,) = agent.children("worker")
+    worker.kill()
+    wait_for(lambda: sum("Running bundle" in line for line in agent.log) == 2)
+    assert f"is running {load_bundle(bundle).id}" in agent.cli("bundle", "list").stdout
+    assert "3 coils replayed: 0 differ" in agent.cli("replay").stdout
 
 
 def test_a_swap_misses_no_coil_and_can_be_rolled_back(plc, agent, bundle, newer):
@@ -99,7 +108,8 @@ def test_a_swap_misses_no_coil_and_can_be_rolled_back(plc, agent, bundle, newer)
         (load_bundle(newer).id, True),
         (load_bundle(bundle).id, False),
     ]
-    agent.cli("bundle", "rollback")
+    assert "has no bundle" in agent.configure(bundle=None).cli("bundle", "list").stdout
+    agent.configure(bundle=str(bundle)).cli("bundle", "rollback")
     assert plc.ask().applied == old
     assert "no earlier bundle" in agent.cli("bundle", "rollback", check=False).stderr
 

@@ -56,6 +56,16 @@ def test_a_silent_broker_neither_holds_up_the_plc_nor_gets_old_answers_as_live(p
     cable.close()
 
 
+def test_a_broker_that_hangs_up_on_every_message_gives_one_steady_alarm(agent, broker):
+    broker.start("max_packet_size 200\n")
+    cable = Cable(broker.port)
+    agent.start(linked=False, mqtt={"url": f"mqtt://127.0.0.1:{cable.port}", "topic": "t"})
+    since = agent.alarm(Fault.MQTT_DOWN)["since"]
+    wait_for(lambda: cable.traffic.count(b'"online": true') > 1)
+    assert (agent.alarm(Fault.MQTT_DOWN)["since"], agent.status()["links"]["mqtt"]) == (since, False)
+    cable.close()
+
+
 def make_certificate(folder, name, *more):
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
     command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", *more]

@@ -58,8 +58,10 @@ def test_no_valid_answer_leaves_without_its_record(plc, agent):
         assert (answer.answered, answer.applied, answer.reason) == (True, None, Fault.JOURNAL_DOWN.code)
         detail = agent.alarm(Fault.JOURNAL_DOWN)["detail"]
         repair()
-        agent.cleared(Fault.JOURNAL_DOWN)
+        agent.wait(lambda status: status["source"] != "none")
+        assert agent.status()["health"] == "failure"  # until a coil has been recorded
         answer = plc.ask()
+        agent.cleared(Fault.JOURNAL_DOWN)
         assert answer.applied == approx(formula())
         assert agent.entries(coil_id=answer.coil)
         return detail

@@ -47,6 +47,8 @@ def show(line: Line, as_json: bool) -> None:
         click.echo(f"  Expires  {c['expires']}" + ("  RENEW IT NOW" if c["expiring"] else ""))
         if c["role"] == "own":
             click.echo(f"  Import {c['path']} into the PLC's trusted clients.")
+        elif c["trusted"] and c["expiring"]:
+            click.echo(f"  Once the peer has a new one: millside cert distrust {str(c['fingerprint'])[:16]}")
         elif not c["trusted"]:
             click.echo(f"  If the peer shows the same: millside cert trust {str(c['fingerprint'])[:16]}")
     if line.plc.security != "none" and not any(c["role"] == "plc" for c in described):

@@ -4,11 +4,12 @@ from dataclasses import asdict
 
 import click
 
-from millside.cli.options import json_option, line_option
+from millside.cli.options import json_option, line_file, line_option
 from millside.core.errors import MillsideError
 from millside.core.line import Line
 from millside.explain import explain as in_words
 from millside.journal import Journal
+from millside.linefile import fingerprint
 
 
 @click.command()
@@ -23,14 +24,17 @@ def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
         if not entries:
             recent = [entry.decision.request.coil_id for entry in journal.entries(newest_first=True, limit=3)]
             hint = f"; the latest coils are {', '.join(recent)}" if recent else ""
-            raise MillsideError(f"the journal has no coil {coil!r}{hint}")
+            raise MillsideError(
+                f"the journal has no coil {coil!r}{hint}. "
+                "A coil that came while the agent was stopped or cut off from the PLC got no answer."
+            )
     if as_json:
         click.echo(json.dumps([asdict(entry) for entry in entries], indent=2))
         return
     for position, entry in enumerate(entries):
         if position:
             click.echo("\n--- An earlier request for the same coil ---\n")
-        for heading, sentences in in_words(line, entry):
+        for heading, sentences in in_words(line, entry, fingerprint(line_file())):
             click.secho(heading, bold=True)
             for sentence in ["; ".join(sentences)] if heading == "Inputs" else sentences:
                 click.echo(textwrap.fill(sentence, 100, initial_indent="  ", subsequent_indent="  "))

@@ -56,10 +56,7 @@ def replay(
         )
     else:
         for row in listed:
-            was, now = (
-                f"{setpoint_text(g['setpoint'], line.unit)} ({g['source']}, {g['reason']})"
-                for g in (row["was"], row["now"])
-            )
+            was, now = (_in_words(row[when], line.unit) for when in ("was", "now"))
             click.echo(f"{row['time']}  {row['coil_id']}  was {was}, now {now}")
         click.echo(f"{coils - unknown} coils replayed: {different} differ.")
     if unknown:
@@ -71,4 +68,11 @@ def replay(
 
 
 def _gist(decision: Decision) -> dict[str, Any]:
-    return {"source": decision.source, "reason": decision.reason.reason, "setpoint": decision.setpoint}
+    gist = {"source": decision.source, "reason": decision.reason.reason, "setpoint": decision.setpoint}
+    return gist | {"reference_speed": decision.reference_speed, "speed_slope": decision.speed_slope}
+
+
+def _in_words(gist: dict[str, Any], unit: str) -> str:
+    speed = gist["reference_speed"]
+    slope = "" if speed is None else f" at {speed:g} m/min, slope {gist['speed_slope']:g}"
+    return f"{setpoint_text(gist['setpoint'], unit)}{slope} ({gist['source']}, {gist['reason']})"

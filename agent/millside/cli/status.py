@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from millside.cli.options import json_option, line_option
+from millside.cli.options import json_option, line_file, line_option
 from millside.core.line import Line
+from millside.linefile import fingerprint
 from millside.status import read_status
 from millside.wording import setpoint_text
 
@@ -61,6 +62,8 @@ def _rows(now: dict[str, Any]) -> list[tuple[str, str]]:
     if last:
         answer = setpoint_text(last["setpoint"], last["unit"])
         rows.append(("Last coil", f"{last['coil_id']} at {last['time']}: {answer}. {last['reason_text']}"))
+    if now["line_hash"] != fingerprint(line_file()):
+        rows.append(("Line file", "CHANGED since the agent started; restart the agent to use it"))
     for alarm in now["alarms"]:
         detail = alarm["detail"] and f" ({alarm['detail']})"
         rows += [(f"Alarm {alarm['code']}", alarm["text"] + detail), ("", f"What to do: {alarm['action']}")]

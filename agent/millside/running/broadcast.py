@@ -20,9 +20,12 @@ class Broadcast:
         self.server: asyncio.Server | None = None
 
     async def listen(self) -> None:
-        """Tried again at each tick, since a full disk may refuse even a socket."""
-        if self.server is None:
-            with suppress(OSError), socket_path(self.desk.line.state_dir) as path:
+        """Tried again at each tick, since a full disk may refuse even a socket, and someone may delete it."""
+        with suppress(OSError), socket_path(self.desk.line.state_dir) as path:
+            if self.server and not Path(path).exists():
+                self.server.close()
+                self.server = None
+            if self.server is None:
                 self.server = await asyncio.get_running_loop().create_unix_server(lambda: _Reader(self), path)
                 Path(path).chmod(0o666)  # the state folder's own permissions decide
 

@@ -24,14 +24,9 @@ from millside.wording import setpoint_text
 log = logging.getLogger(__name__)
 
 REJECTIONS = 5
-# These stand or fall with their own part of the agent, not with the last coil.
-NOT_PER_COIL = {
-    Fault.FALLBACK_ON,
-    Fault.MODEL_MISSING,
-    Fault.MODEL_UNFIT,
-    Fault.JOURNAL_DOWN,
-    Fault.PLC_STOPPED,
-}
+# These stand or fall with their own part of the agent, not with the last coil. JOURNAL_DOWN does both:
+# a journal that takes the agent's small probe may still refuse every coil.
+NOT_PER_COIL = {Fault.FALLBACK_ON, Fault.MODEL_MISSING, Fault.MODEL_UNFIT, Fault.PLC_STOPPED}
 NOT_PER_COIL |= {Fault.STEP_TEST, *LATCHES}
 
 
@@ -45,6 +40,7 @@ class Desk:
         self.models = Models(self.ledger)
         self.listeners: list[Callable[[dict[str, Any]], None]] = []  # none of them may wait
         self.plc_interval_ms: float | None = None  # as the PLC revised it; None with no link
+        self.broker_linked = False
         self.started = time.time()
         self.last: dict[str, Any] | None = None
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -121,7 +117,7 @@ class Desk:
         self.ledger.upkeep()
 
     def status(self) -> dict[str, Any]:
-        mind, worker, standing = self.ledger.mind, self.models.worker, self.alarms.standing
+        mind, worker = self.ledger.mind, self.models.worker
         lasting = [f.fault for part, group in self.alarms.by_part.items() if part != "coil" for f in group]
         consequences = {fault.consequence for fault in lasting} | ({"formula"} if worker is None else set())
         source = "formula" if "formula" in consequences else "model"
@@ -136,7 +132,7 @@ class Desk:
             "fallback": fallback_state(mind.switches),
             "links": {
                 "plc": self.plc_interval_ms is not None,
-                "mqtt": self.line.mqtt and Fault.MQTT_DOWN not in standing,
+                "mqtt": self.line.mqtt and self.broker_linked and Fault.MQTT_DOWN not in self.alarms.standing,
             },
             "plc_interval_ms": self.plc_interval_ms,
             "bundle": worker and {"id": worker.id, "model": worker.card.model, "origin": worker.card.origin},

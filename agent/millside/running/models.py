@@ -121,7 +121,8 @@ class Models:
             if wanted and wanted != self.running:
                 attempt = self.running, _files(wanted)
                 if attempt != failed or time.monotonic() > retry_at:
-                    failed = None if await self._load(wanted) else attempt
+                    loaded = await self._load(wanted)
+                    wanted, failed = (loaded, None) if loaded else (wanted, attempt)
                     retry_at = time.monotonic() + RETRY_S
             self.settled.set()
             with suppress(TimeoutError):
@@ -132,7 +133,8 @@ class Models:
         unfit = unfit_for_live(self.line, self.worker.card) if self.worker else None
         self.ledger.alarms.report("model", *filter(None, [trouble, unfit]))
 
-    async def _load(self, path: Path) -> bool:
+    async def _load(self, path: Path) -> Path | None:
+        """Returns where the very same bundle can be loaded from again, or None if it was refused."""
         try:
             worker = await start_worker(self.line, path)
         except (MillsideError, OSError) as error:
@@ -140,7 +142,7 @@ class Models:
             if not self.running:
                 await self._swap(None)
             self._report(found(Fault.BUNDLE_REFUSED, str(error)) if self.running else self.absence)
-            return False
+            return None
         await self._swap(worker)
         log.info("Running bundle %s (%s) from %s", worker.id, worker.card.model, path)
         self._report()
@@ -148,7 +150,12 @@ class Models:
         if before is None or before.value != worker.id:
             self.ledger.record(Switch(RUNNING, True, "agent", f"loaded {path}", worker.id), durable=True)
             self.ledger.record(Switch(Fault.MODEL_DRIFT.key, False, "agent", "a new model"), durable=True)
-        return True
+        store = Store(self.line)
+        # The next compile may overwrite the line file's bundle. A new worker and replay need this one.
+        with suppress(MillsideError, OSError):
+            if path.parent != store.folder and (await asyncio.to_thread(store.add, path)).name == worker.id:
+                worker.path = store.folder / worker.id
+        return worker.path
 
     async def _swap(self, worker: Worker | None) -> None:
         async with self.busy:

@@ -30,9 +30,7 @@ class Publisher:
         self.desk = desk
         self.settings = settings
         self.client: Client | None = None
-        self.receipts: dict[
-            int, MQTTMessageInfo
-        ] = {}  # of live answers that the journal's mark has not passed
+        self.receipts: dict[int, MQTTMessageInfo] = {}  # of answers that the journal's mark has not passed
         self.oldest: tuple[MQTTMessageInfo, float] | None = None
         self.newest = desk.ledger.cursor  # later decisions are still on their way to the PLC
         self.offline = json.dumps({"line": desk.line.line, "online": False})
@@ -64,8 +62,7 @@ class Publisher:
             await asyncio.sleep(2 * TICK_S)
 
     async def _converse(self, client: Client) -> None:
-        self.client, self.oldest = client, None
-        self.desk.alarms.report("mqtt")
+        self.client, self.oldest, self.desk.broker_linked = client, None, True
         told, told_at = None, 0.0
         try:
             while client.is_connected():
@@ -76,14 +73,16 @@ class Publisher:
                     # Retained, so it must not carry a setpoint that a late reader could take for a fresh one.
                     del status["last"]
                     await self._confirm([self._send(client, "status", json.dumps(status), retain=True)])
-                await asyncio.sleep(0.002 if await self._send_history(client) else TICK_S)
+                more = await self._send_history(client)
+                self.desk.alarms.report("mqtt")  # only now: some brokers hang up on a topic that they deny
+                await asyncio.sleep(0.002 if more else TICK_S)
             raise MillsideError("the connection was lost")
         except asyncio.CancelledError:
             with suppress(*BROKER_ERRORS):
                 await self._send_history(client)  # moves the mark, so that a restart repeats nothing
             raise
         finally:
-            self.client = None
+            self.client, self.desk.broker_linked = None, False
 
     async def _send_history(self, client: Client) -> bool:
         """Moves the journal's mark past confirmed decisions. True if there may be more."""
