@@ -197,6 +197,19 @@ def test_a_gap_never_becomes_a_plausible_answer(files):
     assert np.isnan(run(files[1], rows[:2])).tolist() == [True, False]
 
 
+def test_a_model_that_fills_some_gaps_gives_no_answer_for_the_others(files):
+    mlp(files[0])
+    model = onnx.load(files[0])
+    model.graph.node[1].input[0] = "filled"
+    fill = np.r_[0, np.full(19, np.nan)].astype(np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(fill, "fill"))
+    model.graph.node.insert(0, helper.make_node("IsNaN", ["x"], ["gap"]))
+    model.graph.node.insert(1, helper.make_node("Where", ["gap", "fill", "x"], ["filled"]))
+    onnx.save(model, files[0])
+    compile_onnx(*files, ROWS, mean_limit=1, worst_limit=1)
+    assert np.isnan(run(files[1], np.where(np.eye(2, 20), np.nan, ROWS[:2]))).tolist() == [False, True]
+
+
 def test_a_model_that_disagrees_with_its_source_is_not_written(files):
     expected = mlp(files[0])
     expected[7] += 1

@@ -52,9 +52,11 @@ def emit(
     _write_graph(writer, graph, in_int8)
     answers = writer.add("Reshape", graph.output, np.array([-1]))
     answer = writer.add("Gather", writer.add("Cast", answers, to=TensorProto.FLOAT), np.array(0))
-    if not source.takes_gaps:
-        # Rounding to bytes would turn a NaN into a plausible number. This adds 0, or NaN if the row has one.
-        answer = writer.add("Add", answer, writer.add("ReduceSum", writer.add("Sub", ROW, ROW), keepdims=0))
+    if source.needed:
+        # Rounding to bytes would turn a NaN into a plausible number. This adds 0, or NaN if these have one.
+        needed = writer.add("Gather", ROW, np.array(source.needed))
+        gap = writer.add("ReduceSum", writer.add("Sub", needed, needed), keepdims=0)
+        answer = writer.add("Add", answer, gap)
     outputs = [_floats(answer, [])]  # a loop's outputs need a known rank
     for layer in probes:
         tokens = writer.add("Reshape", layer.input, np.array([-1, len(layer.weights)]))

@@ -44,8 +44,8 @@ def compile_onnx(
     Returns the mean and worst deviation, and the share of the large dense layers' weights that is in INT8.
     """
     try:
-        loaded = load_source(source, rows.shape[1])
-        usable = np.ones(len(rows), dtype=bool) if loaded.takes_gaps else np.isfinite(rows).all(1)
+        loaded = load_source(source, rows.shape[1]).with_needs(rows)
+        usable = np.isfinite(rows[:, list(loaded.needed)]).all(1)
         if not usable.any():
             raise MillsideError("the data has no complete row to check it on")
         wanted = loaded.predict(rows[usable]) if expected is None else expected[usable]

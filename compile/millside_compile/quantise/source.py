@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ def open_session(model: onnx.ModelProto, simplified_to: Path | None = None) -> A
 class Source:
     model: onnx.ModelProto
     shape: tuple[int, ...]  # of its input; the first is 1 unless the batch size is fixed
-    takes_gaps: bool  # if not, its answer to a row with a NaN means nothing
+    needed: tuple[int, ...] = ()  # the inputs without which its answer means nothing
 
     @property
     def inputs(self) -> int:
@@ -58,6 +58,14 @@ class Source:
                 "and a regression model gives one float"
             )
         return np.array([answer.flat[0] for answer in answers], dtype=np.float64)
+
+    def with_needs(self, rows: Floats) -> "Source":
+        """Finds `needed` by leaving out each input of a typical row: a model may fill only some gaps."""
+        fine = np.zeros(self.inputs, bool)
+        if any(node.op_type in _TAKE_GAPS for node in self.model.graph.node):
+            typical = np.median(np.nan_to_num(rows), axis=0)
+            fine = np.isfinite(self.predict(np.where(np.eye(self.inputs), np.nan, typical)))
+        return replace(self, needed=tuple(np.flatnonzero(~fine).tolist()))
 
     def simplified(self) -> onnx.ModelProto:
         """The model for its one shape, with constants folded, so that every weight is an initializer."""
@@ -96,8 +104,7 @@ def load_source(path: Path, inputs: int) -> Source:
     if model.functions:
         model = inline_local_functions(model)
         graph = model.graph
-    takes_gaps = any(node.op_type in _TAKE_GAPS for node in graph.node)
-    source = Source(model, _input_shape(graph.input[0].type.tensor_type, inputs), takes_gaps)
+    source = Source(model, _input_shape(graph.input[0].type.tensor_type, inputs))
     if source.inputs != inputs:
         raise MillsideError(f"it takes {source.inputs} inputs, and the data has {inputs}")
     return source
