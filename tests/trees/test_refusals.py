@@ -32,6 +32,7 @@ def refused(model, cause):
         (train_xgboost, CLASSES, {"objective": "rank:pairwise"}, "ranking"),
         (train_xgboost, Y, {"booster": "gblinear"}, "linear model"),
         (train_xgboost, np.c_[Y, Y], {}, "2 targets"),
+        (train_xgboost, np.c_[Y, Y], {"multi_strategy": "multi_output_tree"}, "2 targets"),
         (train_xgboost, Y, {"trees": 0}, "no trees"),
     ],
 )
@@ -64,18 +65,32 @@ def test_files_that_are_no_model(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize(
-    ("key", "value"),
-    [("left_child", "0"), ("right_child", "9999"), ("left_child", "-9999"), ("split_feature", "77")],
+    "change",
+    [
+        *("left_child=0", "right_child=9999", "left_child=-9999", "split_feature=77", "objective="),
+        *("num_tree_per_iteration=0", "num_cat=999", "cat_boundaries=999", "threshold=999"),
+    ],
 )
-def test_a_lightgbm_tree_that_points_nowhere(tmp_path, key, value):
-    model, _ = train_lightgbm(tmp_path, X, Y)
-    model.write_text(re.sub(rf"\n{key}=\S+", f"\n{key}={value}", model.read_text(), count=1))
+def test_a_lightgbm_file_that_points_nowhere(tmp_path, change):
+    model, _ = train_lightgbm(tmp_path, *rows(inputs=2, categories=4), categorical=[0, 1])
+    key = change.partition("=")[0]
+    model.write_text(re.sub(rf"\n{key}=\S+", f"\n{change}", model.read_text(), count=1))
     refused(model, "damaged")
 
 
-def test_an_xgboost_tree_that_leads_back_into_itself(tmp_path):
-    model, _ = train_xgboost(tmp_path, X, Y)
-    model.write_text(model.read_text().replace('"left_children":[1,3,', '"left_children":[1,0,', 1))
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("left_children", 0),
+        ("iteration_indptr", -7),
+        ("categories_nodes", 999),
+        ("categories_segments", 99999),
+        ("categories_sizes", 99999),
+    ],
+)
+def test_an_xgboost_file_that_points_nowhere(tmp_path, key, value):
+    model, _ = train_xgboost(tmp_path, *rows(inputs=2, categories=4), types=["c", "c"])
+    model.write_text(re.sub(rf'"{key}":\[\d+', f'"{key}":[{value}', model.read_text(), count=1))
     refused(model, "damaged")
 
 
@@ -91,6 +106,11 @@ def test_the_gate_catches_a_threshold_that_is_off_by_one_bit(tmp_path, monkeypat
     monkeypatch.setitem(lowering, "last_left", lambda *args: np.nextafter(exact(*args), -np.inf))
     refused(train_lightgbm(tmp_path, X, Y)[0], "parity gate failed")
     refused(train_xgboost(tmp_path, X, Y)[0], "parity gate failed")
+
+
+def test_inputs_may_be_named_like_the_files_own_keys(tmp_path):
+    model, reference = train_lightgbm(tmp_path, X, Y, names=["threshold", "num_cat", "Tree", "a", "b"])
+    np.testing.assert_array_equal(load_bundle(compiled(model, X)).predict(X), reference(X))
 
 
 def test_a_model_saved_by_a_windows_editor_compiles_the_same(tmp_path):

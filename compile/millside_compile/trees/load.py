@@ -15,6 +15,7 @@ from millside.bundle.engines import Floats
 from millside.core.card import CardInput, label
 from millside.core.errors import MillsideError
 from millside_compile.bundling.files import naming
+from millside_compile.trees.damage import check_lightgbm, check_xgboost
 
 REGRESSOR = 1  # Treelite's task type
 # In LightGBM's decision_type, bit 0 marks a categorical split, and bits 2 and 3 say what counts as missing.
@@ -49,16 +50,18 @@ def _lightgbm(path: Path) -> Source:
 
     # With tree_sizes, LightGBM seeks by byte counts, and aborts the process if an editor has changed them.
     text = re.sub(r"\ntree_sizes=.*", "", path.read_text("utf-8-sig"), count=1)
-    if "\nend of trees" not in text and "\nfeature importances:" not in text:
+    # What follows the trees has lines of `input=count`, which Treelite would read as keys of the last tree.
+    trees, *rest = re.split(r"(?<=\n)(?:end of trees|feature importances:)", text, maxsplit=1)
+    if not rest:
         raise MillsideError("it is cut short, with no 'end of trees' line")
-    if "\nis_linear=1" in text:
+    if "\nis_linear=1" in trees:
         raise MillsideError("it has linear trees; train it without linear_tree")
-    _check_links(text)
+    check_lightgbm(trees)
     booster = lightgbm.Booster(model_str=text)
     inputs = _lightgbm_inputs(text, booster.pandas_categorical or [])
-    text, zero_is_missing = _zeros_as_nan(text)
+    trees, zero_is_missing = _zeros_as_nan(trees)
     with NamedTemporaryFile("w", encoding="utf-8") as file:
-        file.write(text)
+        file.write(trees)
         file.flush()
         model = treelite.frontend.load_lightgbm_model(file.name)
     return Source("lightgbm", model, booster.predict, inputs, zero_is_missing)
@@ -66,15 +69,6 @@ def _lightgbm(path: Path) -> Source:
 
 def _values(text: str, key: str) -> list[list[str]]:
     return [line.split(" ") if line else [] for line in re.findall(rf"\n{key}=(.*)", text)]
-
-
-def _check_links(text: str) -> None:
-    """Neither library looks before it follows them. Leaves are numbered downwards from -1."""
-    for number, (left, right) in enumerate(
-        zip(_values(text, "left_child"), _values(text, "right_child"), strict=True)
-    ):
-        if left and sorted(map(int, left + right)) != [*range(-len(left) - 1, 0), *range(1, len(left))]:
-            raise ValueError(f"the branches of tree {number} do not form a tree")
 
 
 def _zeros_as_nan(text: str) -> tuple[str, frozenset[int]]:
@@ -151,12 +145,11 @@ def _xgboost(path: Path) -> Source:
 
 
 def _xgboost_part(part: dict[str, Any]) -> dict[str, Any]:
-    """Checks a tree's links, and drops category names, which Treelite refuses and the trees do not use."""
-    linked = [
-        node for side in ("left_children", "right_children") for node in part.get(side, ()) if node != -1
-    ]
-    if len(set(linked) - {0}) < len(linked):
-        raise ValueError(f"the branches of tree {part.get('id')} do not form a tree")
+    """Drops category names, which Treelite refuses and the trees do not use."""
+    check_xgboost(part)
+    if "offsets" in part and not all(0 <= byte < 128 for byte in part["values"]):
+        # From pandas, it counts characters where it should count bytes.
+        raise MillsideError("XGBoost garbles category names that are not ASCII: rename them and train again")
     return {key: value for key, value in part.items() if key != "cats"}
 
 
