@@ -108,7 +108,7 @@ def with_pandas_lists(folder, lists):
 
 
 def test_pandas_categories_become_text_inputs(tmp_path):
-    file, reference = with_pandas_lists(tmp_path, [["07", "7", "007"], [30, 10, 20]])
+    file, reference = with_pandas_lists(tmp_path, [["07", "7", "007"], ["30.0", "10", 20]])
     run("compile", file, "--out", tmp_path / "b")
     (tmp_path / "t.csv").write_text("grade,class,speed\n007,10.0,1\n7,30,1\n07,20,1\n8,40,1\n")
     codes = np.array([[2, 1, 1], [1, 0, 1], [0, 2, 1], [np.nan, np.nan, 1]])
@@ -121,11 +121,27 @@ def test_pandas_categories_become_text_inputs(tmp_path):
     [
         ([["a", "b", "c"]], "cannot be matched"),
         ([["a", "b", "c"], ["a"]], "cannot be matched"),
+        ([["a", "b", "c"], ["1", "1.0", "2"]], "closing .0"),
         ([["a", "b", "A"], ["a", "b", "c"]], "differ only in case"),
     ],
 )
 def test_doubtful_categories_are_refused(tmp_path, lists, cause):
     fails(cause, "compile", with_pandas_lists(tmp_path, lists)[0], "--out", tmp_path / "b")
+
+
+def test_data_with_none_of_an_inputs_categories_is_refused(tmp_path):
+    file, _ = with_pandas_lists(tmp_path, [["a", "b", "c"], [30, 10, 20]])
+    table = tmp_path / "t.csv"
+    table.write_text("grade,class,speed\na,0,1\nb,1,2\n")
+    fails("'class' holds none.*30, 10, 20", "compile", file, "--data", table, "--out", tmp_path / "b")
+
+
+def test_a_header_of_numbers_that_name_the_inputs_is_not_a_row(tmp_path):
+    x, y = rows(inputs=3)
+    file, reference = train_lightgbm(tmp_path, x, y, names=["2", "0", "1"])
+    run("compile", file, "--out", tmp_path / "b")
+    table = write_rows(tmp_path / "t.csv", x[:, [1, 2, 0]], ["0", "1", "2"])
+    assert predictions(tmp_path / "b", table) == reference(x).tolist()
 
 
 def test_xgboosts_category_names_become_text_inputs(tmp_path):
@@ -140,6 +156,11 @@ def test_xgboosts_category_names_become_text_inputs(tmp_path):
     pyarrow.csv.write_csv(pa.table({"grade": grades, "speed": x[:, 2]}), tmp_path / "t.csv")
     run("compile", tmp_path / "m.json", "--data", tmp_path / "t.csv", "--out", tmp_path / "b")
     assert predictions(tmp_path / "b", tmp_path / "t.csv") == booster.inplace_predict(table).tolist()
+
+    # What XGBoost saves for a pandas category that starts with Ä: each name is a byte out of place.
+    garbled = re.sub(r'"values":\[(?=\d)', '"values":[-61,-124,', (tmp_path / "m.json").read_text())
+    (tmp_path / "m.json").write_text(garbled)
+    fails("not ASCII", "compile", tmp_path / "m.json", "--data", tmp_path / "t.csv", "--out", tmp_path / "b")
 
 
 def test_a_model_without_names_finds_its_label_or_asks(tmp_path):
@@ -234,4 +255,7 @@ def test_a_users_onnx_file_becomes_a_bundle_whose_rows_stand_alone(tmp_path):
     assert bundle.manifest.parity["worst_limit"] == pytest.approx(0.05 * y.std())
     np.testing.assert_allclose(answers, y, atol=0.05 * y.std())
     assert [bundle.predict(row)[0] for row in x[:, None]] == answers
-    assert bundle.predict(np.vstack([x[:9], x[:1] * 1e6, x[:1] * np.nan]))[:9].tolist() == answers[:9]
+    assert (
+        bundle.predict(np.vstack([x[:9], x[:1] * 1e6, x[:1] * 1e300, x[:1] * np.nan]))[:9].tolist()
+        == answers[:9]
+    )

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from millside import MillsideError, load_bundle
@@ -113,6 +114,16 @@ def test_any_layout_of_numbers_gives_the_same_answers(model):
         np.testing.assert_array_equal(predict(same[:1]), model.expected[:1])
     assert predict(x[:0]).shape == (0,)
     assert predict([[None] * 5]) == predict(np.full((1, 5), np.nan, np.float32))
+    assert predict(np.ma.masked_array(x[:1], True)) == predict([[None] * 5])
+
+
+def test_a_table_in_another_order_is_refused_however_it_spells_the_inputs(model):
+    bundle = load_bundle(model.bundle)
+    names = [name.replace("_", " ").upper() for name in bundle.inputs]
+    table = pa.table(list(model.x.T), names=names)
+    np.testing.assert_array_equal(bundle.predict(table), model.expected)
+    with pytest.raises(MillsideError, match="another order"):
+        bundle.predict(table.select(names[::-1]))
 
 
 @pytest.mark.parametrize(

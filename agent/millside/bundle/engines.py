@@ -95,10 +95,10 @@ class Onnx:
             out[:] = self._run(rows)
 
     def _run(self, rows: Floats) -> NDArray[np.float32]:
+        with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinity
+            given = {self._input: rows.astype(np.float32)}
         try:
-            answers: NDArray[np.float32] = self._session.run(
-                self._outputs, {self._input: rows.astype(np.float32)}
-            )[0]
+            answers: NDArray[np.float32] = self._session.run(self._outputs, given)[0]
         except Exception as error:
             raise MillsideError(f"the ONNX model failed: {error}") from error
         return answers

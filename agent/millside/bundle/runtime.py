@@ -1,6 +1,7 @@
 """A loaded bundle: what the agent, `millside predict` and users' own code all call."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from millside.bundle.engines import Engine, Floats, Onnx, Trees
 from millside.bundle.manifest import Manifest
+from millside.core.card import fold
 from millside.core.errors import MillsideError
 
 FLOAT64 = np.dtype(np.float64)
@@ -47,10 +49,13 @@ class Bundle:
 
     def _as_rows(self, given: ArrayLike) -> Floats:
         width = len(self.inputs)
-        names = [str(name) for name in getattr(given, "columns", ())]
-        if names != self.inputs and sorted(names) == sorted(self.inputs):
-            raise MillsideError("the table's columns are in another order: pass table[bundle.inputs]")
+        if columns := list(getattr(given, "column_names", getattr(given, "columns", ()))):
+            names, wanted = _bare(columns), _bare(self.inputs)
+            if any(name != own and name in wanted for name, own in zip(names, wanted, strict=False)):
+                raise MillsideError("the table's columns are in another order than bundle.inputs")
         try:
+            if type(given).__name__ == "MaskedArray":  # by name, as importing numpy.ma takes time
+                given = np.ma.filled(np.ma.asarray(given, FLOAT64), np.nan)
             rows = np.asarray(given, FLOAT64, order="C")
         except (TypeError, ValueError) as error:
             raise MillsideError(f"predict takes rows of {width} numbers: {error}") from error
@@ -88,6 +93,11 @@ class Bundle:
                     f"vector {number} gives {got:.17g}, not {vector.expected:.17g}"
                 )
         return min(times)
+
+
+def _bare(names: Iterable[object]) -> list[str]:
+    """LightGBM writes _ for a space, so a table may spell an input otherwise than the model does."""
+    return [fold(str(name).replace("_", " ")) for name in names]
 
 
 def _cores() -> int:

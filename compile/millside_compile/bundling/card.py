@@ -17,9 +17,10 @@ from millside_compile.bundling.inputs import (
     find_inputs,
     read_rows,
     renamed,
+    some,
     spread,
 )
-from millside_compile.training.inputs import describe_inputs, encode
+from millside_compile.training.inputs import describe_inputs, distinct, encode
 
 SAMPLE_ROWS = 2000
 
@@ -30,13 +31,19 @@ def named(stated: Sequence[CardInput], names: Sequence[str], line: Line | None) 
         raise MillsideError(f"the model has {len(stated):,} inputs, and the limit is {MAX_INPUTS:,}")
     if names and len(names) != len(stated):
         raise MillsideError(f"--inputs names {len(names)} inputs, and the model has {len(stated)}")
-    for spec in stated:
-        if spec.categories and len(set(map(fold, spec.categories))) < len(spec.categories):
-            raise MillsideError(
-                f"{spec.name} has categories that differ only in case or spaces, which count as one: "
-                "merge them and train again"
-            )
+    stated = [_with_plain_categories(spec) if spec.categories else spec for spec in stated]
     return as_on_line(renamed(stated, names) if names else stated, line)
+
+
+def _with_plain_categories(spec: CardInput) -> CardInput:
+    """Spelt as a table's cells will be, or category 1.0 would never be found."""
+    plain, positions = distinct(np.array(spec.categories, object))
+    if len(plain) < len(positions):
+        raise MillsideError(
+            f"{spec.name} has categories that differ only in case, spaces or a closing .0, which count as "
+            "one: merge them and train again"
+        )
+    return spec.model_copy(update={"categories": tuple(plain)})
 
 
 def describe_model(
@@ -56,6 +63,12 @@ def describe_model(
         return Card(model=framework, inputs=tuple(inputs)), np.zeros((0, len(inputs)))
     table, inputs = find_inputs(read_rows(data, inputs, line, note), inputs, line, predict, note)
     sample = encode(table.take(spread(table, SAMPLE_ROWS)), inputs)
+    for spec, codes in zip(inputs, sample.T, strict=True):
+        if spec.categories and np.isnan(codes).all():
+            raise MillsideError(
+                f"column {spec.name!r} holds none of the categories that the model file lists for it "
+                f"({some(spec.categories)})"
+            )
     seen = describe_inputs(table, [spec.name for spec in inputs])
     simulated = table.find("origin") and "simulated" in map(fold, map(str, set(table.require("origin"))))
     described = tuple(map(_with_range, inputs, seen))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from millside.bundle.engines import Floats
-from millside.core.card import CardInput
+from millside.core.card import CardInput, label
 from millside.core.errors import MillsideError
 from millside.core.fit import derivable
 from millside.core.line import Line
@@ -37,6 +37,12 @@ def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | N
     if not table.headerless:
         return table
     names = [spec.name for spec in inputs]
+    # pandas numbers its columns, and a header of numbers is taken for data.
+    first = [label(column.item(0)) for column in table.columns.values() if column.dtype.kind == "f"]
+    if set(names) <= set(first) and len(set(first)) == len(table.columns):
+        note("its first row names the model's inputs, so it is taken as the header after all")
+        table = replace(table, columns=dict(zip(first, table.columns.values(), strict=True)))
+        return table.take(slice(1, None))
     if list(table.columns) != [f"Column_{at}" for at in range(len(names))]:
         raise MillsideError(
             f"{paths[0]} has no header and {len(table.columns)} columns with values, and the model has "
