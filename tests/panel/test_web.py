@@ -13,6 +13,7 @@ import yaml
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from millside.core.faults import Fault
+from millside.journal import Journal
 from millside.linefile import load_line
 from millside.panel.feed import Feed
 from millside.panel.ports import MAX_CONNECTIONS
@@ -69,7 +70,11 @@ def test_guessing_is_stopped_without_locking_others_out(site):
 
 def test_odd_requests_get_plain_answers(site):
     paths = {"/coils/99999999": 404, "/coils/0": 404, f"/coils/{'9' * 30}": 404, "/coils?before=x": 400}
-    paths |= {"/coils?before=nan": 200, "/coils?id=%27%20OR%201%00%ff": 200, "/static/%2e%2e/server.py": 404}
+    paths |= {
+        f"/coils?before={'9' * 30}": 400,
+        "/coils?id=%27%20OR%201%00%ff": 200,
+        "/static/%2e%2e/server.py": 404,
+    }
     assert {path: fetch(site.url + path).status for path in paths} == paths
     with socket.create_connection(("127.0.0.1", site.web_port)) as peer:
         peer.sendall(b"GET / HTTP/1.1\r\nno colon\r\n\r\n")
@@ -90,6 +95,9 @@ def test_a_client_that_leaks_connections_loses_its_own_and_keeps_nobody_out(site
 def test_older_coils_follow_page_by_page_with_none_missed(site):
     for k in range(55):
         site.plc.ask(f"P{k}")
+    with Journal(site.agent.state_dir) as journal:  # as if the clock had been set back on the way
+        journal.db.execute("UPDATE records SET time = time + 3600 WHERE coil_id IN ('P0', 'P1')")
+        journal.db.commit()
     listed, path = [], "/coils"
     while path:
         page = fetch(site.url + path).text
@@ -97,6 +105,15 @@ def test_older_coils_follow_page_by_page_with_none_missed(site):
         path = "".join(re.findall(r'href="([^"]+)">Older', page)).replace("&amp;", "&")
     assert listed == [str(k) for k in reversed(range(55))]
     assert re.findall(r'/coils/\d+">(\w+)<', fetch(f"{site.url}/coils?id=+p7").text) == ["P7"]
+
+
+def test_a_coil_from_another_line_file_is_not_explained_by_todays(site):
+    site.plc.ask("earlier")
+    line = load_line(site.agent.path)
+    with Journal(line.state_dir) as journal:
+        (entry,) = journal.entries(coil_id="earlier")
+    assert "has changed since" not in fetch(f"{site.url}/coils/{entry.id}").text
+    assert "has changed since" in Pages(Feed(line, "another"), line.web).coil(entry.id)[1]
 
 
 def test_metrics_count_coils_and_show_alarms(site):

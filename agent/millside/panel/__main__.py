@@ -11,7 +11,7 @@ from pathlib import Path
 
 from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.linefile import load_line
+from millside.linefile import fingerprint, load_line
 from millside.panel.controls import Controls
 from millside.panel.feed import Feed
 from millside.panel.ports import listen
@@ -29,9 +29,9 @@ def check_ports(line: Line) -> None:
             listen(name, settings).close()
 
 
-async def serve(line: Line) -> None:
+async def serve(line: Line, line_hash: str) -> None:
     """Each part is imported only if it is configured: the OPC UA server alone takes 50 MB."""
-    feed, controls = Feed(line), Controls(line)
+    feed, controls = Feed(line, line_hash), Controls(line)
     jobs = [feed.follow]
     async with AsyncExitStack() as parts:
         if line.opcua:
@@ -63,7 +63,7 @@ def main(path: Path) -> None:
     try:
         line = load_line(path)
         check_ports(line)
-        asyncio.run(serve(line))
+        asyncio.run(serve(line, fingerprint(path)))
     except (MillsideError, OSError) as error:
         log.error("The web page, OPC UA server and Sparkplug are not running: %s", error)
         sys.exit(1)

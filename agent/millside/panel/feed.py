@@ -23,8 +23,8 @@ def seconds(iso: str) -> float:
 
 
 class Feed:
-    def __init__(self, line: Line) -> None:
-        self.line = line
+    def __init__(self, line: Line, line_hash: str | None = None) -> None:
+        self.line, self.line_hash = line, line_hash
         self.heard: Status | None = None  # the latest report, however old
         self.heard_at = time.time()
         self.on_answer: list[Callable[[dict[str, Any]], None]] = []

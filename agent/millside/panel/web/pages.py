@@ -152,9 +152,9 @@ class Pages:
         with Journal(self.line.state_dir) as journal:
             return [coil_row(self.line, entry) for entry in journal.entries(**filters)]
 
-    def coils(self, coil_id: str, before: float | None) -> str:
-        rows = self._rows(coil_id=coil_id or None, until=before, newest_first=True, limit=LISTED + 1)
-        older = seconds(rows[LISTED]["time"]) + 0.001 if len(rows) > LISTED else None
+    def coils(self, coil_id: str, before: int | None) -> str:
+        rows = self._rows(coil_id=coil_id or None, before=before, newest_first=True, limit=LISTED + 1)
+        older = rows[LISTED - 1]["id"] if len(rows) > LISTED else None
         return self._render("coils", rows=rows[:LISTED], coil_id=coil_id, older=older, now=time.time())
 
     def coil(self, number: int) -> tuple[bool, str]:
@@ -164,7 +164,8 @@ class Pages:
             )
         if entry is None:
             return False, self._render("coils", rows=[], coil_id="", older=None, now=time.time())
-        return True, self._render("coil", answer=coil_row(self.line, entry), parts=explain(self.line, entry))
+        parts = explain(self.line, entry, self.feed.line_hash)
+        return True, self._render("coil", answer=coil_row(self.line, entry), parts=parts)
 
     def login(self, complaint: str) -> str:
         return self._render("login", complaint=complaint)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -26,6 +27,7 @@ from millside.switching import one_line
 
 log = logging.getLogger(__name__)
 
+JOURNAL_ID = "[1-9][0-9]{0,15}"
 MAX_BODY = 16384
 BODY_WAIT_S = 10
 STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
@@ -85,7 +87,7 @@ class Routes:
             [
                 web.get("/", self.overview),
                 web.get("/coils", self.coils),
-                web.get(r"/coils/{number:[1-9]\d{0,15}}", self.coil),
+                web.get(f"/coils/{{number:{JOURNAL_ID}}}", self.coil),
                 web.get("/metrics", self.metrics),
                 web.get("/health", self.health),
                 web.get("/login", self.login_form),
@@ -120,11 +122,10 @@ class Routes:
         return response
 
     async def coils(self, request: web.Request) -> web.Response:
-        try:
-            before = float(request.query["before"]) if "before" in request.query else None
-        except ValueError:
-            raise MillsideError("`before` must be a number") from None
-        return _html(await asyncio.to_thread(self.pages.coils, request.query.get("id", "").strip(), before))
+        coil_id, before = request.query.get("id", "").strip(), request.query.get("before")
+        if before is not None and not re.fullmatch(JOURNAL_ID, before):
+            raise MillsideError("`before` must be a journal id")
+        return _html(await asyncio.to_thread(self.pages.coils, coil_id, int(before) if before else None))
 
     async def coil(self, request: web.Request) -> web.Response:
         found, page = await asyncio.to_thread(self.pages.coil, int(request.match_info["number"]))
