@@ -81,6 +81,12 @@ def test_check_names_every_bad_tag_at_once(plc, agent, bundle):
         assert text in rows[key]["note"]
 
 
+def test_a_numeric_coil_id_cannot_be_the_trigger_of_a_line_that_is_answered(plc, agent):
+    plc.start(RUNNING)
+    code, rows = checked(agent.configure(plc={"coil_id": "s=ReqSeq"}))
+    assert code == 1 and "counter of its own" in rows["trigger"]["note"]
+
+
 def test_zeros_before_the_first_request_are_only_doubted(plc, agent):
     plc.start()
     code, rows = checked(agent)

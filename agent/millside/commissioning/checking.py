@@ -60,8 +60,8 @@ async def check_tags(session: Session, line: Line, card: Card | None) -> list[Ro
     await _judge_values(tags.inputs, "inputs", by_key, line, card, filled=bool(trigger))
     await _judge_values(tags.results, "result", by_key, line, None, filled=False)
     problems = tags.problems(signals)
-    if line.plc.outputs and not isinstance(trigger, int | None):
-        problems.append("the trigger must be an integer counter, to be answered")
+    if line.plc.outputs and (line.plc.trigger == line.plc.coil_id or not isinstance(trigger, int | None)):
+        problems.append("the trigger must be an integer counter of its own, to be answered")
     if problems:
         by_key["trigger"].level, by_key["trigger"].note = "fail", "; ".join(problems)
     faulty = (await outputs.inspect(session, line))[1]
@@ -93,7 +93,6 @@ async def _judge_values(
     group: Group, section: str, rows: dict[str, Row], line: Line, card: Card | None, filled: bool
 ) -> None:
     """Until the PLC has `filled` them, tags hold zeros, which prove nothing."""
-    await group.check_units()
     values, flaws = await group.read()
     specs = {spec.name: spec for spec in card.inputs} if card else {}
     for name, tag in group.tags.items():
