@@ -83,6 +83,7 @@ async def _serve(
 ) -> None:
     import asyncio
 
+    from millside.hindsight import rehearsing
     from millside_sim.plc.program import simulated_plc
     from millside_sim.plc.wording import HEADING, coil_text
 
@@ -92,12 +93,14 @@ async def _serve(
         await program.tags.until(program.has_agent, None)
         if not as_json:
             click.echo(HEADING)
-        for number in count() if limit is None else range(limit):
-            await asyncio.sleep(pause if number else 0)
-            coil = await program.make_coil()
-            tally[coil.verdict, coil.source] += 1
-            click.echo(json.dumps(coil.as_json()) if as_json else coil_text(line, coil))
-        await program.let_agent_finish()
+        # Only now: a PLC that never got going must not relabel a real journal.
+        with rehearsing(line):
+            for number in count() if limit is None else range(limit):
+                await asyncio.sleep(pause if number else 0)
+                coil = await program.make_coil()
+                tally[coil.verdict, coil.source] += 1
+                click.echo(json.dumps(coil.as_json()) if as_json else coil_text(line, coil))
+            await program.let_agent_finish()
 
 
 def _note(text: str) -> None:
