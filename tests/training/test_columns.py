@@ -139,3 +139,12 @@ def test_without_a_campaign_id_the_bar_number_keeps_campaigns_whole(mill_table):
     table = Table({name: column for name, column in mill_table.columns.items() if name != "campaign"})
     groups = pose(table, shipped("hsm"), Options()).groups
     assert np.array_equal(groups + 1, mill_table.columns["campaign"])
+
+
+def test_an_input_that_cannot_be_derived_names_the_column_that_it_needs(mill_table):
+    absent = ("Lm", "length")
+    table = Table(
+        {name: column for name, column in mill_table.columns.items() if not name.startswith(absent)}
+    )
+    with pytest.raises(MillsideError, match="no column length"):
+        pose(table, shipped("hsm"), Options())

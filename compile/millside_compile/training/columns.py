@@ -98,10 +98,11 @@ def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[st
 def require_all(table: Table, names: Sequence[str]) -> None:
     """Names every absent input at once."""
     absent = [name for name in names if table.find(name) is None]
-    if len(absent) == 1:
+    if len(absent) == 1 and not table.notes:
         table.require(absent[0])
     if absent:
+        causes = "".join(f" {note}" for note in table.notes)  # they say why an input could not be derived
         raise MillsideError(
-            f"the history has no column for the inputs {', '.join(absent)}. Give each its `column:` "
-            "in the line file, or leave it out with `model: false` or --ignore"
+            f"the history has no column for {', '.join(absent)}.{causes} Give a mapped input its "
+            "`column:` in the line file, or leave inputs out with `model: false` or --ignore"
         )
