@@ -37,13 +37,13 @@ def grow(journal, bars):
 
 def page_times(url, journal):
     (newest,) = journal.entries(newest_first=True, limit=1)
-    oldest = next(journal.db.execute("SELECT time FROM records ORDER BY id"))[0]
+    oldest = next(journal.db.execute("SELECT id FROM records ORDER BY id"))[0]
     paths = {
         "Overview, drawn anew": "/",
         "One coil": f"/coils/{newest.id}",
         "Search for a coil": f"/coils?id={newest.decision.request.coil_id}",
         "The newest 50 coils": "/coils",
-        "The oldest coils": f"/coils?before={oldest + 100}",
+        "The oldest coils": f"/coils?before={oldest + 400}",
         "Metrics": "/metrics",
     }
 
