@@ -15,6 +15,7 @@ from millside.core.line.fields import Section, expand
 from millside.core.names import DERIVED
 
 INSTALLED = Path("/etc/millside")
+STATE_DIR = Line.model_fields["state_dir"].default
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 16
@@ -36,10 +37,14 @@ def fingerprint(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
-def load_line(path: Path) -> Line:
+def state_dir_of(path: Path) -> Path:
+    """Without checking the rest: a slip in the file must not keep maintenance from a running agent."""
+    return path.absolute().parent / str(_read(path, _Reader()).get("state_dir", STATE_DIR))
+
+
+def _read(path: Path, reader: "_Reader") -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise MillsideError(f"{path} is larger than 1 MB, so it is not a line file")
-    reader = _Reader()
     try:
         with path.open("rb") as file:
             root = yaml.compose(file, yaml.SafeLoader)
@@ -48,6 +53,12 @@ def load_line(path: Path) -> Line:
         raise MillsideError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(data, dict):
         raise MillsideError(f"{path} holds no settings; `millside init` writes a line file to start from")
+    return data
+
+
+def load_line(path: Path) -> Line:
+    reader = _Reader()
+    data = _read(path, reader)
     try:
         line = parse_line(data, path.absolute().parent)
     except ValidationError as invalid:

@@ -116,3 +116,13 @@ def test_systemd_hears_ready_and_a_watchdog_with_or_without_a_plc(plc, agent, tm
         wait_for(lambda: systemd.recv(99) == b"STOPPING=1")
     assert agent.log[0].startswith("<6>Line cgl2")
     assert sum(line.startswith("<3>Alarm 40") for line in agent.log) <= 3
+
+
+def test_a_slip_in_the_line_file_does_not_lock_maintenance_out_of_a_running_agent(plc, agent):
+    plc.start()
+    agent.start().configure(mode="lve")
+    assert "The next coil gets the formula" in agent.cli("fallback", "on").stdout
+    assert plc.ask().reason == Fault.FALLBACK_ON.code
+    assert "CHANGED" in agent.cli("status").stdout
+    agent.configure(state_dir=None, statedir="elsewhere").stop()
+    assert "statedir: unknown key" in agent.cli("fallback", "off", check=False).stderr

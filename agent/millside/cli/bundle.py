@@ -71,9 +71,10 @@ def list_bundles(line: Line, as_json: bool) -> None:
         click.echo(f"{'*' if row['active'] else ' '} {about}")
     if not rows:
         click.echo("This line has no bundle, so the formula answers.")
-    elif (status := read_status(line.state_dir)) and (running := (status["bundle"] or {}).get("id")) != rows[
-        0
-    ].get("id"):
+        return
+    status = read_status(line.state_dir)
+    running = status and (status["bundle"] or {}).get("id")
+    if status and running != rows[0].get("id"):
         click.echo(f"The agent is running {running or 'no bundle'}, not the one marked.")
 
 

@@ -1,11 +1,12 @@
 import json
+from pathlib import Path
 from typing import Any
 
 import click
 
-from millside.cli.options import json_option, line_file, line_option
+from millside.cli.options import json_option, path_option
 from millside.core.line import Line
-from millside.linefile import fingerprint
+from millside.linefile import find_line, fingerprint, load_line, state_dir_of
 from millside.status import read_status
 from millside.wording import setpoint_text
 
@@ -13,15 +14,18 @@ NOT_RUNNING = 3
 
 
 @click.command()
-@line_option
+@path_option
 @json_option
-def status(line: Line, as_json: bool) -> None:
+def status(path: Path | None, as_json: bool) -> None:
     """Show the mode, the source, the links, the fallback and any alarms.
 
     Exits with 0 if the agent is running, and with 3 if it is not.
     """
-    now = read_status(line.state_dir) or _stopped(line)
-    click.echo(json.dumps(now, indent=2) if as_json else "\n".join(f"{k:<10} {v}" for k, v in _rows(now)))
+    path = find_line(path)
+    now = read_status(state_dir_of(path)) or _stopped(load_line(path))
+    click.echo(
+        json.dumps(now, indent=2) if as_json else "\n".join(f"{k:<10} {v}" for k, v in _rows(now, path))
+    )
     if not now["online"]:
         raise click.exceptions.Exit(NOT_RUNNING)
 
@@ -37,7 +41,7 @@ def _stopped(line: Line) -> dict[str, Any]:
     return {"line": line.line, "online": False, "mode": line.mode, "fallback": fallback_state(switches)}
 
 
-def _rows(now: dict[str, Any]) -> list[tuple[str, str]]:
+def _rows(now: dict[str, Any], path: Path) -> list[tuple[str, str]]:
     fallback = now["fallback"]
     asks = "; ".join(
         f"{a['who']} from {a['from']}" + (a["why"] and f": {a['why']}") for a in fallback["asks"]
@@ -62,7 +66,7 @@ def _rows(now: dict[str, Any]) -> list[tuple[str, str]]:
     if last:
         answer = setpoint_text(last["setpoint"], last["unit"])
         rows.append(("Last coil", f"{last['coil_id']} at {last['time']}: {answer}. {last['reason_text']}"))
-    if now["line_hash"] != fingerprint(line_file()):
+    if now["line_hash"] != fingerprint(path):
         rows.append(("Line file", "CHANGED since the agent started; restart the agent to use it"))
     for alarm in now["alarms"]:
         detail = alarm["detail"] and f" ({alarm['detail']})"

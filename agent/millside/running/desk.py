@@ -129,6 +129,7 @@ class Desk:
             "mode": self.line.mode,
             "health": self.alarms.health.name.lower(),
             "source": source,  # for the next ordinary coil
+            "has_formula": self.line.setpoint.formula is not None,
             "fallback": fallback_state(mind.switches),
             "links": {
                 "plc": self.plc_interval_ms is not None,
