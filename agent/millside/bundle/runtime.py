@@ -57,7 +57,7 @@ class Bundle:
             if type(given).__name__ == "MaskedArray":  # by name, as importing numpy.ma takes time
                 given = np.ma.filled(np.ma.asarray(given, FLOAT64), np.nan)
             rows = np.asarray(given, FLOAT64, order="C")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise MillsideError(f"predict takes rows of {width} numbers: {error}") from error
         if rows.ndim != 2 or rows.shape[1] != width:
             shown = ", ".join(self.inputs[:8]) + (", ..." if width > 8 else "")
@@ -76,7 +76,8 @@ class Bundle:
         threads = max(1, threads or _cores())
         pieces = threads * (1 + int(work_s / threads / PIECE_S))
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(self._engine.many, np.array_split(rows, pieces), np.array_split(out, pieces)))
+            each = pool.map if threads > 1 else map  # a pool starts no thread until it has work
+            list(each(self._engine.many, np.array_split(rows, pieces), np.array_split(out, pieces)))
         return out
 
     def _run_golden_vectors(self) -> float:
