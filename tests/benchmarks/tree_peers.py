@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from millside_compile.trees.load import load
 from tests.benchmarks.forests import QUICK, RECIPES, TRAINING_ROWS
 
 BUDGET_S = 300  # of CPU time, for one peer's compile of one model
@@ -136,8 +137,6 @@ def _to_onnx(recipe):
 
 def _build_tl2cgen(recipe, product, tuned):
     import tl2cgen
-
-    from millside_compile.trees.load import load
 
     model = load(recipe.model(), recipe.framework).model
     # Small files compile far sooner than large ones.

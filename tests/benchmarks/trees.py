@@ -11,6 +11,7 @@ import numpy as np
 
 from millside import load_bundle
 from millside.bundle.engines import CPU_PATHS
+from millside_compile.trees.load import load
 from tests.benchmarks.forests import QUICK, RECIPES
 from tests.benchmarks.timing import cold, figure, print_table, seconds, warm
 from tests.benchmarks.tree_peers import BUDGET_S, peers
@@ -27,9 +28,10 @@ def compile_bundle(recipe, folder):
     return seconds(partial(subprocess.run, command, check=True, capture_output=True))
 
 
-def disagreement(predict, rows, expected):
-    """The share of rows that differ by more than float32 rounding."""
-    return np.mean(~np.isclose(np.ravel(predict(rows)), expected, rtol=1e-4))
+def disagreement(predict, rows, expected, rtol):
+    """The share of rows that differ, in a batch or one at a time: both ways are timed."""
+    answers = np.ravel(predict(rows)), np.ravel([predict(row) for row in rows[:, None]])
+    return np.mean(~np.isclose(answers, expected, rtol=rtol, atol=0).all(axis=0))
 
 
 def measure(recipe, folder):
@@ -43,18 +45,20 @@ def measure(recipe, folder):
     batch = recipe.rows(recipe.batch, seed=2)[0]
     singles = list(batch[:1000, None])
 
-    # The first peer is the model's own framework, where that can read the file.
-    expected = np.ravel(calls[next(iter(rivals))](batch[:200]))
-    wrong = {name: disagreement(call, batch[:200], expected) for name, call in calls.items()}
+    # Ours must match the model's own framework to the last digits. A peer may add in float32.
+    expected = np.ravel(load(recipe.model(), recipe.framework).predict(batch[:200]))
+    wrong = {
+        name: disagreement(call, batch[:200], expected, 1e-12 if name in ours else 1e-4)
+        for name, call in calls.items()
+    }
     assert not any(wrong[name] for name in ours), wrong
 
     one_thread = calls | {name: partial(call, threads=1) for name, call in ours.items()}
     times = {"warm": warm(calls, singles), "cold": cold(calls, singles), "batch": {}}
     for name, call in one_thread.items():
         first = seconds(call, batch)
-        times["batch"][name] = min([first, *(seconds(call, batch) for _ in range(2 * (first < 0.5)))]) / len(
-            batch
-        )
+        again = [seconds(call, batch) for _ in range(2 if first < 0.5 else 0)]
+        times["batch"][name] = min([first, *again]) / len(batch)
     table = []
     for name in [*ours, *rivals]:
         figures = [times[measure][name] * 1e6 if name in calls else "" for measure in MEASURES]

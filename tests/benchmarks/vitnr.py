@@ -27,6 +27,7 @@ INPUTS += [f"{place}_temp" for place in ("bath", "jcf", "thf", "af1", "af2")]
 BRIEFLY = {"epochs": 1, "batch_size": 32, "learning_rate": 2e-4, "schedule": "anneal"}
 OURS, STOCK = "Millside INT8", "stock quantize_dynamic"
 FLOAT = ("torch float", "ONNX Runtime float", "OpenVINO float")
+BFLOAT = "OpenVINO bfloat16"  # its default on CPUs that have the type; it rounds, so it is held apart
 
 
 def trained(size: str, coils: int, folder: Path):
@@ -79,7 +80,7 @@ def engines(net, rows: np.ndarray, folder: Path) -> dict:
         open_vino("f32"),
     )
     return dict(zip(FLOAT, floats, strict=True)) | {
-        "OpenVINO bfloat16": open_vino("bf16"),
+        BFLOAT: open_vino("bf16"),
         STOCK: onnxruntime(stock),
         OURS: load_bundle(folder / "bundle").predict,
     }
@@ -121,16 +122,12 @@ def report(times: dict, deviations: dict) -> None:
         ),
     )
     ours, stock = times["paper", OURS], times["paper", STOCK]
+    floats = min(times["paper", name] for name in FLOAT)
+    closer = float(deviations["paper", STOCK].max() / deviations["paper", OURS].max())
     ratios = {
-        "Paper size: speed against the fastest float engine": (
-            min(times["paper", name] for name in FLOAT) / ours,
-            2.5,
-        ),
+        "Paper size: speed against the fastest float32 engine": (floats / ours, 2.5),
         "Paper size: speed against stock INT8": (stock / ours, 1.2),
-        "Paper size: stock INT8's worst deviation over ours": (
-            float(deviations["paper", STOCK].max() / deviations["paper", OURS].max()),
-            2.0,
-        ),
+        "Paper size: stock INT8's worst deviation over ours": (closer, 2.0),
         "Compact size: speed against paper-size stock INT8": (stock / times["compact", OURS], 25.0),
     }
     print_table(
