@@ -132,6 +132,22 @@ def test_a_mill_gets_an_array_of_bending_forces(plc, agent):
         answer = plc.ask(Fb=wrong)
         assert (answer.applied, answer.reason, answer.setpoint) == (None, Fault.INPUT_TYPE.code, [0] * 7)
 
+    for number in range(1, 6):  # a dead profile gauge
+        plc.report(plc.ask(Fb=presets).coil, "NaN")
+        wait_for(lambda number=number: sum(bool(entry.outcome) for entry in agent.entries()) == number)
+    agent.alarm(Fault.NO_MEASUREMENT)
+    plc.report(plc.ask().coil, 41)
+    agent.cleared(Fault.NO_MEASUREMENT)
+
+
+def test_a_plc_that_keeps_refusing_valid_answers_raises_an_alarm(plc, agent):
+    plc.start()
+    agent.start(plc={"outputs": {"checksum": None}})
+    for number in range(1, 6):
+        assert plc.ask().applied is None
+        wait_for(lambda number=number: sum(bool(entry.ack) for entry in agent.entries()) == number)
+    agent.alarm(Fault.PLC_REJECTED)
+
 
 def test_a_string_buffer_is_read_up_to_its_end_mark(plc, agent):
     plc.start()

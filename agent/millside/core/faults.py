@@ -121,6 +121,9 @@ class Fault(Enum):
     TAG_UNREADABLE = (46, "none", _SERVICE,
         "A tag of the handshake, acknowledgement or result cannot be read.",
         "Run `millside tags check`, and correct the tag or the line file.")
+    NO_MEASUREMENT = (47, "none", _SERVICE,
+        "Bars end with no measured crown, so the agent cannot check its trims.",
+        "Check the profile gauge, and tell the process engineer if it stays out.")
     JOURNAL_DOWN = (50, "no answer", _FAILED,
         "The journal cannot be written.", "Free disk space, or repair the disk. The agent keeps trying.")
     MQTT_DOWN = (51, "none", _SERVICE,

@@ -23,7 +23,7 @@ from millside.wording import setpoint_text
 
 log = logging.getLogger(__name__)
 
-REJECTIONS = 5
+IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alarm
 # These stand or fall with their own part of the agent, not with the last coil. JOURNAL_DOWN does both:
 # a journal that takes the agent's small probe may still refuse every coil.
 NOT_PER_COIL = {Fault.FALLBACK_ON, Fault.MODEL_MISSING, Fault.MODEL_UNFIT, Fault.PLC_STOPPED}
@@ -44,7 +44,7 @@ class Desk:
         self.started = time.time()
         self.last: dict[str, Any] | None = None
         self.counts: Counter[tuple[str, str]] = Counter()
-        self.rejected = 0
+        self.rejected = self.unmeasured = 0
 
     async def decide(self, request: Request) -> Entry:
         informed = self.ledger.catch_up()
@@ -93,12 +93,14 @@ class Desk:
         self.ledger.record(ack)
         if decision.valid:
             self.rejected = 0 if ack.accepted else self.rejected + 1
-            self.alarms.report("acks", *[found(Fault.PLC_REJECTED)] * (self.rejected >= REJECTIONS))
+            self.alarms.report("acks", *[found(Fault.PLC_REJECTED)] * (self.rejected >= IN_A_ROW))
 
     def finished(self, outcome: Outcome, found_on_connecting: bool) -> None:
         coil = self.ledger.mind.memory.find(outcome.coil_id)
         if not found_on_connecting or (coil and not coil.outcome):
             self.ledger.record(outcome)
+            self.unmeasured = self.unmeasured + 1 if self.line.mill and outcome.measured is None else 0
+            self.alarms.report("results", *[found(Fault.NO_MEASUREMENT)] * (self.unmeasured >= IN_A_ROW))
             self.upkeep()
 
     def plc_asks(self, flag: object) -> None:
