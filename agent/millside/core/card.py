@@ -1,9 +1,12 @@
 """The model card: what the agent must know about a model, whatever engine runs it."""
 
+import re
 import unicodedata
 from typing import Literal
 
 from pydantic import BaseModel
+
+_WHOLE = re.compile(r"^(\d+)[.,]0+$")
 
 
 def fold(text: str) -> str:
@@ -12,8 +15,8 @@ def fold(text: str) -> str:
 
 
 def label(value: float | str) -> str:
-    """A category as text, so that class 3 is the same whether it comes as 3, 3.0 or "3"."""
-    return value.strip() if isinstance(value, str) else f"{value:.15g}"
+    """A category as text, so that class 3 is the same whether it comes as 3.0, "3" or "3.0"."""
+    return _WHOLE.sub(r"\1", value.strip()) if isinstance(value, str) else f"{value:.15g}"
 
 
 class CardInput(BaseModel, frozen=True):
