@@ -1,5 +1,6 @@
 """The options and the output that `train` and `compare` share."""
 
+import csv
 import json
 import os
 import sys
@@ -21,7 +22,8 @@ PATH = click.Path(path_type=Path)
 
 
 def listed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name.strip() for value in values for name in value.split(",") if name.strip())
+    rows = csv.reader((" ".join(value.split()) for value in values), skipinitialspace=True)  # "Force, kN"
+    return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
 def names_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:

@@ -85,7 +85,7 @@ def clean(x: Floats, y: Floats, names: list[str], text: Collection[int], steps: 
         listed = ", ".join(f"{name} (like {twin})" for name, twin in twins.items())
         cleaned.notes.append(f"Pearson screening (0.8) removed {len(twins)} inputs{listed and ': '}{listed}.")
     if "minmax" in steps:
-        cleaned.notes.append("Min-max scaling removes nothing. It applies to the networks, KNN and SVM.")
+        cleaned.notes.append("Min-max scaling removes nothing. It applies to KNN and SVM.")
     return cleaned
 
 

@@ -1,11 +1,13 @@
 """Models, the formula and doing nothing, scored on the same held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from tqdm import tqdm
 
+from millside.core.errors import MillsideError
+from millside_compile.training.cleaning import absurd
 from millside_compile.training.fitting import Entry, fit_and_score
 from millside_compile.training.formula import Refit, in_all_inputs, line_formula, refit
 from millside_compile.training.inputs import Floats, trained_on
@@ -22,6 +24,7 @@ class Contest:
     nothing: Entry
     has_formula: bool  # false where `refit` is only a yardstick, and no line would fall back on it
     models: list[Entry] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # the models that could not be fitted, and why
 
     @property
     def measured(self) -> Floats:
@@ -39,7 +42,10 @@ class Contest:
         return clearly_better(entry.predicted - self.measured, self.nothing.predicted - self.measured)
 
     def beats_formula(self, entry: Entry) -> bool:
-        return clearly_better(entry.predicted - self.measured, self.refit.entry.predicted - self.measured)
+        errors, others = entry.predicted - self.measured, self.refit.entry.predicted - self.measured
+        # One faulty input throws a formula so far that the whole lead would look like that row's luck.
+        fair = absurd(errors) | ~absurd(others)
+        return clearly_better(errors[fair], others[fair])
 
     def lost(self, entry: Entry) -> bool:
         return not self.beats_nothing(entry) or (self.has_formula and not self.beats_formula(entry))
@@ -70,8 +76,12 @@ def hold(problem: Problem, split: str, names: Sequence[str], options: Options) -
             from millside_compile.training.tuning import tune
 
             tuned, trials = tune(name, task, options)
-        contest.models.append(fit_and_score(name, task, options, tuned))
-        contest.models[-1].trials = trials
+        try:
+            contest.models.append(replace(fit_and_score(name, task, options, tuned), trials=trials))
+        except MillsideError as error:  # one network that diverges must not cost the other models' rows
+            contest.failed[name] = str(error)
+    if not contest.models:
+        raise MillsideError(" ".join(contest.failed.values()))
     return contest
 
 

@@ -1,6 +1,5 @@
 """A table's columns as a model's inputs. It needs only numpy, so that the base install can predict."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,8 +57,7 @@ def distinct(column: NDArray[np.generic]) -> tuple[list[str], Indexes]:
     cells = np.nan_to_num(column, nan=np.inf).tolist() if column.dtype.kind == "f" else column.tolist()
     seen = dict.fromkeys(cells, 0)
     for cell in seen:
-        # A PLC sends class 3 as a number, whatever the export made of it.
-        name = "" if cell == np.inf else re.sub(r"^(\d+)[.,]0+$", r"\1", label(cell))
+        name = "" if cell == np.inf else label(cell)
         seen[cell] = positions.setdefault(fold(name), len(names))
         if seen[cell] == len(names):
             names.append(name)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from millside.core.card import fold
 from millside.core.errors import MillsideError
@@ -14,6 +13,7 @@ from millside.core.line import Line
 from millside_compile.history import add_derived
 from millside_compile.tables import Table, read_table
 from millside_compile.training import columns
+from millside_compile.training.cleaning import Flags
 from millside_compile.training.inputs import Floats, Indexes, distinct, numbers
 from millside_compile.training.options import Options
 from millside_compile.walk import time_column, time_order
@@ -48,6 +48,13 @@ class Problem:
         return self.aim if self.form == "error" else np.zeros(self.table.rows)
 
     @property
+    def outside_limits(self) -> Flags:
+        """The rows whose label the agent would refuse as an answer."""
+        low, high = self.line.setpoint.limits if self.line else (-np.inf, np.inf)
+        label = self.measured - self.aim
+        return (label < low) | (label > high)
+
+    @property
     def groups(self) -> Indexes:
         """Rows with the same number stay together in a split by time."""
         mill = self.line and self.line.mill
@@ -77,11 +84,13 @@ def pose(data: Data, line: Line | None, options: Options) -> Problem:
     elif not options.target:
         raise MillsideError("name the label with --target, or a line file with --config")
     table = _read(data, line)
+    copied = _copied(table)
+    table = add_derived(table, line) if line else table
     notes = list(table.notes)
     [target] = columns.spelled(table, [line.target if line else options.target or ""])
     time = time_column(table, line.history.time if line else options.time)
     order = time_order(table, time)
-    places = order[_usable(table, target, line, notes)[order]]
+    places = order[_usable(table, target, line, copied, notes)[order]]
     if len(places) < MIN_ROWS:
         causes = "".join(f" {note}" for note in notes)
         raise MillsideError(f"only {len(places)} rows can be learned from; {MIN_ROWS} are needed.{causes}")
@@ -99,12 +108,28 @@ def _read(data: Data, line: Line | None) -> Table:
     if not isinstance(data, Table):
         text = [line.plc.inputs[classes.input].column or classes.input] if line and classes else []
         data = read_table([data] if isinstance(data, Path) else data, text=text)
-    return add_derived(data, line) if line else data
+    return data
 
 
-def _usable(table: Table, target: str, line: Line | None, notes: list[str]) -> NDArray[np.bool_]:
+def _copied(table: Table) -> Flags:
+    """Stretches that repeat earlier ones, as where exports overlap: a model would be scored on known rows.
+
+    A few equal rows are no copy: in a table of coarse values they come by chance.
+    """
+    keys = np.zeros(table.rows, dtype=np.uint64)
+    for column in table.columns.values():
+        bits = np.fromiter(map(hash, column), np.int64) if column.dtype.kind == "O" else column
+        keys = (keys ^ bits.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    lag = np.arange(table.rows) - first[which]
+    stretch = np.cumsum(np.diff(lag, prepend=0) != 0)
+    return np.asarray((lag > 0) & (np.bincount(stretch)[stretch] >= MIN_ROWS))
+
+
+def _usable(table: Table, target: str, line: Line | None, copied: Flags, notes: list[str]) -> Flags:
     """Rows with a label, and of the kind that the agent would recommend for."""
-    rules = {f"have no {target}": np.isnan(numbers(table, target))}
+    rules = {"are copies of earlier rows": copied, f"have no {target}": np.isnan(numbers(table, target))}
     if line:
         if table.find(line.history.good) or "good" in line.history.model_fields_set:
             rules["are marked as not good"] = numbers(table, line.history.good) == 0

@@ -27,7 +27,10 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.problem.notes, *self.contest.task.notes, *self.contest.refit.notes]
+        failed = [
+            f"{name} has no row: {why}" for name, why in (self.later.failed | self.contest.failed).items()
+        ]
+        return [*self.problem.notes, *self.contest.task.notes, *self.contest.refit.notes, *failed]
 
     def predict(self, rows: Floats) -> Floats:
         """For rows that are encoded as the card's inputs."""

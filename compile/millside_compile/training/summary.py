@@ -1,10 +1,14 @@
 """A result in words and as a table, for the terminal and the page alike."""
 
+import numpy as np
+
 from millside.wording import number_text
+from millside_compile.training.cleaning import absurd
 from millside_compile.training.contest import Contest
 from millside_compile.training.fitting import Entry
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.result import Result
+from millside_compile.training.task import Task
 
 # A score's key, its heading, and its format (None for four significant digits).
 COLUMNS: dict[str, tuple[str, str | None]] = {
@@ -18,6 +22,7 @@ COLUMNS: dict[str, tuple[str, str | None]] = {
     "train_s": ("train s", "{:.1f}"),
     "predict_us": ("µs/row", "{:.1f}"),
 }
+SAME_AS_LABEL = 0.9999  # correlation
 SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": "drawn from ten layers"}
 
 
@@ -72,7 +77,7 @@ def verdict(contest: Contest) -> str:
 
 
 def findings(result: Result) -> list[str]:
-    later, said = result.later, []
+    later, said = result.later, _doubts(result.later.task)
     if later.best.interval is not None:
         width = f"{number_text(later.best.interval)} {result.problem.unit}".rstrip()
         said.append(
@@ -87,6 +92,33 @@ def findings(result: Result) -> list[str]:
         said.append("The formula does not clearly beat doing nothing, so it must not trim: formula_aim is 0.")
     if result.options.trials or result.options.budget_s:
         said += map(_tuning, result.contest.models)
+    return said
+
+
+def _doubts(task: Task) -> list[str]:
+    """What in the history, and not in any model, may have decided the verdict."""
+    problem, train, test, said = task.problem, task.split.train, task.split.test, []
+    numeric = {spec.name: task.x[:, at] for at, spec in enumerate(task.inputs) if not spec.categories}
+    for name, values in (numeric | {problem.target: problem.measured}).items():
+        odd = absurd(values) | (problem.outside_limits if name == problem.target else False)
+        if len(far := test[odd[test]]):
+            said.append(
+                f"{name} is out of bounds in {len(far)} of the later rows, which count in the scores "
+                f"({values[far[0]]:g} in data row {problem.places[far[0]] + 1}). If those cells are faults, "
+                "empty them and run again."
+            )
+    for name, values in numeric.items():
+        known = train[~np.isnan(values[train])]
+        pair = np.array([values[known], problem.measured[known]])
+        if (
+            len(known) > len(train) / 2
+            and np.ptp(pair, axis=1).all()
+            and abs(np.corrcoef(pair)[0, 1]) > SAME_AS_LABEL
+        ):
+            said.append(
+                f"{name} gives {problem.target} away. If it is known only afterwards, these scores mean "
+                "nothing: --ignore it."
+            )
     return said
 
 

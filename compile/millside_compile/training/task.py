@@ -56,10 +56,9 @@ def _without_wild_labels(problem: Problem, split: Split, notes: list[str]) -> Sp
     if problem.line is None:
         return split
     low, high = problem.line.setpoint.limits
-    label = (problem.measured - problem.aim)[split.train]
-    wild = split.train[(label < low) | (label > high)]
+    wild = split.train[problem.outside_limits[split.train]]
     said = f"{len(wild)} training rows have a {problem.target} outside setpoint.limits ({low:g} to {high:g})"
-    if len(wild) > len(label) / 2:
+    if len(wild) > len(split.train) / 2:
         raise MillsideError(f"{said}: is it the right column, in the right unit?")
     if len(wild):
         notes.append(f"{said} and are not learned from.")

@@ -53,6 +53,7 @@ def _run(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     later = hold(problem, "time", names, options)
+    names = [entry.name for entry in later.models]
     contest = later if options.split == "time" else hold(problem, options.split, names, options)
     result = Result(command, options, contest, later)
     if out:

@@ -26,6 +26,7 @@ from millside_compile.training.scores import rmse
 from millside_compile.training.task import Task
 
 RANDOM_TRIALS = 15  # the crown paper's M
+MAX_FAILURES = 5  # in a row; then the cause is not the trial's settings
 
 
 def tune(name: str, task: Task, options: Options) -> tuple[Params | None, list[float]]:
@@ -40,6 +41,7 @@ def tune(name: str, task: Task, options: Options) -> tuple[Params | None, list[f
     study = _open(options.study, f"{name}-{_fingerprint(task, base, space, options)}")
     deadline = time.monotonic() + (options.budget_s or math.inf)
     title, total, done = f"tuning {name}", options.trials or None, len(_history(study))
+    failures = 0
     with tqdm(
         desc=title, total=total, initial=done, unit="trial", leave=False, disable=not options.progress
     ) as bar:
@@ -47,7 +49,9 @@ def tune(name: str, task: Task, options: Options) -> tuple[Params | None, list[f
             # Seeded by the study's length, so that a resumed run or another machine repeats no earlier point.
             seed = options.seed + len(study.get_trials(deepcopy=False))
             study.sampler = sampler(options.tuner or model.tuner, space, options.trials, seed)
-            _try(study, space, lambda params: validate(name, task, base | params, options, deadline=deadline))
+            finished = _try(study, space, lambda new: validate(name, task, base | new, options, deadline))
+            if (failures := 0 if finished else failures + 1) == MAX_FAILURES:
+                break
             if history := _history(study):
                 bar.set_postfix_str(f"best validation RMSE {min(history):.4g}", refresh=False)
                 bar.update(len(history) - bar.n)
@@ -75,18 +79,22 @@ def sampler(tuner: str, space: dict[str, BaseDistribution], trials: int, seed: i
     return GaussianProcess(space, random_trials, seed, acquisition=tuner)
 
 
-def _try(study: optuna.Study, space: dict[str, BaseDistribution], run: Callable[[Params], Validated]) -> None:
-    trial, loss = study.ask(space), None
+def _try(study: optuna.Study, space: dict[str, BaseDistribution], run: Callable[[Params], Validated]) -> bool:
+    """False if the trial ran out of time or diverged."""
+    trial, loss, state = study.ask(space), None, TrialState.FAIL
     try:
         with suppress(TimeoutError):
-            loss = rmse(run(trial.params).errors) ** 2
+            loss, state = rmse(run(trial.params).errors) ** 2, TrialState.COMPLETE
+    except MillsideError:
+        state = TrialState.PRUNED  # TPE keeps away from these, and would try a failed one again
     except KeyboardInterrupt:
         tqdm.write(
             f"\n{len(_history(study))} trials are kept. The same command goes on from them.", sys.stderr
         )
         raise
     finally:
-        study.tell(trial, loss, TrialState.FAIL if loss is None else TrialState.COMPLETE)
+        study.tell(trial, loss, state)
+    return loss is not None
 
 
 def _history(study: optuna.Study) -> list[float]:
