@@ -120,7 +120,9 @@ OBJECTIVES = [
 
 
 @pytest.mark.parametrize(
-    ("train", "params"), OBJECTIVES, ids=lambda value: getattr(value, "__name__", str(value)[:50])
+    ("train", "params"),
+    OBJECTIVES,
+    ids=lambda value: getattr(value, "__name__", str(value).partition(" at 0x")[0][:50]),
 )
 def test_regression_objectives_match_to_rounding(tmp_path, train, params):
     x, y = rows()
