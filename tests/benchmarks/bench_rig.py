@@ -48,10 +48,11 @@ def mill_of_72_tags(plc, agent, broker, interval_ms):
         name: {"node": f"s={tag}", "scale": 0.01, "offset": usual[name]}
         for name, tag in zip(usual, names, strict=False)
     }
+    forces = {"node": "s=Setpoint", "scale": 1}
     agent.configure(plc={"inputs": None}, setpoint=None, model=None)
     agent.configure(
         bundle=str(paper_bundle(agent.folder)),
-        plc={"inputs": inputs, "interval_ms": interval_ms},
+        plc={"inputs": inputs, "interval_ms": interval_ms, "outputs": {"setpoint": forces}},
         setpoint={"law": "bending", "ranges": [[100, 1800]] * 7, "formula": {"terms": {"Column_0": 1}}},
         model={"max_gap": 40},
         mqtt={"url": broker.start().url, "topic": "t"},

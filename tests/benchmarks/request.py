@@ -23,10 +23,11 @@ from tests.benchmarks.forests import PAPER_SIZE
 from tests.benchmarks.timing import print_table
 from tests.rig import free_port, wait_for
 
-ROUNDS = 3
+ROUNDS = 6
 GREEDY_WEB = """import sys, urllib.request
 while True: urllib.request.urlopen(f"http://127.0.0.1:{sys.argv[1]}/").read()"""
-GREEDY_OPCUA = """import sys
+GREEDY_OPCUA = """import logging, sys
+logging.disable()
 from asyncua.sync import Client
 with Client(f"opc.tcp://127.0.0.1:{sys.argv[1]}", timeout=60) as client:
     while True: client.read_values([client.nodes.namespace_array] * 500)"""
@@ -57,7 +58,7 @@ def timed(ask, coils):
 
 
 def main(quick):
-    coils = 30 if quick else 400
+    coils = 20 if quick else 200
     with rig() as (plc, agent, broker):
         ask = mill_of_72_tags(plc, agent, broker, interval_ms=1)
         web, opcua, times = free_port(), free_port(), defaultdict(list)
