@@ -72,21 +72,23 @@ def from_bundle(path: Path, line: Line) -> Model:
     return Model(bundle.card, lambda row: float(bundle.predict(np.array([row]))[0]))
 
 
-def trained(history: Path, line: Line) -> tuple[Line, Model]:
+def trained(history: Path, line: Line, model: str = "lightgbm") -> tuple[Line, Model]:
     """What `millside train` makes of a history file: the line with its formula refitted, and the model."""
     from millside_compile.training.options import Options
     from millside_compile.training.train import train
 
-    result = train(history, None, line=line, options=Options(page=False))
+    result = train(history, None, line=line, options=Options(model=model, page=False))
     return result.line or line, Model(result.card, lambda row: float(result.predict(np.array([row]))[0]))
 
 
-def trained_apart(kind: str, line: Line, seed: int, variant: Variant = ORDINARY) -> tuple[Line, Model]:
+def trained_apart(
+    kind: str, line: Line, seed: int, variant: Variant = ORDINARY, model: str = "lightgbm"
+) -> tuple[Line, Model]:
     """Trained on a history that shares no coil with any seed's closed loop."""
     with tempfile.TemporaryDirectory() as folder:
         history = Path(folder, "history.csv")
         write_history(make_plant(kind, f"history {seed}", variant), PAPER_ROWS[kind], history)
-        return trained(history, line)
+        return trained(history, line, model)
 
 
 def compare(

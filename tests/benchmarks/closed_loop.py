@@ -61,7 +61,8 @@ def mill_runs(seed, coils):
 
 def heater_runs(seed, coils):
     line, model = trained_apart("cgl", shipped_line("cgl"), seed)
-    cases = {"Ordinary": model, "The formula alone": None}
+    _, vitnr = trained_apart("cgl", shipped_line("cgl"), seed, model="vitnr")
+    cases = {"Ordinary": model, "With ViTNR, in float": vitnr, "The formula alone": None}
     return {name: compare("cgl", line, each, coils, seed).figures for name, each in cases.items()}
 
 
