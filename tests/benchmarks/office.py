@@ -1,4 +1,4 @@
-"""`simulate` and `predict` as a user runs them, on a mill's history of the paper's size and on larger ones."""
+"""`simulate` and `predict` as a user runs them, on mill histories of the paper's size and larger."""
 
 import tempfile
 from pathlib import Path

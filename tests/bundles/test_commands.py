@@ -196,7 +196,9 @@ def test_the_mills_history_inputs_are_derived_and_simulated_data_is_marked(tmp_p
     file, reference = train_lightgbm(tmp_path, x, x[:, 0], names=["NO"])
     run("compile", file, "--data", history, "--config", line, "--out", tmp_path / "b")
     assert read_manifest(tmp_path / "b").card.origin == "simulated"
-    fails("give --config", "predict", tmp_path / "b", history)
+    assert predictions(tmp_path / "b", history) == predictions(tmp_path / "b", history, "--config", line)
+    run("compile", file, "--out", tmp_path / "untied")
+    fails("give --config", "predict", tmp_path / "untied", history)
     assert (
         predictions(tmp_path / "b", history, "--config", line)[:40]
         == reference(np.arange(1.0, 41)[:, None]).tolist()

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -42,3 +42,4 @@ class Card(BaseModel, frozen=True):
     scores: dict[str, float | None] = {}  # on held-out rows: rmse, mae, coverage and so on
     interval: float | None = None  # half-width of the conformal 90 % interval
     lost_to_formula: bool = False
+    history: dict[str, Any] | None = None  # the line's settings by which `predict` reads a history file

@@ -1,5 +1,7 @@
 """Whether a model belongs on a line."""
 
+from typing import Any
+
 from millside.core import names
 from millside.core.card import Card
 from millside.core.errors import MillsideError
@@ -40,3 +42,14 @@ def check_fit(line: Line, card: Card) -> None:
     known = line.plc.inputs.keys() | derivable(line)
     if missing := [spec.name for spec in card.inputs if spec.name not in known]:
         raise MillsideError(f"the model needs inputs that the line file does not map: {', '.join(missing)}")
+
+
+def history_settings(line: Line) -> dict[str, Any]:
+    """A line file that is good only for deriving inputs from a table: it has no link, login or formula."""
+    tags = {"namespace", "trigger", "coil_id", "inputs", "result"}
+    parts: dict[str, Any] = {"line": True, "plc": tags, "setpoint": True, "history": True}
+    settings = line.model_dump(
+        mode="json", include=parts, exclude={"setpoint": {"formula"}}, exclude_none=True
+    )
+    settings["plc"]["url"] = "opc.tcp://unused"
+    return settings

@@ -17,7 +17,7 @@ from millside.bundle.engines import Floats, Onnx
 from millside.bundle.manifest import ANY_PLATFORM, MODEL_FILES, Golden, Manifest, digest, read_manifest
 from millside.core.card import CardInput
 from millside.core.errors import MillsideError
-from millside.core.fit import check_fit
+from millside.core.fit import check_fit, history_settings
 from millside.core.line import Line
 from millside_compile.bundling.card import describe_model, named
 from millside_compile.bundling.files import (
@@ -67,9 +67,11 @@ def compile_model(
     elif data or inputs:
         note("a train folder brings its own inputs, ranges and rows, so --data and --inputs are not used")
     if line:
-        trained = replace(
-            trained, card=trained.card.model_copy(update={"line": trained.card.line or line.line})
-        )
+        tied = {
+            "line": trained.card.line or line.line,
+            "history": trained.card.history or history_settings(line),
+        }
+        trained = replace(trained, card=trained.card.model_copy(update=tied))
         check_fit(line, trained.card)
     write_bundle(out, *(_from_trees(trained, source, target) if source else _from_onnx(trained, line)))
     return read_manifest(out)

@@ -13,8 +13,9 @@ import pyarrow.csv
 from millside.bundle.runtime import Bundle
 from millside.core.fit import check_fit
 from millside.core.line import Line
+from millside.linefile import parse_line
 from millside.spreadsheet import safe_cell
-from millside_compile.bundling.inputs import Note, find_inputs, read_rows
+from millside_compile.bundling.inputs import Note, find_inputs, read_rows, spelling
 from millside_compile.tables.table import Column
 from millside_compile.training.inputs import encode
 
@@ -27,7 +28,10 @@ def predict_table(
     """The output's columns."""
     if line:
         check_fit(line, bundle.card)
-    given = read_rows(data, bundle.card.inputs, line, note)
+    own = parse_line(bundle.card.history, Path()) if bundle.card.history else None
+    given = read_rows(data, bundle.card.inputs, line or own, note)
+    if not line and not all(spelling(name, given.columns) for name in bundle.inputs):
+        line = own
     table, inputs = find_inputs(given, bundle.card.inputs, line, bundle.predict, note)
     prediction, missing = np.empty(table.rows), np.zeros(len(inputs), int)
     for start in range(0, table.rows, PIECE_ROWS):

@@ -12,7 +12,7 @@ PATH = click.Path(path_type=Path)
 @click.argument("bundle", type=PATH)
 @click.argument("data", nargs=-1, required=True, type=PATH)
 @click.option(
-    "--config", type=PATH, metavar="LINE.yaml", help="Derive the inputs that come from earlier coils."
+    "--config", type=PATH, metavar="LINE.yaml", help="Derive inputs by this line, not the bundle's own."
 )
 @click.option("--all-columns", is_flag=True, help="Repeat the model's inputs in the output too.")
 def predict(bundle: Path, data: tuple[Path, ...], config: Path | None, all_columns: bool) -> None:

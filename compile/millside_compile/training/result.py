@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from millside.core.card import Card
+from millside.core.fit import history_settings
 from millside.core.line import Line
 from millside_compile.training.contest import Contest
 from millside_compile.training.inputs import Floats
@@ -53,6 +54,7 @@ class Result:
             },
             interval=entry.interval,
             lost_to_formula=self.later.lost(entry),
+            history=history_settings(problem.line) if problem.line else None,
         )
 
     @property
