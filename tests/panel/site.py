@@ -78,11 +78,15 @@ class Site:
 
     @contextmanager
     def frozen(self):
+        # Stopped in the middle of an answer, the agent would rightly report a write that timed out.
+        wait_for(lambda: all(entry.delivery for entry in self.agent.entries(newest_first=True, limit=1)))
         self.agent.process.send_signal(signal.SIGSTOP)
         try:
             yield
         finally:
+            beat = self.plc.get("AgentBeat")
             self.agent.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: self.plc.get("AgentBeat") not in (beat, beat + 1))  # past any timeout of its own
         self.agent.wait(lambda status: status["links"]["plc"] and not status["alarms"])
 
     def close(self):
