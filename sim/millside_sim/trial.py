@@ -18,6 +18,7 @@ from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.core.mind import Record
 from millside.core.records import Switch
+from millside.core.scores import rms
 from millside.linefile import load_line
 from millside_sim.cgl.control import LIMITS_C
 from millside_sim.history import PAPER_ROWS, make_plant, write_history
@@ -170,7 +171,7 @@ class _HeaterScore:
 
 
 def _rms(errors: list[float]) -> float | None:
-    return math.sqrt(fmean(error * error for error in errors)) if errors else None
+    return rms(errors) if errors else None
 
 
 def _improvement(rmse: float | None, baseline: float | None) -> float | None:

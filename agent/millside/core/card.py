@@ -26,6 +26,13 @@ class CardInput(BaseModel, frozen=True):
     steady: bool = False  # barely varied in training, so its range says nothing about later coils
     categories: tuple[str, ...] | None = None  # a text input: the model gets the position in this list
 
+    def allowed(self, margin: float) -> tuple[float, float] | None:
+        """The training range, widened by a share of its span. None for an input that gets no such check."""
+        if self.steady or self.low is None or self.high is None:
+            return None
+        slack = margin * (self.high - self.low)
+        return self.low - slack, self.high + slack
+
     def code(self, value: float | str) -> int | None:
         """The number that the model takes for a category, or None if it was not trained on it."""
         wanted = fold(label(value))

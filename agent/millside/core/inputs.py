@@ -71,12 +71,9 @@ def model_row(card: Card, inputs: Inputs, margin: float) -> list[float]:
             row.append(code)
             continue
         value = inputs.number(spec.name)
-        low, high = spec.low, spec.high
-        if not spec.steady and low is not None and high is not None and not low <= value <= high:
-            slack = margin * (high - low)
-            if not _inside(value, low - slack, high + slack):
-                detail = f"{spec.name} is {value:g}, trained on {low:g} to {high:g}"
-                raise Refusal(Fault.INPUT_UNTRAINED, detail)
+        if (allowed := spec.allowed(margin)) and not _inside(value, *allowed):
+            detail = f"{spec.name} is {value:g}, trained on {spec.low:g} to {spec.high:g}"
+            raise Refusal(Fault.INPUT_UNTRAINED, detail)
         row.append(value)
     return row
 

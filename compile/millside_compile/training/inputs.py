@@ -68,9 +68,8 @@ def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDAr
     """Which cells would pass the agent's check of the training range."""
     passed = ~np.isnan(rows)
     for position, spec in enumerate(inputs):
-        if not spec.steady and spec.low is not None and spec.high is not None:
-            slack, values = margin * (spec.high - spec.low), rows[:, position]
-            passed[:, position] = (spec.low - slack <= values) & (values <= spec.high + slack)
+        if allowed := spec.allowed(margin):
+            passed[:, position] = (allowed[0] <= rows[:, position]) & (rows[:, position] <= allowed[1])
     return passed
 
 
