@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import free_port
-from tests.rig.agent import Agent
-from tests.rig.broker import Broker
-from tests.rig.models import make_bundle
-from tests.rig.plc import Plc
+from tests.support import free_port
+from tests.support.agent import Agent
+from tests.support.broker import Broker
+from tests.support.models import make_bundle
+from tests.support.plc import Plc
 
 ROOT = Path(__file__).parent.parent
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and OpenMP spins while it waits for a core

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 if TYPE_CHECKING:
     from millside.bundle import load_bundle

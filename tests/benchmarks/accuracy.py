@@ -7,12 +7,12 @@ from pathlib import Path
 import lightgbm
 
 from millside.linefile import load_line
-from millside.shipped import folder
+from millside.system.files import shipped_folder
 from millside_compile.training.options import PAPERS, Options
 from millside_compile.training.scores import rmse
 from millside_compile.training.summary import score_table, verdict
 from millside_compile.training.train import compare
-from millside_sim.history import make_plant, write_history
+from millside_sim.plants.history import make_plant, write_history
 
 DATA = Path(os.environ.get("MILLSIDE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 COILS = {"hsm": 4789, "cgl": 18320}  # as in the papers
@@ -52,7 +52,7 @@ def main(quick: bool) -> None:
         for kind, coils in COILS.items():
             path = Path(scratch, f"{kind}.csv")
             write_history(make_plant(kind, SEED), 400 if quick else coils, path)
-            sets[f"simulated {kind}"] = ([path], load_line(folder("configs") / f"{kind}.yaml"), None)
+            sets[f"simulated {kind}"] = ([path], load_line(shipped_folder("configs") / f"{kind}.yaml"), None)
         _every_model(sets, quick)
         _papers_own_way(sets, quick)
 
@@ -62,10 +62,10 @@ def _every_model(sets, quick):
     for name, (paths, line, target) in sets.items():
         models = ["lightgbm"] if quick else []
         result = compare(paths, None, line=line, options=Options(target=target, quick=quick), models=models)
-        task = result.contest.task
+        task = result.evaluation.task
         markdown(f"{name}: {len(task.split.train)} + {len(task.split.test)} rows", *score_table(result))
         print(verdict(result.later), end="\n\n")
-        ours, stock = result.contest.models[0].rmse, stock_rmse(task)
+        ours, stock = result.evaluation.models[0].rmse, stock_rmse(task)
         figures = [
             f"{stock:.3f}",
             f"{ours:.3f}",
@@ -92,4 +92,4 @@ def _papers_own_way(sets, quick):
         options = Options(**PAPERS[paper] | {"size": "compact" if quick else size}, paper=paper, quick=True)
         result = compare(paths, None, line=line, options=options, models=models[:1] if quick else models)
         markdown(f"{name}, --paper {paper} --size {size}", *score_table(result))
-        print(*result.contest.task.notes, sep="\n", end="\n\n")
+        print(*result.evaluation.task.notes, sep="\n", end="\n\n")

@@ -6,10 +6,10 @@ from itertools import cycle
 from pathlib import Path
 
 from tests.benchmarks.forests import PAPER_SIZE
-from tests.rig import millside
-from tests.rig.agent import Agent
-from tests.rig.broker import Broker
-from tests.rig.plc import Plc
+from tests.support import millside
+from tests.support.agent import Agent
+from tests.support.broker import Broker
+from tests.support.plc import Plc
 
 
 @contextmanager

@@ -5,13 +5,13 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from millside.csvfile import write_csv
-from millside.export import Export
-from millside.journal import Journal
-from millside_sim.history import PAPER_ROWS, make_plant
-from millside_sim.loop import Loop
-from millside_sim.plant import Variant
-from millside_sim.trial import compare, perfect_rmse, shipped_line, trained, trained_apart
+from millside.journal.database import Journal
+from millside.journal.export import Export
+from millside.system.csvfile import write_csv
+from millside_sim.closed_loop.loop import Loop
+from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, trained, trained_apart
+from millside_sim.plants.history import PAPER_ROWS, make_plant
+from millside_sim.plants.plant import Variant
 from tests.benchmarks.timing import print_table
 
 SEEDS = (101, 102, 103, 104, 105)

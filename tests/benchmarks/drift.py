@@ -10,14 +10,14 @@ from pathlib import Path
 
 from millside.core.decide import decide
 from millside.core.faults import Finding
-from millside.core.mind import Mind
 from millside.core.records import Outcome, Request
+from millside.core.state import LineState
 from millside_compile.tables import read_table
 from millside_compile.training.inputs import encode
 from millside_compile.training.options import Options
 from millside_compile.training.train import train
 from tests.benchmarks.timing import print_table
-from tests.core.lines import line_of
+from tests.support.lines import line_of
 
 SENSORS = ("AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "CDP")
 
@@ -41,18 +41,18 @@ def watch_years(data: Path, target: str, years: list[int], hours: int | None = N
 
 def _watch(line, model, table, target) -> Year:
     rows, measured, card = encode(table, model.card.inputs), table.require(target), model.card
-    predicted, mind = model.predict(rows), Mind(line)
+    predicted, state = model.predict(rows), LineState(line)
     year = Year(table.rows, math.sqrt(((predicted - measured) ** 2).mean()) / card.scores["rmse"])
     for hour, row in enumerate(rows.tolist(), 1):
         values = {spec.name: value for spec, value in zip(card.inputs, row, strict=True)}
-        case = mind.open(card, Request(str(hour), hour, hour, hour, values))
-        mind.note(decide(case, case.row if isinstance(case.row, Finding) else float(predicted[hour - 1])))
-        mind.note(Outcome(str(hour), hour, hour, float(measured[hour - 1])))
-        for switch in mind.due(card):
-            mind.note(switch)
+        case = state.open(card, Request(str(hour), hour, hour, hour, values))
+        state.note(decide(case, case.row if isinstance(case.row, Finding) else float(predicted[hour - 1])))
+        state.note(Outcome(str(hour), hour, hour, float(measured[hour - 1])))
+        for switch in state.due(card):
+            state.note(switch)
             year.alarms += switch.on
             year.first_alarm = min(year.first_alarm, hour)
-        year.fallen_back += bool(mind.switches) / table.rows
+        year.fallen_back += bool(state.switches) / table.rows
     return year
 
 

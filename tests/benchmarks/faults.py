@@ -3,8 +3,8 @@
 import os
 
 from tests.benchmarks.bench_rig import rig
-from tests.rig.chaos import Chaos
-from tests.rig.models import make_bundle
+from tests.support.chaos import Chaos
+from tests.support.models import make_bundle
 
 
 def main(quick):

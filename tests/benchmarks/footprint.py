@@ -8,8 +8,8 @@ import psutil
 
 from tests.benchmarks.bench_rig import mill_of_72_tags, rig
 from tests.benchmarks.timing import print_table, seconds
-from tests.rig import free_port, millside, wait_for
-from tests.rig.cable import Cable
+from tests.support import free_port, millside, wait_for
+from tests.support.cable import Cable
 
 
 def first_answer(ask):

@@ -3,14 +3,14 @@
 import tempfile
 from pathlib import Path
 
-from millside import shipped
+from millside.system.files import shipped_folder
 from tests.benchmarks.timing import print_table, seconds
-from tests.rig import millside
+from tests.support import millside
 
 
 def main(quick):
     sizes, times = (500, 1000) if quick else (5000, 50_000, 500_000), {}
-    config = ("--config", shipped.folder("configs") / "hsm.yaml")
+    config = ("--config", shipped_folder("configs") / "hsm.yaml")
     with tempfile.TemporaryDirectory() as folder:
         history, model, bundle = (Path(folder, name) for name in ("history.csv", "model", "bundle"))
         for bars in sizes:

@@ -7,13 +7,13 @@ import statistics
 import numpy as np
 
 from millside.core.records import Switch
-from millside.journal import Journal
+from millside.journal.database import Journal
+from tests.agent.frontend.browsing import fetch
+from tests.agent.frontend.site import roll_bars, start_panel
+from tests.agent.frontend.ua import client_for, read
 from tests.benchmarks.bench_rig import rig
 from tests.benchmarks.timing import print_table, seconds
-from tests.panel.browsing import fetch
-from tests.panel.site import roll_bars, start_panel
-from tests.panel.ua import client_for, read
-from tests.rig import free_port
+from tests.support import free_port
 
 BARS = 60
 THIRTEEN_MONTHS = 300_000  # at 32 bars an hour

@@ -11,17 +11,17 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from millside import shipped
 from millside.core.decide import decide
 from millside.core.records import Ack, Delivery, Outcome, Request
 from millside.linefile import load_line
-from millside.running.desk import Desk
-from millside.running.models import start_worker, stop
-from millside_sim.history import make_plant
+from millside.service.coordinator import Coordinator
+from millside.service.supervisor import start_worker, stop
+from millside.system.files import shipped_folder
+from millside_sim.plants.history import make_plant
 from tests.benchmarks.bench_rig import mill_of_72_tags, rig
 from tests.benchmarks.forests import PAPER_SIZE
 from tests.benchmarks.timing import print_table
-from tests.rig import free_port, wait_for
+from tests.support import free_port, wait_for
 
 ROUNDS = 6
 GREEDY_WEB = """import sys, urllib.request
@@ -104,10 +104,10 @@ def during_a_swap(agent, ask):
 
 async def own_computing(agent, coils):
     """The steps between the snapshot and the write, for the shipped mill with its campaign history."""
-    line = load_line(shipped.folder("configs") / "hsm.yaml").model_copy(
+    line = load_line(shipped_folder("configs") / "hsm.yaml").model_copy(
         update={"state_dir": agent.folder / "hsm"}
     )
-    desk, plant, times = Desk(line, "", lambda: None), make_plant("hsm", 1), defaultdict(list)
+    coordinator, plant, times = Coordinator(line, "", lambda: None), make_plant("hsm", 1), defaultdict(list)
     worker = await start_worker(load_line(agent.path), agent.folder / "bundle")
     inputs = [name for name, tag in line.plc.inputs.items() if tag.model] + ["NO", "Lm", "Lw", "Lr"] * 6
     specs = [
@@ -115,19 +115,19 @@ async def own_computing(agent, coils):
         for s, n in zip(worker.card.inputs, inputs, strict=False)
     ]
     card = worker.card.model_copy(update={"inputs": tuple(specs), "form": "error"})
-    desk.ledger.catch_up()
+    coordinator.recorder.catch_up()
     for number, row in enumerate(PAPER_SIZE.rows(coils, seed=8)[0].tolist(), 1):
         order = plant.next_coil()
         request = Request(order.coil_id, number, order.time, order.time, order.values)
         await asyncio.sleep(0.002)
         marks = [time.perf_counter()]
-        case = desk.ledger.mind.open(card, request)
+        case = coordinator.recorder.state.open(card, request)
         marks.append(time.perf_counter())
         crown = await worker.predict(row)
         marks.append(time.perf_counter())
         decision = decide(case, crown - 40)
         marks.append(time.perf_counter())
-        desk.ledger.append(decision, durable=True)
+        coordinator.recorder.append(decision, durable=True)
         marks.append(time.perf_counter())
         steps = (
             "Check and derive",
@@ -141,9 +141,9 @@ async def own_computing(agent, coils):
         ):
             times[step].append(1000 * spent)
         result = plant.finish()
-        desk.ledger.record(Delivery(order.coil_id, "not written", 0))
-        desk.ledger.record(Ack(order.coil_id, number, False))
-        desk.ledger.record(Outcome(order.coil_id, number, result.time, **result.values))
+        coordinator.recorder.record(Delivery(order.coil_id, "not written", 0))
+        coordinator.recorder.record(Ack(order.coil_id, number, False))
+        coordinator.recorder.record(Outcome(order.coil_id, number, result.time, **result.values))
     await stop(worker.process)
     print_table(
         ["Step", "p50, ms", "p99, ms"], [[step, *np.percentile(t, [50, 99])] for step, t in times.items()]

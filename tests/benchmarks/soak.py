@@ -6,9 +6,9 @@ import signal
 import psutil
 
 from tests.benchmarks.bench_rig import rig
-from tests.rig import free_port
-from tests.rig.agent import formula
-from tests.rig.models import make_bundle
+from tests.support import free_port
+from tests.support.agent import formula
+from tests.support.models import make_bundle
 
 
 def main(quick):

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from millside.shipped import folder
-from millside_sim.history import make_plant, write_history
+from millside.system.files import shipped_folder
+from millside_sim.plants.history import make_plant, write_history
 from tests.benchmarks.accuracy import COILS, SEED
 from tests.benchmarks.timing import print_table, seconds
 
@@ -16,7 +16,7 @@ RUNS = [(["train"], 60, True), (["train", "--model", "vitnr"], 60, True), (["com
 
 
 def timed(command, history, kind, out):
-    arguments = [*command, history, "--config", folder("configs") / f"{kind}.yaml", "--out", out]
+    arguments = [*command, history, "--config", shipped_folder("configs") / f"{kind}.yaml", "--out", out]
     options = {"check": True, "capture_output": True}
     took = seconds(lambda: subprocess.run([sys.executable, "-m", "millside", *arguments], **options))
     models = json.loads((out / "metrics.json").read_text())["models"]

@@ -15,7 +15,7 @@ from millside_compile.trees.load import load
 from tests.benchmarks.forests import QUICK, RECIPES
 from tests.benchmarks.timing import cold, figure, print_table, seconds, warm
 from tests.benchmarks.tree_peers import BUDGET_S, peers
-from tests.trees.models import compile_arguments
+from tests.compile.trees.models import compile_arguments
 
 MEASURES = ("warm", "cold", "batch")
 OURS = "Millside "

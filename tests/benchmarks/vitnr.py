@@ -15,11 +15,11 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 
 from millside import load_bundle
-from millside_compile.bundling import compile_model
+from millside_compile.bundle import compile_model
 from millside_compile.nets import PRESETS, fit_net
 from millside_compile.quantise.source import open_session
 from millside_compile.tables import read_table
-from millside_sim.history import make_plant, write_history
+from millside_sim.plants.history import make_plant, write_history
 from tests.benchmarks.timing import CACHE, print_table, warm
 
 INPUTS = ["thickness", "width", "speed", "coating_target", "aluminium"]

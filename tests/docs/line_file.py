@@ -2,7 +2,7 @@
 
 import json
 
-from millside.commissioning.starting import schema
+from millside.commissioning.template import schema
 from tests.docs import ROOT
 
 PAGE = ROOT / "docs" / "line-file.md"

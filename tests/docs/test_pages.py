@@ -4,13 +4,13 @@ import click
 import pytest
 import yaml
 
-from millside import shipped
 from millside.cli import millside as cli
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.errors import MillsideError
 from millside.linefile import load_line
+from millside.system.files import shipped_folder
 from tests.docs import PAGES, ROOT, fences, line_file, millside_calls, prose, shell_lines
-from tests.rig.agent import merged
+from tests.support.agent import merged
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -68,7 +68,7 @@ def test_a_wrong_command_would_be_noticed(row):
 
 @each_page
 def test_every_line_file_shown_loads_alone_or_over_a_shipped_one(page, tmp_path):
-    bases = [yaml.safe_load(path.read_text()) for path in sorted(shipped.folder("configs").glob("*.yaml"))]
+    bases = [yaml.safe_load(path.read_text()) for path in sorted(shipped_folder("configs").glob("*.yaml"))]
     for text in fences(page, "yaml"):
         shown, errors = yaml.safe_load(text), []
         if isinstance(shown, dict) and shown.keys() & Line.model_fields.keys():

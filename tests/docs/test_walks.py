@@ -7,8 +7,8 @@ import pytest
 
 from millside.linefile import load_line
 from tests.docs import ROOT
-from tests.rig import millside
-from tests.site import ISOLATED
+from tests.support import millside
+from tests.support.isolation import ISOLATED
 
 
 def walk(page, folder, **environment):

@@ -15,12 +15,12 @@ from pathlib import Path
 import yaml
 
 from millside.linefile import load_line
-from millside.status import read_status
+from millside.system.status_socket import read_status
 from tests.docs import FENCE
-from tests.rig import millside, wait_for
-from tests.rig.agent import merged
-from tests.rig.broker import Broker
-from tests.site import raise_loopback
+from tests.support import millside, wait_for
+from tests.support.agent import merged
+from tests.support.broker import Broker
+from tests.support.isolation import raise_loopback
 
 # The checkout is installed already, and tests/site/test_pack.py packs and installs.
 ELSEWHERE = ("python3 -m venv", ". .venv", "pip install", "millside pack", "tar xf")

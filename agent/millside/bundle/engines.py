@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 Floats = NDArray[np.float64]
 CPU_PATHS = ("plain", "avx2", "avx512")  # as numbered in the kernel

@@ -10,8 +10,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from millside.core.card import Card
-from millside.core.errors import MillsideError
+from millside.core.model_card import Card
+from millside.errors import MillsideError
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from millside.bundle.engines import Engine, Floats, Onnx, Trees
 from millside.bundle.manifest import Manifest
-from millside.core.card import fold
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
+from millside.text import name_key
 
 FLOAT64 = np.dtype(np.float64)
 PIECE_S = 0.1  # the longest that a thread works on one piece of a batch, so that Ctrl-C is heard
@@ -98,7 +98,7 @@ class Bundle:
 
 def _bare(names: Iterable[object]) -> list[str]:
     """LightGBM writes _ for a space, so a table may spell an input otherwise than the model does."""
-    return [fold(str(name).replace("_", " ")) for name in names]
+    return [name_key(str(name).replace("_", " ")) for name in names]
 
 
 def _cores() -> int:

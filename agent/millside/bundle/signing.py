@@ -16,8 +16,8 @@ from millside.bundle.manifest import (
     read_manifest,
     read_part,
 )
-from millside.core.errors import MillsideError
-from millside.files import write_atomically
+from millside.errors import MillsideError
+from millside.system.files import write_atomically
 
 SIGNATURE_BYTES = 64
 

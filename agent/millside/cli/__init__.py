@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 # heading -> command -> (module, the extra that it needs, summary). The function has the command's name.
 COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {

@@ -7,15 +7,15 @@ from typing import Any
 import click
 
 from millside.bundle.manifest import read_manifest
+from millside.bundle.store import ACTIVE, Store
 from millside.cli.options import json_option, line_option
 from millside.core.decide import unfit_for_live
-from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.journal import Journal
-from millside.running.models import LOAD_S, start_worker, stop
-from millside.status import read_status
-from millside.store import ACTIVE, Store
-from millside.switching import one_line, shell_user
+from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.journal.switches import one_line, shell_user
+from millside.service.supervisor import LOAD_S, start_worker, stop
+from millside.system.status_socket import read_status
 
 reason_option = click.option(
     "--reason", default="", help="Why. It goes into the journal with your user name."

@@ -7,9 +7,9 @@ import click
 from millside.cli.options import json_option, line_option
 from millside.core.line import Line
 from millside.core.records import Switch
-from millside.journal import Journal
-from millside.pki import Certificate, Pki
-from millside.switching import shell_user
+from millside.journal.database import Journal
+from millside.journal.switches import shell_user
+from millside.plc.pki import Certificate, Pki
 
 TITLES = {"own": "This agent", "plc": "PLC", "clients": "Client of the agent's server"}
 

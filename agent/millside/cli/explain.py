@@ -5,10 +5,10 @@ from dataclasses import asdict
 import click
 
 from millside.cli.options import json_option, line_file, line_option
-from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.explain import explain as in_words
-from millside.journal import Journal
+from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.journal.explain import explain as in_words
 from millside.linefile import fingerprint
 
 

@@ -4,9 +4,9 @@ import click
 
 from millside.cli.options import line_option, since_option, until_option
 from millside.core.line import Line
-from millside.csvfile import write_csv
-from millside.export import Export
-from millside.journal import Journal
+from millside.journal.database import Journal
+from millside.journal.export import Export
+from millside.system.csvfile import write_csv
 
 
 @click.command()

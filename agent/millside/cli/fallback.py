@@ -4,12 +4,12 @@ from pathlib import Path
 import click
 
 from millside.cli.options import path_option
-from millside.core.errors import MillsideError
 from millside.core.faults import Fault
-from millside.journal import Journal
+from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.journal.switches import fallback_state, reset_latches, set_fallback, shell_user
 from millside.linefile import find_line, load_line, state_dir_of
-from millside.status import read_status
-from millside.switching import fallback_state, reset_latches, set_fallback, shell_user
+from millside.system.status_socket import read_status
 
 
 @click.command()

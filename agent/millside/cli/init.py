@@ -22,7 +22,7 @@ def init(
     """
     import re
 
-    from millside.commissioning.starting import write_line
+    from millside.commissioning.template import write_line
 
     name = name or kind
     if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from millside import clock
 from millside.cli.options import json_option, line_option, since_option, until_option
-from millside.core.errors import MillsideError
+from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision
-from millside.journal import Journal
-from millside.wording import setpoint_text
+from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.system import clock
 
 DIFFERENT = 3
 
@@ -31,7 +31,7 @@ def replay(
 
     Exits with 0 if all are the same, with 3 if some differ, and with 1 if some could not be replayed.
     """
-    from millside.replay import Replayer, differs
+    from millside.journal.replay import Replayer, differs
 
     coils = different = unknown = 0
     listed: list[dict[str, Any]] = []

@@ -14,8 +14,8 @@ def run(line: Line, verbose: bool) -> None:
     """
     import asyncio
 
-    from millside.running import host, service
+    from millside.service import host, main
 
     host.start_logging(verbose)
     with host.sole_agent(line):
-        asyncio.run(service.serve(line, line_file().absolute()))
+        asyncio.run(main.serve(line, line_file().absolute()))

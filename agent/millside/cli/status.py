@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from millside.cli.options import json_option, path_option
+from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.linefile import find_line, fingerprint, load_line, state_dir_of
-from millside.status import read_status
-from millside.wording import setpoint_text
+from millside.system.status_socket import read_status
 
 NOT_RUNNING = 3
 
@@ -31,8 +31,8 @@ def status(path: Path | None, as_json: bool) -> None:
 
 
 def _stopped(line: Line) -> dict[str, Any]:
-    from millside.journal import FILE, Journal
-    from millside.switching import fallback_state
+    from millside.journal.database import FILE, Journal
+    from millside.journal.switches import fallback_state
 
     switches = {}
     if (line.state_dir / FILE).exists():

@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
-from millside import clock
 from millside.cli.options import json_option, line_option
-from millside.core.errors import MillsideError
+from millside.config.setpoint import Bending
 from millside.core.line import Line
-from millside.core.line.setpoint import Bending
 from millside.core.records import Switch
 from millside.core.steptest import FEWEST_BARS, SWITCH, Plan
-from millside.hindsight import last_step_test
-from millside.journal import Journal
-from millside.switching import shell_user
+from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.journal.queries import last_step_test
+from millside.journal.switches import shell_user
+from millside.system import clock
 
 USUAL_NOISE_UM = 3
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from millside.cli.options import json_option, line_file, line_option, path_option
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 if TYPE_CHECKING:
     from collections.abc import Coroutine
 
-    from millside.commissioning.proposing import Proposal
-    from millside.core.card import Card
+    from millside.commissioning.match_tags import Proposal
     from millside.core.line import Line
+    from millside.core.model_card import Card
 
 SHOWN_ELEMENTS = 8
 
@@ -47,8 +47,8 @@ def browse(
 
     The line file needs only plc.url. Exits with 1 if nothing is found, or if --propose leaves a key open.
     """
-    from millside.commissioning import browsing, editing, proposing
-    from millside.linefile import find_line
+    from millside.commissioning import browsing, match_tags
+    from millside.linefile import editing, find_line
 
     path = find_line(path)
     text = editing.read_text(path)
@@ -57,9 +57,9 @@ def browse(
     for note in notes:
         click.echo(note, err=True)
     if propose or out:
-        proposals = proposing.propose(list(proposing.wishes(settings)), variables)
+        proposals = match_tags.propose(list(match_tags.wanted_tags(settings)), variables)
         if out:
-            found = {p.wish.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
+            found = {p.wanted.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
             if namespace != line.plc.namespace and namespace:
                 found["plc", "namespace"] = namespace
             editing.write_new(out, editing.with_values(text, found))
@@ -93,7 +93,7 @@ def check(line: "Line", as_json: bool) -> None:
     It points out likely unit slips, and only reads, even in live mode. Exits with 1 if a tag fails.
     """
     from millside.commissioning.access import visit
-    from millside.commissioning.checking import Row, check_tags
+    from millside.commissioning.check_tags import Row, check_tags
 
     async def read() -> list[Row]:
         async with visit(line) as session:
@@ -128,10 +128,10 @@ def check(line: "Line", as_json: bool) -> None:
 @json_option
 def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     """Write the tags that the line file asks of the PLC, as CSV or as Structured Text declarations."""
-    from millside.commissioning import exporting
-    from millside.csvfile import write_csv
-    from millside.files import write_atomically
+    from millside.commissioning import export_tags
     from millside.plc.layout import plc_tags
+    from millside.system.csvfile import write_csv
+    from millside.system.files import write_atomically
 
     if out.exists() and out.samefile(line_file()):
         raise MillsideError(f"{out} is the line file itself")
@@ -141,12 +141,13 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     listed = plc_tags(line, text)
     if as_json:
         output = (
-            json.dumps([dict(zip(exporting.HEADER, r, strict=True)) for r in exporting.rows(listed)]) + "\n"
+            json.dumps([dict(zip(export_tags.HEADER, r, strict=True)) for r in export_tags.rows(listed)])
+            + "\n"
         )
     elif (form or out.suffix[1:].lower()) == "st":
-        output = exporting.structured_text(line.line, listed)
+        output = export_tags.structured_text(line.line, listed)
     else:
-        write_csv(out, exporting.HEADER, exporting.rows(listed))
+        write_csv(out, export_tags.HEADER, export_tags.rows(listed))
         return
     if str(out) == "-":
         click.echo(output, nl=False)
@@ -182,18 +183,18 @@ def _at_plc(path: Path, job: "Coroutine[None, None, Any]") -> Any:
 def _show_proposals(proposals: list["Proposal"], as_json: bool) -> None:
     if as_json:
         listed = [
-            {"key": p.wish.key, "verdict": p.verdict, "nodes": [v.node for v in p.variables]}
+            {"key": p.wanted.key, "verdict": p.verdict, "nodes": [v.node for v in p.variables]}
             for p in proposals
         ]
         click.echo(json.dumps(listed, indent=2))
     else:
         table = [
-            (p.wish.key, p.verdict, " or ".join(f"{v.node} = {_cell(v.value)}" for v in p.variables))
+            (p.wanted.key, p.verdict, " or ".join(f"{v.node} = {_cell(v.value)}" for v in p.variables))
             for p in proposals
         ]
         _show(("key", "verdict", "node"), table)
         click.echo("A name is only a hint: have each checked by someone who knows the PLC program.", err=True)
-    if left := [p.wish.key for p in proposals if p.verdict not in ("kept", "proposed")]:
+    if left := [p.wanted.key for p in proposals if p.verdict not in ("kept", "proposed")]:
         raise MillsideError(f"map these by hand: {', '.join(left)}")
 
 

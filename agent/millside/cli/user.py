@@ -4,9 +4,9 @@ import sys
 import click
 
 from millside.cli.options import json_option, line_option
-from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.panel.users import RIGHTS, User, Users
+from millside.errors import MillsideError
+from millside.frontend.users import RIGHTS, User, Users
 
 
 def _powers(person: User) -> str:

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from millside.bundle.store import ACTIVE, Store
 from millside.core.faults import Fault
 from millside.core.line import Line
-from millside.journal import FILE, Journal
+from millside.journal.database import FILE, Journal
 from millside.plc.session import LINK_ERRORS, Connector, LinkError, Session, describe
-from millside.store import ACTIVE, Store
 
 
 def prepare(line_file: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from asyncua import ua
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside.plc.session import Session
 from millside.plc.values import buffer_text, clean, status
 
@@ -66,9 +66,11 @@ async def _children(
     async def first_pages(part: Sequence[ua.NodeId]) -> list[ua.BrowseResult]:
         classes = ua.NodeClass.Object | ua.NodeClass.Variable
         forward, everything = ua.BrowseDirection.Forward, ua.BrowseResultMask.All
-        wishes = [ua.BrowseDescription(node, forward, HIERARCHY, True, classes, everything) for node in part]
+        wanted_tags = [
+            ua.BrowseDescription(node, forward, HIERARCHY, True, classes, everything) for node in part
+        ]
         return await client.browse(
-            ua.BrowseParameters(RequestedMaxReferencesPerNode=REFERENCES_PER_PAGE, NodesToBrowse=wishes)
+            ua.BrowseParameters(RequestedMaxReferencesPerNode=REFERENCES_PER_PAGE, NodesToBrowse=wanted_tags)
         )
 
     async def all_pages(page: ua.BrowseResult) -> list[ua.ReferenceDescription]:

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from millside.commissioning import address_space
 from millside.commissioning.access import visit
 from millside.commissioning.address_space import Variable
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.errors import MillsideError
 from millside.linefile import parse_line
 
 LINK_KEYS = ("url", "security", "username", "password_file", "namespace")

@@ -12,11 +12,11 @@ from millside.commissioning import host_checks, link_checks
 from millside.commissioning.access import prepare, wanted_bundle
 from millside.commissioning.host_checks import Check
 from millside.core.decide import unfit_for_live
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.errors import MillsideError
 from millside.linefile import fingerprint, load_line
-from millside.running.models import start_worker, stop
-from millside.status import read_status
+from millside.service.supervisor import start_worker, stop
+from millside.system.status_socket import read_status
 
 Examination = Callable[[Line], AsyncIterator[Check]]
 

@@ -10,12 +10,12 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from millside.clock import local
-from millside.commissioning.checking import Level
-from millside.core.errors import MillsideError
+from millside.commissioning.check_tags import Level
 from millside.core.line import Line
-from millside.journal import FILE, Journal
-from millside.panel.ports import listen
+from millside.errors import MillsideError
+from millside.frontend.ports import listen
+from millside.journal.database import FILE, Journal
+from millside.system.clock import local
 
 MIN_FREE_MB = 50
 SLOW_SYNC_MS = 100

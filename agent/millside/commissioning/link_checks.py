@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 from asyncua import ua
 from cryptography import x509
 
-from millside.broker import BROKER_ERRORS, connected, make_client
 from millside.bundle.manifest import read_manifest
 from millside.commissioning.access import remedy, visit, wanted_bundle
-from millside.commissioning.checking import Level, check_tags
+from millside.commissioning.check_tags import Level, check_tags
 from millside.commissioning.host_checks import CLOCK_SLACK_S, Check, named_files
-from millside.core.errors import MillsideError
 from millside.core.faults import Fault
 from millside.core.line import Line
-from millside.pki import WARNING, Pki
-from millside.plc.link import DEAD_S
+from millside.errors import MillsideError
+from millside.mqtt.connection import BROKER_ERRORS, connected, make_client
+from millside.plc.handshake import DEAD_S
+from millside.plc.pki import WARNING, Pki
 from millside.plc.session import LinkError, Session
 from millside.plc.values import good_value
 

@@ -8,9 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
+from millside.config.setpoint import Bending
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
-from millside.core.line.setpoint import Bending
 
 GAIN_DOUBT = 8  # Level 2's gain is not believed past this multiple or fraction of the computed one
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from millside.config.setpoint import Bending
 from millside.core import features
-from millside.core.card import label
 from millside.core.features import Coil
-from millside.core.line.setpoint import Bending
 from millside.core.names import LEVEL2_ERROR
 from millside.core.records import Situation
+from millside.text import category_text
 
 LONGEST = 400
 
@@ -27,7 +27,7 @@ class Campaign:
     def before(self, bar: Coil, in_step: bool) -> "Campaign":
         """The campaign as a new bar finds it. `in_step` says that no request was missed on the way."""
         law, number = self.law, self.number_of(bar)
-        named = label(bar.values[law.campaign]) if law.campaign in bar.values else self.id
+        named = category_text(bar.values[law.campaign]) if law.campaign in bar.values else self.id
         if named != self.id:
             saw_the_change = in_step and bool(self.bars) and law.campaign in self.bars[-1].values
             campaign = Campaign(law, named, [], saw_the_change)

@@ -7,15 +7,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from millside.config.setpoint import Bending
 from millside.core import bending, formula
-from millside.core.card import Card, fold
-from millside.core.faults import Fault, Finding, Refusal, found
+from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs, model_row
 from millside.core.line import Line
-from millside.core.line.setpoint import Bending
+from millside.core.model_card import Card
 from millside.core.records import Decision, Request, Situation, Trim
+from millside.text import name_key
 
-NO_MODEL = found(Fault.NO_MODEL)
+NO_MODEL = Finding.of(Fault.NO_MODEL)
 
 
 @dataclass
@@ -54,7 +55,7 @@ def decide(case: Case, answer: float | Finding) -> Decision:
     except Refusal as refusal:
         withdraw(decision, refusal.finding)
     if not decision.findings:
-        decision.findings.append(found(Fault.OK if decision.valid else Fault.SHADOW))
+        decision.findings.append(Finding.of(Fault.OK if decision.valid else Fault.SHADOW))
     return decision
 
 
@@ -75,7 +76,7 @@ def check_applicable(line: Line, inputs: Inputs, void: Finding | None = None) ->
     if void:
         raise Refusal(void.fault, void.detail)
     for name, allowed in line.setpoint.only.items():
-        if fold(inputs.text(name)) not in map(fold, allowed):
+        if name_key(inputs.text(name)) not in map(name_key, allowed):
             raise Refusal(Fault.NOT_APPLICABLE, f"{name} is {inputs.text(name)}")
     if line.heater and (speed := inputs.number(line.heater.speed)) < line.heater.min_speed:
         raise Refusal(Fault.TOO_SLOW, f"{speed:g} m/min")
@@ -85,9 +86,9 @@ def check_applicable(line: Line, inputs: Inputs, void: Finding | None = None) ->
 
 def unfit_for_live(line: Line, card: Card) -> Finding | None:
     if line.mode == "live" and card.origin == "simulated" and not line.simulated:
-        return found(Fault.MODEL_UNFIT, "it was trained on simulated history")
+        return Finding.of(Fault.MODEL_UNFIT, "it was trained on simulated history")
     if line.mode == "live" and card.lost_to_formula:
-        return found(Fault.MODEL_UNFIT, "it lost to the formula on held-out rows")
+        return Finding.of(Fault.MODEL_UNFIT, "it lost to the formula on held-out rows")
     return None
 
 
@@ -123,19 +124,19 @@ def _take_model(
         return answer
     line = case.line
     if not math.isfinite(answer):
-        return found(Fault.MODEL_WILD, str(answer))
+        return Finding.of(Fault.MODEL_WILD, str(answer))
     if line.mill and isinstance(case.card, Card) and case.card.form == "absolute":
         answer -= case.inputs.number(line.mill.target)
     decision.model = answer
     low, high = line.setpoint.limits
     if not low <= answer <= high:
-        return found(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
+        return Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
     if line.max_gap is None:
         return None
     if decision.formula is None:  # a line with a formula takes no model result that it cannot cross-check
         return no_formula.finding if no_formula and line.setpoint.formula else None
     if abs(answer - decision.formula) > line.max_gap:
-        return found(Fault.MODEL_FAR, f"{answer:.1f} against {decision.formula:.1f}")
+        return Finding.of(Fault.MODEL_FAR, f"{answer:.1f} against {decision.formula:.1f}")
     return None
 
 
@@ -174,7 +175,7 @@ def _trim(case: Case, law: Bending, decision: Decision, error_um: float) -> Trim
         # The same size either way, so that the direction stays a matter of chance.
         size = min(abs(situation.step.change_um), mill.reach())
         trims, binding = mill.trim(math.copysign(size, situation.step.change_um))[0], "step test"
-        stops = [found(Fault.STEP_TEST, f"step {situation.step.number}")]
+        stops = [Finding.of(Fault.STEP_TEST, f"step {situation.step.number}")]
     elif binding is None:
         rules = {
             "trimming has stopped": bool(stops),

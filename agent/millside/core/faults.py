@@ -162,6 +162,10 @@ class Finding:
     reason: str
     detail: str = ""
 
+    @classmethod
+    def of(cls, fault: Fault, detail: str = "") -> "Finding":
+        return cls(fault.key, detail)
+
     @property
     def fault(self) -> Fault:
         return Fault.named(self.reason)
@@ -170,13 +174,9 @@ class Finding:
         return f"{self.fault.text} ({self.detail})" if self.detail else self.fault.text
 
 
-def found(fault: Fault, detail: str = "") -> Finding:
-    return Finding(fault.key, detail)
-
-
 class Refusal(Exception):
     """Raised inside the core where a source cannot answer."""
 
     def __init__(self, fault: Fault, detail: str = "") -> None:
-        self.finding = found(fault, detail)
+        self.finding = Finding.of(fault, detail)
         super().__init__(str(self.finding))

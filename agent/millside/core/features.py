@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from millside.core.line.setpoint import Bending, Heater
+from millside.config.setpoint import Bending, Heater
 from millside.core.names import SPANS, TOTALS
 from millside.core.records import Decision, Outcome, Value
 

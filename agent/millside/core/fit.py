@@ -3,9 +3,9 @@
 from typing import Any
 
 from millside.core import names
-from millside.core.card import Card
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.errors import MillsideError
 
 
 def derivable(line: Line) -> set[str]:

@@ -1,15 +1,15 @@
 """The empirical fallback: plain arithmetic on coefficients from the line file."""
 
-from millside.core.card import fold
+from millside.config.setpoint import Classes, Formula
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
-from millside.core.line.setpoint import Classes, Formula
+from millside.text import name_key
 
 
 def class_intercept(classes: Classes, inputs: Inputs) -> float:
     steel_class = inputs.text(classes.input)
     for name, intercept in classes.intercepts.items():
-        if fold(name) == fold(steel_class):
+        if name_key(name) == name_key(steel_class):
             return intercept
     raise Refusal(Fault.UNKNOWN_CLASS, steel_class)
 

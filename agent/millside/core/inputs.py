@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, field
 
-from millside.core.card import Card, label
-from millside.core.faults import Fault, Finding, Refusal, found
-from millside.core.line.plc import Input
+from millside.config.plc import Input
+from millside.core.faults import Fault, Finding, Refusal
+from millside.core.model_card import Card
 from millside.core.records import Request, Situation, Value
+from millside.text import category_text
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Inputs:
     def get(self, name: str) -> Value:
         if name in self.good:
             return self.good[name]
-        finding = self.bad.get(name) or found(Fault.INPUT_BAD, f"{name} is not available")
+        finding = self.bad.get(name) or Finding.of(Fault.INPUT_BAD, f"{name} is not available")
         raise Refusal(finding.fault, finding.detail)
 
     def number(self, name: str) -> float:
@@ -27,11 +28,11 @@ class Inputs:
         return value
 
     def text(self, name: str) -> str:
-        return label(self.get(name))
+        return category_text(self.get(name))
 
     def within(self, situation: Situation) -> "Inputs":
         """With the derived inputs added and the frozen ones set aside. A mapped tag outranks a derivation."""
-        bad = self.bad | {name: found(Fault.INPUT_FROZEN, name) for name in situation.frozen}
+        bad = self.bad | {name: Finding.of(Fault.INPUT_FROZEN, name) for name in situation.frozen}
         good = situation.derived | self.good
         return Inputs({name: value for name, value in good.items() if name not in bad} if bad else good, bad)
 
@@ -49,14 +50,16 @@ def check(tags: dict[str, Input], request: Request) -> Inputs:
 
 def engineering_value(name: str, tag: Input, raw: Value | None) -> Value | Finding:
     if raw is None or raw == "":
-        return found(Fault.INPUT_BAD, f"{name} is empty")
+        return Finding.of(Fault.INPUT_BAD, f"{name} is empty")
     if isinstance(raw, str):
-        return found(Fault.INPUT_TYPE, f"{name} is the text {raw!r}, not a number") if tag.range else raw
+        return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {raw!r}, not a number") if tag.range else raw
     value = raw * tag.scale + tag.offset
     if not math.isfinite(value):
-        return found(Fault.INPUT_BAD, f"{name} is {value}")
+        return Finding.of(Fault.INPUT_BAD, f"{name} is {value}")
     if tag.range and not _inside(value, *tag.range):
-        return found(Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}")
+        return Finding.of(
+            Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}"
+        )
     return value
 
 

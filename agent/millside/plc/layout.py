@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from millside.config.plc import Input, Plc, Tag
 from millside.core.line import Line
-from millside.core.line.plc import Input, Plc, Tag
 
 # IEC 61131-3 types, narrowest first. A tag with two jobs, such as trigger and coil id, gets the wider type.
 Kind = Literal["BOOL", "INT", "DINT", "REAL", "STRING"]

@@ -6,11 +6,11 @@ from typing import Any
 
 from asyncua import ua
 
-from millside.core.checksum import COVERED, RAW, checksum
+from millside.core.answer import numbers
 from millside.core.faults import Fault
 from millside.core.line import Line
-from millside.core.message import numbers
 from millside.core.records import SOURCE_CODES, Decision
+from millside.plc.checksum import COVERED, RAW, checksum
 from millside.plc.layout import PER_STAND, output_nodes, plc_tags
 from millside.plc.session import LinkError, Session
 from millside.plc.values import INTEGERS, REALS, Type, status, variant

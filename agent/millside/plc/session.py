@@ -12,12 +12,12 @@ from asyncua import Client, ua
 from asyncua.client.client import _first_cert_from_chain
 from asyncua.crypto import security_policies as policies
 
-from millside.core.errors import MillsideError
 from millside.core.faults import Fault
 from millside.core.line import Line
-from millside.files import read_secret
-from millside.pki import Pki
+from millside.errors import MillsideError
 from millside.plc.layout import split_node
+from millside.plc.pki import Pki
+from millside.system.files import read_secret
 
 TIMEOUT_S = 1.5  # short, so that a link that returns is found again within 5 s
 HANDSHAKE_S = 4.0  # for each step after Hello, since RSA takes a small PLC seconds
@@ -126,8 +126,8 @@ class Session:
                     notify(nodes[item.ClientHandle], item.Value)
 
         keep_alive = max(1, round(2000 / interval_ms))
-        wish = ua.CreateSubscriptionParameters(interval_ms, 5 * keep_alive + 5, keep_alive, 0, True)
-        granted = await self.client.uaclient.create_subscription(wish, deliver)
+        wanted = ua.CreateSubscriptionParameters(interval_ms, 5 * keep_alive + 5, keep_alive, 0, True)
+        granted = await self.client.uaclient.create_subscription(wanted, deliver)
 
         def call(part: Sequence[ua.MonitoredItemCreateRequest]) -> Awaitable[list[Any]]:
             neither = ua.TimestampsToReturn.Neither

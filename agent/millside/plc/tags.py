@@ -5,14 +5,14 @@ from typing import Any
 
 from asyncua import ua
 
-from millside import clock
-from millside.core.faults import Fault, Finding, found
+from millside.config.plc import Input, Plc
+from millside.core.faults import Fault, Finding
 from millside.core.inputs import engineering_value
-from millside.core.line.plc import Input, Plc
 from millside.core.records import Outcome, Request, Value
 from millside.plc.layout import signal_nodes
 from millside.plc.session import NAMESPACES, LinkError, Session
 from millside.plc.values import MAX_TEXT, clean, good_value, identity, is_good, reading, same_unit, status
+from millside.system import clock
 
 Signals = dict[str, ua.DataValue]
 
@@ -44,7 +44,9 @@ class Group:
         for name in self.unchecked:
             wanted, unit = self.tags[name].unit or "", units[self.places[name]]
             if unit and not same_unit(unit, wanted):
-                self.wrong_units[name] = found(Fault.INPUT_TYPE, f"{name} is in {clean(unit)}, not {wanted}")
+                self.wrong_units[name] = Finding.of(
+                    Fault.INPUT_TYPE, f"{name} is in {clean(unit)}, not {wanted}"
+                )
         self.unchecked = set(self.wrong_units)
 
     async def read(self) -> tuple[dict[str, Value | None], dict[str, Finding]]:
@@ -97,11 +99,11 @@ class Tags:
         counts = isinstance(trigger, int) and self.plc.trigger != self.plc.coil_id
         request = Request(coil_id, int(trigger) if counts else None, *began, values, flaws)
         if "begin" in signals and token(signals["begin"]) != trigger:
-            request.void = found(
+            request.void = Finding.of(
                 Fault.INPUTS_MOVING, f"begin is {token(signals['begin'])}, trigger {trigger}"
             )
         elif not 0 < len(coil_id) <= MAX_TEXT:
-            request.void = found(Fault.COIL_ID_BAD, f"status {status(signals['coil_id'])}")
+            request.void = Finding.of(Fault.COIL_ID_BAD, f"status {status(signals['coil_id'])}")
         return request, signals
 
     async def outcome(self, counter: int | str) -> Outcome | None:

@@ -6,10 +6,10 @@ from typing import Any
 
 from asyncua import ua
 
-from millside.core.checksum import RAW
-from millside.core.faults import Fault, Finding, found
-from millside.core.line.plc import Input
+from millside.config.plc import Input
+from millside.core.faults import Fault, Finding
 from millside.core.records import Value
+from millside.plc.checksum import RAW
 
 Type = ua.VariantType
 MAX_TEXT = 254  # the longest STRING of an S7
@@ -70,7 +70,7 @@ def reading(name: str, tag: Input, data: ua.DataValue) -> tuple[Value | None, Fi
             value = value[tag.index]
         else:
             length = len(value) if isinstance(value, list) else "no"
-            value, flaw = None, found(Fault.INPUT_TYPE, f"{name}: {tag.node} has {length} elements")
+            value, flaw = None, Finding.of(Fault.INPUT_TYPE, f"{name}: {tag.node} has {length} elements")
     elif not isinstance(value, float) and (text := buffer_text(data)) is not None:
         value = text
     if isinstance(value, str):
@@ -78,11 +78,11 @@ def reading(name: str, tag: Input, data: ua.DataValue) -> tuple[Value | None, Fi
     elif isinstance(value, int | float):
         value = float(value)
         if not math.isfinite(value):
-            value, flaw = None, found(Fault.INPUT_BAD, f"{name} is {value}")
+            value, flaw = None, Finding.of(Fault.INPUT_BAD, f"{name} is {value}")
     elif value is not None:
         kind = "an array" if isinstance(value, list) else type(value).__name__
-        value, flaw = None, found(Fault.INPUT_TYPE, f"{name} is {kind}")
-    return value, flaw if is_good(data) else found(Fault.INPUT_BAD, f"{name} has status {status(data)}")
+        value, flaw = None, Finding.of(Fault.INPUT_TYPE, f"{name} is {kind}")
+    return value, flaw if is_good(data) else Finding.of(Fault.INPUT_BAD, f"{name} has status {status(data)}")
 
 
 def same_unit(one: str, other: str) -> bool:

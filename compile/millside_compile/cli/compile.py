@@ -42,7 +42,7 @@ def compile(
     with zig or $CC; networks become INT8 ONNX. No bundle is written unless it agrees with the source model.
     """
     from millside.linefile import load_line
-    from millside_compile.bundling import compile_model
+    from millside_compile.bundle import compile_model
 
     manifest = compile_model(
         model,

@@ -50,8 +50,8 @@ def pack(
     file in shadow mode, the systemd unit, checksums and a bill of materials.
     """
     from millside.linefile import find_line
-    from millside_compile.packing.archive import pack_line
-    from millside_compile.packing.wheels import Target
+    from millside_compile.installer.archive import pack_line
+    from millside_compile.installer.wheels import Target
 
     if not (version := re.fullmatch(r"(3\.(1[1-9]|[2-9]\d))(\.\d+)?", python)):
         raise click.BadParameter("it must be 3.11 or later", param_hint="--python")

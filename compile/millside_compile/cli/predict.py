@@ -24,7 +24,7 @@ def predict(bundle: Path, data: tuple[Path, ...], config: Path | None, all_colum
     """
     from millside.bundle import load_bundle
     from millside.linefile import load_line
-    from millside_compile.bundling.predict import predict_table, write_table
+    from millside_compile.bundle.predict import predict_table, write_table
 
     line = load_line(config) if config else None
     columns = predict_table(

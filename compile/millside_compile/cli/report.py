@@ -4,8 +4,8 @@ import click
 
 from millside.cli.options import line_option, since_option, until_option
 from millside.core.line import Line
-from millside.files import write_atomically
-from millside.journal import Journal
+from millside.journal.database import Journal
+from millside.system.files import write_atomically
 
 
 @click.command()

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from millside.cli.options import line_option
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.errors import MillsideError
 
 
 @click.command()
@@ -16,11 +16,11 @@ def resync(file: Path, line: Line) -> None:
     FILE is a history table like the one that `train` reads, with `coil_id`. It must have every bar from the
     roll change up to now; other campaigns in it are ignored. It takes effect at the next bar.
     """
-    from millside.journal import Journal
-    from millside.running.alarms import Alarms
-    from millside.running.ledger import Ledger
-    from millside.switching import shell_user
-    from millside_compile.resync import read_campaign
+    from millside.journal.database import Journal
+    from millside.journal.switches import shell_user
+    from millside.service.alarms import Alarms
+    from millside.service.recorder import Recorder
+    from millside_compile.features.resync import read_campaign
     from millside_compile.tables import read_table
 
     if not (line.mill and line.mill.campaign and line.plc.result):
@@ -29,9 +29,9 @@ def resync(file: Path, line: Line) -> None:
     for note in table.notes:
         click.echo(note, err=True)
     Journal(line.state_dir).close()  # says so if the agent has never run here
-    ledger = Ledger(line, Alarms())
-    with ledger.opened() as journal:
-        memory = ledger.mind.memory
+    recorder = Recorder(line, Alarms())
+    with recorder.opened() as journal:
+        memory = recorder.state.recent
         record = read_campaign(table, memory, shell_user())
         memory.note_resync(record)
         assert memory.campaign

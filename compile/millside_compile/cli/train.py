@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.cli.learning import learning_options, read_choices, show
 from millside_compile.training.options import COMPILABLE, Params
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.nets.net import ROWS_AT_ONCE, Floats, Net, as_tensor
 from millside_compile.nets.settings import Settings, settings_for
 

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from millside.files import write_atomically
-from millside_compile.nets import rivals
+from millside.system.files import write_atomically
+from millside_compile.nets import baselines
 from millside_compile.nets.features import Features
 from millside_compile.nets.settings import Settings
 from millside_compile.nets.vitnr import ViTNR
@@ -21,10 +21,10 @@ Floats = NDArray[np.float64]
 ROWS_AT_ONCE = 128  # the paper's batch of 1,024 in one piece would take 10 GB
 BODIES: dict[str, Callable[[int, Settings], nn.Module]] = {
     "vitnr": ViTNR,
-    "dnn": rivals.dnn,
-    "cnn": rivals.cnn,
-    "multiscale-cnn": rivals.multiscale_cnn,
-    "cnpmp": rivals.cnpmp,
+    "dnn": baselines.dnn,
+    "cnn": baselines.cnn,
+    "multiscale-cnn": baselines.multiscale_cnn,
+    "cnpmp": baselines.cnpmp,
 }
 
 

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 MAX_WEIGHTS = 200_000_000
 

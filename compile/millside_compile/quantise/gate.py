@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from millside.core.errors import MillsideError
-from millside.files import write_atomically
+from millside.errors import MillsideError
+from millside.system.files import write_atomically
 from millside_compile.quantise.balancing import balance, sample_inputs
 from millside_compile.quantise.centring import centre_stream
 from millside_compile.quantise.emitting import ROWS, emit

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx.inliner import inline_local_functions
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 Floats = NDArray[np.float64]
 

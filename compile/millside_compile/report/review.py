@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from millside.core.faults import Fault
+from millside.core.formatting import number_text
 from millside.core.line import Line
-from millside.core.mind import LATCHES
 from millside.core.records import Switch
 from millside.core.scores import score
-from millside.hindsight import as_coil, settled
-from millside.journal import Entry
-from millside.wording import number_text
+from millside.core.state import LATCHES
+from millside.journal.database import Entry
+from millside.journal.queries import as_coil, settled
 from millside_compile.training.inputs import Floats
 from millside_compile.training.scores import clearly_better, rmse
 

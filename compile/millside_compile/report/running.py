@@ -4,17 +4,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from millside import clock
 from millside.bundle.manifest import read_manifest
+from millside.bundle.store import ACTIVE, Store
 from millside.core.decide import unfit_for_live
-from millside.core.errors import MillsideError
 from millside.core.faults import Fault
+from millside.core.formatting import number_text
 from millside.core.line import Line
 from millside.core.records import Switch
-from millside.hindsight import StepTest, last_simulated, last_step_test
-from millside.journal import Journal
-from millside.store import ACTIVE, Store
-from millside.wording import number_text
+from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.journal.queries import StepTest, last_simulated, last_step_test
+from millside.system import clock
 from millside_compile.report import plots
 from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag
 from millside_compile.report.review import PLANT, Check, Review

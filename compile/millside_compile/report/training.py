@@ -2,11 +2,11 @@
 
 from itertools import accumulate
 
-from millside.core.card import CardInput
-from millside.wording import number_text
+from millside.core.formatting import number_text
+from millside.core.model_card import CardInput
 from millside_compile.report import plots
 from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag
-from millside_compile.training import insight, summary
+from millside_compile.training import importance, summary
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.result import Result
 
@@ -22,12 +22,12 @@ FLATTERY = (
 
 
 def training_page(result: Result) -> str:
-    later, best = result.later, result.contest.best
-    legend = LEGEND + FLATTERY * (later is not result.contest)
-    settings = {entry.name: entry.params for entry in result.contest.models}
+    later, best = result.later, result.evaluation.best
+    legend = LEGEND + FLATTERY * (later is not result.evaluation)
+    settings = {entry.name: entry.params for entry in result.evaluation.models}
     formula = section("The refitted formula", tag("pre", as_yaml(result.refitted)))
     return page(
-        f"Millside {result.command}: {result.card.line or result.problem.target}",
+        f"Millside {result.command}: {result.card.line or result.dataset.target}",
         tag("p", summary.headline(result)),
         banner(summary.verdict(later), alarm=later.lost(later.best)),
         bullets(summary.findings(result)),
@@ -35,47 +35,48 @@ def training_page(result: Result) -> str:
         section(f"{best.name} on the held-out rows", figures(_errors(result) | _learning(result))),
         _bending(result),
         formula if result.refitted else "",
-        section("Rows and columns", bullets(result.notes), _inputs(result.contest.task.inputs)),
+        section("Rows and columns", bullets(result.notes), _inputs(result.evaluation.task.inputs)),
         section("Settings", tag("pre", as_yaml(settings))),
     )
 
 
 def _errors(result: Result) -> dict[str, Html]:
-    problem, contest = result.problem, result.contest
-    best, test = contest.best, contest.task.split.test
-    unit = problem.unit and f", {problem.unit}"
+    dataset, evaluation = result.dataset, result.evaluation
+    best, test = evaluation.best, evaluation.task.split.test
+    unit = dataset.unit and f", {dataset.unit}"
     errors = {
-        each.name: each.predicted - contest.measured for each in (best, contest.refit.entry, contest.nothing)
+        each.name: each.predicted - evaluation.measured
+        for each in (best, evaluation.refit.entry, evaluation.nothing)
     }
-    when = problem.table.columns[problem.time][test] if problem.time else problem.places[test]
+    when = dataset.table.columns[dataset.time][test] if dataset.time else dataset.places[test]
     label = f"predicted - measured{unit}"
     return {
         "Predicted against measured": plots.agreement(
-            contest.measured, best.predicted, problem.target + unit
+            evaluation.measured, best.predicted, dataset.target + unit
         ),
         "Errors": plots.histogram(errors, label),
         "Error over time, with the 90 % interval": plots.over_time(
-            when, {best.name: errors[best.name]}, label, problem.time or "row", best.interval
+            when, {best.name: errors[best.name]}, label, dataset.time or "row", best.interval
         ),
     }
 
 
 def _learning(result: Result) -> dict[str, Html]:
-    rises = list(insight.importance(result).items())[:SHOWN_INPUTS]
+    rises = list(importance.importance(result).items())[:SHOWN_INPUTS]
     names, values = zip(*rises, strict=True)
     shown = {
         "The inputs that matter most": plots.bars(names, {"": values}, "rise in RMSE when it is shuffled")
     }
-    if len(result.contest.models) > 1:
-        names = tuple(entry.name for entry in result.contest.entries)
+    if len(result.evaluation.models) > 1:
+        names = tuple(entry.name for entry in result.evaluation.entries)
         splits = {
-            f"{contest.task.split.name} split": [
-                {e.name: e.rmse for e in contest.entries}[name] for name in names
+            f"{evaluation.task.split.name} split": [
+                {e.name: e.rmse for e in evaluation.entries}[name] for name in names
             ]
-            for contest in (result.contest, result.later)
+            for evaluation in (result.evaluation, result.later)
         }
         shown["Every model"] = plots.bars(names, splits, "RMSE")
-    for entry in result.contest.models:
+    for entry in result.evaluation.models:
         if entry.trials:
             history = {"trial": entry.trials, "best so far": list(accumulate(entry.trials, min))}
             shown[f"Tuning {entry.name}"] = plots.lines(history, "validation RMSE", "trial")
@@ -83,8 +84,8 @@ def _learning(result: Result) -> dict[str, Html]:
 
 
 def _bending(result: Result) -> str:
-    line = result.problem.line
-    slopes = insight.bending_slopes(result, line.mill) if line and line.mill else []
+    line = result.dataset.line
+    slopes = importance.bending_slopes(result, line.mill) if line and line.mill else []
     if not slopes:
         return ""
     series = {"learned": [each.learned for each in slopes], "physical": [each.physical for each in slopes]}

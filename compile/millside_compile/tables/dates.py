@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.tables.table import Column
 
 Ints = NDArray[np.int64]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.tables.cells import STORED_NUMBER
 from millside_compile.tables.layout import TOP_ROWS, Layout, find_layout
 

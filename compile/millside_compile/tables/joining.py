@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.tables.table import Column, Table, fold
 
 

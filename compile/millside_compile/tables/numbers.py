@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.tables.cells import STORED_NUMBER, TRUTH, tidy
 
 Floats = NDArray[np.float64]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.tables.columns import sample_of, split_unit, to_column, to_text
 from millside_compile.tables.files import Sheet, open_sheet
 from millside_compile.tables.joining import join, kind_of

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 Column = NDArray[Any]
 

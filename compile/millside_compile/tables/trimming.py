@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.tables.cells import tidy
 from millside_compile.tables.columns import plain_cells, sample_of
 from millside_compile.tables.files import Sheet

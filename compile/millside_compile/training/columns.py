@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from millside.core.errors import MillsideError
 from millside.core.fit import derivable
 from millside.core.line import Line
 from millside.core.names import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR
+from millside.errors import MillsideError
 from millside_compile.tables import Table
 from millside_compile.training.inputs import Indexes, distinct
 from millside_compile.training.splits import LATER_SHARE

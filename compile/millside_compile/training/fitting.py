@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.training.inputs import Floats, Indexes
 from millside_compile.training.learners import Fitted, Job
 from millside_compile.training.options import Options, Params
@@ -59,13 +59,13 @@ def fit_and_score(name: str, task: Task, options: Options, tuned: Params | None 
             else _fit(name, _job(task, task.split.train, params, options), options)
         )
     trained = time.perf_counter()
-    predicted = fitted.predict(task.x[task.split.test]) + task.problem.offset[task.split.test]
+    predicted = fitted.predict(task.x[task.split.test]) + task.dataset.offset[task.split.test]
     times = {
         "train_s": trained - started,
         "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
     }
     interval = conformal(best.errors)
-    scores = score(task.problem.measured[task.split.test], predicted, interval)
+    scores = score(task.dataset.measured[task.split.test], predicted, interval)
     return Entry(
         name, predicted, scores | times | {"validation_rmse": rmse(best.errors)}, fitted, params, interval
     )

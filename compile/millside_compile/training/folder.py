@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from millside.core.errors import MillsideError
-from millside.csvfile import write_csv
+from millside.errors import MillsideError
+from millside.system.csvfile import write_csv
 from millside_compile.training.inputs import distinct
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.registry import MODELS
@@ -63,14 +63,14 @@ def write(out: Path, result: Result) -> None:
 
 def _write_scores(draft: Path, result: Result) -> None:
     (draft / "metrics.json").write_text(json.dumps(result.metrics(), indent=2, ensure_ascii=False), "utf-8")
-    problem, contest = result.problem, result.contest
-    test = contest.task.split.test
-    columns = {"row": problem.places[test].tolist()}
-    if name := problem.table.find("coil_id") or problem.group:
-        ids, codes = distinct(problem.table.columns[name][test])
+    dataset, evaluation = result.dataset, result.evaluation
+    test = evaluation.task.split.test
+    columns = {"row": dataset.places[test].tolist()}
+    if name := dataset.table.find("coil_id") or dataset.group:
+        ids, codes = distinct(dataset.table.columns[name][test])
         columns["id"] = [ids[code] for code in codes]
-    columns["measured"] = contest.measured.tolist()
-    for entry in [*contest.models, contest.refit.entry, contest.nothing]:
+    columns["measured"] = evaluation.measured.tolist()
+    for entry in [*evaluation.models, evaluation.refit.entry, evaluation.nothing]:
         columns[entry.name] = entry.predicted.tolist()
     write_csv(draft / "held_out.csv", list(columns), zip(*columns.values(), strict=True))
     if result.refitted:
@@ -82,7 +82,7 @@ def _write_scores(draft: Path, result: Result) -> None:
 
 
 def _write_model(draft: Path, result: Result) -> None:
-    task, entry = result.contest.task, result.contest.best
+    task, entry = result.evaluation.task, result.evaluation.best
     file = MODELS[entry.name].file
     assert file and entry.fitted and entry.fitted.save
     entry.fitted.save(draft / file)

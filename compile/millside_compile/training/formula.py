@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.core.card import CardInput
+from millside.config.setpoint import Classes, Formula
 from millside.core.fit import derivable
-from millside.core.line.setpoint import Classes, Formula
+from millside.core.model_card import CardInput
 from millside.core.names import CHANGES, ERRORS, LEVEL2_ERROR
 from millside_compile.training.cleaning import known_mean
 from millside_compile.training.columns import require_all
@@ -29,7 +29,7 @@ class Refit:
 
 def line_formula(task: Task) -> Formula | None:
     """The terms that the line falls back on: its file's, else the usual ones for a mill or a heater."""
-    line = task.problem.line
+    line = task.dataset.line
     if line is None:
         return None
     if line.setpoint.formula:
@@ -58,20 +58,20 @@ def in_all_inputs(task: Task) -> Formula:
 
 def refit(task: Task, old: Formula) -> Refit:
     """On uncleaned rows: the fallback must answer for the very coils that cleaning removes."""
-    started, problem, train, test = time.perf_counter(), task.problem, task.uncleaned, task.split.test
-    require_all(problem.table, [*old.terms, *([old.classes.input] if old.classes else [])])
-    terms = np.array([numbers(problem.table, name) for name in old.terms]).reshape(-1, len(task.y)).T
+    started, dataset, train, test = time.perf_counter(), task.dataset, task.uncleaned, task.split.test
+    require_all(dataset.table, [*old.terms, *([old.classes.input] if old.classes else [])])
+    terms = np.array([numbers(dataset.table, name) for name in old.terms]).reshape(-1, len(task.y)).T
     terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[train].T], terms)
     names, codes = _classes(task, old)
-    y = problem.measured - problem.aim
+    y = dataset.measured - dataset.aim
     weights, levels = _least_squares(terms[train], codes[train], y[train], old)
     trained = time.perf_counter()
-    predicted = terms[test] @ weights + levels[codes[test]] + problem.aim[test]
+    predicted = terms[test] @ weights + levels[codes[test]] + dataset.aim[test]
     times = {
         "train_s": trained - started,
         "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
     }
-    entry = Entry("formula", predicted, score(problem.measured[test], predicted) | times)
+    entry = Entry("formula", predicted, score(dataset.measured[test], predicted) | times)
     fitted = dict(zip(old.terms, map(_rounded, weights), strict=True))
     if old.classes is None:
         return Refit(Formula(intercept=_rounded(levels[-1]), terms=fitted), entry, [])
@@ -84,11 +84,11 @@ def _classes(task: Task, old: Formula) -> tuple[tuple[str, ...], np.typing.NDArr
     """The classes that get an intercept, and each row's. All other rows share the code after the last."""
     if old.classes is None:
         return (), np.zeros(len(task.y), dtype=np.intp)
-    names, codes = distinct(task.problem.table.require(old.classes.input)[task.uncleaned])
+    names, codes = distinct(task.dataset.table.require(old.classes.input)[task.uncleaned])
     listed = tuple(
         sorted(n for n, count in zip(names, np.bincount(codes), strict=True) if n and count >= CLASS_ROWS)
     )
-    known = encode(task.problem.table, [CardInput(name=old.classes.input, categories=listed)])[:, 0]
+    known = encode(task.dataset.table, [CardInput(name=old.classes.input, categories=listed)])[:, 0]
     return listed, np.nan_to_num(known, nan=len(listed)).astype(np.intp)
 
 

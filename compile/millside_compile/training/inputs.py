@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from millside.core.card import CardInput, fold, label
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.core.model_card import CardInput
+from millside.errors import MillsideError
+from millside.text import category_text, name_key
 from millside_compile.tables import Table
 
 Floats = NDArray[np.float64]
@@ -26,7 +27,7 @@ def describe_inputs(table: Table, names: Sequence[str]) -> tuple[CardInput, ...]
 def encode(table: Table, inputs: Sequence[CardInput], line: Line | None = None) -> Floats:
     """The rows that the model takes. A missing value and an unknown category are both NaN."""
     if line:
-        from millside_compile.history import add_derived
+        from millside_compile.features.derive import add_derived
 
         table = add_derived(table, line)
     rows = np.empty((table.rows, len(inputs)))
@@ -34,9 +35,9 @@ def encode(table: Table, inputs: Sequence[CardInput], line: Line | None = None) 
         if spec.categories is None:
             rows[:, position] = numbers(table, spec.name)
         else:
-            codes = {fold(name): code for code, name in enumerate(spec.categories)}
+            codes = {name_key(name): code for code, name in enumerate(spec.categories)}
             names, index = distinct(table.require(spec.name))
-            rows[:, position] = np.array([codes.get(fold(name), np.nan) for name in names])[index]
+            rows[:, position] = np.array([codes.get(name_key(name), np.nan) for name in names])[index]
     return rows
 
 
@@ -57,8 +58,8 @@ def distinct(column: NDArray[np.generic]) -> tuple[list[str], Indexes]:
     cells = np.nan_to_num(column, nan=np.inf).tolist() if column.dtype.kind == "f" else column.tolist()
     seen = dict.fromkeys(cells, 0)
     for cell in seen:
-        name = "" if cell == np.inf else label(cell)
-        seen[cell] = positions.setdefault(fold(name), len(names))
+        name = "" if cell == np.inf else category_text(cell)
+        seen[cell] = positions.setdefault(name_key(name), len(names))
         if seen[cell] == len(names):
             names.append(name)
     return names, np.array([seen[cell] for cell in cells], dtype=np.intp)
@@ -76,7 +77,7 @@ def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDAr
 def _describe(table: Table, name: str) -> CardInput:
     column = table.require(name)
     if column.dtype.kind == "O":
-        return CardInput(name=name, categories=tuple(sorted(filter(None, distinct(column)[0]), key=fold)))
+        return CardInput(name=name, categories=tuple(sorted(filter(None, distinct(column)[0]), key=name_key)))
     values = numbers(table, name)
     levels = np.unique(values[~np.isnan(values)])
     if not len(levels):

@@ -5,10 +5,10 @@ from typing import Any
 
 import yaml
 
-from millside.commissioning.editing import read_text, with_values
-from millside.core.errors import MillsideError
-from millside.files import write_atomically
+from millside.errors import MillsideError
 from millside.linefile import load_line
+from millside.linefile.editing import read_text, with_values
+from millside.system.files import write_atomically
 
 
 def as_yaml(keys: dict[str, Any]) -> str:

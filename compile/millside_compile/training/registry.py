@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.training import learners
 from millside_compile.training.learners import Fitted, Job
 from millside_compile.training.options import Options, Params

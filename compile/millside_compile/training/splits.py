@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.training.inputs import Floats, Indexes
 
 LATER_SHARE = 0.2

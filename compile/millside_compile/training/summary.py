@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from millside.wording import number_text
+from millside.core.formatting import number_text
 from millside_compile.training.cleaning import absurd
-from millside_compile.training.contest import Contest
+from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Entry
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.result import Result
@@ -27,10 +27,10 @@ SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": 
 
 
 def headline(result: Result) -> str:
-    problem, task = result.problem, result.contest.task
+    dataset, task = result.dataset, result.evaluation.task
     return (
-        f"{problem.target}{problem.unit and f' ({problem.unit})'} from {len(task.inputs)} inputs"
-        f"{', on SIMULATED history' * (problem.origin == 'simulated')}: "
+        f"{dataset.target}{dataset.unit and f' ({dataset.unit})'} from {len(task.inputs)} inputs"
+        f"{', on SIMULATED history' * (dataset.origin == 'simulated')}: "
         f"learned from {len(task.split.train)} rows, scored on {len(task.split.test)} others, "
         f"{SPLIT_NAMES[task.split.name]}."
     )
@@ -41,12 +41,12 @@ def score_table(result: Result) -> tuple[list[str], list[list[str]]]:
     header = ["model", *(heading for heading, _ in COLUMNS.values())]
     rows = [
         [entry.name, *(_cell(entry, key, form) for key, (_, form) in COLUMNS.items())]
-        for entry in result.contest.entries
+        for entry in result.evaluation.entries
     ]
-    if result.later is not result.contest:
+    if result.later is not result.evaluation:
         later = {entry.name: entry for entry in result.later.entries}
         header += ["validation RMSE", "RMSE by time"]
-        for row, entry in zip(rows, result.contest.entries, strict=True):
+        for row, entry in zip(rows, result.evaluation.entries, strict=True):
             row += [_cell(entry, "validation_rmse", None), _cell(later[entry.name], "rmse", None)]
     return header, rows
 
@@ -56,30 +56,32 @@ def _cell(entry: Entry, key: str, form: str | None) -> str:
     return "-" if value is None else form.format(value) if form else number_text(value)
 
 
-def verdict(contest: Contest) -> str:
+def verdict(evaluation: Evaluation) -> str:
     """Who wins on later rows."""
-    model, formula, nothing = contest.best, contest.refit.entry, contest.nothing
-    rival = "the formula" if contest.has_formula else "a linear formula"
+    model, formula, nothing = evaluation.best, evaluation.refit.entry, evaluation.nothing
+    rival = "the formula" if evaluation.has_formula else "a linear formula"
     model_text, formula_text, nothing_text = (number_text(each.rmse) for each in (model, formula, nothing))
     figures = f"on later rows the RMSE is {model_text} for {model.name}, {formula_text} for {rival}"
     figures += f" and {nothing_text} for doing nothing"
-    if not contest.beats_nothing(model) and not contest.beats_nothing(formula):
+    if not evaluation.beats_nothing(model) and not evaluation.beats_nothing(formula):
         winner = "Doing nothing wins" + ", as any lead over it could be luck" * (
-            contest.entries[0] is not nothing
+            evaluation.entries[0] is not nothing
         )
-    elif not contest.beats_formula(model) or not contest.beats_nothing(model):
+    elif not evaluation.beats_formula(model) or not evaluation.beats_nothing(model):
         winner = f"{rival.capitalize()} wins" + ", as the model's lead could be luck" * (
             model.rmse < formula.rmse
         )
     else:
         winner = f"The model wins, {100 * (1 - model.rmse / formula.rmse):.1f} % under {rival}"
-    return f"{winner}: {figures}." + " A bundle of this model will not go live on it." * contest.lost(model)
+    return f"{winner}: {figures}." + " A bundle of this model will not go live on it." * evaluation.lost(
+        model
+    )
 
 
 def findings(result: Result) -> list[str]:
     later, said = result.later, _doubts(result.later.task)
     if later.best.interval is not None:
-        width = f"{number_text(later.best.interval)} {result.problem.unit}".rstrip()
+        width = f"{number_text(later.best.interval)} {result.dataset.unit}".rstrip()
         said.append(
             f"The 90 % interval is ±{width}, and held {later.best.scores['coverage']:.1f} % of later rows."
         )
@@ -91,32 +93,32 @@ def findings(result: Result) -> list[str]:
     if "formula_aim" in result.refitted:
         said.append("The formula does not clearly beat doing nothing, so it must not trim: formula_aim is 0.")
     if result.options.trials or result.options.budget_s:
-        said += map(_tuning, result.contest.models)
+        said += map(_tuning, result.evaluation.models)
     return said
 
 
 def _doubts(task: Task) -> list[str]:
     """What in the history, and not in any model, may have decided the verdict."""
-    problem, train, test, said = task.problem, task.split.train, task.split.test, []
+    dataset, train, test, said = task.dataset, task.split.train, task.split.test, []
     numeric = {spec.name: task.x[:, at] for at, spec in enumerate(task.inputs) if not spec.categories}
-    for name, values in (numeric | {problem.target: problem.measured}).items():
-        odd = absurd(values) | (problem.outside_limits if name == problem.target else False)
+    for name, values in (numeric | {dataset.target: dataset.measured}).items():
+        odd = absurd(values) | (dataset.outside_limits if name == dataset.target else False)
         if len(far := test[odd[test]]):
             said.append(
                 f"{name} is out of bounds in {len(far)} of the later rows, which count in the scores "
-                f"({values[far[0]]:g} in data row {problem.places[far[0]] + 1}). If those cells are faults, "
+                f"({values[far[0]]:g} in data row {dataset.places[far[0]] + 1}). If those cells are faults, "
                 "empty them and run again."
             )
     for name, values in numeric.items():
         known = train[~np.isnan(values[train])]
-        pair = np.array([values[known], problem.measured[known]])
+        pair = np.array([values[known], dataset.measured[known]])
         if (
             len(known) > len(train) / 2
             and np.ptp(pair, axis=1).all()
             and abs(np.corrcoef(pair)[0, 1]) > SAME_AS_LABEL
         ):
             said.append(
-                f"{name} gives {problem.target} away. If it is known only afterwards, these scores mean "
+                f"{name} gives {dataset.target} away. If it is known only afterwards, these scores mean "
                 "nothing: --ignore it."
             )
     return said

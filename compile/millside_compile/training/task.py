@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.core.card import CardInput
-from millside.core.errors import MillsideError
+from millside.core.model_card import CardInput
+from millside.errors import MillsideError
 from millside_compile.training.cleaning import absurd, clean
+from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.inputs import Floats, Indexes, describe_inputs, encode, numbers
 from millside_compile.training.options import Options
-from millside_compile.training.problem import MIN_ROWS, Problem
 from millside_compile.training.splits import Split, make_split
 
 
 @dataclass
 class Task:
-    problem: Problem
+    dataset: Dataset
     split: Split
     inputs: tuple[CardInput, ...]
     x: Floats  # every row of the problem
@@ -28,36 +28,36 @@ class Task:
         return {at: len(spec.categories) for at, spec in enumerate(self.inputs) if spec.categories}
 
 
-def prepare(problem: Problem, split_name: str, options: Options) -> Task:
-    y = problem.measured - problem.offset
-    split = make_split(split_name, y, problem.groups, options.seed)
+def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
+    y = dataset.measured - dataset.offset
+    split = make_split(split_name, y, dataset.groups, options.seed)
     notes: list[str] = []
     if len(split.train) < MIN_ROWS / 2:
         raise MillsideError(
-            f"only {len(split.train)} rows come before the last {problem.group}, which is held out"
+            f"only {len(split.train)} rows come before the last {dataset.group}, which is held out"
         )
-    split = _without_absurd_values(problem, _without_wild_labels(problem, split, notes), notes)
-    inputs, uncleaned = _known_inputs(problem, split, problem.names, notes), split.train
+    split = _without_absurd_values(dataset, _without_wild_labels(dataset, split, notes), notes)
+    inputs, uncleaned = _known_inputs(dataset, split, dataset.names, notes), split.train
     if options.clean:
         names = [spec.name for spec in inputs]
         text = [at for at, spec in enumerate(inputs) if spec.categories]
-        x = encode(problem.table.take(split.train), inputs)
-        cleaned = clean(x, y[split.train], [*names, problem.target], text, options.clean)
+        x = encode(dataset.table.take(split.train), inputs)
+        cleaned = clean(x, y[split.train], [*names, dataset.target], text, options.clean)
         split = split.without(np.delete(split.train, cleaned.rows))
         notes += cleaned.notes
-        inputs = _known_inputs(problem, split, [names[at] for at in cleaned.columns], notes)
-    if np.ptp(problem.measured[split.train]) == 0:
-        raise MillsideError(f"{problem.target} is the same in every training row: there is nothing to learn")
-    return Task(problem, split, inputs, encode(problem.table, inputs), y, uncleaned, notes)
+        inputs = _known_inputs(dataset, split, [names[at] for at in cleaned.columns], notes)
+    if np.ptp(dataset.measured[split.train]) == 0:
+        raise MillsideError(f"{dataset.target} is the same in every training row: there is nothing to learn")
+    return Task(dataset, split, inputs, encode(dataset.table, inputs), y, uncleaned, notes)
 
 
-def _without_wild_labels(problem: Problem, split: Split, notes: list[str]) -> Split:
+def _without_wild_labels(dataset: Dataset, split: Split, notes: list[str]) -> Split:
     """The agent would refuse such an answer, and one 9999 would bend the whole model."""
-    if problem.line is None:
+    if dataset.line is None:
         return split
-    low, high = problem.line.setpoint.limits
-    wild = split.train[problem.outside_limits[split.train]]
-    said = f"{len(wild)} training rows have a {problem.target} outside setpoint.limits ({low:g} to {high:g})"
+    low, high = dataset.line.setpoint.limits
+    wild = split.train[dataset.outside_limits[split.train]]
+    said = f"{len(wild)} training rows have a {dataset.target} outside setpoint.limits ({low:g} to {high:g})"
     if len(wild) > len(split.train) / 2:
         raise MillsideError(f"{said}: is it the right column, in the right unit?")
     if len(wild):
@@ -65,9 +65,9 @@ def _without_wild_labels(problem: Problem, split: Split, notes: list[str]) -> Sp
     return split.without(wild)
 
 
-def _without_absurd_values(problem: Problem, split: Split, notes: list[str]) -> Split:
-    table = problem.table
-    numeric = [name for name in [*problem.names, problem.target] if table.require(name).dtype.kind == "f"]
+def _without_absurd_values(dataset: Dataset, split: Split, notes: list[str]) -> Split:
+    table = dataset.table
+    numeric = [name for name in [*dataset.names, dataset.target] if table.require(name).dtype.kind == "f"]
     found = {name: split.train[absurd(numbers(table, name)[split.train])] for name in numeric}
     rows = np.unique(np.concatenate(list(found.values())))
     if len(rows):
@@ -77,9 +77,9 @@ def _without_absurd_values(problem: Problem, split: Split, notes: list[str]) -> 
 
 
 def _known_inputs(
-    problem: Problem, split: Split, names: list[str], notes: list[str]
+    dataset: Dataset, split: Split, names: list[str], notes: list[str]
 ) -> tuple[CardInput, ...]:
-    inputs = describe_inputs(problem.table.take(split.train), names)
+    inputs = describe_inputs(dataset.table.take(split.train), names)
     empty = [spec.name for spec in inputs if spec.low is None and not spec.categories]
     if len(empty) == len(inputs):
         raise MillsideError("no input has a value in the training rows")

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.errors import MillsideError
 from millside_compile.training import folder
-from millside_compile.training.contest import hold
+from millside_compile.training.dataset import Data, load_dataset
+from millside_compile.training.evaluation import evaluate
 from millside_compile.training.options import COMPILABLE, Options
-from millside_compile.training.problem import Data, pose
 from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.result import Result
 
@@ -49,13 +49,13 @@ def _run(
         presets(name, options)
     if options.budget_s and options.split != "time":  # each split is tuned on its own training rows
         options = replace(options, budget_s=options.budget_s / 2)
-    problem = pose(data, line, options)
+    dataset = load_dataset(data, line, options)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    later = hold(problem, "time", names, options)
+    later = evaluate(dataset, "time", names, options)
     names = [entry.name for entry in later.models]
-    contest = later if options.split == "time" else hold(problem, options.split, names, options)
-    result = Result(command, options, contest, later)
+    evaluation = later if options.split == "time" else evaluate(dataset, options.split, names, options)
+    result = Result(command, options, evaluation, later)
     if out:
         folder.write(out, result)
     return result

@@ -17,7 +17,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 from tqdm import tqdm
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.training.fitting import Validated, validate
 from millside_compile.training.options import Options, Params
 from millside_compile.training.registry import MODELS, Space, presets

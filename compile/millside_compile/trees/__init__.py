@@ -8,7 +8,7 @@ import numpy as np
 
 from millside.bundle.engines import Floats
 from millside.bundle.manifest import this_platform
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.trees.build import build, target_platform
 from millside_compile.trees.emit import emit
 from millside_compile.trees.flatten import flatten

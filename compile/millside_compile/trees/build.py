@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from millside.bundle.manifest import this_platform
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 ELF_MACHINES = {"x86_64-linux": 62, "aarch64-linux": 183}
 # Nothing is linked, so the library loads with any glibc, and zig need not first build a C library of its own.

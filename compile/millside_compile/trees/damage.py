@@ -4,7 +4,7 @@ import re
 from itertools import accumulate
 from typing import Any
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 
 def check_lightgbm(text: str) -> None:

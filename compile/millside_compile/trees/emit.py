@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import treelite
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.trees.flatten import Array, Forest
 from millside_compile.trees.lower import BYTE, Slot
 

@@ -7,7 +7,7 @@ import numpy as np
 import treelite
 from numpy.typing import NDArray
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 Array = NDArray[Any]
 LEAF, CATEGORICAL = 0, 2  # Treelite's node types

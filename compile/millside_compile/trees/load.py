@@ -12,9 +12,10 @@ import numpy as np
 import treelite
 
 from millside.bundle.engines import Floats
-from millside.core.card import CardInput, label
-from millside.core.errors import MillsideError
-from millside_compile.bundling.files import naming
+from millside.core.model_card import CardInput
+from millside.errors import MillsideError
+from millside.text import category_text
+from millside_compile.bundle.files import naming
 from millside_compile.trees.damage import check_lightgbm, check_xgboost
 
 REGRESSOR = 1  # Treelite's task type
@@ -117,7 +118,7 @@ def _lightgbm_inputs(text: str, pandas_lists: list[list[Any]]) -> tuple[CardInpu
 
 
 def _labels(values: list[Any]) -> tuple[str, ...]:
-    return tuple(label(value) for value in values)
+    return tuple(category_text(value) for value in values)
 
 
 def _xgboost(path: Path) -> Source:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from millside.bundle.engines import Floats, Trees
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 from millside_compile.trees.flatten import Forest
 from millside_compile.trees.load import Source
 from millside_compile.trees.lower import LIGHTGBM_ZERO

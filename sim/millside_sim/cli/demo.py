@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from millside.core.errors import MillsideError
+from millside.errors import MillsideError
 
 NEEDED = ("amqtt", "lightgbm", "matplotlib", "torch", "treelite")
 

@@ -40,7 +40,7 @@ def plc(
     is one line of JSON.
     """
     from millside_sim.plc.access import PlcPki, loopback_url
-    from millside_sim.plc.wording import summary_text
+    from millside_sim.plc.formatting import summary_text
     from millside_sim.stopping import run_until_signal
 
     loopback_url(line.plc.url)
@@ -83,9 +83,9 @@ async def _serve(
 ) -> None:
     import asyncio
 
-    from millside.hindsight import rehearsing
+    from millside.journal.queries import rehearsing
+    from millside_sim.plc.formatting import HEADING, coil_text
     from millside_sim.plc.program import simulated_plc
-    from millside_sim.plc.wording import HEADING, coil_text
 
     async with simulated_plc(line, feed) as program:
         _note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")

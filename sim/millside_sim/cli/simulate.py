@@ -60,8 +60,8 @@ def _add_plant(kind: str, name: str) -> None:
         help="Closed loop: in place of the shipped line file.",
     )
     def command(out: Path | None, closed_loop: bool, coils: int | None, seed: int, **more: Any) -> None:
-        from millside_sim.history import PAPER_ROWS, make_plant, write_history
-        from millside_sim.plant import Variant
+        from millside_sim.plants.history import PAPER_ROWS, make_plant, write_history
+        from millside_sim.plants.plant import Variant
 
         if closed_loop == (out is not None):
             raise click.UsageError("give either --out FILE.csv or --closed-loop")
@@ -74,7 +74,7 @@ def _add_plant(kind: str, name: str) -> None:
             write_history(make_plant(kind, seed, variant), coils or PAPER_ROWS[kind], out)
             click.echo(f"Wrote {coils or PAPER_ROWS[kind]} simulated coils to {out}.", err=True)
             return
-        from millside_sim.trial import run_trial
+        from millside_sim.closed_loop.trial import run_trial
 
         figures = run_trial(kind, coils or LOOP_COILS, seed, variant, more["config"], more["bundle"])
         click.echo(json.dumps(figures, indent=2))

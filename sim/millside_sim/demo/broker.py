@@ -8,8 +8,8 @@ from typing import Any
 from amqtt.broker import Broker
 from paho.mqtt.client import Client, MQTTMessage
 
-from millside.broker import connected, make_client, until
-from millside.core.line.links import Mqtt
+from millside.config.links import Mqtt
+from millside.mqtt.connection import connected, make_client, until
 
 Heard = dict[tuple[str, str], dict[str, Any]]  # each answer, by line and coil id
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from millside.linefile import load_line
-from millside_sim import trial
+from millside_sim.closed_loop import trial
 from millside_sim.demo.office import TITLES
 from millside_sim.demo.summary import BASELINES, FIGURES, MEASURES, PLOT
 

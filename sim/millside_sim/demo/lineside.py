@@ -8,12 +8,12 @@ import aiohttp
 import click
 import numpy as np
 
-from millside.core.errors import MillsideError
-from millside.status import read_status
+from millside.errors import MillsideError
+from millside.system.status_socket import read_status
 from millside_sim.demo.broker import Heard
 from millside_sim.demo.processes import Processes
+from millside_sim.plc.formatting import coil_text, summary_text
 from millside_sim.plc.program import Coil, Program
-from millside_sim.plc.wording import coil_text, summary_text
 
 PAGE_TRIES = 600
 

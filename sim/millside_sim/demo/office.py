@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 import yaml
 
-from millside import shipped
 from millside.core.line import Line
 from millside.linefile import load_line
+from millside.system.files import shipped_folder
 from millside_sim.demo.processes import Processes
 
 TITLES = {"hsm": "Finishing mill", "cgl": "Galvannealing line"}
@@ -19,7 +19,7 @@ MODELS = {"hsm": "lightgbm", "cgl": "vitnr --quick --epochs 12"}
 
 
 async def make_bundle(processes: Processes, kind: str) -> None:
-    shutil.copyfile(shipped.folder("configs") / f"{kind}.yaml", processes.folder / f"{kind}.yaml")
+    shutil.copyfile(shipped_folder("configs") / f"{kind}.yaml", processes.folder / f"{kind}.yaml")
     for command in (
         f"simulate {kind} --out {kind}.csv",
         f"train {kind}.csv --config {kind}.yaml --update-line --out {kind} --model {MODELS[kind]}",

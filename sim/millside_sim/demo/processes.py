@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from millside.core.errors import MillsideError
-from millside.running import children
+from millside.errors import MillsideError
+from millside.system import processes
 
 POLL_S = 0.02
 PATIENCE_S = 90
@@ -45,12 +45,12 @@ class Processes:
         """Not awaited, so a signal cannot come between a process's start and its being on the list."""
         with self._log(name).open("ab") as log:
             self.running[name] = subprocess.Popen(
-                children.command(module, *arguments),
+                processes.command(module, *arguments),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
-                env=children.environment(),
+                env=processes.environment(),
                 start_new_session=True,
                 preexec_fn=partial(_bind, os.getpid()),
             )
@@ -93,6 +93,6 @@ class Processes:
 
 
 def _bind(parent: int) -> None:
-    children.bind_to_parent()
+    processes.bind_to_parent()
     if os.getppid() != parent:  # it was killed just before the kernel was told
         os._exit(1)

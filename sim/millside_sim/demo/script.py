@@ -75,7 +75,7 @@ class Demo:
             click.echo(f"   {line.line}  PLC {line.plc.url}, web page {line.web.url}")
 
     async def _stream(self) -> None:
-        from millside_sim.plc.wording import HEADING
+        from millside_sim.plc.formatting import HEADING
 
         in_fallback = min(self.coils - 1, max(1, self.coils // 5))
         on = (self.coils - in_fallback + 1) // 2
@@ -92,7 +92,7 @@ class Demo:
                 await asyncio.sleep(min(0.25, STREAM_S / 2 / self.coils))
 
     async def _stay(self) -> None:
-        from millside.panel.users import Users
+        from millside.frontend.users import Users
 
         password = secrets.token_hex(4)
         click.echo(

@@ -9,11 +9,11 @@ from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.user_managers import UserManager
 
-from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.files import read_secret
-from millside.panel.opcua.guards import GuardedServer
-from millside.pki import Pki, Role
+from millside.errors import MillsideError
+from millside.frontend.opcua.guards import GuardedServer
+from millside.plc.pki import Pki, Role
+from millside.system.files import read_secret
 
 
 class PlcPki(Pki):

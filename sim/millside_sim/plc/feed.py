@@ -7,14 +7,15 @@ from random import Random
 from typing import Protocol
 
 from millside.bundle.manifest import read_manifest
-from millside.core.card import CardInput, fold, label
-from millside.core.errors import MillsideError
 from millside.core.line import Line
-from millside.journal import FILE, Journal
+from millside.core.model_card import CardInput
+from millside.errors import MillsideError
+from millside.journal.database import FILE, Journal
 from millside.plc.layout import choices
-from millside_sim.history import history_rows, make_plant
-from millside_sim.hsm.physics import STANDS
-from millside_sim.plant import Order, Plant, Result, Setpoint, Value
+from millside.text import category_text, name_key
+from millside_sim.plants.history import history_rows, make_plant
+from millside_sim.plants.hsm.physics import STANDS
+from millside_sim.plants.plant import Order, Plant, Result, Setpoint, Value
 
 TRIAL_COILS = 200
 PER_STAND = {"preset": "Fb", "thickness": "h", "blocked": "blocked"}
@@ -74,7 +75,7 @@ class Simulated:
 
     def _fits(self, name: str, value: Value) -> bool:
         if name in self.choices:
-            return fold(label(value)) in map(fold, self.choices[name])
+            return name_key(category_text(value)) in map(name_key, self.choices[name])
         span = self.line.plc.inputs[name].range
         return not span or (not isinstance(value, str) and span[0] <= value <= span[1])
 

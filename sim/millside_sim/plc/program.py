@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from millside.core.checksum import COVERED
+from millside.config.plc import Input
 from millside.core.faults import Fault
 from millside.core.line import Line
-from millside.core.line.plc import Input
 from millside.core.records import SOURCE_CODES
-from millside_sim.plant import Order, Setpoint, Value
+from millside.plc.checksum import COVERED
+from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.rules import BEAT_S, Answer, Handshake, Span, Verdict, next_count, own_limits
 from millside_sim.plc.server import TagServer, real, serve_tags

@@ -4,13 +4,13 @@ import math
 from contextlib import suppress
 
 from millside.core import bending
-from millside.core.card import label
-from millside.core.errors import MillsideError
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
 from millside.core.line import Line
+from millside.errors import MillsideError
+from millside.text import category_text
 from millside_compile.tables import Table
-from millside_sim.plant import Order, Result, Setpoint, Value
+from millside_sim.plants.plant import Order, Result, Setpoint, Value
 
 
 class Replay:
@@ -38,7 +38,7 @@ class Replay:
     def next_coil(self) -> Order:
         self.row += 1
         self.values: dict[str, Value] = {name: column.item(self.row) for name, column in self.inputs.items()}
-        coil_id = "" if self.ids is None else label(self.ids.item(self.row))
+        coil_id = "" if self.ids is None else category_text(self.ids.item(self.row))
         return Order(coil_id or f"row-{self.row + 1}", 0.0, self.values)
 
     def finish(self, setpoint: Setpoint | None = None) -> Result:

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from millside.core.checksum import checksum
 from millside.core.line import Line
-from millside_sim.plant import Value
+from millside.plc.checksum import checksum
+from millside_sim.plants.plant import Value
 
 BEAT_S = 0.5
 DEAD_S = 3.0

@@ -10,12 +10,12 @@ from typing import Any
 from asyncua import Server, ua
 from asyncua.common.callback import CallbackType, ServerItemCallback
 
-from millside.core.card import label
-from millside.core.errors import MillsideError
 from millside.core.line import Line
+from millside.errors import MillsideError
 from millside.plc.layout import OPC_UA_TYPES, Kind, PlcTag, plc_tags
 from millside.plc.values import INTEGERS
-from millside_sim.plant import Value
+from millside.text import category_text
+from millside_sim.plants.plant import Value
 from millside_sim.plc.access import open_server
 
 ZEROS: dict[Kind, Any] = {"BOOL": False, "INT": 0, "DINT": 0, "REAL": 0.0, "STRING": ""}
@@ -138,7 +138,7 @@ def _data(tag: PlcTag, cells: list[Value]) -> ua.DataValue:
 
 def _held(value: Value, kind: ua.VariantType) -> Value | None:
     if kind == ua.VariantType.String:
-        return "" if value != value else label(value)
+        return "" if value != value else category_text(value)
     if isinstance(value, str):
         return None
     if kind == ua.VariantType.Float:

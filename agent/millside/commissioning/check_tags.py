@@ -1,0 +1,149 @@
+"""Reads every mapped tag once, and judges it as the agent would. It writes nothing."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from millside.commissioning.address_space import Variable, describe
+from millside.config.plc import Input
+from millside.core.faults import Fault, Finding, Refusal
+from millside.core.inputs import Inputs, engineering_value, model_row
+from millside.core.line import Line
+from millside.core.model_card import Card, CardInput
+from millside.core.records import Value
+from millside.plc import outputs
+from millside.plc.layout import output_nodes, plc_tags
+from millside.plc.session import Session
+from millside.plc.tags import Group, Tags, token
+
+Level = Literal["ok", "warn", "fail"]
+SLIPS = {
+    1000: "a prefix, such as m for mm or MN for kN",
+    9.81: "tonnes for kN",
+    2: "one side for both",
+    60: "seconds for minutes",
+    100: "a share for %",
+    10: "an integer in tenths",
+}
+KELVIN = 273.15
+NEAR = 0.2  # a value within this share of a range's end is more likely a new product than a slip
+
+
+@dataclass
+class Row:
+    key: str
+    node: str
+    type: str
+    access: str
+    status: str
+    value: Any  # as the PLC holds it
+    scaled: Value | None = None  # where scale or offset make it another
+    trained: tuple[float, float] | tuple[str, ...] | None = None
+    level: Level = "ok"
+    note: str = ""
+
+
+async def check_tags(session: Session, line: Line, card: Card | None) -> list[Row]:
+    mapped = plc_tags(line)
+    nodes = [session.resolve(tag.node) for tag in mapped]
+    variables = dict(
+        zip(dict.fromkeys(nodes), await describe(session, dict.fromkeys(nodes, ())), strict=True)
+    )
+    rows = [
+        _row(key, variables[node], index)
+        for tag, node in zip(mapped, nodes, strict=True)
+        for key, index in tag.keys.items()
+    ]
+    by_key = {row.key: row for row in rows}
+    tags = Tags(session, line.plc)
+    signals = await tags.look()
+    trigger = token(signals["trigger"])
+    await _judge_values(tags.inputs, "inputs", by_key, line, card, filled=bool(trigger))
+    await _judge_values(tags.results, "result", by_key, line, None, filled=False)
+    problems = tags.problems(signals)
+    if line.plc.outputs and (line.plc.trigger == line.plc.coil_id or not isinstance(trigger, int | None)):
+        problems.append("the trigger must be an integer counter of its own, to be answered")
+    if problems:
+        by_key["trigger"].level, by_key["trigger"].note = "fail", "; ".join(problems)
+    faulty = (await outputs.inspect(session, line))[1]
+    for name, texts in output_nodes(line).items():
+        for row, text in zip([row for row in rows if row.key == f"outputs.{name}"], texts, strict=False):
+            for problem in faulty:
+                if problem.startswith((f"{text} ", f"{text}:")):
+                    row.level, row.note = "fail", problem
+    for row in rows:
+        if not row.type and not row.status.startswith("Good"):
+            row.level, row.note = "fail", "the PLC has no such variable"
+        elif row.level == "ok" and not row.status.startswith("Good") and not row.key.startswith("outputs."):
+            row.level, row.note = "fail", "it cannot be read"
+    return rows
+
+
+def _row(key: str, variable: Variable, index: int | None) -> Row:
+    value, node = variable.value, variable.node
+    if index is not None:
+        value, node = (
+            value[index] if isinstance(value, list) and index < len(value) else None,
+            f"{node}[{index}]",
+        )
+    kind = variable.type + ("" if variable.length is None else f"[{variable.length}]")
+    return Row(key, node, kind, variable.access, variable.status, value)
+
+
+async def _judge_values(
+    group: Group, section: str, rows: dict[str, Row], line: Line, card: Card | None, filled: bool
+) -> None:
+    """Until the PLC has `filled` them, tags hold zeros, which prove nothing."""
+    values, flaws = await group.read()
+    specs = {spec.name: spec for spec in card.inputs} if card else {}
+    for name, tag in group.tags.items():
+        row, raw, spec = rows[f"{section}.{name}"], values[name], specs.get(name)
+        if raw is not None:
+            row.value = raw  # the very reading that is judged
+        if isinstance(raw, float) and (tag.scale, tag.offset) != (1, 0):
+            row.scaled = raw * tag.scale + tag.offset
+        row.trained = (spec.categories or _trained_span(spec)) if spec else None
+        result = flaws.get(name) or engineering_value(name, tag, raw)
+        if isinstance(result, Finding):
+            excused = not filled and result.fault != Fault.INPUT_TYPE and not raw
+            row.level, row.note = "warn" if excused else "fail", result.detail
+            row.note += "; the PLC may not have filled it yet" * excused
+        elif card and spec:
+            _judge_for_model(row, card, spec, result, line.model.range_margin)
+        if isinstance(raw, float) and (slip := unit_slip(raw, tag, spec)):
+            possible = tag.range and not isinstance(result, Finding)  # such as a line that crawls
+            row.level = "warn" if possible else "fail"
+            row.note = f"{row.note or 'far from its training range'}; {slip}"
+
+
+def _judge_for_model(row: Row, card: Card, spec: CardInput, value: Value, margin: float) -> None:
+    try:
+        model_row(card.model_copy(update={"inputs": (spec,)}), Inputs({spec.name: value}), margin)
+    except Refusal as refusal:
+        untrained = refusal.finding.fault == Fault.INPUT_UNTRAINED
+        row.level, row.note = "warn" if untrained else "fail", refusal.finding.detail
+
+
+def _trained_span(spec: CardInput | None) -> tuple[float, float] | None:
+    if spec is None or spec.categories is not None or spec.low is None or spec.high is None:
+        return None
+    return spec.low, spec.high
+
+
+def unit_slip(raw: float, tag: Input, spec: CardInput | None) -> str | None:
+    """The common conversion that would bring a stray value into its trained, or else physical, range."""
+    value, span = raw * tag.scale + tag.offset, _trained_span(spec) or tag.range
+    if not span or not raw or span[0] - NEAR * abs(span[0]) <= value <= span[1] + NEAR * abs(span[1]):
+        return None
+    guesses = [
+        (
+            value * factor,
+            f"{'x' if factor > 1 else '/'}{slip:g} ({cause}): try scale: {tag.scale * factor:.6g}",
+        )
+        for slip, cause in SLIPS.items()
+        for factor in (slip, 1 / slip)
+    ]
+    guesses += [(value + k, f"kelvin and °C: try offset: {tag.offset + k:g}") for k in (KELVIN, -KELVIN)]
+    middle, half = (span[0] + span[1]) / 2, (span[1] - span[0]) / 2
+    half += NEAR * abs(middle) if spec and spec.steady else 0  # its training range says little
+    fitting = sorted((abs(guess - middle), text) for guess, text in guesses if abs(guess - middle) <= half)
+    return f"likely a unit slip, {' or '.join(text for _, text in fitting[:2])}" if fitting else None

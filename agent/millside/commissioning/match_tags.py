@@ -1,0 +1,149 @@
+"""Proposes, by name, which of a PLC's variables each key of a line file means."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from millside.commissioning.address_space import Variable
+from millside.config.fields import expand
+from millside.linefile import Place
+
+SIGNALS = ("trigger", "begin", "coil_id", "heartbeat", "fallback")
+GOOD_ENOUGH = 0.6
+WORTH_A_LOOK = 0.3
+TIE = 0.02
+SPELLINGS = {
+    "request": "req rq",
+    "response": "rsp resp answer echo",
+    "result": "res",
+    "sequence": "seq counter cnt",
+    "temperature": "temp tmp",
+    "thickness": "thk thick",
+    "speed": "spd velocity",
+    "width": "wid wdt",
+    "heartbeat": "beat hb lifebit",
+    "setpoint": "sp",
+    "target": "tgt aim",
+    "number": "no nr num",
+    "aluminium": "al aluminum",
+    "checksum": "crc",
+    "source": "src",
+}
+CANONICAL = {other: word for word, others in SPELLINGS.items() for other in others.split()}
+SIDES = {"outputs": "response", "result": "result", "ack": "ack"}
+
+Words = frozenset[str]
+
+
+@dataclass
+class WantedTag:
+    """A node id in the line file."""
+
+    key: str  # such as inputs.Fb{1..7}
+    place: Place
+    node: str
+    numbers: list[int]  # of a pattern
+    elements: int  # that it needs of an array; 0 for a single value
+
+
+@dataclass
+class Proposal:
+    wanted: WantedTag
+    verdict: str  # kept, proposed, ambiguous, weak or none
+    variables: list[Variable] = field(default_factory=list)
+
+
+def words(name: str) -> Words:
+    found = re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+", name)
+    return frozenset(CANONICAL.get(word.lower(), word.lower().lstrip("0") or "0") for word in found)
+
+
+def wanted_tags(settings: dict[str, Any]) -> Iterator[WantedTag]:
+    """From settings that need not be complete."""
+    plc, law = settings["plc"], settings.get("setpoint")
+    stands = len(law.get("ranges") or ()) if isinstance(law, dict) else 0
+    mapped: list[tuple[Place, Any]] = [((key,), plc[key]) for key in SIGNALS if key in plc]
+    for section in ("inputs", *SIDES):
+        if isinstance(plc.get(section), dict):
+            mapped += [((section, key), tag) for key, tag in plc[section].items()]
+    for place, tag in mapped:
+        long = isinstance(tag, dict)
+        node, index = (tag.get("node"), str(tag.get("index"))) if long else (tag, "")
+        numbers = [number for number in expand(str(place[-1])).values() if number is not None]
+        if place[0] == "outputs" and place[-1] in ("setpoint", "preset", "trim"):
+            numbers = list(range(1, stands + 1))
+        elements = int(index) + (len(numbers) or 1) if index.isdecimal() else len(numbers)
+        if isinstance(node, str):
+            yield WantedTag(
+                ".".join(map(str, place)), ("plc", *place, *["node"] * long), node, numbers, elements
+            )
+
+
+def propose(tags: list[WantedTag], variables: list[Variable]) -> list[Proposal]:
+    """A node id that the PLC has is kept. Of the others, the best matches choose first."""
+    families = _families(variables)
+    there = {variable.node: variable for variable in (*variables, *(first for first, _ in families))}
+    proposals = {w.key: Proposal(w, "kept", [there[w.node]]) for w in tags if w.node in there}
+    taken = {p.wanted.node: p.wanted for p in proposals.values()}
+    by_word: dict[str, list[tuple[Variable, set[int], Words, Words]]] = defaultdict(list)
+    for variable, numbers in [(variable, set[int]()) for variable in variables] + families:
+        name, path = words(re.split("[/.]", variable.path)[-1]), words(variable.path)
+        for word in name:
+            by_word[word].append((variable, numbers, name, path))
+    ranked = [(wanted, _rank(wanted, by_word)) for wanted in tags if wanted.key not in proposals]
+    for wanted, rank in sorted(ranked, key=lambda pair: -pair[1][0][0] if pair[1] else 0):
+        # Only keys that named one node before, such as parts of an array, may share one now.
+        free = [(score, v) for score, v in rank if taken.get(v.node, wanted).node == wanted.node]
+        good = [v for score, v in free if score >= GOOD_ENOUGH and score > free[0][0] - TIE]
+        verdict = "ambiguous" if len(good) > 1 else "proposed" if good else "weak" if free else "none"
+        proposals[wanted.key] = Proposal(wanted, verdict, (good or [v for _, v in free])[:5])
+        if verdict == "proposed" and (wanted.node or not wanted.elements):
+            taken[good[0].node] = wanted if wanted.node else replace(wanted, node=good[0].node)
+    return [proposals[wanted.key] for wanted in tags]
+
+
+def _families(variables: list[Variable]) -> list[tuple[Variable, set[int]]]:
+    """Variables whose ids differ in one number, each set as one variable with {} in its id."""
+    families: dict[str, tuple[Variable, set[int]]] = {}
+    for variable in variables:
+        if variable.length is None and re.search("(^|;)s=", variable.node):
+            for match in re.finditer(r"(?<!\d)[1-9]\d{0,2}(?!\d)", variable.node):
+                node = variable.node[: match.start()] + "{}" + variable.node[match.end() :]
+                path = re.sub(rf"(?<!\d){match[0]}(?!\d)", "{}", variable.path, count=1)
+                families.setdefault(node, (replace(variable, node=node, path=path), set()))[1].add(
+                    int(match[0])
+                )
+    return [family for family in families.values() if len(family[1]) > 1]
+
+
+def _rank(
+    wanted: WantedTag, by_word: dict[str, list[tuple[Variable, set[int], Words, Words]]]
+) -> list[tuple[float, Variable]]:
+    section, _, key = wanted.key.partition(".")
+    identifier = wanted.node.rpartition("s=")[2].replace('"', "")
+    names = {words(re.sub(r"\{.*?\}", "", key or section)), words(identifier.rpartition(".")[2])}
+    names = {*names, words(identifier)} - {frozenset()}
+    side, digits = SIDES.get(section, "request"), {word for word in words(key) if word.isdecimal()}
+    scores: dict[str, tuple[float, Variable]] = {}
+    for word in {word for name in names for word in name if not word.isdecimal()}:
+        for variable, numbers, name, path in by_word.get(word, ()):
+            if not _fits(wanted, variable, numbers) or not (wanted.elements or digits <= path):
+                continue
+            score = max(2 * len(own & path) / (len(own) + len(name | (own & path))) for own in names)
+            sides = path & {"request", *SIDES.values()}
+            score += 0.1 if side in sides else -0.4 if sides else 0
+            if score >= WORTH_A_LOOK:
+                scores[variable.node] = score, variable
+    return sorted(scores.values(), key=lambda pair: (-pair[0], pair[1].node))
+
+
+def _fits(wanted: WantedTag, variable: Variable, numbers: set[int]) -> bool:
+    if wanted.key.startswith("outputs.") and "w" not in variable.access:
+        return False
+    if numbers:
+        return bool(wanted.numbers) and set(wanted.numbers) <= numbers
+    if wanted.elements:
+        return (variable.length or 0) >= wanted.elements
+    return variable.type != "ExtensionObject" and (variable.length is None or variable.type == "Byte")

@@ -1,0 +1,78 @@
+"""A line file to start from, and the JSON Schema with which editors complete it."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ListSchema
+
+from millside.bundle.manifest import read_manifest
+from millside.core.formatting import number_text
+from millside.core.line import Line
+from millside.core.model_card import CardInput
+from millside.errors import MillsideError
+from millside.linefile import Place
+from millside.linefile.editing import inline, with_values, write_new
+from millside.system.files import shipped_folder, write_atomically
+
+SCHEMA_FILE = "line.schema.json"
+SCHEMA_ID = "urn:millside:line-file"
+
+
+class _ForYaml(GenerateJsonSchema):
+    def list_schema(self, schema: ListSchema) -> dict[str, Any]:
+        generated = super().list_schema(schema)
+        if generated["items"] == {"type": "string"}:  # class 3 is written without quotes
+            generated["items"] = {"type": ["string", "number"]}
+        return generated
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema() -> dict[str, Any]:
+    head = {"$schema": _ForYaml.schema_dialect, "$id": SCHEMA_ID}
+    return head | Line.model_json_schema(schema_generator=_ForYaml)
+
+
+def write_line(
+    kind: str, name: str, out: Path, bundle: Path | None, limits: tuple[float, ...] | None
+) -> None:
+    text = (shipped_folder("configs") / f"{kind}.yaml").read_text("utf-8")
+    changes: dict[Place, str] = {
+        ("line",): name,
+        ("mode",): "shadow",
+        ("bundle",): os.path.relpath(bundle, out.parent) if bundle else f"bundles/{name}",
+        ("state_dir",): f"state/{name}",
+    }
+    text = with_values(text, changes).replace(f"topic: plant/{kind}", f"topic: plant/{name}")
+    if bundle:
+        text = _for_bundle(text, name, bundle)
+    if limits:
+        text = re.sub(r"(?m)^  limits: \[.*?\]", "  limits: [{:.15g}, {:.15g}]".format(*limits), text)
+    write_new(out, f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}")
+    beside = out.with_name(SCHEMA_FILE)
+    if not beside.exists() or SCHEMA_ID.encode() in beside.read_bytes():
+        write_atomically(beside, json.dumps(schema(), indent=1).encode())
+
+
+def _for_bundle(text: str, name: str, bundle: Path) -> str:
+    card = read_manifest(bundle).card
+    if card.line not in (None, name):
+        raise MillsideError(f"{bundle} was made for line {card.line}: add --name {card.line}")
+    if card.target:
+        text += (
+            f"history: {{target: {inline(card.target)}}}".ljust(31) + " # the column that `train` learns\n"
+        )
+    inputs = "".join(map(_input, card.inputs))
+    return re.sub(r"(?m)^  inputs:\n(    .*\n)+", lambda _: f"  inputs:\n{inputs}", text)
+
+
+def _input(spec: CardInput) -> str:
+    known = "text" if spec.categories is not None else "no training range"
+    if spec.categories is None and spec.low is not None and spec.high is not None:
+        known = f"trained on {number_text(spec.low)} to {number_text(spec.high)}"
+    return f"    {inline(spec.name)}: {{node: {inline(f's={spec.name}')}}}".ljust(55) + f" # {known}\n"

@@ -1,0 +1,125 @@
+"""The line file's sections for all that listens to the agent: MQTT, its OPC UA server and the web page."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
+
+from millside.config.fields import AnyCase, File, Port, Section, matching
+
+TopicLevel = Annotated[str, matching(r"[^+#/\x00]+", "one topic level, without + # or /")]
+
+
+def _address(host: str) -> str:
+    try:
+        return str(ip_address("127.0.0.1" if host.lower() == "localhost" else host))
+    except ValueError:
+        raise ValueError(f"{host!r} must be an IP address of this machine, such as 127.0.0.1") from None
+
+
+def _off_loopback(info: ValidationInfo) -> bool:
+    return "host" in info.data and not ip_address(info.data["host"]).is_loopback
+
+
+class Sparkplug(Section):
+    group: TopicLevel
+    """The group id."""
+    node: TopicLevel | None = None
+    """The edge node id. Default: the line's name."""
+
+
+class Mqtt(Section):
+    url: Annotated[
+        str, matching(r"mqtts?://[^\s@/]+/?", "like mqtt://host:1883 or mqtts://host:8883, with no password")
+    ]
+    """mqtt://host:1883, or mqtts://host:8883 for TLS."""
+    topic: Annotated[str, matching(r"[^+#$\x00][^+#\x00]*(?<!/)", "a topic without + # or a closing /")]
+    """The start of every topic, such as plant/cgl2."""
+    username: str | None = None
+    """Left out, the client is anonymous or shows a certificate."""
+    password_file: File | None = None
+    """Left out, the password is the systemd credential `mqtt-password`."""
+    ca_file: File | None = None
+    """The CA that signed the broker's certificate. Default: the system's store."""
+    cert_file: File | None = None
+    """The client's certificate, PEM."""
+    key_file: File | None = None
+    """Its private key, with no passphrase."""
+    sparkplug: Sparkplug | None = None
+    """Sparkplug B telemetry. Left out, it is off."""
+
+
+class Listener(Section):
+    host: Annotated[str, AfterValidator(_address)] = "127.0.0.1"
+    """The IP address to listen on. 0.0.0.0 is every network."""
+    port: Port
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def loopback(self) -> bool:
+        return ip_address(self.host).is_loopback
+
+
+class OpcUa(Listener):
+    port: Port = 4841
+    """The port to listen on."""
+    security: Annotated[Literal["none", "sign-and-encrypt"] | None, AnyCase] = None
+    """With sign-and-encrypt, only clients accepted by `millside cert` get in. Default: none on loopback."""
+    fallback: bool = False
+    """Lets users with that right work the fallback. Otherwise the server is read-only."""
+
+    @field_validator("security")
+    @classmethod
+    def _encrypted_off_loopback(cls, security: str | None, info: ValidationInfo) -> str | None:
+        if security == "none" and _off_loopback(info):
+            raise ValueError("must be sign-and-encrypt, as the host is not a loopback address")
+        return security
+
+    @property
+    def encrypted(self) -> bool:
+        return self.security == "sign-and-encrypt" or not self.loopback
+
+
+class Web(Listener):
+    port: Port = 8080
+    """The port to listen on."""
+    cert_file: File | None = None
+    """The TLS certificate, PEM. Needed off loopback."""
+    key_file: File | None = None
+    """The certificate's private key, PEM."""
+    login: bool | None = None
+    """Whether it takes a login to look at the page. Default: only off loopback."""
+    names: list[Annotated[str, AnyCase, matching(r"[\w.-]+", "a host name, with no port")]] = []
+    """DNS names that browsers may use, besides localhost, this machine's name and IP addresses."""
+
+    @field_validator("cert_file", "key_file")
+    @classmethod
+    def _tls_off_loopback(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        if path is None and _off_loopback(info):
+            raise ValueError("missing: the page needs TLS, as the host is not a loopback address")
+        return path
+
+    @field_validator("login")
+    @classmethod
+    def _login_off_loopback(cls, login: bool | None, info: ValidationInfo) -> bool | None:
+        if login is False and _off_loopback(info):
+            raise ValueError("must be true, as the host is not a loopback address")
+        return login
+
+    @model_validator(mode="after")
+    def _key_goes_with_certificate(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+        return self
+
+    @property
+    def needs_login(self) -> bool:
+        return self.login or not self.loopback
+
+    @property
+    def url(self) -> str:
+        return f"http{'s' if self.cert_file else ''}://{self.address}/"

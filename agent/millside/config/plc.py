@@ -1,0 +1,206 @@
+"""The line file's `plc` section: where each value lives in the PLC."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from millside.config.fields import AnyCase, File, Section, Span, expand, matching
+
+MAX_INPUTS = 2000
+
+
+def _has_namespace(node: str, info: ValidationInfo) -> str:
+    if not node.startswith("ns") and not (info.context or {}).get("namespace", True):
+        raise ValueError(f"{node!r} names no namespace, so set plc.namespace")
+    return node
+
+
+Node = Annotated[
+    str,
+    matching(
+        r"(ns=\d+;|nsu=[^;]+;)?(i=(\d|\{\})+|s=.+|g=[0-9a-fA-F-]{36}|b=.+)",
+        "a node id such as s=Speed, i=1001, ns=3;s=Speed or nsu=urn:plant:plc;s=Speed",
+    ),
+    AfterValidator(_has_namespace),
+]
+
+
+class Tag(Section):
+    node: Node
+    """The node id. For a value per stand: an array, or an id with `{}` where the stand's number goes."""
+    scale: float = 1.0
+    """Engineering value = the tag's value x scale."""
+
+    @field_validator("scale")
+    @classmethod
+    def _not_zero(cls, scale: float) -> float:
+        if scale == 0:
+            raise ValueError("must not be 0")
+        return scale
+
+
+class Input(Tag):
+    offset: float = 0.0
+    """Added after the scale."""
+    range: Span | None = None
+    """What is physically possible, in engineering units."""
+    unit: str | None = None
+    """The tag's own unit. Where the PLC states another, the input is refused."""
+    index: Annotated[int, Field(ge=0)] | None = None
+    """The element of an array, from 0. For a pattern, the first element."""
+    length: Annotated[int, Field(ge=1)] | None = None
+    """The array's length. A pattern expects its array to end with the last element mapped."""
+    max_repeats: Annotated[int, Field(ge=1, le=400)] | None = None
+    """Frozen once the very same value has come for more coils in a row than this."""
+    model: bool = True
+    """Whether `train` gives it to the model."""
+    column: str | None = None
+    """Its header in history files, where that is not its name."""
+
+
+def _long_form(value: Any) -> Any:
+    return {"node": value} if isinstance(value, str) else value
+
+
+def _expand_inputs(written: dict[str, Input]) -> dict[str, Input]:
+    inputs: dict[str, Input] = {}
+    from_arrays = []
+    for key, tag in written.items():
+        if not expand(key):
+            raise ValueError(f"{key}: the pattern must count upwards")
+        for position, (name, number) in enumerate(expand(key).items()):
+            if name in inputs:
+                raise ValueError(f"{name} is mapped twice")
+            change: dict[str, Any] = {}
+            if number is not None:
+                change["column"] = tag.column and tag.column.replace("{}", str(number))
+                if "{}" in tag.node:
+                    change["node"] = tag.node.replace("{}", str(number))
+                else:
+                    change["index"] = (tag.index or 0) + position
+                    from_arrays.append(name)
+            inputs[name] = tag.model_copy(update=change)
+        if len(inputs) > MAX_INPUTS:
+            raise ValueError(f"more than {MAX_INPUTS} inputs")
+    # An array that is one longer than expected may have every stand shifted by one.
+    ends: dict[str, int] = {}
+    for tag in inputs.values():
+        ends[tag.node] = max(ends.get(tag.node, 0), (tag.index or 0) + 1)
+    for name in from_arrays:
+        tag = inputs[name]
+        inputs[name] = tag.model_copy(update={"length": tag.length or ends[tag.node]})
+    return inputs
+
+
+Short = BeforeValidator(_long_form, json_schema_input_type=str | Tag)
+Output = Annotated[Tag, Short]
+Source = Annotated[Input, BeforeValidator(_long_form, json_schema_input_type=str | Input)]
+Inputs = Annotated[dict[str, Source], AfterValidator(_expand_inputs)]
+
+
+class Outputs(Section):
+    valid: Output
+    """True if the answer may be applied."""
+    coil_id: Output
+    """The request's coil id, echoed."""
+    sequence: Output
+    """The trigger's value, written last."""
+    setpoint: Output | None = None
+    """The setpoint. Mill: preset plus trim, for each stand."""
+    source: Output | None = None
+    """0 none, 1 model, 2 formula."""
+    reason: Output | None = None
+    """The reason's code, or its name in a string tag."""
+    checksum: Output | None = None
+    """Over the sequence, valid, the coil id and the values."""
+    heartbeat: Output | None = None
+    """A counter that moves every 500 ms."""
+    prediction: Output | None = None
+    """Mill: the crown expected at the preset. Other lines: the same as the setpoint."""
+    preset: Output | None = None
+    """Mill: Level 2's bending preset, for each stand."""
+    trim: Output | None = None
+    """Mill: the bending trim, for each stand."""
+    crown_after: Output | None = None
+    """Mill: the crown expected with the trim."""
+    reference_speed: Output | None = None
+    """Heater: the speed that the setpoint is for."""
+    speed_slope: Output | None = None
+    """Heater: K per m/min away from that speed."""
+
+    def mapped(self) -> dict[str, Tag]:
+        return {name: tag for name, tag in self if tag is not None}
+
+
+class Ack(Section):
+    sequence: Node
+    """The request that the PLC has settled, written last."""
+    accepted: Node
+    """True if it applied the agent's setpoint, false if it kept its own."""
+
+
+class Result(Section):
+    trigger: Node
+    """A counter that moves once the result's values are written."""
+    coil_id: Node
+    """The coil that the result is for."""
+    measured: Source
+    """Mill: the measured crown, NaN for a cobble. Other lines: the setpoint that was used."""
+    good: Source | None = None
+    """False for a coil that must not be learned from."""
+    length: Source | None = None
+    """Mill: the rolled length, m."""
+    rolling_time: Source | None = None
+    """Mill: s."""
+    gap: Source | None = None
+    """Mill: the pause before this bar, s. Without it, the agent's own estimate is kept."""
+
+    def values(self) -> dict[str, Input]:
+        return {name: tag for name, tag in self if isinstance(tag, Input)}
+
+
+class Plc(Section):
+    url: Annotated[str, matching(r"opc\.tcp://[^\s@/]+(/\S*)?", "like opc.tcp://host:4840, with no password")]
+    """Such as opc.tcp://host:4840."""
+    security: Annotated[Literal["sign-and-encrypt", "none"], AnyCase] = "sign-and-encrypt"
+    """With sign-and-encrypt, the PLC must have been accepted with `millside cert trust`."""
+    username: str | None = None
+    """Left out, the session is anonymous."""
+    password_file: File | None = None
+    """Left out, the password is the systemd credential `plc-password`."""
+    namespace: str | None = None
+    """The namespace URI for node ids that name none."""
+    trigger: Node
+    """An integer counter: a change starts a request. In shadow, the coil id tag will do."""
+    begin: Node | None = None
+    """A copy of the next trigger value, which the PLC sets before it touches the inputs."""
+    coil_id: Node
+    """The id of the coil that is asked about: text or a whole number."""
+    heartbeat: Node | None = None
+    """A value that the PLC changes at least once a second."""
+    fallback: Node | None = None
+    """A flag with which the PLC asks for the formula."""
+    interval_ms: Annotated[int, Field(ge=1, le=5000)] = 10
+    """The sampling and publishing interval to ask for. The PLC may revise it."""
+    poll_ms: Annotated[int, Field(ge=20, le=500)] = 500
+    """How often the trigger is also read, in case notifications stop."""
+    inputs: Inputs
+    """The tags that are read for each coil, by the model's and the formula's names for them."""
+    outputs: Outputs | None = None
+    """The tags that are written, in live mode only."""
+    ack: Ack | None = None
+    """The PLC's word on whether it applied an answer."""
+    result: Result | None = None
+    """What became of a coil, for the scores and for retraining."""
+
+    @model_validator(mode="after")
+    def _outputs_stand_alone(self) -> Self:
+        taken = {tag.node for tag in self.inputs.values()}
+        taken |= {
+            node for node in (self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback) if node
+        }
+        for name, tag in (self.outputs.mapped() if self.outputs else {}).items():
+            if tag.node in taken:
+                raise ValueError(f"outputs.{name} would overwrite {tag.node}, which is mapped already")
+            taken.add(tag.node)
+        return self

@@ -1,0 +1,58 @@
+"""A decision as the outside world sees it: in the PLC, on MQTT, on the web page and in status."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from millside.core.decide import withdraw
+from millside.core.faults import Fault, Finding
+from millside.core.line import Line
+from millside.core.records import Decision, Delivery
+
+UNDELIVERED = {"failed": Fault.PLC_WRITE, "superseded": Fault.SUPERSEDED}
+
+
+def numbers(decision: Decision) -> dict[str, float | list[float] | None]:
+    """By the names that they have in `plc.outputs`."""
+    trim = decision.trim
+    return {
+        "setpoint": decision.setpoint,
+        "prediction": trim.crown_before if trim else decision.setpoint,
+        "preset": trim.preset if trim else None,
+        "trim": trim.trim if trim else None,
+        "crown_after": trim.crown_after if trim else None,
+        "reference_speed": decision.reference_speed,
+        "speed_slope": decision.speed_slope,
+    }
+
+
+def message(
+    line: Line, number: int, decision: Decision, delivery: Delivery | None, spell: Callable[[float], str]
+) -> dict[str, Any]:
+    """`number` is the decision's id in the journal, and `spell` writes out a time."""
+    if delivery and delivery.state in UNDELIVERED:  # no other reader may take what the PLC did not get
+        decision = replace(decision, findings=list(decision.findings))
+        withdraw(decision, Finding.of(UNDELIVERED[delivery.state], delivery.detail))
+    request, values = decision.request, numbers(decision)
+    fields: dict[str, Any] = {
+        "id": number or None,
+        "line": line.line,
+        "coil_id": request.coil_id,
+        "sequence": request.sequence,
+        "time": spell(request.time),
+        "expires": spell(request.time + line.answer_life_s),
+        "mode": decision.mode,
+        "source": decision.source,
+        "valid": decision.valid,
+        "reason": decision.reason.reason,
+        "reason_code": decision.reason.fault.code,
+        "reason_text": str(decision.reason),
+        "unit": line.unit,
+        "interval": decision.interval,
+        "bundle": decision.bundle,
+        "latency_ms": delivery and delivery.latency_ms,
+    }
+    fields |= {name: value for name, value in values.items() if name not in line.foreign_outputs}
+    if line.mill:
+        fields["binding"] = decision.trim and decision.trim.binding
+    return fields

@@ -1,0 +1,159 @@
+"""The agent watching itself: it scores the sources on results, and says when a latch must close or may open.
+
+Every verdict rests on the last few windows of results alone, so a restart comes to the same one.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from millside.core.faults import Fault, Finding
+from millside.core.features import Coil
+from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.records import Decision
+from millside.core.scores import Score, Trimmed, backwards, mean, overshoot, rms, score
+
+MODEL_FAULTS = {Fault.MODEL_SLOW, Fault.MODEL_CRASHED, Fault.MODEL_WILD, Fault.MODEL_FAR}
+WINDOWS_TO_RECOVER = 4
+OUTLIER = 3  # an error counts for no more than this many of the bundle's RMSE
+WORSE_THAN_FORMULA = 1.1
+# Over these latest bars, the evidence that stops trimming. Ordinary simulated rolling stays under 14 and 0.
+BACKWARDS_BARS, BACKWARDS_FEWEST, BACKWARDS_LIMIT = 120, 12, 17
+OVERSHOOT_BARS, OVERSHOOT_FEWEST, OVERSHOOT_LIMIT = 300, 40, 2
+
+
+class DriftMonitor:
+    def __init__(self, line: Line) -> None:
+        self.line, self.rules = line, line.watch
+        self.faults: deque[bool] = deque(maxlen=20)
+        self.results: deque[Score] = deque(maxlen=WINDOWS_TO_RECOVER * self.rules.window)
+        self.bars: deque[Trimmed] = deque(maxlen=OVERSHOOT_BARS)
+        self.since_drift = 0  # results since the drift latch closed
+        self.bundle: str | None = None
+
+    def note_decision(self, decision: Decision) -> None:
+        self.bundle = decision.bundle
+        faulty = any(finding.fault in MODEL_FAULTS for finding in decision.findings)
+        if faulty or decision.model is not None:
+            self.faults.append(faulty)
+
+    def note_result(self, coil: Coil) -> None:
+        decision = coil.decision
+        if decision is None:
+            return
+        if decision.bundle == self.bundle and not decision.step:  # a step's gain is still in question
+            self.results.append(score(self.line, coil))
+            self.since_drift += 1
+        if coil.error is not None and decision.prediction is not None:
+            effect = coil.trim_effect
+            self.bars.append(Trimmed(coil.error + effect, decision.prediction, effect, bool(decision.step)))
+
+    def forget(self, fault: Fault) -> None:
+        """Drops the evidence for a latch that was reset."""
+        if fault is Fault.FALLBACK_LATCHED:
+            self.faults.clear()
+        elif fault is Fault.MODEL_DRIFT:
+            self.results.clear()
+        else:
+            self.bars.clear()
+
+    def verdicts(self, card: Card | None) -> list[Finding]:
+        expected = card.scores.get("rmse") if card else None
+        causes = {
+            Fault.FALLBACK_LATCHED: self._model_faults(),
+            Fault.MODEL_DRIFT: card and (self._sudden_drift(expected) or self._lasting_drift(expected)),
+            Fault.TRIMS_HARM: self._harm(expected),
+        }
+        return [Finding.of(fault, cause) for fault, cause in causes.items() if cause]
+
+    def recovered(self, card: Card | None) -> bool:
+        """Whether a drifted model, still scored in the background, has been well inside every limit since."""
+        span = WINDOWS_TO_RECOVER * self.rules.window
+        if card is None or self.since_drift < span or not (results := self._scored(span)):
+            return False
+        expected, errors = card.scores.get("rmse"), _errors(results)
+        return (
+            abs(mean(errors)) <= self._bias_limit(expected) / 2
+            and (not expected or rms(errors, OUTLIER * expected) <= 0.8 * self.rules.rmse_factor * expected)
+            and _against_formula(results, expected) <= 1
+        )
+
+    def scores(self) -> dict[str, float]:
+        """Over the last window, for status and metrics. Doing nothing is Level 2's preset, or a constant."""
+        results = list(self.results)[-self.rules.window :]
+        truths = [result.truth for result in results if result.truth is not None]
+        if not truths:
+            return {}
+        usual = 0.0 if self.line.mill else mean(r.truth for r in self.results if r.truth is not None)
+        scores = {"coils": float(len(truths)), "nothing_rmse": rms(truth - usual for truth in truths)}
+        for source in ("model", "formula"):
+            if errors := _errors(results, source):
+                scores |= {f"{source}_rmse": rms(errors), f"{source}_bias": mean(errors)}
+        return scores
+
+    def _model_faults(self) -> str | None:
+        if list(self.faults)[-3:] == [True] * 3:
+            return "3 model faults in a row"
+        return "5 model faults in 20 coils" if sum(self.faults) >= 5 else None
+
+    def _scored(self, size: int, back: int = 0) -> list[Score]:
+        """A stretch of results, if it is complete and most of them speak of the model."""
+        start = len(self.results) - size * (back + 1)
+        results = list(self.results)[start : start + size] if start >= 0 else []
+        return results if len(_errors(results)) >= 2 * size / 3 else []
+
+    def _bias_limit(self, expected: float | None) -> float:
+        return self.line.max_bias or (2 * self.rules.rmse_factor * expected if expected else math.inf)
+
+    def _sudden_drift(self, expected: float | None) -> str | None:
+        window, limit = self.rules.window, self._bias_limit(expected)
+        span = self.rules.patience * window  # one lot that is hard for anyone to alloy must not decide
+        spoilt = sum([result.spoilt for result in list(self.results)[-span:]])
+        if spoilt > self.rules.max_spoilt * span:
+            return f"{spoilt} of the last {span} coils came out bad on the model's setpoint"
+        if (errors := _errors(self._scored(window))) and abs(bias := mean(errors, OUTLIER * limit)) > limit:
+            return f"a bias of {self._amount(bias)} over {window} coils"
+        return None
+
+    def _lasting_drift(self, expected: float | None) -> str | None:
+        """One lot of odd coils can spoil one window of a good model, so it takes several in a row."""
+        windows, worn, beaten = [], bool(expected), True
+        for back in range(self.rules.patience):
+            if not (results := self._scored(self.rules.window, back)):
+                return None
+            if worn and expected:
+                worn = rms(_errors(results), OUTLIER * expected) > self.rules.rmse_factor * expected
+            beaten = beaten and _against_formula(results, expected) > WORSE_THAN_FORMULA
+            if not (worn or beaten):
+                return None
+            windows += results
+        error = f"an RMSE of {self._amount(rms(_errors(windows)))} over {len(windows)} coils"
+        if worn and expected:
+            return f"{error}, against {self._amount(expected)} in training"
+        return f"{error}, and the formula did better"
+
+    def _harm(self, expected: float | None) -> str | None:
+        latest, trimmed = list(self.bars)[-BACKWARDS_BARS:], [bar for bar in self.bars if bar.effect]
+        if trimmed and len(latest) >= BACKWARDS_FEWEST and backwards(latest, expected or 1) > BACKWARDS_LIMIT:
+            return "the crown moves against the trims"
+        aimed = [bar for bar in trimmed if not bar.step]
+        if len(aimed) >= OVERSHOOT_FEWEST and overshoot(aimed) > OVERSHOOT_LIMIT:
+            return "the trims add more error than they remove"
+        return None
+
+    def _amount(self, value: float) -> str:
+        return f"{value:.3g} {self.line.predicted_unit}".strip()
+
+
+def _errors(results: Sequence[Score], source: str = "model") -> list[float]:
+    return [error for result in results if (error := getattr(result, source)) is not None]
+
+
+def _against_formula(results: Sequence[Score], expected: float | None) -> float:
+    """The model's RMSE as a multiple of the formula's, on the coils that have both."""
+    both = [result for result in results if result.model is not None and result.formula is not None]
+    if len(both) < len(results) / 2:
+        return 0.0
+    cap = OUTLIER * expected if expected else math.inf
+    return rms(_errors(both), cap) / max(rms(_errors(both, "formula"), cap), 1e-9)

@@ -1,0 +1,40 @@
+"""The model card: what the agent must know about a model, whatever engine runs it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from millside.text import category_text, name_key
+
+
+class CardInput(BaseModel, frozen=True):
+    name: str
+    low: float | None = None  # the training range
+    high: float | None = None
+    steady: bool = False  # barely varied in training, so its range says nothing about later coils
+    categories: tuple[str, ...] | None = None  # a text input: the model gets the position in this list
+
+    def allowed(self, margin: float) -> tuple[float, float] | None:
+        """The training range, widened by a share of its span. None for an input that gets no such check."""
+        if self.steady or self.low is None or self.high is None:
+            return None
+        slack = margin * (self.high - self.low)
+        return self.low - slack, self.high + slack
+
+    def code(self, value: float | str) -> int | None:
+        """The number that the model takes for a category, or None if it was not trained on it."""
+        wanted = name_key(category_text(value))
+        return next((i for i, known in enumerate(self.categories or ()) if name_key(known) == wanted), None)
+
+
+class Card(BaseModel, frozen=True):
+    model: str  # lightgbm, xgboost, random-forest, vitnr or onnx
+    inputs: tuple[CardInput, ...]
+    target: str | None = None
+    line: str | None = None  # the line file it was made for; None fits any line
+    origin: Literal["measured", "simulated", "unknown"] = "unknown"
+    form: Literal["absolute", "error"] = "absolute"  # "error": measured crown minus the target crown
+    scores: dict[str, float | None] = {}  # on held-out rows: rmse, mae, coverage and so on
+    interval: float | None = None  # half-width of the conformal 90 % interval
+    lost_to_formula: bool = False
+    history: dict[str, Any] | None = None  # the line's settings by which `predict` reads a history file

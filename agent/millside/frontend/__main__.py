@@ -1,0 +1,74 @@
+"""`python -m millside.frontend LINE.yaml`. The agent starts it, and raises an alarm whenever it has ended."""
+
+import asyncio
+import ctypes
+import gc
+import logging
+import os
+import sys
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from millside.core.line import Line
+from millside.errors import MillsideError
+from millside.frontend.controls import Controls
+from millside.frontend.feed import Feed
+from millside.frontend.ports import listen
+from millside.linefile import fingerprint, load_line
+from millside.service import host
+from millside.system import processes
+
+log = logging.getLogger("millside.frontend")
+
+NICENESS = 10
+
+
+def check_ports(line: Line) -> None:
+    """Before the slow imports, so that the agent's alarm comes at once and each new attempt costs little."""
+    for name, settings in (("web", line.web), ("opcua", line.opcua)):
+        if settings:
+            listen(name, settings).close()
+
+
+async def serve(line: Line, line_hash: str) -> None:
+    """Each part is imported only if it is configured: the OPC UA server alone takes 50 MB."""
+    feed, controls = Feed(line, line_hash), Controls(line)
+    jobs = [feed.follow]
+    async with AsyncExitStack() as parts:
+        if line.opcua:
+            from millside.frontend.opcua.server import serve_opcua
+
+            jobs.append(await parts.enter_async_context(serve_opcua(line.opcua, feed, controls)))
+        if line.mqtt and line.mqtt.sparkplug:
+            from millside.frontend.sparkplug.node import EdgeNode
+
+            jobs.append(EdgeNode(line.mqtt, line.mqtt.sparkplug, feed).run)
+        if line.web:  # last, as the others' start would leave a browser waiting
+            from millside.frontend.web.server import serve_web
+
+            jobs.append(await parts.enter_async_context(serve_web(line.web, feed, controls)))
+        gc.collect()
+        gc.freeze()
+        with suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)  # hands back 10 MB that building the address space left behind
+        await asyncio.gather(*(job() for job in jobs))
+
+
+def main(path: Path) -> None:
+    processes.bind_to_parent()
+    host.start_logging()
+    try:
+        os.nice(NICENESS)
+    except PermissionError:
+        log.warning("The web page and OPC UA server keep the agent's priority: `setpriority` is not allowed")
+    try:
+        line = load_line(path)
+        check_ports(line)
+        asyncio.run(serve(line, fingerprint(path)))
+    except (MillsideError, OSError) as error:
+        log.error("The web page, OPC UA server and Sparkplug are not running: %s", error)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

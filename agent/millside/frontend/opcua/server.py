@@ -1,0 +1,63 @@
+"""Puts the guards, the sessions and the address space together."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from asyncua import ua
+
+from millside.config.links import OpcUa
+from millside.frontend.controls import Controls
+from millside.frontend.feed import Feed
+from millside.frontend.opcua import session
+from millside.frontend.opcua.guards import GuardedServer, standard_id
+from millside.frontend.opcua.nodes import NAMESPACE, Nodes
+from millside.plc.pki import Pki
+
+log = logging.getLogger(__name__)
+
+OPERATION_LIMITS = {
+    "MaxNodesPerRead": session.MAX_OPERATIONS,
+    "MaxNodesPerBrowse": session.MAX_OPERATIONS,
+    "MaxNodesPerTranslateBrowsePathsToNodeIds": session.MAX_OPERATIONS,
+    "MaxMonitoredItemsPerCall": session.MAX_ITEMS,
+    "MaxNodesPerWrite": 1,
+    "MaxNodesPerMethodCall": 1,
+}
+
+
+@asynccontextmanager
+async def serve_opcua(
+    settings: OpcUa, feed: Feed, controls: Controls
+) -> AsyncIterator[Callable[[], Coroutine[None, None, None]]]:
+    """Gives the job that keeps the values fresh."""
+    url = f"opc.tcp://{settings.address}"
+    server = GuardedServer(url, Pki(feed.line), encrypted=settings.encrypted)
+    nodes = Nodes(server, feed, switchable=settings.fallback)
+    server.set_server_name(f"Millside {feed.line.line}")
+    server.set_identity_tokens([ua.AnonymousIdentityToken, ua.UserNameIdentityToken])
+    server.product_uri = NAMESPACE
+    inner = server.iserver
+    inner.create_session = lambda name, **_: session.Session(inner, nodes, controls, name)  # type: ignore[method-assign]
+    inner.max_subscriptions = session.MAX_SUBSCRIPTIONS
+    inner.max_monitored_item_queue_size = session.MAX_QUEUE
+    inner.max_unacked_messages_per_subscription = 10
+
+    await server.init()
+    await server.set_build_info(NAMESPACE, "Millside", "Millside", version("millside"), "", datetime.now(UTC))
+    for name, most in OPERATION_LIMITS.items():
+        node = server.get_node(standard_id(f"Server_ServerCapabilities_OperationLimits_{name}"))
+        await node.write_value(most, ua.VariantType.UInt32)
+    await nodes.build()
+    news = feed.subscribe()
+
+    async def mirror() -> None:
+        while await news.wait():
+            news.clear()
+            await nodes.refresh()
+
+    async with server:
+        log.info("The OPC UA server is at %s", url)
+        yield mirror

@@ -1,0 +1,125 @@
+"""Why a coil got its setpoint, in plain words."""
+
+from millside.config.plc import Input
+from millside.core.faults import Fault
+from millside.core.formatting import number_text, setpoint_text
+from millside.core.inputs import check
+from millside.core.line import Line
+from millside.core.records import Decision, Trim
+from millside.journal.database import Entry
+from millside.system import clock
+
+BINDINGS = {
+    "none": "No limit held it back.",
+    "caps": "The stands' caps held it back.",
+    "reserve": "The actuators' reserves held it back.",
+    "flatness": "The flatness window held it back.",
+}
+DELIVERIES = {
+    "written": "The answer was written to the PLC",
+    "not written": "Nothing was written to the PLC. The answer was ready",
+    "failed": "The write to the PLC failed",
+    "superseded": "A newer request came, so this answer was dropped",
+}
+
+
+def explain(line: Line, entry: Entry, line_hash: str | None = None) -> list[tuple[str, list[str]]]:
+    """Headings, each with its sentences. `line_hash` is that of the file behind `line`."""
+    decision = entry.decision
+    changed = line_hash not in (None, decision.line_hash)  # so today's scales and ranges did not apply
+    record = [f"Journal id {entry.id}, bundle {decision.bundle or 'none'}, line file {decision.line_hash}."]
+    record += ["The line file has changed since, so the inputs are shown as the tags held them."] * changed
+    return [
+        ("Answer", _answer(line, entry)),
+        ("Why", _why(line, decision)),
+        ("What the PLC did", _afterwards(line, entry)),
+        ("Inputs", _inputs({} if changed else line.plc.inputs, decision)),
+        ("Record", record),
+    ]
+
+
+def _answer(line: Line, entry: Entry) -> list[str]:
+    decision, request = entry.decision, entry.decision.request
+    source = "" if decision.source == "none" else f" from the {decision.source}"
+    setpoint = setpoint_text(decision.setpoint, line.unit)
+    sentences = [f"At {clock.local(request.time)}, coil {request.coil_id} got {setpoint}{source}."]
+    if decision.mode == "shadow":
+        sentences.append("The line was in shadow mode, so this was advice only.")
+    elif decision.valid and not entry.applied and (entry.ack or line.plc.outputs):
+        sentences.append("There is no record that the PLC applied it.")
+    if decision.reference_speed is not None:
+        sentences.append(
+            f"That is for {number_text(decision.reference_speed)} m/min. "
+            f"The PLC adds {decision.speed_slope:g} K for each m/min more."
+        )
+    return sentences
+
+
+def _why(line: Line, decision: Decision) -> list[str]:
+    faults = [finding for finding in decision.findings if finding.fault not in (Fault.OK, Fault.SHADOW)]
+    sentences = [str(finding) for finding in faults] or ["Every check passed, so the model was used."]
+    what, unit = "a crown error of " if line.mill else "", line.predicted_unit
+    for source, value in (("model", decision.model), ("formula", decision.formula)):
+        if value is not None:
+            used = "" if source == decision.source else " That was not used."
+            sentences.append(f"The {source} gave {what}{setpoint_text(value, unit)}.{used}")
+    if decision.interval:
+        low, high = decision.interval
+        subject = "crown at the preset" if line.mill else "right value"
+        sentences.append(
+            f"Nine times in ten, the {subject} is between {number_text(low)} and {setpoint_text(high, unit)}."
+        )
+    if decision.trim:
+        sentences += _trim(decision.trim, line.unit)
+    return sentences + [
+        f"What to do: {finding.fault.action}" for finding in faults[:1] if finding.fault.health
+    ]
+
+
+def _trim(trim: Trim, unit: str) -> list[str]:
+    preset = f"Level 2's preset was {setpoint_text(trim.preset, unit)}."
+    if not any(trim.trim):
+        return [preset, f"There was no trim: {trim.binding}."]
+    crowns = f"{trim.crown_before:.1f} to {trim.crown_after:.1f} µm"
+    steps = ", ".join(f"{step:+.0f}" if step else "0" for step in trim.trim)
+    return [
+        preset,
+        f"The trim was {steps} {unit}, to take the crown from {crowns}.",
+        BINDINGS.get(trim.binding, f"Its size came from: {trim.binding}."),
+    ]
+
+
+def _afterwards(line: Line, entry: Entry) -> list[str]:
+    delivery, ack, outcome = entry.delivery, entry.ack, entry.outcome
+    sentences = ["The agent stopped before it could record whether this answer was written."]
+    if delivery:
+        detail = f": {delivery.detail}" if delivery.detail else ""
+        sentences = [f"{DELIVERIES[delivery.state]} {delivery.latency_ms:.1f} ms after the request{detail}."]
+    if ack:
+        sentences.append("The PLC applied it." if entry.applied else "The PLC kept its own preset.")
+    elif entry.decision.valid:
+        sentences.append("The PLC has not said whether it applied it.")
+    if outcome and outcome.measured is None:
+        sentences.append("The coil ended with no measurement.")
+    elif outcome:
+        what = "The measured crown" if line.mill else "The value that the PLC reported"
+        quality = "" if outcome.good else " The coil was marked as not good."
+        sentences.append(f"{what} was {setpoint_text(outcome.measured, line.predicted_unit)}.{quality}")
+    return sentences
+
+
+def _inputs(tags: dict[str, Input], decision: Decision) -> list[str]:
+    request = decision.request
+    inputs = check(tags, request)
+    sentences = []
+    for name, raw in request.values.items():
+        text = "no value" if raw is None else raw if isinstance(raw, str) else f"{raw:g}"
+        if isinstance(value := inputs.good.get(name), float) and value != raw:
+            text = f"{value:g} (the tag held {text})"
+        flaw = request.flaws.get(name) or inputs.bad.get(name)
+        frozen = " - frozen" if name in decision.situation.frozen else ""
+        sentences.append(f"{name} = {text}" + (f" - not used: {flaw.detail}" if flaw else frozen))
+    derived = decision.situation.derived.items()
+    return sentences + [
+        f"{name} = {value:g} (derived)" for name, value in derived if name not in request.values
+    ]

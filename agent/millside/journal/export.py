@@ -1,0 +1,70 @@
+"""The journal as a history table that `train` reads."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from millside.core import names
+from millside.core.fit import result_columns
+from millside.core.inputs import check
+from millside.core.line import Line
+from millside.errors import MillsideError
+from millside.journal.database import Entry, Journal
+from millside.journal.queries import last_simulated, settled
+from millside.system import clock
+from millside.system.csvfile import Cell
+
+AGENT = ("mode", "source", "reason", "bundle", "model", "formula", "setpoint", "applied")
+
+
+class Export:
+    def __init__(self, line: Line) -> None:
+        self.line, self.rolled = line, result_columns(line)
+        self.inputs = {name: tag.column or name for name, tag in line.plc.inputs.items()}
+        self.trims = line.mill.per_stand(names.TRIM) if line.mill else []
+        self.header = ["origin", "coil_id", line.history.time or "time", *self.inputs.values()]
+        self.header += [line.target, line.history.good]
+        self.header += [column for column in self.rolled.values() if column not in self.inputs.values()]
+        self.header += [*self.trims, names.TRIM_EFFECT] if line.mill else []
+        self.header += [names.MISSED, *(f"agent_{n}" for n in AGENT if not (line.mill and n == "setpoint"))]
+        if twice := [name for name, count in Counter(self.header).items() if count > 1]:
+            raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
+        self.labelled = 0
+
+    def rows(
+        self, journal: Journal, since: float | None = None, until: float | None = None
+    ) -> Iterator[Iterable[Cell]]:
+        simulated = last_simulated(self.line, journal)
+        for entry, missed in settled(journal.entries(since=since, until=until)):
+            cells = self._plant(entry) | self._agent(entry)
+            cells[names.MISSED] = missed
+            cells["origin"] = "simulated" if entry.id <= simulated else "measured"
+            self.labelled += cells.get(self.line.target) is not None
+            yield map(cells.get, self.header)
+
+    def _plant(self, entry: Entry) -> dict[str, Cell]:
+        line, request, situation = self.line, entry.decision.request, entry.decision.situation
+        values = check(line.plc.inputs, request).good
+        cells: dict[str, Cell] = {
+            self.inputs[name]: value for name, value in values.items() if name not in situation.frozen
+        }
+        cells["coil_id"], cells[line.history.time or "time"] = request.coil_id, clock.iso(request.time)
+        if "gap" in self.rolled:
+            cells[self.rolled["gap"]] = situation.gap
+        if outcome := entry.outcome:
+            cells[line.target], cells[line.history.good] = outcome.measured, outcome.good
+            for name, column in self.rolled.items():
+                if (value := getattr(outcome, name)) is not None:
+                    cells[column] = value
+        return cells
+
+    def _agent(self, entry: Entry) -> dict[str, Cell]:
+        decision, applied = entry.decision, entry.applied
+        setpoint = None if isinstance(decision.setpoint, list) else decision.setpoint
+        told = (decision.mode, decision.source, decision.reason.reason, decision.bundle)
+        own = (*told, decision.model, decision.formula, setpoint, applied)
+        cells: dict[str, Cell] = {f"agent_{name}": value for name, value in zip(AGENT, own, strict=True)}
+        if self.trims:
+            trim = decision.trim if applied else None
+            cells.update(zip(self.trims, trim.trim if trim else [0.0] * len(self.trims), strict=False))
+            cells[names.TRIM_EFFECT] = trim.effect if trim else 0.0
+        return cells

@@ -1,0 +1,157 @@
+"""The agent's OPC UA certificate, and the peers' certificates that an engineer has accepted.
+
+A peer is trusted by its exact certificate. `plc` holds servers that the agent may connect to, and
+`clients` holds those that may connect to the agent's own server.
+"""
+
+import hashlib
+import socket
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from millside.core.line import Line
+from millside.errors import MillsideError
+from millside.system.files import locked, make_folder, write_atomically
+
+LIFE = timedelta(days=3653)
+BACKDATED = timedelta(days=30)  # a PLC whose clock is behind must not find it "not yet valid"
+WARNING = timedelta(days=60)
+MAX_WAITING = 20
+
+Role = Literal["plc", "clients"]
+ROLES: tuple[Role, ...] = ("plc", "clients")
+
+
+@dataclass(frozen=True)
+class Certificate:
+    path: Path
+    role: Role | Literal["own"]
+    trusted: bool
+    x509: x509.Certificate
+
+    @property
+    def fingerprint(self) -> str:
+        return self.x509.fingerprint(hashes.SHA256()).hex()
+
+    @property
+    def thumbprint(self) -> str:
+        """SHA-1, which is what most PLC tools show."""
+        return self.x509.fingerprint(hashes.SHA1()).hex()
+
+    @property
+    def expiring(self) -> bool:
+        return self.x509.not_valid_after_utc - datetime.now(UTC) < WARNING
+
+
+class Pki:
+    def __init__(self, line: Line) -> None:
+        self.folder = line.state_dir / "pki"
+        self.name = line.line
+        self.certificate_path = self.folder / "own.der"
+        self.key_path = self.folder / "own-key.pem"
+
+    def own(self) -> Certificate:
+        """Made on first use, and then kept."""
+        if not self._complete():
+            make_folder(self.folder)
+            with locked(self.folder):  # the agent's two processes may both get here at the first start
+                if not self._complete():
+                    self.renew()
+        return _read(self.certificate_path, "own", True)
+
+    def _complete(self) -> bool:
+        return self.certificate_path.exists() and self.key_path.exists()
+
+    def application_uri(self) -> str:
+        names = self.own().x509.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        return names.get_values_for_type(x509.UniformResourceIdentifier)[0]
+
+    def renew(self) -> None:
+        key = rsa.generate_private_key(65537, 2048)
+        pem = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        certificate = _self_signed(key, self.name).public_bytes(serialization.Encoding.DER)
+        self.certificate_path.unlink(missing_ok=True)  # a power cut must not leave a pair that does not match
+        write_atomically(self.key_path, pem, 0o600)
+        write_atomically(self.certificate_path, certificate)
+
+    def admits(self, role: Role, der: bytes) -> bool:
+        """Whether a peer is trusted. If it is not, its certificate is kept for the engineer to look at."""
+        name = f"{hashlib.sha256(der).hexdigest()}.der"
+        if (self.folder / role / "trusted" / name).exists():
+            return True
+        waiting = self.folder / role / "waiting"
+        if not (waiting / name).exists():
+            x509.load_der_x509_certificate(der)
+            for old in sorted(waiting.glob("*.der"), key=lambda path: -path.stat().st_mtime)[
+                MAX_WAITING - 1 :
+            ]:
+                old.unlink()
+            write_atomically(waiting / name, der)
+        return False
+
+    def peers(self) -> list[Certificate]:
+        return [
+            _read(path, role, state == "trusted")
+            for role in ROLES
+            for state in ("trusted", "waiting")
+            for path in sorted((self.folder / role / state).glob("*.der"))
+        ]
+
+    def find(self, fingerprint: str) -> Certificate:
+        wanted = "".join(fingerprint.lower().replace(":", " ").split())
+        matches = [
+            c for c in self.peers() if c.fingerprint.startswith(wanted) or c.thumbprint.startswith(wanted)
+        ]
+        if len(wanted) < 8 or len(matches) != 1:
+            raise MillsideError(
+                f"{fingerprint!r} must be 8 or more digits that begin one fingerprint in `millside cert`"
+            )
+        return matches[0]
+
+    def set_trust(self, certificate: Certificate, trusted: bool) -> None:
+        if certificate.trusted != trusted:
+            folder = self.folder / certificate.role / ("trusted" if trusted else "waiting")
+            write_atomically(folder / certificate.path.name, certificate.path.read_bytes())
+            certificate.path.unlink()
+
+    def expiring(self) -> list[Certificate]:
+        own = [self.own()] if self.certificate_path.exists() else []
+        return [c for c in own + self.peers() if c.trusted and c.expiring]
+
+
+def _read(path: Path, role: Role | Literal["own"], trusted: bool) -> Certificate:
+    try:
+        return Certificate(path, role, trusted, x509.load_der_x509_certificate(path.read_bytes()))
+    except ValueError:
+        raise MillsideError(f"{path} is not a certificate in DER form") from None
+
+
+def _self_signed(key: rsa.RSAPrivateKey, line: str) -> x509.Certificate:
+    host, now = socket.gethostname(), datetime.now(UTC)
+    name = x509.Name(
+        [x509.NameAttribute(NameOID.COMMON_NAME, f"Millside {line}".encode()[:64].decode(errors="ignore"))]
+    )
+    uri = f"urn:{host}:millside:{line}".encode("ascii", "backslashreplace").decode().replace("\\", "")
+    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+    builder = builder.not_valid_before(now - BACKDATED).not_valid_after(now + LIFE)
+    # The bits that OPC 10000-6 asks of a self-signed application certificate.
+    usage = x509.KeyUsage(True, True, True, True, False, True, False, False, False)
+    for extension, critical in (
+        (x509.SubjectAlternativeName([x509.UniformResourceIdentifier(uri), x509.DNSName(host)]), False),
+        (x509.BasicConstraints(ca=False, path_length=None), True),
+        (usage, True),
+        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]), False),
+        (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
+        (x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), False),
+    ):
+        builder = builder.add_extension(extension, critical)
+    return builder.sign(key, hashes.SHA256())

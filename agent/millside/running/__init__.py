@@ -1,1 +1,0 @@
-"""The running agent. `service.py` shows all that runs in it."""

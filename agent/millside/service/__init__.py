@@ -1,0 +1,1 @@
+"""The running agent. `main.py` shows all that runs in it."""

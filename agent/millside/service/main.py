@@ -1,0 +1,132 @@
+"""All that runs in the agent, in one task group."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+
+from millside.core.faults import Fault, Finding
+from millside.core.line import Line
+from millside.core.records import Switch
+from millside.core.state import AGENT, fallback_switch
+from millside.errors import MillsideError
+from millside.linefile import fingerprint
+from millside.service import host
+from millside.service.broadcast import Broadcast
+from millside.service.coordinator import Coordinator
+from millside.service.supervisor import stop
+from millside.system import processes
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.5
+FIRST_LOAD_S = 5
+CERTIFICATES_S = 60
+PANEL_SETTLES_S = 5
+
+
+async def serve(line: Line, path: Path) -> None:
+    coordinator = Coordinator(line, fingerprint(path), lambda: host.notify("WATCHDOG=1"))
+    log.info("Line %s starts in %s mode", line.line, line.mode)
+    _open_books(coordinator)
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+    async with asyncio.TaskGroup() as group:
+        tasks = []
+
+        def start(name: str, job: Coroutine[None, None, None]) -> None:
+            tasks.append(group.create_task(job, name=name))
+
+        start("model", coordinator.supervisor.run())
+        await asyncio.sleep(0.01)  # the worker loads its bundle while asyncua is imported
+        from millside.mqtt.publisher import Publisher
+        from millside.plc.handshake import keep_linked
+
+        if line.mqtt:
+            publisher = Publisher(coordinator, line.mqtt)
+            coordinator.listeners.append(publisher.publish)
+            start("mqtt", publisher.run())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
+        gc.collect()
+        gc.freeze()  # a full collection over the start-up objects would take 70 ms
+        start("plc", keep_linked(coordinator))
+        start("upkeep", _keep_up(coordinator))
+        start("certificates", _watch_certificates(coordinator))
+        if line.web or line.opcua or (line.mqtt and line.mqtt.sparkplug):
+            start("panel", _keep_panel(coordinator, path))
+        host.notify("READY=1")
+
+        await stopping.wait()
+        host.notify("STOPPING=1")
+        while running := [task for task in tasks if not task.done()]:
+            for task in running:
+                task.cancel()  # more than once if need be: asyncua swallows a cancellation here and there
+            await asyncio.wait(running, timeout=1)
+    if coordinator.recorder.journal:
+        coordinator.recorder.journal.close()  # merges the write-ahead log, so that one file is a whole copy
+    log.info("Stopped")
+
+
+def _open_books(coordinator: Coordinator) -> None:
+    coordinator.upkeep()
+    line, switches = coordinator.line, coordinator.recorder.state.switches
+    setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
+    if switches.get("mode") != setting:
+        coordinator.recorder.record(setting, durable=True)
+    if fallback_switch("plc") in switches and not line.plc.fallback:
+        coordinator.recorder.record(
+            Switch(fallback_switch("plc"), False, AGENT, "the tag is no longer mapped")
+        )
+
+
+async def _keep_up(coordinator: Coordinator) -> None:
+    broadcast = Broadcast(coordinator)
+    coordinator.listeners.append(broadcast.send)
+    while True:
+        await broadcast.listen()
+        coordinator.upkeep()
+        broadcast.send()
+        await asyncio.sleep(TICK_S)
+
+
+async def _watch_certificates(coordinator: Coordinator) -> None:
+    from millside.plc.pki import Pki
+
+    while True:
+        try:
+            ends = [
+                f"{c.role}: {c.x509.not_valid_after_utc:%Y-%m-%d}" for c in Pki(coordinator.line).expiring()
+            ]
+        except (MillsideError, OSError) as error:
+            ends = [str(error)]
+        coordinator.alarms.report(
+            "pki", *[Finding.of(Fault.CERTIFICATE_EXPIRING, ", ".join(ends))] * bool(ends)
+        )
+        await asyncio.sleep(CERTIFICATES_S)
+
+
+async def _keep_panel(coordinator: Coordinator, path: Path) -> None:
+    """The web page and the OPC UA server have a process of their own, as their clients can stall a loop."""
+    pause_s = 1
+    while True:
+        command = processes.command("millside.frontend", path)
+        process = await asyncio.create_subprocess_exec(*command, env=processes.environment())
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), PANEL_SETTLES_S)
+            if process.returncode is None:
+                coordinator.alarms.report("panel")
+                pause_s = 1
+            coordinator.alarms.report(
+                "panel", Finding.of(Fault.PANEL_DOWN, f"exit status {await process.wait()}")
+            )
+        finally:
+            await stop(process)
+        await asyncio.sleep(pause_s)
+        pause_s = min(60, 2 * pause_s)

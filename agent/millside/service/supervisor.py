@@ -1,0 +1,172 @@
+"""Keeps the wanted bundle running in a worker, and replaces a worker that hangs or dies."""
+
+import asyncio
+import json
+import logging
+import struct
+import time
+from asyncio.subprocess import PIPE, Process
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from millside.bundle.store import ACTIVE, RUNNING, Store
+from millside.core.decide import unfit_for_live
+from millside.core.faults import Fault, Finding
+from millside.core.fit import check_fit
+from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.records import Switch
+from millside.errors import MillsideError
+from millside.service.recorder import Recorder
+from millside.system import processes
+
+log = logging.getLogger(__name__)
+
+LOAD_S = 60
+RETRY_S = 30
+TICK_S = 0.5
+
+
+@dataclass
+class Worker:
+    process: Process
+    path: Path
+    id: str
+    card: Card
+
+    async def predict(self, row: list[float]) -> float:
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(struct.pack(f"{len(row)}d", *row))
+        return float(struct.unpack("d", await self.process.stdout.readexactly(8))[0])
+
+
+async def stop(process: Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
+    await process.wait()
+
+
+async def start_worker(line: Line, path: Path) -> Worker:
+    process = await asyncio.create_subprocess_exec(
+        *processes.command("millside.service.worker", path, *line.trusted_keys),
+        stdin=PIPE,
+        stdout=PIPE,
+        env=processes.environment(),
+        limit=1 << 26,
+    )
+    assert process.stdout
+    try:
+        greeting = {"error": f"{path} crashed or hung while loading"}
+        with suppress(TimeoutError, ValueError):
+            async with asyncio.timeout(LOAD_S):
+                greeting = json.loads(await process.stdout.readline())
+        if "error" in greeting:
+            raise MillsideError(greeting["error"])
+        worker = Worker(process, path, greeting["id"], Card.model_validate(greeting["card"]))
+        check_fit(line, worker.card)
+        return worker
+    except BaseException:
+        await stop(process)
+        raise
+
+
+class Supervisor:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.line = recorder.line
+        self.worker: Worker | None = None
+        self.absence = Finding.of(Fault.MODEL_STARTING if self.line.bundle else Fault.NO_MODEL)
+        self.busy = asyncio.Lock()  # held for a coil, so that a swap comes between two
+        self.settled = asyncio.Event()  # the first load has ended, well or not
+        self.lost = asyncio.Event()
+
+    @property
+    def card(self) -> Card | Finding:
+        return self.worker.card if self.worker else self.absence
+
+    async def predict(self, row: list[float]) -> float | Finding:
+        assert self.worker
+        try:
+            async with asyncio.timeout(0.9 * self.line.deadline_s):  # the rest is for the formula's answer
+                return await self.worker.predict(row)
+        except TimeoutError:
+            failure = Finding.of(Fault.MODEL_SLOW, f"{1000 * self.line.deadline_s:g} ms")
+        except (asyncio.IncompleteReadError, OSError):
+            failure = Finding.of(Fault.MODEL_CRASHED)
+        with suppress(ProcessLookupError):
+            self.worker.process.kill()  # or its late answer would be taken for the next coil's
+        self.worker, self.absence = None, Finding.of(Fault.MODEL_STARTING)
+        self.lost.set()
+        return failure
+
+    @property
+    def running(self) -> Path | None:
+        """The bundle of a worker that is alive."""
+        return self.worker.path if self.worker and self.worker.process.returncode is None else None
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._keep(self.recorder.state.switches.get(ACTIVE))
+        finally:
+            await self._swap(None)
+
+    async def _keep(self, choice: Switch | None) -> None:
+        """Keeps the chosen bundle running, until the choice changes."""
+        wanted, failed, retry_at = Store(self.line).wanted(choice), None, 0.0
+        self._report()
+        while self.recorder.state.switches.get(ACTIVE) == choice:
+            self.lost.clear()
+            if wanted and wanted != self.running:
+                attempt = self.running, _files(wanted)
+                if attempt != failed or time.monotonic() > retry_at:
+                    loaded = await self._load(wanted)
+                    wanted, failed = (loaded, None) if loaded else (wanted, attempt)
+                    retry_at = time.monotonic() + RETRY_S
+            self.settled.set()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_S):
+                    await self.lost.wait()
+
+    def _report(self, trouble: Finding | None = None) -> None:
+        unfit = unfit_for_live(self.line, self.worker.card) if self.worker else None
+        self.recorder.alarms.report("model", *filter(None, [trouble, unfit]))
+
+    async def _load(self, path: Path) -> Path | None:
+        """Returns where the very same bundle can be loaded from again, or None if it was refused."""
+        try:
+            worker = await start_worker(self.line, path)
+        except (MillsideError, OSError) as error:
+            self.absence = Finding.of(Fault.MODEL_MISSING, str(error))
+            if not self.running:
+                await self._swap(None)
+            self._report(Finding.of(Fault.BUNDLE_REFUSED, str(error)) if self.running else self.absence)
+            return None
+        await self._swap(worker)
+        log.info("Running bundle %s (%s) from %s", worker.id, worker.card.model, path)
+        self._report()
+        before = self.recorder.state.switches.get(RUNNING)
+        if before is None or before.value != worker.id:
+            self.recorder.record(Switch(RUNNING, True, "agent", f"loaded {path}", worker.id), durable=True)
+            self.recorder.record(Switch(Fault.MODEL_DRIFT.key, False, "agent", "a new model"), durable=True)
+        store = Store(self.line)
+        # The next compile may overwrite the line file's bundle. A new worker and replay need this one.
+        with suppress(MillsideError, OSError):
+            if path.parent != store.folder and (await asyncio.to_thread(store.add, path)).name == worker.id:
+                worker.path = store.folder / worker.id
+        return worker.path
+
+    async def _swap(self, worker: Worker | None) -> None:
+        async with self.busy:
+            old, self.worker = self.worker, worker
+        if old:
+            await stop(old.process)
+
+
+def _files(folder: Path) -> list[tuple[str, int, int]]:
+    """Changes while a bundle is being copied, and so says when another try is worth it."""
+    try:
+        return sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.iterdir())
+    except OSError:
+        return []

@@ -1,0 +1,59 @@
+"""Small file chores."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from millside.errors import MillsideError
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """The file takes its folder's owner, so that a command run as root does not lock the agent out."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    inherit_owner(draft)
+    draft.replace(path)
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        inherit_owner(path)
+
+
+def inherit_owner(path: Path) -> None:
+    if os.geteuid() == 0:
+        owner = path.parent.stat()
+        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(handle)
+
+
+def read_secret(path: Path | None, credential: str) -> str:
+    """From the file that the line file names, or else from a systemd credential."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if path is None and folder is None:
+        raise MillsideError(f"a username needs a password_file, or the systemd credential {credential}")
+    return (path or Path(folder or "", credential)).read_text("utf-8-sig", "replace").rstrip("\r\n")
+
+
+def shipped_folder(name: Literal["configs", "systemd"]) -> Path:
+    """A data folder of the package. A wheel holds it inside the package, and a checkout at its top."""
+    package = Path(__file__).resolve().parents[1]
+    return package / name if (package / name).is_dir() else package.parents[1] / name

@@ -1,0 +1,89 @@
+"""The card of a user's own model, from what its file states and from its training rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from millside.bundle.engines import Floats
+from millside.config.plc import MAX_INPUTS
+from millside.core.line import Line
+from millside.core.model_card import Card, CardInput
+from millside.errors import MillsideError
+from millside.text import name_key
+from millside_compile.bundle.inputs import (
+    Note,
+    Predict,
+    as_on_line,
+    find_inputs,
+    read_rows,
+    renamed,
+    some,
+    spread,
+)
+from millside_compile.training.inputs import describe_inputs, distinct, encode
+
+SAMPLE_ROWS = 2000
+
+
+def named(stated: Sequence[CardInput], names: Sequence[str], line: Line | None) -> list[CardInput]:
+    """The inputs that a model file states, under the user's `names` if there are any."""
+    if len(stated) > MAX_INPUTS:
+        raise MillsideError(f"the model has {len(stated):,} inputs, and the limit is {MAX_INPUTS:,}")
+    if names and len(names) != len(stated):
+        raise MillsideError(f"--inputs names {len(names)} inputs, and the model has {len(stated)}")
+    stated = [_with_plain_categories(spec) if spec.categories else spec for spec in stated]
+    return as_on_line(renamed(stated, names) if names else stated, line)
+
+
+def _with_plain_categories(spec: CardInput) -> CardInput:
+    """Spelt as a table's cells will be, or category 1.0 would never be found."""
+    plain, positions = distinct(np.array(spec.categories, object))
+    if len(plain) < len(positions):
+        raise MillsideError(
+            f"{spec.name} has categories that differ only in case, spaces or a closing .0, which count as "
+            "one: merge them and train again"
+        )
+    return spec.model_copy(update={"categories": tuple(plain)})
+
+
+def describe_model(
+    framework: str,
+    inputs: list[CardInput],
+    predict: Predict,
+    data: Sequence[Path],
+    line: Line | None,
+    note: Note,
+) -> tuple[Card, Floats]:
+    """Also some real rows for the parity gate."""
+    if not data:
+        if framework != "lightgbm":
+            raise MillsideError(
+                "this kind of model file holds no training ranges: give its training rows with --data"
+            )
+        return Card(model=framework, inputs=tuple(inputs)), np.zeros((0, len(inputs)))
+    table, inputs = find_inputs(read_rows(data, inputs, line, note), inputs, line, predict, note)
+    sample = encode(table.take(spread(table, SAMPLE_ROWS)), inputs)
+    for spec, codes in zip(inputs, sample.T, strict=True):
+        if spec.categories and np.isnan(codes).all():
+            raise MillsideError(
+                f"column {spec.name!r} holds none of the categories that the model file lists for it "
+                f"({some(spec.categories)})"
+            )
+    seen = describe_inputs(table, [spec.name for spec in inputs])
+    simulated = table.find("origin") and "simulated" in map(name_key, map(str, set(table.require("origin"))))
+    described = tuple(map(_with_range, inputs, seen))
+    return Card(model=framework, inputs=described, origin="simulated" if simulated else "unknown"), sample
+
+
+def _with_range(stated: CardInput, seen: CardInput) -> CardInput:
+    """A range in the model file is the true one: the data may be only a part of the training rows."""
+    if stated.categories is not None:
+        return stated
+    if stated.low is not None:
+        return stated.model_copy(
+            update={"steady": seen.steady and (seen.low, seen.high) == (stated.low, stated.high)}
+        )
+    if seen.low is None:
+        raise MillsideError(f"column {seen.name!r} holds no numbers, so it gives no training range")
+    return seen

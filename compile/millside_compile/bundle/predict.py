@@ -1,0 +1,76 @@
+"""A bundle's answers for a table. It needs only the base install."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from millside.bundle.runtime import Bundle
+from millside.core.fit import check_fit
+from millside.core.line import Line
+from millside.linefile import parse_line
+from millside.system.csvfile import safe_cell
+from millside_compile.bundle.inputs import Note, find_inputs, read_rows, spelling
+from millside_compile.tables.table import Column
+from millside_compile.training.inputs import encode
+
+PIECE_ROWS = 32_768  # encoded at a time, so that the table is never in memory twice
+
+
+def predict_table(
+    bundle: Bundle, data: Sequence[Path], line: Line | None, all_columns: bool, note: Note
+) -> dict[str, Column]:
+    """The output's columns."""
+    if line:
+        check_fit(line, bundle.card)
+    own = parse_line(bundle.card.history, Path()) if bundle.card.history else None
+    given = read_rows(data, bundle.card.inputs, line or own, note)
+    if not line and not all(spelling(name, given.columns) for name in bundle.inputs):
+        line = own
+    table, inputs = find_inputs(given, bundle.card.inputs, line, bundle.predict, note)
+    prediction, missing = np.empty(table.rows), np.zeros(len(inputs), int)
+    for start in range(0, table.rows, PIECE_ROWS):
+        piece = slice(start, start + PIECE_ROWS)
+        rows = encode(table.take(piece), inputs)
+        prediction[piece] = bundle.predict(rows)
+        missing += np.isnan(rows).sum(axis=0)
+    for spec, count in zip(inputs, missing, strict=True):
+        if count:
+            kind = "no number" if spec.categories is None else "no category that the model knows"
+            note(f"{spec.name}: {count:,} row(s) have {kind}, and are predicted with it missing")
+    if bundle.card.form == "error":
+        note("the prediction is the crown error: measured crown minus target crown")
+    others = table.columns.keys() - {spec.name for spec in inputs}
+    kept = {name: column for name, column in given.columns.items() if all_columns or name in others}
+    earlier = "prediction"
+    while earlier in given.columns:
+        earlier = f"earlier_{earlier}"
+    return {earlier if name == "prediction" else name: kept[name] for name in kept} | {
+        "prediction": prediction
+    }
+
+
+def write_table(columns: dict[str, Column], out: BinaryIO) -> None:
+    """CSV through Arrow, which is ten times as fast as Python and keeps every digit."""
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(map(safe_cell, columns))
+    out.write(header.getvalue().encode())
+    *others, prediction = columns.values()
+    table = pa.table([*map(_cells, others), pa.array(prediction)], names=list(columns))
+    pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False, batch_size=PIECE_ROWS))
+    out.flush()
+
+
+def _cells(column: Column) -> pa.Array:
+    if column.dtype.kind == "O":
+        return pa.array([safe_cell(text) or None for text in column.tolist()], pa.string())
+    cells = pa.array(column, from_pandas=True)  # NaN and NaT become empty cells
+    try:  # ids without an exponent, and times without needless milliseconds
+        return cells.cast(pa.timestamp("s") if column.dtype.kind == "M" else pa.int64())
+    except pa.ArrowInvalid:
+        return cells

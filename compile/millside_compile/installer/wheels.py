@@ -1,0 +1,151 @@
+"""The wheels of the base install: Millside's own from this copy, the rest at the versions in use here."""
+
+import base64
+import hashlib
+import subprocess
+import sys
+import tomllib
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib import metadata, util
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from millside.errors import MillsideError
+from millside.system.files import shipped_folder
+
+PACKAGES = ("millside", "millside_compile", "millside_sim")
+DATA_SUFFIXES = (".yaml", ".st", ".service", ".sysusers")
+GLIBC_MINOR = 28  # as in Debian 10 and RHEL 8
+
+
+@dataclass(frozen=True)
+class Target:
+    machine: str
+    python: str
+
+    def pip_options(self) -> list[str]:
+        tags = [f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 16, -1)] + ["manylinux2014"]
+        platforms = [f"--platform={tag}_{self.machine}" for tag in tags]
+        return [f"--python-version={self.python}", "--implementation=cp", *platforms]
+
+    def needs(self, requirement: Requirement, extras: Iterable[str]) -> bool:
+        environment = {
+            "os_name": "posix",
+            "sys_platform": "linux",
+            "platform_system": "Linux",
+            "platform_machine": self.machine,
+            "python_version": self.python,
+            "python_full_version": f"{self.python}.0",
+            "implementation_name": "cpython",
+            "platform_python_implementation": "CPython",
+        }
+        marker = requirement.marker
+        return not marker or any(marker.evaluate(environment | {"extra": extra}) for extra in ("", *extras))
+
+
+def read_wheel(wheel: Path) -> metadata.Distribution:
+    return next(iter(metadata.distributions(path=[str(wheel)])))
+
+
+def own_wheel(folder: Path) -> Path:
+    """Millside is on no package index. Its wheel needs no build step: it is the files, and their list."""
+    ours = metadata.distribution("millside")
+    info = f"millside-{ours.version}.dist-info"
+    files: dict[str, bytes] = {}
+    for package in PACKAGES:
+        spec = util.find_spec(package)
+        assert spec and spec.origin
+        top = Path(spec.origin).parent
+        for path in top.rglob("*"):
+            parts = path.relative_to(top).parts
+            stray = any(part.startswith((".", "__pycache__")) for part in parts)
+            if path.is_file() and not stray and parts[0] not in ("configs", "systemd"):
+                files["/".join((package, *parts))] = path.read_bytes()
+    for top in (shipped_folder("configs"), shipped_folder("systemd")):
+        # By kind, because a line that was run from a checkout keeps its keys and its journal here.
+        for path in (path for path in top.rglob("*") if path.suffix in DATA_SUFFIXES):
+            files[f"millside/{path.relative_to(top.parent).as_posix()}"] = path.read_bytes()
+    for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
+        files[f"{info}/{name}"] = (ours.read_text(name) or "").encode()
+    if (project := shipped_folder("configs").with_name("pyproject.toml")).exists():
+        files[f"{info}/METADATA"] = _checkout_metadata(project, ours.version)
+    files[f"{info}/WHEEL"] = (
+        b"Wheel-Version: 1.0\nGenerator: millside\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    )
+    record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in sorted(files.items())]
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    wheel = folder / f"millside-{ours.version}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, data in sorted(files.items()):  # undated, so that the same code gives the same wheel
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return wheel
+
+
+def _checkout_metadata(path: Path, version: str) -> bytes:
+    """An editable install's own is only as new as the last `pip install`, and may lack a dependency."""
+    project = tomllib.loads(path.read_text("utf-8"))["project"]
+    fields = ["Metadata-Version: 2.4", "Name: millside", f"Version: {version}"]
+    fields += [f"License-Expression: {project['license']}", f"Requires-Python: {project['requires-python']}"]
+    return "\n".join([*fields, *(f"Requires-Dist: {name}" for name in project["dependencies"]), ""]).encode()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+
+
+def dependencies(own: Path, target: Target, cache: Path, note: Callable[[str], None]) -> list[Path]:
+    """Walks the wheels' own requirements. pip would judge their markers by this machine, not by the IPC."""
+    folder = cache / f"{target.machine}-{target.python}"
+    folder.mkdir(parents=True, exist_ok=True)
+    wheels: dict[str, Path] = {}
+    seen: set[tuple[str, frozenset[str]]] = set()
+    level = [(own, set[str]())]
+    while level:
+        needed = [
+            requirement
+            for wheel, extras in level
+            for requirement in map(Requirement, read_wheel(wheel).requires or ())
+            if target.needs(requirement, extras)
+        ]
+        fresh = {(canonicalize_name(r.name), frozenset(r.extras)): _pinned(r) for r in needed}
+        fresh = {key: requirement for key, requirement in fresh.items() if key not in seen}
+        seen |= fresh.keys()
+        if absent := sorted({str(r) for r in fresh.values() if not _cached(folder, r)}):
+            note(f"Fetching {', '.join(absent)}")
+            _download(absent, target, folder)
+        for (name, _), requirement in fresh.items():
+            wheels.setdefault(name, _cached(folder, requirement)[-1])
+        level = [(wheels[name], set(extras)) for name, extras in fresh]
+    return sorted(wheels.values())
+
+
+def _pinned(requirement: Requirement) -> Requirement:
+    try:
+        return Requirement(f"{requirement.name}=={metadata.version(requirement.name)}")
+    except metadata.PackageNotFoundError:  # only the IPC's system or Python needs it
+        return Requirement(f"{requirement.name}{requirement.specifier}")
+
+
+def _cached(folder: Path, requirement: Requirement) -> list[Path]:
+    return [
+        wheel
+        for wheel in sorted(folder.glob("*.whl"))
+        if canonicalize_name(wheel.name.split("-")[0]) == canonicalize_name(requirement.name)
+        and requirement.specifier.contains(wheel.name.split("-")[1], prereleases=True)
+        and zipfile.is_zipfile(wheel)
+    ]
+
+
+def _download(requirements: list[str], target: Target, folder: Path) -> None:
+    options = ["--no-deps", "--only-binary=:all:", "--no-input", f"--dest={folder}", *target.pip_options()]
+    command = [sys.executable, "-m", "pip", "download", "--quiet", *options, *requirements]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        cause = (done.stderr.strip().splitlines() or ["no message"])[-1]
+        raise MillsideError(
+            f"pip could not fetch the wheels for {target.machine} and Python {target.python}: {cause}"
+        )

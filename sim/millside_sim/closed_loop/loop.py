@@ -1,0 +1,80 @@
+"""A simulated plant in closed loop with the agent's own core, beside its twin that runs alone."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from millside.config.plc import Input
+from millside.core.decide import NO_MODEL, decide_with
+from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.records import Ack, Decision, Delivery, Outcome, Request
+from millside.core.state import LineState, Record
+from millside_sim.plants.plant import Plant, Result, Setpoint, Value
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    predict: Callable[[list[float]], float]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One coil."""
+
+    decision: Decision
+    result: Result
+
+
+class Loop:
+    """The agent without its adapters, and a PLC that applies every valid answer."""
+
+    def __init__(
+        self, plant: Plant, line: Line, model: Model | None, keep: Callable[[Record], object] = lambda _: None
+    ) -> None:
+        self.plant, self.line, self.model, self.keep = plant, line, model, keep
+        self.state, self.sequence = LineState(line), 0
+
+    def note(self, record: Record) -> None:
+        self.keep(record)
+        self.state.note(record)
+
+    def run(self, coils: int) -> Iterator[Turn]:
+        for _ in range(coils):
+            decision = self._decide()
+            result = self.plant.finish(self._deliver(decision))
+            values = {name: None if math.isnan(value) else value for name, value in result.values.items()}
+            rolled = [values.get(name) for name in ("length", "rolling_time", "gap")]
+            good = values.get("good") != 0
+            self.note(
+                Outcome(
+                    decision.request.coil_id, self.sequence, result.time, values["measured"], good, *rolled
+                )
+            )
+            for switch in self.state.due(self.model.card if self.model else None):
+                self.note(switch)
+            yield Turn(decision, result)
+
+    def _decide(self) -> Decision:
+        order, model = self.plant.next_coil(), self.model
+        self.sequence += 1
+        values = {name: _raw(order.values.get(name), tag) for name, tag in self.line.plc.inputs.items()}
+        request = Request(order.coil_id, self.sequence, order.time, order.time, values)
+        case = self.state.open(model.card if model else NO_MODEL, request)
+        decision = decide_with(case, model.predict if model else lambda _: math.nan)
+        self.note(decision)
+        return decision
+
+    def _deliver(self, decision: Decision) -> Setpoint | None:
+        coil_id = decision.request.coil_id
+        self.note(Delivery(coil_id, "written" if decision.mode == "live" else "not written", 0.0))
+        self.note(Ack(coil_id, self.sequence, decision.valid))
+        if not decision.valid or decision.setpoint is None:
+            return None
+        return Setpoint(decision.setpoint, decision.reference_speed, decision.speed_slope)
+
+
+def _raw(value: Value | None, tag: Input) -> Value | None:
+    """As the PLC would hold it: the plant speaks in engineering units."""
+    return value if value is None or isinstance(value, str) else (value - tag.offset) / tag.scale

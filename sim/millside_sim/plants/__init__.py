@@ -1,0 +1,1 @@
+"""The simulated mill and galvannealing line. They share no physics with the agent."""

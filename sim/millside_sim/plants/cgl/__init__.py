@@ -1,0 +1,114 @@
+"""A simulated galvannealing line, with its heater's PLC logic and its operators."""
+
+import math
+from random import Random
+
+from millside_sim.plants.cgl.alloying import GOOD_IRON, Strip
+from millside_sim.plants.cgl.control import LIMITS_C, SPEED_SLOPE, HeaterControl, Recipe
+from millside_sim.plants.cgl.schedule import CLASS_OFFSETS_K, Lot, coils
+from millside_sim.plants.plant import (
+    ORDINARY,
+    START,
+    Order,
+    Result,
+    Setpoint,
+    Value,
+    Variant,
+    Wander,
+    clip,
+    round_to,
+)
+
+CREW_BIASES_K = (-1.5, 0.5, 1.5, -0.5)
+SHIFT_S = 8 * 3600
+CRAWLING_SHARE, SLOWED_SHARE = 0.005, 0.05
+
+
+class GalvannealingLine:
+    def __init__(self, seed: int | str = 0, variant: Variant = ORDINARY) -> None:
+        self._variant = variant
+        self._rng = rng = Random(f"cgl {seed}")
+        self._lots = coils(rng)
+        self._aluminium, self._bath = Wander(rng, 0.125, 0.004, 0.97), Wander(rng, 460, 1.5, 0.9)
+        self._zones = Wander(rng, 500, 8, 0.95), Wander(rng, 485, 8, 0.95)
+        self._overcoat = Wander(rng, 2, 2, 0.97)
+        self._time, self._count, self._gauge, self._operator_c = START, 0, 100.0, 534.0
+        self._control = HeaterControl(Recipe(self._operator_c, 80))
+
+    def next_coil(self) -> Order:
+        rng, self._lot = self._rng, next(self._lots)
+        lot = self._lot
+        self._count += 1
+        usual = clip(lot.speed + rng.gauss(0, 2), 50, 123)
+        self._speed = round(rng.uniform(20, 38) if rng.random() < CRAWLING_SHARE else usual, 1)
+        self._strip = strip = Strip(
+            lot.thickness_mm,
+            CLASS_OFFSETS_K[lot.steel_class],
+            coating_g_m2=lot.coating_g_m2 + self._overcoat() + rng.gauss(0, 1),
+            aluminium=round(self._aluminium(), 4),
+            bath_c=round(self._bath(), 1),
+            jet_cooler_c=round(max(451.0, lot.jet_cooler_c + rng.gauss(0, 1.5)), 1),
+            zones_c=(round(self._zones[0](), 1), round(self._zones[1](), 1)),
+        )
+        self._lead_s = rng.uniform(60, 120)
+        length = rng.gauss(20, 2) * 1e9 / (7850 * lot.width_mm * lot.thickness_mm)
+        slowed = rng.uniform(0.1, 0.5) * length if rng.random() < SLOWED_SHARE else 0.0
+        self._legs = [(length - slowed, self._speed), (slowed, self._speed * rng.uniform(0.6, 0.85))]
+        self._operate(lot, strip)
+        order = Order(f"G{self._count:07d}", self._time - self._lead_s, self._tags(lot, strip))
+        self._gauge = round(strip.coating_g_m2 + rng.gauss(0, 0.7), 1)  # the next request sees this coil
+        return order
+
+    def finish(self, setpoint: Setpoint | None = None) -> Result:
+        recipe = Recipe(self._operator_c, self._speed)
+        if setpoint:
+            assert not isinstance(setpoint.value, list)
+            slope = SPEED_SLOPE if setpoint.speed_slope is None else setpoint.speed_slope
+            recipe = Recipe(setpoint.value, setpoint.reference_speed or self._speed, slope)
+        tail_m = self._speed * self._lead_s / 60
+        self._control.queue(recipe, tail_m)
+        self._control.run(tail_m, self._speed)  # still the coil before
+        iron = sum(
+            stretch_m * self._strip.iron(outlet_c, speed)
+            for metres, speed in self._legs
+            for stretch_m, outlet_c in self._control.run(metres, speed)
+        ) / sum(metres for metres, _ in self._legs)
+        self._time += sum(60 * metres / speed for metres, speed in self._legs)
+        heated = self._lot.product == "GA"
+        used, iron = (recipe.outlet_c, round(iron, 2)) if heated else (math.nan, math.nan)
+        good = float(GOOD_IRON[0] < iron < GOOD_IRON[1])
+        columns = {"setpoint": used, "iron": iron, "good": good}
+        return Result(
+            self._time, {"measured": used, "good": good}, columns, {"violation": heated and not good}
+        )
+
+    def _operate(self, lot: Lot, strip: Strip) -> None:
+        """What the operators would set. They are timid, differ by crew, and leave small errors alone."""
+        noise, rounds = self._rng.gauss(0, 1.5), self._rng.random() < 0.5
+        if not self._variant.learnable:
+            rule = (
+                534 + 0.77 * strip.class_offset_k + 0.45 * (lot.coating_g_m2 - 97) + 0.3 * (self._speed - 80)
+            )
+            self._operator_c = round(clip(rule + 2 * noise, *LIMITS_C), 1)
+        elif lot.product == "GA":
+            crew = CREW_BIASES_K[int(self._time // SHIFT_S) % len(CREW_BIASES_K)]
+            wanted = clip(534 + 0.77 * (strip.ideal_c(self._speed) - 534) + crew + noise, *LIMITS_C)
+            if abs(wanted - self._operator_c) > 4:
+                self._operator_c = round_to(wanted, 5 if rounds else 1)
+
+    def _tags(self, lot: Lot, strip: Strip) -> dict[str, Value]:
+        return {
+            "product": lot.product,
+            "steel_class": lot.steel_class,
+            "thickness": lot.thickness_mm,
+            "width": lot.width_mm,
+            "speed": self._speed,
+            "coating_target": lot.coating_g_m2,
+            "coating_gauge": self._gauge,
+            "aluminium": strip.aluminium,
+            "bath_temp": strip.bath_c,
+            "jcf_temp": strip.jet_cooler_c,
+            "thf_temp": round(min(549.0, lot.furnace_c + self._rng.gauss(0, 1.5)), 1),
+            "af1_temp": strip.zones_c[0],
+            "af2_temp": strip.zones_c[1],
+        }

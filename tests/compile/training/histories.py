@@ -1,0 +1,42 @@
+"""Small histories whose truth is known."""
+
+import numpy as np
+from click.testing import CliRunner
+
+from millside.cli import millside
+from millside.linefile import load_line
+from millside.system.csvfile import write_csv
+from millside.system.files import shipped_folder
+from millside_compile.tables import Table
+from millside_compile.training.options import Options
+
+QUICK = {"quick": True, "page": False}
+FEW = Options(target="y", **QUICK)
+
+
+def curved(rows=400, seed=0, **extra):
+    """A slope, a bend that no linear formula follows, a level for each grade, and noise of 0.3."""
+    random = np.random.default_rng(seed)
+    a, b = random.uniform(0, 10, (2, rows))
+    grade = random.integers(3, size=rows)
+    y = 100 + 2 * a + 3 * np.abs(b - 5) + np.array([0, 6, -4])[grade] + random.normal(0, 0.3, rows)
+    return Table({"a": a, "b": b, "grade": np.array(["IF", "CQ", "DP"], dtype=object)[grade], "y": y} | extra)
+
+
+def changed(table, **columns):
+    return Table(table.columns | columns)
+
+
+def save(table, path):
+    write_csv(
+        path, list(table.columns), zip(*(column.tolist() for column in table.columns.values()), strict=True)
+    )
+    return path
+
+
+def shipped(kind):
+    return load_line(shipped_folder("configs") / f"{kind}.yaml")
+
+
+def run(*arguments):
+    return CliRunner().invoke(millside, [str(argument) for argument in arguments])
