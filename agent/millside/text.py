@@ -2,13 +2,33 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
 
 _WHOLE = re.compile(r"^(\d+)[.,]0+$")
 
 
+@lru_cache(maxsize=4096)
 def name_key(text: str) -> str:
     """The form in which names and categories are compared: case, width and stray spaces do not count."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def bare_name(text: str) -> str:
+    """The key without spaces and underscores, which exports and LightGBM put into names as they like."""
+    return name_key(text).replace(" ", "").replace("_", "")
+
+
+def find_name(name: str, known: Collection[str]) -> str | None:
+    """The one known name that `name` means. The closest spelling wins, which keeps `T` and `t` apart."""
+    if name in known:
+        return name
+    for key in (name_key, bare_name):
+        wanted = key(name)
+        alike = [own for own in known if key(own) == wanted]
+        if len(alike) == 1:
+            return alike[0]
+    return None
 
 
 def category_text(value: float | str) -> str:

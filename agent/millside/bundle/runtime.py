@@ -1,7 +1,6 @@
 """A loaded bundle: what the agent, `millside predict` and users' own code all call."""
 
 import os
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from millside.bundle.engines import Engine, Floats, Onnx, Trees
 from millside.bundle.manifest import Manifest
 from millside.errors import MillsideError
-from millside.text import name_key
+from millside.text import find_name
 
 FLOAT64 = np.dtype(np.float64)
 PIECE_S = 0.1  # the longest that a thread works on one piece of a batch, so that Ctrl-C is heard
@@ -50,8 +49,8 @@ class Bundle:
     def _as_rows(self, given: ArrayLike) -> Floats:
         width = len(self.inputs)
         if columns := list(getattr(given, "column_names", getattr(given, "columns", ()))):
-            names, wanted = _bare(columns), _bare(self.inputs)
-            if any(name != own and name in wanted for name, own in zip(names, wanted, strict=False)):
+            meant = [find_name(str(column), self.inputs) for column in columns]
+            if any(name not in (own, None) for name, own in zip(meant, self.inputs, strict=False)):
                 raise MillsideError("the table's columns are in another order than bundle.inputs")
         try:
             if type(given).__name__ == "MaskedArray":  # by name, as importing numpy.ma takes time
@@ -94,11 +93,6 @@ class Bundle:
                     f"vector {number} gives {got:.17g}, not {vector.expected:.17g}"
                 )
         return min(times)
-
-
-def _bare(names: Iterable[object]) -> list[str]:
-    """LightGBM writes _ for a space, so a table may spell an input otherwise than the model does."""
-    return [name_key(str(name).replace("_", " ")) for name in names]
 
 
 def _cores() -> int:

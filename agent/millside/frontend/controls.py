@@ -10,9 +10,10 @@ from collections import Counter, deque
 from millside.core.line import Line
 from millside.core.state import fallback_switch
 from millside.errors import MillsideError
-from millside.frontend.users import RIGHTS, User, Users, fold
+from millside.frontend.users import RIGHTS, User, Users
 from millside.journal.database import Journal
 from millside.journal.switches import reset_latches, set_fallback
+from millside.text import bare_name
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +42,11 @@ class Controls:
         self._proven: dict[str, bytes] = {}  # spares Prometheus the slow hash at every scrape
 
     async def log_in(self, name: str, password: str, address: str) -> User:
-        name = fold(name[:256])
+        typed = name[:256]
+        name = bare_name(typed)  # every spelling counts towards the same limit
         keys = {"pair": f"{address} {name}", "name": name, "address": address}
         self._check_rate(keys)
-        user = self.users.read().get(name, NOBODY)  # an unknown name takes as long as a known one
+        user = self.users.find(typed) or NOBODY  # an unknown name takes as long as a known one
         proof = hmac.digest(self._key, f"{user.scrypt} {password}".encode(errors="replace"), "sha256")
         async with self._hashing:
             self._check_rate(keys)

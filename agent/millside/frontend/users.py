@@ -13,15 +13,11 @@ from pydantic import BaseModel, ValidationError
 
 from millside.errors import MillsideError
 from millside.system.files import locked, make_folder, write_atomically
+from millside.text import find_name, name_key
 
 FORMAT = 1
 RIGHTS = {"fallback": "switch the fallback", "reset": "reset a latch"}
 PASSWORD_LENGTHS = range(8, 129)
-
-
-def fold(name: str) -> str:
-    """A touch keyboard adds capitals and spaces of its own."""
-    return unicodedata.normalize("NFKC", name).strip().lower()
 
 
 def _stretch(password: str, salt: str) -> str:
@@ -62,8 +58,15 @@ class Users:
         except ValidationError:
             raise MillsideError(f"{self.path} is damaged: delete it, and add the users again") from None
 
+    def find(self, name: str) -> User | None:
+        """A touch keyboard adds capitals and spaces of its own."""
+        users = self.read()
+        stored = find_name(name, users)
+        return users[stored] if stored else None
+
     def add(self, name: str, password: str, rights: Iterable[str] = (), *, replace: bool = False) -> User:
-        name, salt = fold(name), secrets.token_hex(16)
+        name = find_name(name, self.read()) or name_key(name)
+        salt = secrets.token_hex(16)
         if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
             raise MillsideError(f"{name!r} must be a short name of letters, digits, _ . @ and -")
         if len(password) not in PASSWORD_LENGTHS:
@@ -77,8 +80,10 @@ class Users:
 
     def remove(self, name: str) -> None:
         with self._editing() as users:
-            if not users.pop(fold(name), None):
+            stored = find_name(name, users)
+            if stored is None:
                 raise MillsideError(f"there is no user {name!r}")
+            del users[stored]
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, User]]:

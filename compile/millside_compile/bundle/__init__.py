@@ -73,7 +73,8 @@ def compile_model(
         }
         trained = replace(trained, card=trained.card.model_copy(update=tied))
         check_fit(line, trained.card)
-    write_bundle(out, *(_from_trees(trained, source, target) if source else _from_onnx(trained, line)))
+    manifest, content = _from_trees(trained, source, target) if source else _from_onnx(trained, line)
+    write_bundle(out, manifest, content)
     return read_manifest(out)
 
 
@@ -99,8 +100,10 @@ def _from_trees(trained: Trained, source: "Source", target: str | None) -> tuple
 def _from_onnx(trained: Trained, line: Line | None) -> tuple[Manifest, bytes]:
     from millside_compile.quantise import compile_onnx
 
-    celsius = line is not None and line.predicted_unit == "°C"
-    mean, worst = CELSIUS_LIMITS if celsius else (share * trained.label_sd for share in SHARES_OF_LABEL_SD)
+    if line and line.predicted_unit == "°C":
+        mean, worst = CELSIUS_LIMITS
+    else:
+        mean, worst = (share * trained.label_sd for share in SHARES_OF_LABEL_SD)
     rows = trained.sample
     with TemporaryDirectory(prefix="millside-") as folder:
         file = Path(folder, "model.onnx")

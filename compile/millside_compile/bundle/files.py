@@ -96,7 +96,8 @@ def naming(file: Path) -> Iterator[None]:
 
 def check_out(out: Path, model: Path) -> None:
     """Only nothing, an empty folder or an earlier bundle may be written over."""
-    if out.exists() and not (out.is_dir() and (not any(out.iterdir()) or _is_bundle(out))):
+    empty = out.is_dir() and not any(out.iterdir())
+    if out.exists() and not empty and not _is_bundle(out):
         raise MillsideError(f"{out} exists and is not a bundle, so it is left alone; choose another --out")
     if model.resolve().parent == out.resolve() and model.name in MODEL_FILES.values():
         raise MillsideError(f"the bundle would overwrite {model}; choose another --out")
@@ -123,5 +124,6 @@ def write_bundle(out: Path, manifest: Manifest, model: bytes) -> None:
         earlier = json.loads((out / MANIFEST).read_bytes())["engine"] if _is_bundle(out) else None
         for name in parts:
             (draft / name).replace(out / name)
-        for name in {SIGNATURE, MODEL_FILES.get(earlier or "", SIGNATURE)} - parts.keys():
-            (out / name).unlink(missing_ok=True)
+        (out / SIGNATURE).unlink(missing_ok=True)
+        if earlier in MODEL_FILES and earlier != manifest.engine:
+            (out / MODEL_FILES[earlier]).unlink(missing_ok=True)

@@ -1,9 +1,8 @@
 """Matches a model's inputs with a table's columns and a line file's tags."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,9 @@ from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.core.names import DERIVED
 from millside.errors import MillsideError
-from millside.text import category_text
+from millside.text import category_text, find_name
 from millside_compile.features.derive import add_derived
 from millside_compile.tables import Table, read_table
-from millside_compile.tables.table import fold
 
 Note = Callable[[str], None]
 Predict = Callable[[Floats], Any]
@@ -32,7 +30,7 @@ def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | N
     text = [spec.name for spec in inputs if not all(map(PLAIN_NUMBER.fullmatch, spec.categories or ()))]
     headers = [tag.column or name for name, tag in (line.plc.inputs.items() if line else ()) if name in text]
     headers += [f"Column_{at}" for at, spec in enumerate(inputs) if spec.name in text]
-    table = read_table(paths, text=text + headers + [name.replace("_", " ") for name in text])
+    table = read_table(paths, text=text + headers)
     for remark in table.notes:
         note(remark)
     if not table.headerless:
@@ -62,7 +60,7 @@ def find_inputs(
         for remark in table.notes[known:]:
             note(remark)
     names = [spec.name for spec in inputs]
-    columns = [spelling(name, table.columns) for name in names]
+    columns = [find_name(name, table.columns) for name in names]
     if all(map(NAMELESS.fullmatch, names)) and not any(columns):
         in_order = _in_order(table, len(names), line, predict)
         note(f"the model's inputs have no names, so these columns are taken in order: {some(in_order)}")
@@ -117,20 +115,7 @@ def as_on_line(inputs: Sequence[CardInput], line: Line | None) -> list[CardInput
     known = {name: name for name in derivable(line)} if line else {}
     for name, tag in line.plc.inputs.items() if line else ():
         known |= {tag.column or name: name, name: name}
-    return renamed(inputs, [known.get(spelling(spec.name, known) or "", spec.name) for spec in inputs])
-
-
-@cache
-def _spellings(name: str) -> tuple[str, str, str]:
-    return name, fold(name), fold(name).replace("_", "")
-
-
-def spelling(name: str, known: Iterable[str]) -> str | None:
-    """The one known name that is `name`, but for case, spaces, and the _ that LightGBM puts for a space."""
-    for level, wanted in enumerate(_spellings(name)):
-        if alike := [own for own in known if _spellings(own)[level] == wanted]:
-            return alike[0] if len(alike) == 1 else None
-    return None
+    return renamed(inputs, [known.get(find_name(spec.name, known) or "", spec.name) for spec in inputs])
 
 
 def renamed(inputs: Sequence[CardInput], names: Sequence[str]) -> list[CardInput]:

@@ -15,7 +15,7 @@ from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.linefile import parse_line
 from millside.system.csvfile import safe_cell
-from millside_compile.bundle.inputs import Note, find_inputs, read_rows, spelling
+from millside_compile.bundle.inputs import Note, find_inputs, read_rows
 from millside_compile.tables.table import Column
 from millside_compile.training.inputs import encode
 
@@ -30,7 +30,7 @@ def predict_table(
         check_fit(line, bundle.card)
     own = parse_line(bundle.card.history, Path()) if bundle.card.history else None
     given = read_rows(data, bundle.card.inputs, line or own, note)
-    if not line and not all(spelling(name, given.columns) for name in bundle.inputs):
+    if not line and not all(given.find(name) for name in bundle.inputs):
         line = own
     table, inputs = find_inputs(given, bundle.card.inputs, line, bundle.predict, note)
     prediction, missing = np.empty(table.rows), np.zeros(len(inputs), int)
@@ -50,9 +50,8 @@ def predict_table(
     earlier = "prediction"
     while earlier in given.columns:
         earlier = f"earlier_{earlier}"
-    return {earlier if name == "prediction" else name: kept[name] for name in kept} | {
-        "prediction": prediction
-    }
+    kept = {earlier if name == "prediction" else name: column for name, column in kept.items()}
+    return kept | {"prediction": prediction}
 
 
 def write_table(columns: dict[str, Column], out: BinaryIO) -> None:

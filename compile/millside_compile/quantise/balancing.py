@@ -9,12 +9,12 @@ import numpy as np
 
 from millside_compile.quantise.emitting import ROWS, emit
 from millside_compile.quantise.graph import Graph, Layer, is_plain_norm
-from millside_compile.quantise.source import Floats, Source, open_session
+from millside_compile.quantise.source import FloatModel, Floats, open_session
 
 TOKENS_KEPT = 16
 
 
-def sample_inputs(source: Source, graph: Graph, rows: Floats) -> dict[Layer, Floats]:
+def sample_inputs(source: FloatModel, graph: Graph, rows: Floats) -> dict[Layer, Floats]:
     """What each layer gets from these rows, as [rows, tokens, inputs]."""
     session = open_session(emit(source, graph, {}, graph.layers))
     seen: dict[Layer, list[Floats]] = {layer: [] for layer in graph.layers}
@@ -28,8 +28,9 @@ def sample_inputs(source: Source, graph: Graph, rows: Floats) -> dict[Layer, Flo
 def balance(graph: Graph, layer: Layer, seen: Floats) -> Floats:
     """Balances the layer if that is worth it, and returns its inputs as they then are."""
     writer = graph.writers.get(layer.input)
-    can_shift = writer is None or writer.op_type != "RMSNormalization"
-    shift = seen.mean((0, 1), dtype=float) * can_shift
+    shift = seen.mean((0, 1), dtype=float)
+    if writer is not None and writer.op_type == "RMSNormalization":  # it has no bias to take a shift
+        shift = np.zeros_like(shift)
     variance = np.square(seen - shift).mean((0, 1))
     if not variance.any():
         return seen
@@ -66,8 +67,7 @@ def _fold_into_writer(graph: Graph, layer: Layer, shift: Floats, gain: Floats) -
             return True
     if not is_plain_norm(graph, writer):
         return False
-    for name, less in zip(
-        writer.input[1:], (0.0, shift), strict=False
-    ):  # its scale, and its bias if it has one
+    # Its scale, and its bias if it has one.
+    for name, less in zip(writer.input[1:], (0.0, shift), strict=False):
         graph.constants[name] = ((graph.constants[name] - less) * gain).astype(layer.kind)
     return True

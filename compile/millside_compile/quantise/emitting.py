@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from millside_compile.quantise.graph import Graph, Layer, names_read
 from millside_compile.quantise.rounding import Rounded
-from millside_compile.quantise.source import Source
+from millside_compile.quantise.source import FloatModel
 
 RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's fused operators
 ROWS, ROW, PREDICTIONS = "millside:rows", "millside:row", "millside:predictions"
@@ -38,7 +38,7 @@ class Writer:
 
 
 def emit(
-    source: Source, graph: Graph, in_int8: Mapping[Layer, Rounded], probes: Sequence[Layer] = ()
+    source: FloatModel, graph: Graph, in_int8: Mapping[Layer, Rounded], probes: Sequence[Layer] = ()
 ) -> onnx.ModelProto:
     """A model from float32 [n, inputs] to n answers, whatever shapes and types the source has.
 

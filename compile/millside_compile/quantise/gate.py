@@ -13,7 +13,7 @@ from millside_compile.quantise.centring import centre_stream
 from millside_compile.quantise.emitting import ROWS, emit
 from millside_compile.quantise.graph import Graph, Layer
 from millside_compile.quantise.rounding import round_layer
-from millside_compile.quantise.source import Floats, Source, load_source, open_session
+from millside_compile.quantise.source import FloatModel, Floats, load_source, open_session
 
 AIM = 0.7  # of the limits: the rest is left for the rows that the gate never sees
 CALIBRATION_ROWS = 200
@@ -21,7 +21,7 @@ RANKING_ROWS = 48
 
 
 @dataclass(frozen=True)
-class Trial:
+class Attempt:
     layers: list[Layer]  # those in INT8
     model: onnx.ModelProto
     deviations: Floats
@@ -66,7 +66,9 @@ def compile_onnx(
     return {"mean": mean, "worst": worst, "int8_share": share}
 
 
-def _search(source: Source, rows: Floats, wanted: Floats, limits: tuple[float, float]) -> tuple[Trial, float]:
+def _search(
+    source: FloatModel, rows: Floats, wanted: Floats, limits: tuple[float, float]
+) -> tuple[Attempt, float]:
     graph = Graph(source.simplified())
     centre_stream(graph)
     layers = graph.layers
@@ -75,10 +77,10 @@ def _search(source: Source, rows: Floats, wanted: Floats, limits: tuple[float, f
     seen = {layer: np.concatenate(balance(graph, layer, samples[layer])) for layer in layers}
     rounded = {layer: round_layer(layer.weights, layer.bias, seen[layer]) for layer in layers}
 
-    def attempt(layers: list[Layer], chosen: slice | list[int] = slice(None)) -> Trial:
+    def attempt(layers: list[Layer], chosen: slice | list[int] = slice(None)) -> Attempt:
         model = emit(source, graph, {layer: rounded[layer] for layer in layers})
         answers = open_session(model).run(None, {ROWS: rows[chosen].astype(np.float32)})
-        return Trial(layers, model, np.nan_to_num(np.abs(answers[0] - wanted[chosen]), nan=np.inf))
+        return Attempt(layers, model, np.nan_to_num(np.abs(answers[0] - wanted[chosen]), nan=np.inf))
 
     trial = attempt(layers)
     if not trial.within(*limits):

@@ -37,7 +37,7 @@ def open_session(model: onnx.ModelProto, simplified_to: Path | None = None) -> A
 
 
 @dataclass(frozen=True)
-class Source:
+class FloatModel:
     model: onnx.ModelProto
     shape: tuple[int, ...]  # of its input; the first is 1 unless the batch size is fixed
     needed: tuple[int, ...] = ()  # the inputs without which its answer means nothing
@@ -59,7 +59,7 @@ class Source:
             )
         return np.array([answer.flat[0] for answer in answers], dtype=np.float64)
 
-    def with_needs(self, rows: Floats) -> "Source":
+    def with_needs(self, rows: Floats) -> "FloatModel":
         """Finds `needed` by leaving out each input of a typical row: a model may fill only some gaps."""
         fine = np.zeros(self.inputs, bool)
         if any(node.op_type in _TAKE_GAPS for node in self.model.graph.node):
@@ -79,7 +79,7 @@ class Source:
             return onnx.load(Path(folder, "simple.onnx"))
 
 
-def load_source(path: Path, inputs: int) -> Source:
+def load_source(path: Path, inputs: int) -> FloatModel:
     """`inputs` is the width of the rows at hand, which a model may leave open."""
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -104,7 +104,7 @@ def load_source(path: Path, inputs: int) -> Source:
     if model.functions:
         model = inline_local_functions(model)
         graph = model.graph
-    source = Source(model, _input_shape(graph.input[0].type.tensor_type, inputs))
+    source = FloatModel(model, _input_shape(graph.input[0].type.tensor_type, inputs))
     if source.inputs != inputs:
         raise MillsideError(f"it takes {source.inputs} inputs, and the data has {inputs}")
     return source

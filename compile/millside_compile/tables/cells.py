@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from millside_compile.tables.table import fold
+from millside.text import bare_name
 
 # Ends a cell that a workbook stored as a number, whose point is a decimal point whatever the text cells use.
 STORED_NUMBER = "\x1f"
@@ -30,9 +30,9 @@ def tidy(cell: str) -> str:
 
 def means_nothing(text: str) -> bool:
     """True for the marks that stand for an empty cell in a column of any type."""
-    return _NOTHING.fullmatch(fold(text)) is not None
+    return _NOTHING.fullmatch(bare_name(text)) is not None
 
 
 def means_no_reading(text: str) -> bool:
     """True also for the words left in place of a number. In a text column, "Bad" may well be a value."""
-    return means_nothing(text) or _NO_READING.fullmatch(fold(text)) is not None
+    return means_nothing(text) or _NO_READING.fullmatch(bare_name(text)) is not None

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from millside.text import bare_name
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
 from millside_compile.tables.dates import DATE, as_times, from_serials, parse_dates
 from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
-from millside_compile.tables.table import Column, fold
+from millside_compile.tables.table import Column
 
 _DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|.*date|.*datum|.*日期")
 _WITH_UNIT = re.compile(r"\s*-?[\d.,]+( [^\d\s]\S*|%|°[CF])")
@@ -34,7 +35,7 @@ def split_unit(cells: pa.ChunkedArray, sample: list[str]) -> tuple[pa.ChunkedArr
     filled = (cell for cell in sample if not means_no_reading(cell))
     found = _WITH_UNIT.fullmatch(next(filled, ""))
     unit = found[1].strip() if found else ""
-    if not UNITS.fullmatch(fold(unit)) or not all(cell.endswith(unit) for cell in filled):
+    if not UNITS.fullmatch(bare_name(unit)) or not all(cell.endswith(unit) for cell in filled):
         return cells, ""
     return pc.replace_substring_regex(cells, rf"(\d) ?{re.escape(unit)}$", r"\1"), unit
 
@@ -78,13 +79,14 @@ def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | 
     values = parse_dates(cells) if dated else parse_numbers(cells, mark)
     unread = _count(cells, np.isnan(values))
     if not _fits(values, unread):
-        mixed = not np.isnan(values).all()
-        return to_text(cells), "kept as text, as too many of its cells are not values" * mixed
+        if np.isnan(values).all():
+            return to_text(cells), ""
+        return to_text(cells), "kept as text, as too many of its cells are not values"
     if dated:
         return values, _report(unread)
     unread.update(blank_codes(values))
     serial = _SERIALS[0] < np.fmin.reduce(values) and np.fmax.reduce(values) < _SERIALS[1]
-    if serial and _DATE_NAME.fullmatch(fold(name)):
+    if serial and _DATE_NAME.fullmatch(bare_name(name)):
         return from_serials(values), "; ".join(filter(None, ("read as spreadsheet dates", _report(unread))))
     return values, _report(unread)
 
@@ -95,7 +97,9 @@ def _are_ids(cells: list[str]) -> bool:
         return False
     padded = [len(cell) for cell in cells if cell[0] == "0" and len(cell) > 1]
     unique = len(set(cells)) == len(cells)
-    return any(len(cell) > 15 for cell in cells) or (bool(padded) and (max(padded) > 4 or unique))
+    if any(len(cell) > 15 for cell in cells):
+        return True
+    return bool(padded) and (max(padded) > 4 or unique)
 
 
 def _count(cells: pa.ChunkedArray, chosen: Column) -> Counter[str]:
@@ -124,4 +128,5 @@ def _report(unread: Counter[str]) -> str:
         return ""
     examples = ", ".join(f"{text[:20]!r} x {count}" for text, count in unread.most_common(3))
     cells = "1 cell" if unread.total() == 1 else f"{unread.total():,} cells"
-    return f"{cells} treated as missing ({examples}{', ...' * (len(unread) > 3)})"
+    more = ", ..." if len(unread) > 3 else ""
+    return f"{cells} treated as missing ({examples}{more})"

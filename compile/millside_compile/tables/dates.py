@@ -77,8 +77,10 @@ def _calendar(parts: dict[str, pa.Array], cells: pa.ChunkedArray) -> tuple[Ints,
         )
     month_first = month_first | (unsettled & shows_month_first)
     year = np.where(year_first, first, third)
-    year = np.where(year < 70, year + 2000, np.where(year < 100, year + 1900, year))
-    day = np.where(year_first, third, np.where(month_first, second, first))
+    year = np.where(year < 70, year + 2000, year)
+    year = np.where(year < 100, year + 1900, year)
+    day = np.where(month_first, second, first)
+    day = np.where(year_first, third, day)
     return year, np.where(month_first, first, second), day
 
 
@@ -86,7 +88,9 @@ def _clock(parts: dict[str, pa.Array]) -> tuple[Ints, NDArray[np.bool_]]:
     """Milliseconds since midnight, and whether a clock can show that time."""
     hour, minute, seconds = (_ints(parts[name]) for name in ("hour", "minute", "seconds"))
     possible = (hour <= 24) & (minute < 60) & (seconds <= 60)
-    hour = np.where(_among(parts["half"], ""), hour, hour % 12 + 12 * _among(parts["half"], "pm"))
-    zone = (_ints(parts["zone"]) * 60 + _ints(parts["zone_minute"])) * (1 - 2 * _among(parts["sign"], "-"))
+    hour = np.where(_among(parts["half"], "am"), hour % 12, hour)
+    hour = np.where(_among(parts["half"], "pm"), hour % 12 + 12, hour)
+    zone = _ints(parts["zone"]) * 60 + _ints(parts["zone_minute"])
+    zone = np.where(_among(parts["sign"], "-"), -zone, zone)
     part = _ints(pc.utf8_slice_codeunits(pc.utf8_rpad(parts["part"], 3, "0"), 0, 3))
     return ((hour * 60 + minute - zone) * 60 + seconds) * 1000 + part, possible

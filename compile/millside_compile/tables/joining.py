@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from millside.errors import MillsideError
-from millside_compile.tables.table import Column, Table, fold
+from millside.text import bare_name
+from millside_compile.tables.table import Column, Table
 
 
 def kind_of(table: Table, name: str) -> str:
@@ -28,7 +29,7 @@ def join(tables: list[Table], paths: Sequence[Path]) -> Table:
             taken = name is None or (name != own and name in table.columns)
             parts.setdefault(own if taken or name is None else name, {})[at] = own
     for name, owns in parts.items():
-        units = {fold(unit): unit for at, own in owns.items() if (unit := tables[at].units.get(own))}
+        units = {bare_name(unit): unit for at, own in owns.items() if (unit := tables[at].units.get(own))}
         kinds = {kind_of(tables[at], own) for at, own in owns.items()} - {" "}
         if len(units) > 1 or len(kinds) > 1:
             differing = " and ".join(units.values()) if len(units) > 1 else "numbers and dates"

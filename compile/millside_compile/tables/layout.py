@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from millside.text import bare_name
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
 from millside_compile.tables.dates import DATE
 from millside_compile.tables.numbers import readings
-from millside_compile.tables.table import fold
 
 TOP_ROWS = 120  # the header is looked for in the upper half of these
 
@@ -29,9 +29,10 @@ class Layout:
     def notes(self) -> Iterator[str]:
         if self.header:
             yield f"skipped {self.header} line(s) above the table"
+        heading_rows = 2 if self.units else 1
         if not self.names:
             yield "found no header, so the columns are named Column_0, Column_1 and so on"
-        elif self.start - self.header > 1 + bool(self.units):
+        elif self.start - self.header > heading_rows:
             yield "skipped the lines of text between the header and the data"
 
 
@@ -54,7 +55,7 @@ class _Row:
         return cls(cells, values, words)
 
     def is_mostly(self, pattern: re.Pattern[str], among: set[int]) -> bool:
-        cells = [fold(self.cells[at]) for at in self.words & among]
+        cells = [bare_name(self.cells[at]) for at in self.words & among]
         return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
 
     def is_units(self, measured: set[int]) -> bool:

@@ -46,7 +46,9 @@ def readings(cell: str) -> dict[str, float]:
 def commoner_mark(votes: Iterable[str | None]) -> str | None:
     cast = list(votes)
     lead = cast.count(".") - cast.count(",")
-    return None if lead == 0 else "." if lead > 0 else ","
+    if lead == 0:
+        return None
+    return "." if lead > 0 else ","
 
 
 def decimal_mark(sample: Iterable[str]) -> str | None:

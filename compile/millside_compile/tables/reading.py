@@ -8,11 +8,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from millside.errors import MillsideError
+from millside.text import bare_name
 from millside_compile.tables.columns import sample_of, split_unit, to_column, to_text
 from millside_compile.tables.files import Sheet, open_sheet
 from millside_compile.tables.joining import join, kind_of
 from millside_compile.tables.numbers import commoner_mark, decimal_mark
-from millside_compile.tables.table import Table, fold
+from millside_compile.tables.table import Table
 from millside_compile.tables.trimming import drop_other_rows, name_columns
 
 
@@ -22,15 +23,15 @@ def read_table(paths: Sequence[Path], *, text: Collection[str] = ()) -> Table:
         raise MillsideError("No table was given.")
     if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
         raise MillsideError(f"{twice[0]} is given twice.")
-    forced = set(map(fold, text))
+    forced = set(map(bare_name, text))
     tables = [_read_file(path, forced) for path in paths]
     if len(tables) == 1:
         return tables[0]
     # A column that is text in only some files is judged again as a whole: 1008 may be a grade or a length.
-    kinds = {(fold(name), kind_of(table, name)) for table in tables for name in table.columns}
+    kinds = {(bare_name(name), kind_of(table, name)) for table in tables for name in table.columns}
     mixed = {name for name, kind in kinds if kind in "fM" and (name, "O") in kinds}
     joined = join([_read_file(path, forced | mixed) for path in paths] if mixed else tables, paths)
-    for name in (name for name in joined.columns if fold(name) in mixed):
+    for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
         sample = sample_of(cells)
         _add_column(joined, name, cells, sample, decimal_mark(sample))
@@ -56,7 +57,7 @@ def _convert(sheet: Sheet, text: set[str]) -> Table:
     drop_other_rows(sheet, names)
     samples = {at: sample_of(sheet.columns[at]) for at in names}
     units = dict(enumerate(layout.units))
-    for at in (at for at, name in names.items() if fold(name) not in text):
+    for at in (at for at, name in names.items() if bare_name(name) not in text):
         sheet.columns[at], unit = split_unit(sheet.columns[at], samples[at])
         if unit:
             units[at], samples[at] = unit, sample_of(sheet.columns[at])
@@ -65,7 +66,7 @@ def _convert(sheet: Sheet, text: set[str]) -> Table:
     for at, name in names.items():
         cells, sheet.columns[at] = sheet.columns[at], None  # the text is freed as the columns are made
         mark = marks[at] or _likely_mark(sheet.mark, marks.values(), samples[at])
-        if fold(name) in text:
+        if bare_name(name) in text:
             table.columns[name] = to_text(cells)
         else:
             _add_column(table, name, cells, samples[at], mark)

@@ -1,20 +1,15 @@
 """A table in memory, and how its columns are found by name."""
 
 import difflib
-import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from millside.errors import MillsideError
+from millside.text import bare_name, find_name
 
 Column = NDArray[Any]
-
-
-def fold(name: str) -> str:
-    """What is left of a name when letter case, spaces, underscores and full-width forms are set aside."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 @dataclass(frozen=True)
@@ -32,18 +27,14 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The table's own spelling of `name`, if it has exactly one such column."""
-        if name in self.columns:
-            return name
-        key = fold(name)
-        alike = [own for own in self.columns if fold(own) == key]
-        return alike[0] if len(alike) == 1 else None
+        return find_name(name, self.columns)
 
     def require(self, name: str) -> Column:
         if (found := self.find(name)) is not None:
             return self.columns[found]
-        key = fold(name)
-        near = difflib.get_close_matches(key, map(fold, self.columns))
-        close = [own for own in self.columns if fold(own) in near or fold(own).startswith(key)]
+        key = bare_name(name)
+        near = difflib.get_close_matches(key, map(bare_name, self.columns))
+        close = [own for own in self.columns if bare_name(own) in near or bare_name(own).startswith(key)]
         shown = close or list(self.columns)
         listed = ", ".join(map(repr, shown[:12])) + (", ..." if len(shown) > 12 else "")
         hint = f"Did you mean {listed}?" if close else f"Its columns are {listed}."

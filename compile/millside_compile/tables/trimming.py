@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from millside.errors import MillsideError
+from millside.text import bare_name
 from millside_compile.tables.cells import tidy
 from millside_compile.tables.columns import plain_cells, sample_of
 from millside_compile.tables.files import Sheet
-from millside_compile.tables.table import Column, fold
+from millside_compile.tables.table import Column
 
 _SUMMARY = re.compile(
     r"((grand|sub)?totals?|sum(me)?|gesamt(summe)?|average|avg|mean|mittelwert|min(imum)?|max(imum)?|count"
@@ -75,18 +76,18 @@ def drop_other_rows(sheet: Sheet, names: dict[int, str]) -> None:
             drop |= repeats
     for row in np.flatnonzero(~drop)[:-7:-1]:
         label = next(filter(None, (tidy(cells[row].as_py() or "") for cells in columns)), "")
-        if (
-            not _SUMMARY.fullmatch(fold(label))
-            or sum(pc.sum(pc.equal(c, label)).as_py() or 0 for c in columns) > 1
-        ):
+        if not _SUMMARY.fullmatch(bare_name(label)):
             break
+        if sum(pc.sum(pc.equal(cells, label)).as_py() or 0 for cells in columns) > 1:
+            break  # a value that other rows have too
         sheet.notes.append(f"skipped the row {label!r} at the end")
         drop[row] = True
     if drop.all():
         raise MillsideError("it has no rows of data.")
     del columns
-    for at in names if drop.any() else ():
-        sheet.columns[at] = sheet.columns[at].filter(~drop)
+    if drop.any():
+        for at in names:
+            sheet.columns[at] = sheet.columns[at].filter(~drop)
 
 
 def _rows_like(columns: list[pa.ChunkedArray], row: list[str]) -> Column:
