@@ -30,7 +30,7 @@ def cert() -> None:
 @json_option
 def show(line: Line, as_json: bool) -> None:
     """List the agent's certificate and its peers', after asking the PLC for its own."""
-    from millside.plc.session import LINK_ERRORS, Connector
+    from millside.plc.opcua.session import LINK_ERRORS, Connector
 
     pki = Pki(line)
     own = pki.own()

@@ -171,7 +171,7 @@ def _at_plc(path: Path, job: "Coroutine[None, None, Any]") -> Any:
     import asyncio
 
     from millside.commissioning import access
-    from millside.plc.session import LinkError
+    from millside.plc.driver import LinkError
 
     access.prepare(path)
     try:

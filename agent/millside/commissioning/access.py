@@ -10,7 +10,8 @@ from millside.bundle.store import ACTIVE, Store
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.journal.database import FILE, Journal
-from millside.plc.session import LINK_ERRORS, Connector, LinkError, Session, describe
+from millside.plc.driver import LinkError
+from millside.plc.opcua.session import LINK_ERRORS, Connector, Session, describe
 
 
 def prepare(line_file: Path) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 from asyncua import ua
 
 from millside.errors import MillsideError
-from millside.plc.session import Session
-from millside.plc.values import buffer_text, clean, status
+from millside.plc.opcua.session import Session
+from millside.plc.opcua.values import reading
+from millside.plc.values import buffer_text, clean
 
 NODES_PER_CALL = 50
 REFERENCES_PER_PAGE = 1000
@@ -107,8 +108,8 @@ async def describe(session: Session, nodes: dict[ua.NodeId, Names]) -> list[Vari
             _type(data, declared.to_python()),
             len(data.to_python()) if isinstance(data.to_python(), list) else None,
             ("-", "r", "w", "rw")[(level.to_python() or 0) & 3],
-            status(data),
-            _plain(data.to_python() if (text := buffer_text(data)) is None else text),
+            reading(data).why,
+            _plain(data.to_python() if (text := buffer_text(reading(data).value)) is None else text),
         )
         for (node, path), data, declared, level in zip(nodes.items(), *columns, strict=True)
     ]

@@ -12,8 +12,10 @@ from millside.core.model_card import Card, CardInput
 from millside.core.records import Value
 from millside.plc import outputs
 from millside.plc.layout import output_nodes, plc_tags
-from millside.plc.session import Session
-from millside.plc.tags import Group, Tags, token
+from millside.plc.opcua.driver import OpcUaDriver
+from millside.plc.opcua.session import Session
+from millside.plc.tags import Group, Tags
+from millside.plc.values import trigger_value
 
 Level = Literal["ok", "warn", "fail"]
 SLIPS = {
@@ -54,9 +56,10 @@ async def check_tags(session: Session, line: Line, card: Card | None) -> list[Ro
         for key, index in tag.keys.items()
     ]
     by_key = {row.key: row for row in rows}
-    tags = Tags(session, line.plc)
-    signals = await tags.look()
-    trigger = token(signals["trigger"])
+    driver = OpcUaDriver(session)
+    tags = Tags(driver, line.plc)
+    signals = await tags.read_signals()
+    trigger = trigger_value(signals["trigger"])
     await _judge_values(tags.inputs, "inputs", by_key, line, card, filled=bool(trigger))
     await _judge_values(tags.results, "result", by_key, line, None, filled=False)
     problems = tags.problems(signals)
@@ -64,7 +67,7 @@ async def check_tags(session: Session, line: Line, card: Card | None) -> list[Ro
         problems.append("the trigger must be an integer counter of its own, to be answered")
     if problems:
         by_key["trigger"].level, by_key["trigger"].note = "fail", "; ".join(problems)
-    faulty = (await outputs.inspect(session, line))[1]
+    faulty = (await outputs.inspect(driver, line))[1]
     for name, texts in output_nodes(line).items():
         for row, text in zip([row for row in rows if row.key == f"outputs.{name}"], texts, strict=False):
             for problem in faulty:

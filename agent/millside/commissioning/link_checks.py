@@ -18,9 +18,11 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.mqtt.connection import BROKER_ERRORS, connected, make_client
+from millside.plc.driver import LinkError
 from millside.plc.handshake import DEAD_S
+from millside.plc.opcua.session import Session
+from millside.plc.opcua.values import reading
 from millside.plc.pki import WARNING, Pki
-from millside.plc.session import LinkError, Session
 from millside.plc.values import good_value
 
 SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
@@ -70,7 +72,7 @@ async def plc(line: Line) -> AsyncIterator[Check]:
             (plc_time,) = await session.read([SERVER_TIME])
             trip_ms = 1000 * (time.perf_counter() - began)
             checks.append(Check("ok", f"{line.plc.url} ({line.plc.security}) answers in {trip_ms:.1f} ms"))
-            if isinstance(then := good_value(plc_time), datetime):
+            if isinstance(then := good_value(reading(plc_time)), datetime):
                 checks += _clock_offset(then.timestamp() - time.time())
             checks.append(await _tags(session, line))
             checks.append(await _intervals(session, line))
@@ -121,7 +123,7 @@ async def _intervals(session: Session, line: Line) -> Check:
 async def _heartbeat(session: Session, node: ua.NodeId) -> Check:
     deadline, values = time.monotonic() + DEAD_S, set()
     while time.monotonic() < deadline:
-        values.add(repr(good_value((await session.read([node]))[0])))
+        values.add(repr(good_value(reading((await session.read([node]))[0]))))
         if len(values) > 1:
             return Check("ok", "its heartbeat moves")
         await asyncio.sleep(0.1)

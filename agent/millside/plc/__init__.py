@@ -1,1 +1,1 @@
-"""The OPC UA client: a session, the values on the wire, and the request loop."""
+"""The link to the PLC: the handshake, and the driver that carries it."""

@@ -1,36 +1,27 @@
 """The tags that the agent reads: the handshake's signals, a coil's snapshot, and a result."""
 
-import time
 from typing import Any
-
-from asyncua import ua
 
 from millside.config.plc import Input, Plc
 from millside.core.faults import Fault, Finding
 from millside.core.inputs import engineering_value
 from millside.core.records import Outcome, Request, Value
+from millside.plc.driver import Driver, Reading
+from millside.plc.handler import Clock
 from millside.plc.layout import signal_nodes
-from millside.plc.session import NAMESPACES, LinkError, Session
-from millside.plc.values import MAX_TEXT, clean, good_value, identity, is_good, reading, same_unit, status
-from millside.system import clock
+from millside.plc.values import MAX_TEXT, clean, identity, input_value, same_unit, trigger_value
 
-Signals = dict[str, ua.DataValue]
-
-
-def token(data: ua.DataValue) -> int | str | None:
-    """A trigger's value, in a form that can be compared. None if it cannot be read."""
-    value = good_value(data)
-    return value if value is None or isinstance(value, int) else clean(identity(data))
+Signals = dict[str, Reading]
 
 
 class Group:
     """Inputs that are read together, with one read for all that share an array."""
 
-    def __init__(self, session: Session, tags: dict[str, Input]) -> None:
-        self.session = session
+    def __init__(self, driver: Driver, tags: dict[str, Input]) -> None:
+        self.driver = driver
         self.tags = tags
         places = {text: place for place, text in enumerate(dict.fromkeys(tag.node for tag in tags.values()))}
-        self.nodes = [session.resolve(text) for text in places]
+        self.nodes = list(places)
         self.places = {name: places[tag.node] for name, tag in tags.items()}
         self.unchecked = {name for name, tag in tags.items() if tag.unit}
         self.wrong_units: dict[str, Finding] = {}
@@ -38,7 +29,7 @@ class Group:
     async def check_units(self) -> None:
         stated = sorted({self.places[name] for name in self.unchecked})
         units = dict(
-            zip(stated, await self.session.units([self.nodes[place] for place in stated]), strict=True)
+            zip(stated, await self.driver.units([self.nodes[place] for place in stated]), strict=True)
         )
         self.wrong_units = {}
         for name in self.unchecked:
@@ -50,10 +41,10 @@ class Group:
         self.unchecked = set(self.wrong_units)
 
     async def read(self) -> tuple[dict[str, Value | None], dict[str, Finding]]:
-        data = await self.session.read(self.nodes)
+        data = await self.driver.read(self.nodes)
         values, flaws = {}, {}
         for name, tag in self.tags.items():
-            values[name], flaw = reading(name, tag, data[self.places[name]])
+            values[name], flaw = input_value(name, tag, data[self.places[name]])
             if flaw:
                 flaws[name] = flaw
         if self.unchecked - flaws.keys():
@@ -64,57 +55,49 @@ class Group:
 
 
 class Tags:
-    def __init__(self, session: Session, plc: Plc) -> None:
-        self.session = session
+    def __init__(self, driver: Driver, plc: Plc) -> None:
+        self.driver = driver
         self.plc = plc
         # A read is not atomic, so the coil id comes first: the trigger and `begin` then vouch for it too.
         self.texts = {"coil_id": plc.coil_id} | signal_nodes(plc)
-        self.signals = {name: session.resolve(text) for name, text in self.texts.items()}
-        self.asked = time.monotonic()
-        self.inputs = Group(session, plc.inputs)
-        self.results = Group(session, plc.result.values() if plc.result else {})
+        self.inputs = Group(driver, plc.inputs)
+        self.results = Group(driver, plc.result.values() if plc.result else {})
 
-    async def look(self) -> Signals:
-        self.asked = time.monotonic()  # what comes back is no older than this, however late it is read
-        *values, namespaces = await self.session.read([*self.signals.values(), NAMESPACES])
-        if (namespaces.to_python() or [])[: len(self.session.namespaces)] != self.session.namespaces:
-            raise LinkError("the PLC's namespaces have moved")
-        return dict(zip(self.signals, values, strict=True))
+    async def read_signals(self) -> Signals:
+        return dict(zip(self.texts, await self.driver.read(list(self.texts.values())), strict=True))
 
     def problems(self, signals: Signals) -> list[str]:
         """What is wrong with the signals without which there can be no request."""
         trigger = signals["trigger"]
-        if not is_good(trigger):
-            return [f"{self.plc.trigger}: {status(trigger)}"]
-        if isinstance(trigger.to_python(), bool):
+        if not trigger.good:
+            return [f"{self.plc.trigger}: {trigger.why}"]
+        if isinstance(trigger.value, bool):
             return [f"{self.plc.trigger} is a flag, and the trigger must be a counter"]
         return []
 
-    async def snapshot(self, trigger: int | str) -> tuple[Request, Signals]:
+    async def snapshot(self, trigger: int | str, clock: Clock) -> tuple[Request, Signals]:
         """The inputs, then the signals. The caller checks that the trigger has not moved meanwhile."""
-        began = time.time(), clock.steady()
+        began = clock.wall(), clock.steady()
         values, flaws = await self.inputs.read()
-        signals = await self.look()
+        signals = await self.read_signals()
         coil_id = clean(identity(signals["coil_id"]))
         counts = isinstance(trigger, int) and self.plc.trigger != self.plc.coil_id
         request = Request(coil_id, int(trigger) if counts else None, *began, values, flaws)
-        if "begin" in signals and token(signals["begin"]) != trigger:
+        if "begin" in signals and trigger_value(signals["begin"]) != trigger:
             request.void = Finding.of(
-                Fault.INPUTS_MOVING, f"begin is {token(signals['begin'])}, trigger {trigger}"
+                Fault.INPUTS_MOVING, f"begin is {trigger_value(signals['begin'])}, trigger {trigger}"
             )
         elif not 0 < len(coil_id) <= MAX_TEXT:
-            request.void = Finding.of(Fault.COIL_ID_BAD, f"status {status(signals['coil_id'])}")
+            request.void = Finding.of(Fault.COIL_ID_BAD, f"status {signals['coil_id'].why}")
         return request, signals
 
-    async def outcome(self, counter: int | str) -> Outcome | None:
+    async def outcome(self, counter: int | str, clock: Clock) -> Outcome | None:
         """The result that the PLC holds, unless it moved on while it was being read."""
         assert self.plc.result
         values, flaws = await self.results.read()
-        coil, after = await self.session.read(
-            [self.session.resolve(self.plc.result.coil_id), self.signals["result.trigger"]]
-        )
+        coil, after = await self.driver.read([self.plc.result.coil_id, self.plc.result.trigger])
         coil_id = clean(identity(coil))
-        if token(after) != counter or not coil_id:
+        if trigger_value(after) != counter or not coil_id:
             return None
         fields: dict[str, Any] = {}
         for name, tag in self.results.tags.items():

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import logging
 import signal
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from millside.core.faults import Fault, Finding
@@ -14,11 +16,14 @@ from millside.core.records import Switch
 from millside.core.state import AGENT, fallback_switch
 from millside.errors import MillsideError
 from millside.linefile import fingerprint
+from millside.plc.handler import Clock
+from millside.plc.handshake import Handshake
+from millside.plc.link import keep_linked
 from millside.service import host
 from millside.service.broadcast import Broadcast
 from millside.service.coordinator import Coordinator
 from millside.service.supervisor import stop
-from millside.system import processes
+from millside.system import clock, processes
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +50,8 @@ async def serve(line: Line, path: Path) -> None:
         start("model", coordinator.supervisor.run())
         await asyncio.sleep(0.01)  # the worker loads its bundle while asyncua is imported
         from millside.mqtt.publisher import Publisher
-        from millside.plc.handshake import keep_linked
+        from millside.plc.opcua.driver import open_driver
+        from millside.plc.opcua.session import Connector
 
         if line.mqtt:
             publisher = Publisher(coordinator, line.mqtt)
@@ -55,7 +61,8 @@ async def serve(line: Line, path: Path) -> None:
             await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
         gc.collect()
         gc.freeze()  # a full collection over the start-up objects would take 70 ms
-        start("plc", keep_linked(coordinator))
+        handshake = Handshake(line, coordinator, Clock(time.time, clock.steady))
+        start("plc", keep_linked(handshake, partial(open_driver, Connector(line))))
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
         if line.web or line.opcua or (line.mqtt and line.mqtt.sparkplug):

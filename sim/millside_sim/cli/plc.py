@@ -39,8 +39,8 @@ def plc(
     rules of the shipped PLC blocks. Coils start once `millside run` has connected. With --json, each coil
     is one line of JSON.
     """
-    from millside_sim.plc.access import PlcPki, loopback_url
     from millside_sim.plc.formatting import summary_text
+    from millside_sim.plc.opcua.access import PlcPki, loopback_url
     from millside_sim.stopping import run_until_signal
 
     loopback_url(line.plc.url)

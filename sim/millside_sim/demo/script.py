@@ -55,8 +55,8 @@ class Demo:
     async def _start(self, servers: AsyncExitStack) -> None:
         from millside_sim.demo.broker import serve_broker
         from millside_sim.demo.lineside import Station
-        from millside_sim.plc.access import PlcPki
         from millside_sim.plc.feed import Simulated
+        from millside_sim.plc.opcua.access import PlcPki
         from millside_sim.plc.program import simulated_plc
 
         broker, *ports = free_ports(7)

@@ -15,8 +15,8 @@ from millside.core.records import SOURCE_CODES
 from millside.plc.checksum import COVERED
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
-from millside_sim.plc.rules import BEAT_S, Answer, Handshake, Span, Verdict, next_count, own_limits
-from millside_sim.plc.server import TagServer, real, serve_tags
+from millside_sim.plc.opcua.server import TagServer, real, serve_tags
+from millside_sim.plc.rules import BEAT_S, Answer, Judge, Span, Verdict, next_count, own_limits
 
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
 SOURCES = {code: name for name, code in SOURCE_CODES.items()}
@@ -48,7 +48,7 @@ class Program:
         self.tags = tags
         self.outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
         self.answered = line.mode == "live" and bool(self.outputs)
-        self.handshake = Handshake(line.answer_life_s)
+        self.handshake = Judge(line.answer_life_s)
         self.results = 0
         self.first: Order | None = None
 

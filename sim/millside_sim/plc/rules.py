@@ -61,7 +61,7 @@ def own_limits(line: Line, inputs: dict[str, Value]) -> dict[str, list[Span]]:
     }
 
 
-class Handshake:
+class Judge:
     def __init__(self, timeout_s: float) -> None:
         self.timeout_s = timeout_s
         self.sequence, self.coil_id, self.asked = 0, "", 0.0

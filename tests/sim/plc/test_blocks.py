@@ -14,8 +14,8 @@ from millside.plc.checksum import checksum
 from millside.plc.layout import plc_tags
 from millside_sim.plants.cgl import control
 from millside_sim.plc import rules
-from millside_sim.plc.rules import Answer, Handshake, Verdict
-from millside_sim.plc.server import real
+from millside_sim.plc.opcua.server import real
+from millside_sim.plc.rules import Answer, Judge, Verdict
 from tests.sim.plc import st
 from tests.sim.plc.rigs import PRESETS, TRIMS, Rig, shipped_line
 from tests.support import ROOT
@@ -103,7 +103,7 @@ LINES = {kind: shipped_line(kind) for kind in ("hsm", "cgl")}
 def verdicts(kind, writes=(), beats_until=99, values=None, valid=True):
     """Each side's verdict and the scan in which it came. `writes` has (scan, flaw)."""
     rig, line = Rig(kind, cycle_ms=250), LINES[kind]
-    simulated = Handshake(line.answer_life_s)
+    simulated = Judge(line.answer_life_s)
     rig.ask()
     simulated.sequence, simulated.coil_id, simulated.asked = 1, "C1", rig.now_ms / 1000
     simulated.hear(rig.tags["RspHeartbeat"], simulated.asked)

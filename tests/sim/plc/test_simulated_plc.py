@@ -11,13 +11,13 @@ from asyncua import Client, ua
 
 from millside.core.faults import Fault
 from millside.linefile import load_line
+from millside.plc.opcua.session import Connector
 from millside.plc.pki import Pki
-from millside.plc.session import Connector
 from millside.system.files import shipped_folder
 from millside_sim.plants.history import make_plant
-from millside_sim.plc.access import PlcPki
 from millside_sim.plc.feed import Simulated
-from millside_sim.plc.server import serve_tags
+from millside_sim.plc.opcua.access import PlcPki
+from millside_sim.plc.opcua.server import serve_tags
 from tests.sim.plc.rigs import Rig
 from tests.support import millside
 from tests.support.agent import formula

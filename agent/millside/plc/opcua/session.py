@@ -15,6 +15,8 @@ from asyncua.crypto import security_policies as policies
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.plc import driver
+from millside.plc.driver import LinkError
 from millside.plc.layout import split_node
 from millside.plc.pki import Pki
 from millside.system.files import read_secret
@@ -35,20 +37,12 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
-class LinkError(MillsideError):
-    def __init__(self, text: str, fault: Fault = Fault.PLC_DOWN) -> None:
-        super().__init__(text)
-        self.fault = fault
-
-
 def describe(error: BaseException) -> str:
-    if isinstance(error, TimeoutError):
-        return "no reply"
     if isinstance(error, ua.UaStatusCodeError):
         name = ua.StatusCode(error.code).name
         refused = name.startswith(("BadSecurityChecks", "BadCertificate"))
         return name + (": does the PLC trust the agent's certificate?" if refused else "")
-    return "connection refused" if isinstance(error, ConnectionRefusedError) else str(error) or repr(error)
+    return driver.describe(error)
 
 
 class Session:

@@ -16,7 +16,7 @@ from millside.plc.layout import OPC_UA_TYPES, Kind, PlcTag, plc_tags
 from millside.plc.values import INTEGERS
 from millside.text import category_text
 from millside_sim.plants.plant import Value
-from millside_sim.plc.access import open_server
+from millside_sim.plc.opcua.access import open_server
 
 ZEROS: dict[Kind, Any] = {"BOOL": False, "INT": 0, "DINT": 0, "REAL": 0.0, "STRING": ""}
 SUBSCRIBED = "subscribed"
@@ -147,4 +147,4 @@ def _held(value: Value, kind: ua.VariantType) -> Value | None:
         return None
     if kind == ua.VariantType.Boolean:
         return bool(value)
-    return round(value) if round(value) in INTEGERS[kind] else None
+    return round(value) if round(value) in INTEGERS[kind.name] else None

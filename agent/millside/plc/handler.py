@@ -1,0 +1,35 @@
+"""What the handshake needs of the rest of the agent."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from millside.core.faults import Finding
+from millside.core.records import Delivery, Outcome, Request
+from millside.journal.database import Entry
+
+
+class Clock(NamedTuple):
+    wall: Callable[[], float]  # s since 1970
+    steady: Callable[[], float]  # never steps
+
+
+class AlarmList(Protocol):
+    def report(self, part: str, *findings: Finding) -> None: ...
+
+
+class Handler(Protocol):
+    plc_interval_ms: float | None  # None until the next request is sure to be answered
+    pulse: Callable[[], None]  # tells the watchdog that the request loop is alive
+
+    @property
+    def alarms(self) -> AlarmList: ...
+
+    async def decide(self, request: Request) -> Entry: ...
+
+    def delivered(self, entry: Entry, delivery: Delivery) -> None: ...
+
+    def acknowledged(self, sequence: int | str, accepted: bool) -> None: ...
+
+    def finished(self, outcome: Outcome, found_on_connecting: bool) -> None: ...
+
+    def plc_asks(self, flag: object) -> None: ...
