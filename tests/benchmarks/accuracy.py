@@ -4,37 +4,19 @@ import os
 import tempfile
 from pathlib import Path
 
-import lightgbm
-
 from millside.linefile import load_line
 from millside.system.files import shipped_folder
-from millside_compile.training.options import PAPERS, Options
-from millside_compile.training.scores import rmse
+from millside_compile.papers import PAPERS
+from millside_compile.training.options import Options
 from millside_compile.training.summary import score_table, verdict
 from millside_compile.training.train import compare
 from millside_sim.plants.history import make_plant, write_history
+from tests.support.measured import real_sets, stock_rmse
 
 DATA = Path(os.environ.get("MILLSIDE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 COILS = {"hsm": 4789, "cgl": 18320}  # as in the papers
 SEED = 41
 TIMES = ("train s", "µs/row")
-
-
-def real_sets(data):
-    turbine = sorted((data / "gas-turbine").glob("gt_*.csv"))
-    return {
-        "pilot mill, roll_force": ([data / "pilot-mill" / "passes.csv"], "roll_force"),
-        "gas turbine, TEY": (turbine, "TEY"),
-        "gas turbine, NOX": (turbine, "NOX"),
-    }
-
-
-def stock_rmse(task):
-    """LightGBM with no setting changed, on the same rows and inputs."""
-    train_rows, test = task.split.train, task.split.test
-    rows = lightgbm.Dataset(task.x[train_rows], task.y[train_rows], categorical_feature=list(task.categories))
-    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, rows)
-    return rmse(booster.predict(task.x[test], num_threads=1) - task.y[test])
 
 
 def markdown(title, header, rows):

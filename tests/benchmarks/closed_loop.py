@@ -1,36 +1,16 @@
 """The agent against each simulated plant's own practice, on seeds that played no part in its tuning."""
 
 import math
-import tempfile
-from pathlib import Path
 from statistics import fmean
 
-from millside.journal.database import Journal
-from millside.journal.export import Export
-from millside.system.csvfile import write_csv
-from millside_sim.closed_loop.loop import Loop
-from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, trained, trained_apart
-from millside_sim.plants.history import PAPER_ROWS, make_plant
+from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, trained_apart
+from millside_sim.plants.history import PAPER_ROWS
 from millside_sim.plants.plant import Variant
 from tests.benchmarks.timing import print_table
+from tests.support.trials import retrained, stopped_at
 
 SEEDS = (101, 102, 103, 104, 105)
 DEFAULT_LAW = {"aim": 0.7, "dead_band_um": 2, "flatness_share": 0.5}
-
-
-def retrained(kind, line, model, seed, coils):
-    """Trained on nothing but the export of the agent's own live running."""
-    with tempfile.TemporaryDirectory() as folder, Journal(Path(folder), create=True) as journal:
-        plant = make_plant(kind, f"own history {seed}")
-        for _ in Loop(plant, line, model, lambda record: journal.append(record, durable=False)).run(coils):
-            pass
-        table, out = Export(line), Path(folder, "export.csv")
-        write_csv(out, table.header, table.rows(journal))
-        return trained(out, line)
-
-
-def stopped_at(figures):
-    return next((latch["coil"] for latch in figures["latches"] if latch["latch"] == "trims_harm"), math.inf)
 
 
 def mill_runs(seed, coils):

@@ -16,7 +16,9 @@ from onnxruntime.quantization import quantize_dynamic
 
 from millside import load_bundle
 from millside_compile.bundle import compile_model
-from millside_compile.nets import PRESETS, fit_net
+from millside_compile.learners.network import VITNR
+from millside_compile.nets import fit_net
+from millside_compile.nets.vitnr import ViTNR
 from millside_compile.quantise.source import open_session
 from millside_compile.tables import read_table
 from millside_sim.plants.history import make_plant, write_history
@@ -39,11 +41,11 @@ def trained(size: str, coils: int, folder: Path):
         table = table.take(table.require("good") == 1)
         classes, codes = np.unique(table.require("steel_class"), return_inverse=True)
         x, y = np.column_stack([codes, *map(table.require, INPUTS)]), table.require("setpoint")
-        params = PRESETS["vitnr"][size] | (BRIEFLY if size == "paper" else {"epochs": 5})
+        params = VITNR.papers["ih"] | BRIEFLY if size == "paper" else VITNR.compact[0] | {"epochs": 5}
         early, none = slice(-1500), slice(0)
         options = {"categories": {0: len(classes)}, "params": params, "seed": 0, "progress": True}
         CACHE.mkdir(parents=True, exist_ok=True)
-        torch.save((fit_net("vitnr", x[early], y[early], x[none], y[none], **options), x[-1500:]), cached)
+        torch.save((fit_net(ViTNR, x[early], y[early], x[none], y[none], **options), x[-1500:]), cached)
     return torch.load(cached, weights_only=False)
 
 

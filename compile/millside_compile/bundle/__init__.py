@@ -24,14 +24,14 @@ from millside_compile.bundle.files import (
     Trained,
     check_out,
     framework_of,
-    naming,
     read_train_folder,
     write_bundle,
 )
 from millside_compile.bundle.inputs import Note, Predict
+from millside_compile.errors import naming
 
 if TYPE_CHECKING:
-    from millside_compile.trees.load import Source
+    from millside_compile.trees.load import TreeModel
 
 GOLDEN_VECTORS = 32
 # The INT8 gate's limits on the mean and the worst deviation.
@@ -78,7 +78,7 @@ def compile_model(
     return read_manifest(out)
 
 
-def _from_trees(trained: Trained, source: "Source", target: str | None) -> tuple[Manifest, bytes]:
+def _from_trees(trained: Trained, source: "TreeModel", target: str | None) -> tuple[Manifest, bytes]:
     from millside_compile.trees import compile_trees
     from millside_compile.trees.build import target_platform
 

@@ -21,7 +21,7 @@ from millside_compile.bundle.inputs import (
     some,
     spread,
 )
-from millside_compile.training.inputs import describe_inputs, distinct, encode
+from millside_compile.features.inputs import describe_inputs, distinct, encode
 
 SAMPLE_ROWS = 2000
 

@@ -1,9 +1,6 @@
 """What `compile` reads and writes: model files, train folders and bundle folders."""
 
 import json
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,22 +73,6 @@ def framework_of(file: Path) -> str:
     if head.startswith(b"\x08") or file.suffix.lower() == ".onnx":  # protobuf's tag for ONNX's version
         return "onnx"
     raise MillsideError(f"{file} is not {KINDS}")
-
-
-@contextmanager
-def naming(file: Path) -> Iterator[None]:
-    """Puts the file's name to whatever goes wrong in reading it. Each library has its own exceptions."""
-    try:
-        yield
-    except MillsideError as error:
-        raise MillsideError(f"cannot compile {file}: {error}") from error
-    except (ImportError, OSError):
-        raise
-    except Exception as error:
-        cause = re.sub(r"\[[\d:]+\] \S+ ", "", str(error).split("\nStack trace")[0]).strip()
-        raise MillsideError(
-            f"cannot compile {file}: it is damaged, or of an unknown kind: {cause}"
-        ) from error
 
 
 def check_out(out: Path, model: Path) -> None:

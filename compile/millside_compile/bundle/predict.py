@@ -16,8 +16,8 @@ from millside.core.line import Line
 from millside.linefile import parse_line
 from millside.system.csvfile import safe_cell
 from millside_compile.bundle.inputs import Note, find_inputs, read_rows
+from millside_compile.features.inputs import encode
 from millside_compile.tables.table import Column
-from millside_compile.training.inputs import encode
 
 PIECE_ROWS = 32_768  # encoded at a time, so that the table is never in memory twice
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from millside.cli.options import json_option
-from millside_compile.training.options import CLEANING, PAPERS, SPLITS, TUNERS, Options
+from millside_compile.papers import CLEANING, PAPERS, TUNERS
+from millside_compile.training.options import SPLITS, Options
 
 if TYPE_CHECKING:
     from millside.core.line import Line
-    from millside_compile.training.result import Result
+    from millside_compile.training.result import TrainingResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -90,7 +91,7 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
     return line, Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
 
 
-def show(result: "Result", out: Path, as_json: bool) -> None:
+def show(result: "TrainingResult", out: Path, as_json: bool) -> None:
     from millside_compile.training.summary import as_text
 
     for note in result.notes:

@@ -51,14 +51,14 @@ def pack(
     """
     from millside.linefile import find_line
     from millside_compile.installer.archive import pack_line
-    from millside_compile.installer.wheels import Target
+    from millside_compile.installer.wheels import IpcPlatform
 
     if not (version := re.fullmatch(r"(3\.(1[1-9]|[2-9]\d))(\.\d+)?", python)):
         raise click.BadParameter("it must be 3.11 or later", param_hint="--python")
     packed = pack_line(
         find_line(path),
         out,
-        Target(target, version[1]),
+        IpcPlatform(target, version[1]),
         bundle=bundle,
         with_secrets=with_secrets,
         cache=cache,

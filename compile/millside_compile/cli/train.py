@@ -9,11 +9,11 @@ import click
 
 from millside.errors import MillsideError
 from millside_compile.cli.learning import learning_options, read_choices, show
-from millside_compile.training.options import COMPILABLE, Params
+from millside_compile.training.options import COMPILABLE
 
 
-def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Params:
-    params: Params = {}
+def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    params: dict[str, Any] = {}
     for pair in pairs:
         key, _, text = (part.strip() for part in pair.partition("="))
         if not text:

@@ -13,9 +13,9 @@ from millside.core.inputs import Inputs, widened
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.system.csvfile import RISKY
+from millside_compile.features.inputs import Floats, numbers
 from millside_compile.features.walk import good_cells, time_column, time_order, walk
 from millside_compile.tables.table import Column, Table
-from millside_compile.training.inputs import Floats, numbers
 
 
 def add_derived(table: Table, line: Line) -> Table:

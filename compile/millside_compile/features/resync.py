@@ -9,9 +9,9 @@ from millside.core.recent_coils import RecentCoils
 from millside.core.records import Resync, Rolled
 from millside.errors import MillsideError
 from millside_compile.features.derive import as_served, trim_effects
+from millside_compile.features.inputs import distinct, numbers
 from millside_compile.features.walk import walk
 from millside_compile.tables import Table
-from millside_compile.training.inputs import distinct, numbers
 
 
 def read_campaign(table: Table, memory: RecentCoils, who: str) -> Resync:

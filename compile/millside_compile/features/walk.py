@@ -13,8 +13,8 @@ from millside.core.recent_coils import RecentCoils
 from millside.core.records import Outcome, Situation, Value
 from millside.errors import MillsideError
 from millside.text import category_text
+from millside_compile.features.inputs import Floats, Indexes, numbers
 from millside_compile.tables import Table
-from millside_compile.training.inputs import Floats, Indexes, numbers
 
 
 def walk(table: Table, line: Line) -> Iterator[tuple[int, Coil, Situation]]:

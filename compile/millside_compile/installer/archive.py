@@ -21,7 +21,7 @@ from millside.linefile import Place, load_line
 from millside.linefile.editing import read_text, with_values
 from millside.system.files import shipped_folder
 from millside_compile.installer import install
-from millside_compile.installer.wheels import GLIBC_MINOR, Target, dependencies, own_wheel, read_wheel
+from millside_compile.installer.wheels import GLIBC_MINOR, IpcPlatform, dependencies, own_wheel, read_wheel
 
 Files = dict[str, bytes]
 
@@ -29,7 +29,7 @@ Files = dict[str, bytes]
 def pack_line(
     line_file: Path,
     out: Path | None,
-    target: Target,
+    target: IpcPlatform,
     *,
     bundle: Path | None,
     with_secrets: bool,

@@ -26,7 +26,7 @@ UNIT = "millside@.service"
 NEVER_IMPORTED = r"(numpy|pyarrow)/(.*/)?(tests|include)/|onnxruntime/(quantization|tools|transformers)/"
 
 
-class Refusal(Exception):
+class InstallError(Exception):
     pass
 
 
@@ -35,7 +35,7 @@ def run(*command: object) -> str:
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
     if done.returncode:
-        raise Refusal(f"{Path(str(command[0])).name} {command[1]} failed:\n{done.stdout.rstrip()}")
+        raise InstallError(f"{Path(str(command[0])).name} {command[1]} failed:\n{done.stdout.rstrip()}")
     return done.stdout
 
 
@@ -49,7 +49,7 @@ def verified(folder: Path) -> dict[str, str]:
         if name not in present or hashlib.sha256((folder / name).read_bytes()).hexdigest() != sums.get(name)
     ]
     if bad:
-        raise Refusal(f"missing or damaged: {', '.join(bad)}. Copy and unpack the archive again.")
+        raise InstallError(f"missing or damaged: {', '.join(bad)}. Copy and unpack the archive again.")
     return sums
 
 
@@ -213,9 +213,9 @@ class Site:
                 release / "runtime/bin/millside", "doctor", "--only=model", "--config", trial[self.line_file]
             )
             print(said.replace(trial[self.line_file].name, self.line_file.name), end="")
-        except Refusal as refusal:
+        except InstallError as refusal:
             said = str(refusal).replace(trial[self.line_file].name, self.line_file.name)
-            raise Refusal(f"{said}\nThe line stays as it was.") from None
+            raise InstallError(f"{said}\nThe line stays as it was.") from None
         finally:
             for path in trial.values():
                 path.unlink(missing_ok=True)
@@ -239,15 +239,17 @@ class Site:
 def check_machine(release: dict[str, str], real: bool) -> None:
     library, version = platform.libc_ver()
     if platform.machine() != release["machine"]:
-        raise Refusal(f"this archive is for {release['machine']}: pack with --target {platform.machine()}")
+        raise InstallError(
+            f"this archive is for {release['machine']}: pack with --target {platform.machine()}"
+        )
     if (python := ".".join(platform.python_version_tuple()[:2])) != release["python"]:
-        raise Refusal(
+        raise InstallError(
             f"run this with Python {release['python']}, or pack with --python {python} (3.11 or later)"
         )
     if library != "glibc" or [*map(int, version.split(".")[:2])] < [*map(int, release["glibc"].split("."))]:
-        raise Refusal(f"the wheels need glibc {release['glibc']} or later")
+        raise InstallError(f"the wheels need glibc {release['glibc']} or later")
     if real and os.path.realpath(sys.executable).startswith(("/home/", "/root/")):
-        raise Refusal("the service cannot see into home folders, so run this with the system's Python")
+        raise InstallError("the service cannot see into home folders, so run this with the system's Python")
 
 
 def act(action: str, source: Path, root: Path) -> None:
@@ -257,16 +259,18 @@ def act(action: str, source: Path, root: Path) -> None:
     release = json.loads((source / "release.json").read_text())
     site = Site(root, release["line"])
     if release["format"] != FORMAT:
-        raise Refusal(f"this release has format {release['format']}: use the install.py that came with it")
+        raise InstallError(
+            f"this release has format {release['format']}: use the install.py that came with it"
+        )
     if site.real and os.geteuid():
-        raise Refusal("run this with sudo")
+        raise InstallError("run this with sudo")
     if action != "install" and not site.current.exists():
-        raise Refusal(f"line {site.name} is not installed in {root}")
+        raise InstallError(f"line {site.name} is not installed in {root}")
     if action == "rollback" and not site.previous.exists():
-        raise Refusal("there is no earlier release to go back to")
+        raise InstallError("there is no earlier release to go back to")
     if action in ("install", "upgrade"):
         if not sums:
-            raise Refusal(f"there is no {SUMS} here: run the install.py of a freshly unpacked archive")
+            raise InstallError(f"there is no {SUMS} here: run the install.py of a freshly unpacked archive")
         check_machine(release, site.real)
     site.home.mkdir(parents=True, exist_ok=True)
     fcntl.flock(os.open(root / OPT, os.O_RDONLY), fcntl.LOCK_EX)  # one installer at a time
@@ -296,9 +300,9 @@ def main() -> None:
     os.umask(0o022)
     try:
         if not re.fullmatch(r"[\w/.+@-]+", str(root := Path(arguments.root).resolve())):
-            raise Refusal(f"{root} has spaces or signs that a unit file cannot hold")
+            raise InstallError(f"{root} has spaces or signs that a unit file cannot hold")
         act(arguments.action, source, root)
-    except (Refusal, OSError, ValueError) as error:
+    except (InstallError, OSError, ValueError) as error:
         sys.exit(f"Error: {error}")
 
 

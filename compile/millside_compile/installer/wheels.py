@@ -23,7 +23,7 @@ GLIBC_MINOR = 28  # as in Debian 10 and RHEL 8
 
 
 @dataclass(frozen=True)
-class Target:
+class IpcPlatform:
     machine: str
     python: str
 
@@ -97,7 +97,7 @@ def _digest(data: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
-def dependencies(own: Path, target: Target, cache: Path, note: Callable[[str], None]) -> list[Path]:
+def dependencies(own: Path, target: IpcPlatform, cache: Path, note: Callable[[str], None]) -> list[Path]:
     """Walks the wheels' own requirements. pip would judge their markers by this machine, not by the IPC."""
     folder = cache / f"{target.machine}-{target.python}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -140,7 +140,7 @@ def _cached(folder: Path, requirement: Requirement) -> list[Path]:
     ]
 
 
-def _download(requirements: list[str], target: Target, folder: Path) -> None:
+def _download(requirements: list[str], target: IpcPlatform, folder: Path) -> None:
     options = ["--no-deps", "--only-binary=:all:", "--no-input", f"--dest={folder}", *target.pip_options()]
     command = [sys.executable, "-m", "pip", "download", "--quiet", *options, *requirements]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from millside.errors import MillsideError
-from millside_compile.nets.net import ROWS_AT_ONCE, Floats, Net, as_tensor
+from millside_compile.features.inputs import Floats
+from millside_compile.nets.net import ROWS_AT_ONCE, Body, Net, as_tensor
 from millside_compile.nets.settings import Settings, settings_for
 
 ROWS_SEEN = 200_000  # in all epochs together, unless their number is set
@@ -20,7 +21,7 @@ MOST_EPOCHS = 100
 
 
 def fit_net(
-    name: str,
+    body: Body,
     x: Floats,
     y: Floats,
     x_val: Floats,
@@ -34,13 +35,14 @@ def fit_net(
 ) -> Net:
     """Trains, and returns the network of the best epoch on the validation rows (the last, if there are none).
 
-    `params` override the compact preset. The same seed gives the same network on the same machine, unless
+    `params` override the defaults. The same seed gives the same network on the same machine, unless
     training takes more than half of `budget_s`: the schedule is then hurried so as to end in time.
     """
+    name = body.__name__.lower()
     settings = settings_for(name, params)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        net = Net(name, x, y, categories, settings).to("cuda" if torch.cuda.is_available() else "cpu")
+        net = Net(body, x, y, categories, settings).to("cuda" if torch.cuda.is_available() else "cpu")
         epochs = settings.epochs or min(MOST_EPOCHS, math.ceil(ROWS_SEEN / len(y)))
         steps = epochs * math.ceil(len(y) / settings.batch_size)
         best, best_error, best_epoch = None, math.inf, 0

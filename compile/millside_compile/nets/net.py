@@ -11,34 +11,26 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from millside.system.files import write_atomically
-from millside_compile.nets import baselines
+from millside_compile.features.inputs import Floats
 from millside_compile.nets.features import Features
 from millside_compile.nets.settings import Settings
-from millside_compile.nets.vitnr import ViTNR
 
-Floats = NDArray[np.float64]
+Body = Callable[[int, Settings], nn.Module]  # builds the layers for so many features
 
 ROWS_AT_ONCE = 128  # the paper's batch of 1,024 in one piece would take 10 GB
-BODIES: dict[str, Callable[[int, Settings], nn.Module]] = {
-    "vitnr": ViTNR,
-    "dnn": baselines.dnn,
-    "cnn": baselines.cnn,
-    "multiscale-cnn": baselines.multiscale_cnn,
-    "cnpmp": baselines.cnpmp,
-}
 
 
 class Net(nn.Module):
     """The answer is `line(features) + spread * body(features)`, so the body's label is standardised."""
 
     def __init__(
-        self, name: str, x: Floats, y: Floats, categories: dict[int, int], settings: Settings
+        self, body: Body, x: Floats, y: Floats, categories: dict[int, int], settings: Settings
     ) -> None:
         super().__init__()
         self.inputs = x.shape[1]
         self.history: list[float] = []  # validation RMSE after each epoch
         self.features = Features(x, categories, settings.scaling)
-        self.body = BODIES[name](self.features.count, settings)
+        self.body = body(self.features.count, settings)
         self.body(torch.zeros(1, self.features.count))  # sizes the lazy layers
         features = self.features(as_tensor(x)).numpy()
         slopes = _ridge(features, y) if settings.linear_path else np.zeros(self.features.count)

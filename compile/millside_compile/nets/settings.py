@@ -1,4 +1,4 @@
-"""Every hyperparameter, and the presets."""
+"""Every hyperparameter of a network."""
 
 from typing import Any, Literal, Self
 
@@ -51,46 +51,9 @@ class Settings(BaseModel):
         return self
 
 
-_PAPER = {
-    "epochs": 3000,
-    "patience": 100,
-    "optimiser": "adam",
-    "schedule": "constant",
-    "scaling": "min-max",
-    "linear_path": False,
-    "input_noise": 0.0,
-}
-_CONVOLUTIONS = {"image_size": 8, "width": 16, "blocks": 2}
-
-PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "vitnr": {
-        "compact": {"image_size": 16, "patch_size": 4, "blocks": 2, "width": 64, "heads": 4, "mlp_size": 64},
-        "paper": _PAPER
-        | {"image_size": 32, "patch_size": 4, "blocks": 12, "width": 192, "heads": 4, "mlp_size": 128}
-        | {"batch_size": 1024, "learning_rate": 2e-5, "mlp_dropout": 0.01, "attention_dropout": 0.01}
-        | {"weight_decay": 0.01, "momentum": 0.9},
-    },
-    "dnn": {
-        "compact": {"blocks": 5, "width": 50},
-        # The paper's L2 term of 0.1 is taken per batch of 200, as scikit-learn's network does.
-        "paper": _PAPER
-        | {"blocks": 5, "width": 50, "learning_rate": 1e-4, "batch_size": 200, "l2": 0.1 / 200},
-    },
-    "cnn": {"compact": _CONVOLUTIONS, "paper": _PAPER | _CONVOLUTIONS | {"learning_rate": 5e-4}},
-    "multiscale-cnn": {"compact": _CONVOLUTIONS, "paper": _PAPER | _CONVOLUTIONS | {"learning_rate": 5e-4}},
-    "cnpmp": {
-        "compact": _CONVOLUTIONS,
-        "paper": _PAPER | _CONVOLUTIONS | {"optimiser": "adamw", "weight_decay": 0.01, "learning_rate": 1e-4},
-    },
-}
-
-
 def settings_for(name: str, params: dict[str, Any]) -> Settings:
-    """The compact preset, overridden by `params`."""
-    if name not in PRESETS:
-        raise MillsideError(f"There is no network {name!r}. Choose from {', '.join(PRESETS)}.")
     try:
-        settings = Settings(**PRESETS[name]["compact"] | params)
+        settings = Settings(**params)
     except ValidationError as error:
         problems = "; ".join(": ".join((*map(str, found["loc"]), found["msg"])) for found in error.errors())
         known = ", ".join(Settings.model_fields)

@@ -15,8 +15,8 @@ from millside.core.scores import score
 from millside.core.state import LATCHES
 from millside.journal.database import Entry
 from millside.journal.queries import as_coil, settled
-from millside_compile.training.inputs import Floats
-from millside_compile.training.scores import clearly_better, rmse
+from millside_compile.features.inputs import Floats
+from millside_compile.scores import clearly_better, rmse
 
 ENOUGH_RESULTS = 200
 MODEL_SHARE, COVERAGE = 0.95, 0.8
@@ -39,7 +39,7 @@ FIELDS = (
 
 
 @dataclass(frozen=True)
-class Check:
+class Criterion:
     name: str
     passed: bool
     found: str
@@ -112,7 +112,7 @@ class Review:
         )
         return decision.request.time, truth, model, formula, covered, effect, *answers
 
-    def checks(self, switches: dict[str, Switch]) -> list[Check]:
+    def checks(self, switches: dict[str, Switch]) -> list[Criterion]:
         results, wanted = len(self.scored["truth"]), self.all["wanted"] > 0
         # A live heater reports the agent's own setpoint back, so only how its coils alloyed can judge it.
         by_alloying = self.line.mode == "live" and results < min(ENOUGH_RESULTS, self.made[self.subject])
@@ -122,52 +122,54 @@ class Review:
         latches = [latch.key for latch in LATCHES if latch.key in switches]
         subject, outputs = self.subject, self.line.plc.outputs is not None
         checks = [
-            Check(f"At least {ENOUGH_RESULTS} coils have a result", results >= ENOUGH_RESULTS, how_many),
-            Check(
+            Criterion(f"At least {ENOUGH_RESULTS} coils have a result", results >= ENOUGH_RESULTS, how_many),
+            Criterion(
                 f"The {subject} could answer {MODEL_SHARE:.0%} of coils", share >= MODEL_SHARE, f"{share:.1%}"
             ),
             *([] if by_alloying else self._accuracy()),
             *(self._alloying(source) for source in ("model", "formula") if self.made[source]),
-            Check(
+            Criterion(
                 "The PLC's output tags are mapped", outputs, "plc.outputs" if outputs else "no plc.outputs"
             ),
-            Check("No latch is closed", not latches, ", ".join(latches) or "none"),
+            Criterion("No latch is closed", not latches, ", ".join(latches) or "none"),
         ]
         if len(latencies := self.all["latency_ms"][np.isfinite(self.all["latency_ms"])]):
             slow_ms, life_s = float(np.quantile(latencies, 0.99)), self.line.answer_life_s
             name = f"99% of answers take under half of the PLC's {life_s:g} s"
-            checks.append(Check(name, slow_ms < 500 * life_s, f"{slow_ms:.1f} ms"))
+            checks.append(Criterion(name, slow_ms < 500 * life_s, f"{slow_ms:.1f} ms"))
         return checks
 
-    def _alloying(self, source: str) -> Check:
+    def _alloying(self, source: str) -> Criterion:
         coils, share = self.made[source], self.spoilt[source] / self.made[source]
         if (others := self.made[PLANT]) < ENOUGH_RESULTS:
             limit = self.line.watch.max_spoilt
             name = f"At most {limit:.0%} of coils come out bad on the {source}'s setpoint"
-            return Check(name, share <= limit, f"{share:.1%} of {coils}")
+            return Criterion(name, share <= limit, f"{share:.1%} of {coils}")
         usual = self.spoilt[PLANT] / others
         pooled = (self.spoilt[source] + self.spoilt[PLANT]) / (coils + others)
         chance = 2 * math.sqrt(pooled * (1 - pooled) * (1 / coils + 1 / others))
         name = f"The {source} spoils no more coils than the plant's own setpoints"
-        return Check(name, share <= usual + chance, f"{share:.1%} against {usual:.1%}")
+        return Criterion(name, share <= usual + chance, f"{share:.1%} against {usual:.1%}")
 
-    def _accuracy(self) -> list[Check]:
+    def _accuracy(self) -> list[Criterion]:
         if (errors := self.errors.get(subject := self.subject)) is None:
             return [
-                Check(f"The {subject} has been scored", False, "no coil has both its prediction and a result")
+                Criterion(
+                    f"The {subject} has been scored", False, "no coil has both its prediction and a result"
+                )
             ]
         checks, unit = [], self.line.predicted_unit
         for rival, name in (("formula", "the formula"), ("nothing", "doing nothing")):
             if rival != subject and (others := self.errors.get(rival)) is not None:
                 found = f"RMSE {number_text(rmse(errors))} against {number_text(rmse(others))} {unit}"
                 checks.append(
-                    Check(f"The {subject} clearly beats {name}", clearly_better(errors, others), found)
+                    Criterion(f"The {subject} clearly beats {name}", clearly_better(errors, others), found)
                 )
         bias, limit = float(errors.mean()), (self.line.max_bias or rmse(errors)) / 2
         checks.append(
-            Check(f"Its bias is within {limit:.3g} {unit}", abs(bias) <= limit, f"{bias:+.2g} {unit}")
+            Criterion(f"Its bias is within {limit:.3g} {unit}", abs(bias) <= limit, f"{bias:+.2g} {unit}")
         )
         if len(covered := self.scored["covered"][np.isfinite(self.scored["covered"])]):
             name = f"Its 90% interval holds at least {COVERAGE:.0%} of results"
-            checks.append(Check(name, bool(covered.mean() >= COVERAGE), f"{covered.mean():.1%}"))
+            checks.append(Criterion(name, bool(covered.mean() >= COVERAGE), f"{covered.mean():.1%}"))
         return checks

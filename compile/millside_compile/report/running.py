@@ -17,8 +17,8 @@ from millside.journal.queries import StepTest, last_simulated, last_step_test
 from millside.system import clock
 from millside_compile.report import plots
 from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag
-from millside_compile.report.review import PLANT, Check, Review
-from millside_compile.training.scores import rmse, score
+from millside_compile.report.review import PLANT, Criterion, Review
+from millside_compile.scores import rmse, score
 
 USUAL_COILS = 20_000
 SHOWN_SWITCHES = 30
@@ -34,7 +34,7 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
     checks += _fit_for_live(line, journal, review.bundle)
     if test and test.gain:
         name = "The last step test found no reversed sign"
-        checks.append(Check(name, test.gain.verdict != "reversed", f"gain {test.gain.value:.2f}"))
+        checks.append(Criterion(name, test.gain.verdict != "reversed", f"gain {test.gain.value:.2f}"))
     verdict, ready = _verdict(line, checks), all(check.passed for check in checks)
     scope = f"{review.sources.total()} coils, {' to '.join(map(clock.local, review.span))}."
     scope += f" --since takes in the {len(earlier)} before them." if earlier else ""
@@ -53,19 +53,21 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
     ), verdict
 
 
-def _fit_for_live(line: Line, journal: Journal, bundle: str) -> list[Check]:
+def _fit_for_live(line: Line, journal: Journal, bundle: str) -> list[Criterion]:
     """Shadow runs bundles that live would refuse. Beside a copied journal, there may be no bundle."""
     with suppress(MillsideError, OSError):
         path = Store(line).wanted(journal.switches().get(ACTIVE))
         if path and (manifest := read_manifest(path)).id == bundle:
             unfit = unfit_for_live(line.model_copy(update={"mode": "live"}), manifest.card)
             return [
-                Check("The bundle may run live", not unfit, unfit.detail if unfit else manifest.card.model)
+                Criterion(
+                    "The bundle may run live", not unfit, unfit.detail if unfit else manifest.card.model
+                )
             ]
     return []
 
 
-def _verdict(line: Line, checks: list[Check]) -> str:
+def _verdict(line: Line, checks: list[Criterion]) -> str:
     failed = sum(not check.passed for check in checks)
     if failed:
         advice = "Stay in shadow" if line.mode == "shadow" else "The line is live, and needs a look"

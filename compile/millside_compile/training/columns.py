@@ -8,8 +8,8 @@ from millside.core.fit import derivable
 from millside.core.line import Line
 from millside.core.names import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR
 from millside.errors import MillsideError
+from millside_compile.features.inputs import Indexes, distinct
 from millside_compile.tables import Table
-from millside_compile.training.inputs import Indexes, distinct
 from millside_compile.training.splits import LATER_SHARE
 
 ID_NAMES = ("campaign", "coil_id")

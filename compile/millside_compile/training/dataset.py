@@ -11,11 +11,10 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.text import name_key
 from millside_compile.features.derive import add_derived
+from millside_compile.features.inputs import Flags, Floats, Indexes, distinct, numbers
 from millside_compile.features.walk import time_column, time_order
 from millside_compile.tables import Table, read_table
 from millside_compile.training import columns
-from millside_compile.training.cleaning import Flags
-from millside_compile.training.inputs import Floats, Indexes, distinct, numbers
 from millside_compile.training.options import Options
 
 Data = Table | Path | Sequence[Path]

@@ -7,13 +7,13 @@ import numpy as np
 from tqdm import tqdm
 
 from millside.errors import MillsideError
-from millside_compile.training.cleaning import absurd
+from millside_compile.features.inputs import Floats, absurd, trained_on
+from millside_compile.learners.job import Params
+from millside_compile.scores import clearly_better, score
 from millside_compile.training.dataset import Dataset
-from millside_compile.training.fitting import Entry, fit_and_score
+from millside_compile.training.fitting import Candidate, fit_and_score
 from millside_compile.training.formula import Refit, in_all_inputs, line_formula, refit
-from millside_compile.training.inputs import Floats, trained_on
-from millside_compile.training.options import Options, Params
-from millside_compile.training.scores import clearly_better, score
+from millside_compile.training.options import Options
 from millside_compile.training.task import Task, prepare
 
 
@@ -21,9 +21,9 @@ from millside_compile.training.task import Task, prepare
 class Evaluation:
     task: Task
     refit: Refit
-    nothing: Entry
+    nothing: Candidate
     has_formula: bool  # false where `refit` is only a yardstick, and no line would fall back on it
-    models: list[Entry] = field(default_factory=list)
+    models: list[Candidate] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the models that could not be fitted, and why
 
     @property
@@ -31,23 +31,23 @@ class Evaluation:
         return self.task.dataset.measured[self.task.split.test]
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Candidate]:
         return sorted([self.nothing, self.refit.entry, *self.models], key=lambda entry: entry.rmse)
 
     @property
-    def best(self) -> Entry:
+    def best(self) -> Candidate:
         return min(self.models, key=lambda entry: entry.rmse)
 
-    def beats_nothing(self, entry: Entry) -> bool:
+    def beats_nothing(self, entry: Candidate) -> bool:
         return clearly_better(entry.predicted - self.measured, self.nothing.predicted - self.measured)
 
-    def beats_formula(self, entry: Entry) -> bool:
+    def beats_formula(self, entry: Candidate) -> bool:
         errors, others = entry.predicted - self.measured, self.refit.entry.predicted - self.measured
         # One faulty input throws a formula so far that the whole lead would look like that row's luck.
         fair = absurd(errors) | ~absurd(others)
         return clearly_better(errors[fair], others[fair])
 
-    def lost(self, entry: Entry) -> bool:
+    def lost(self, entry: Candidate) -> bool:
         return not self.beats_nothing(entry) or (self.has_formula and not self.beats_formula(entry))
 
     def outside_range(self) -> tuple[float, dict[str, int]]:
@@ -87,10 +87,10 @@ def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Option
     return evaluation
 
 
-def _nothing(task: Task) -> Entry:
+def _nothing(task: Task) -> Candidate:
     """A mill then expects its target crown, and any other line the mean of the past."""
     dataset, split = task.dataset, task.split
     predicted = dataset.aim[split.test]
     if not (dataset.line and dataset.line.mill):
         predicted = predicted + dataset.measured[split.train].mean()
-    return Entry("nothing", predicted, score(dataset.measured[split.test], predicted))
+    return Candidate("nothing", predicted, score(dataset.measured[split.test], predicted))

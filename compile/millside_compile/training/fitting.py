@@ -8,16 +8,16 @@ import numpy as np
 from tqdm import tqdm
 
 from millside.errors import MillsideError
-from millside_compile.training.inputs import Floats, Indexes
-from millside_compile.training.learners import Fitted, Job
-from millside_compile.training.options import Options, Params
+from millside_compile.features.inputs import Floats, Indexes
+from millside_compile.learners.job import Fitted, Job, Params
+from millside_compile.scores import Scores, conformal, rmse, score
+from millside_compile.training.options import Options
 from millside_compile.training.registry import MODELS, presets
-from millside_compile.training.scores import Scores, conformal, rmse, score
 from millside_compile.training.task import Task
 
 
 @dataclass
-class Entry:
+class Candidate:
     """A row of the comparison."""
 
     name: str
@@ -40,7 +40,7 @@ class Validated:
     fits: list[Fitted]
 
 
-def fit_and_score(name: str, task: Task, options: Options, tuned: Params | None = None) -> Entry:
+def fit_and_score(name: str, task: Task, options: Options, tuned: Params | None = None) -> Candidate:
     """`tuned` competes with the presets, so tuning never makes the validation score worse."""
     started, model = time.perf_counter(), MODELS[name]
     candidates = [*presets(name, options), *([tuned] if tuned else [])]
@@ -66,7 +66,7 @@ def fit_and_score(name: str, task: Task, options: Options, tuned: Params | None 
     }
     interval = conformal(best.errors)
     scores = score(task.dataset.measured[task.split.test], predicted, interval)
-    return Entry(
+    return Candidate(
         name, predicted, scores | times | {"validation_rmse": rmse(best.errors)}, fitted, params, interval
     )
 

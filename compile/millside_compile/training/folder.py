@@ -8,10 +8,10 @@ import numpy as np
 
 from millside.errors import MillsideError
 from millside.system.csvfile import write_csv
-from millside_compile.training.inputs import distinct
+from millside_compile.features.inputs import distinct
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.registry import MODELS
-from millside_compile.training.result import FORMAT, Result
+from millside_compile.training.result import FORMAT, TrainingResult
 
 STUDY = "study.log"
 SAMPLE_ROWS = 2000
@@ -47,7 +47,7 @@ def check(out: Path, command: str) -> None:
         raise MillsideError(f"{out} holds a trained model; choose another --out")
 
 
-def write(out: Path, result: Result) -> None:
+def write(out: Path, result: TrainingResult) -> None:
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as name:
         draft = Path(name)
         _write_scores(draft, result)
@@ -61,7 +61,7 @@ def write(out: Path, result: Result) -> None:
                 (out / file).unlink(missing_ok=True)
 
 
-def _write_scores(draft: Path, result: Result) -> None:
+def _write_scores(draft: Path, result: TrainingResult) -> None:
     (draft / "metrics.json").write_text(json.dumps(result.metrics(), indent=2, ensure_ascii=False), "utf-8")
     dataset, evaluation = result.dataset, result.evaluation
     test = evaluation.task.split.test
@@ -76,12 +76,12 @@ def _write_scores(draft: Path, result: Result) -> None:
     if result.refitted:
         (draft / "formula.yaml").write_text(as_yaml(result.refitted), "utf-8")
     if result.options.page:
-        from millside_compile.report.training import training_page
+        from millside_compile.training.page import training_page
 
         (draft / "report.html").write_text(training_page(result), "utf-8")
 
 
-def _write_model(draft: Path, result: Result) -> None:
+def _write_model(draft: Path, result: TrainingResult) -> None:
     task, entry = result.evaluation.task, result.evaluation.best
     file = MODELS[entry.name].file
     assert file and entry.fitted and entry.fitted.save

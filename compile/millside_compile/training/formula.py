@@ -9,11 +9,10 @@ from millside.config.setpoint import Classes, Formula
 from millside.core.fit import derivable
 from millside.core.model_card import CardInput
 from millside.core.names import CHANGES, ERRORS, LEVEL2_ERROR
-from millside_compile.training.cleaning import known_mean
+from millside_compile.features.inputs import Floats, distinct, encode, known_mean, numbers
+from millside_compile.scores import score
 from millside_compile.training.columns import require_all
-from millside_compile.training.fitting import Entry
-from millside_compile.training.inputs import Floats, distinct, encode, numbers
-from millside_compile.training.scores import score
+from millside_compile.training.fitting import Candidate
 from millside_compile.training.task import Task
 
 CLASS_ROWS = 5  # with fewer, a class's intercept is mostly noise, and no recommendation is the better answer
@@ -23,7 +22,7 @@ DIGITS = 6
 @dataclass
 class Refit:
     formula: Formula
-    entry: Entry
+    entry: Candidate
     notes: list[str]
 
 
@@ -71,7 +70,7 @@ def refit(task: Task, old: Formula) -> Refit:
         "train_s": trained - started,
         "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
     }
-    entry = Entry("formula", predicted, score(dataset.measured[test], predicted) | times)
+    entry = Candidate("formula", predicted, score(dataset.measured[test], predicted) | times)
     fitted = dict(zip(old.terms, map(_rounded, weights), strict=True))
     if old.classes is None:
         return Refit(Formula(intercept=_rounded(levels[-1]), terms=fitted), entry, [])

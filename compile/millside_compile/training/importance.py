@@ -9,9 +9,9 @@ from millside.config.setpoint import Bending
 from millside.core.bending import set_up
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
-from millside_compile.training.inputs import Indexes, numbers
-from millside_compile.training.result import Result
-from millside_compile.training.scores import rmse
+from millside_compile.features.inputs import Indexes, numbers
+from millside_compile.scores import rmse
+from millside_compile.training.result import TrainingResult
 
 ROWS = 400
 STEP_KN = 100
@@ -27,7 +27,7 @@ class Slope:
     wrong_sign: float  # percent of bars on which the model has crown rise with bending
 
 
-def importance(result: Result) -> dict[str, float]:
+def importance(result: TrainingResult) -> dict[str, float]:
     """How much the held-out RMSE rises when one input is shuffled, the largest first."""
     task, rows = result.evaluation.task, _some_rows(result)
     x, y, random = task.x[rows], task.y[rows], np.random.default_rng(0)
@@ -39,7 +39,7 @@ def importance(result: Result) -> dict[str, float]:
     return dict(sorted(rises.items(), key=lambda pair: -pair[1]))
 
 
-def bending_slopes(result: Result, law: Bending) -> list[Slope]:
+def bending_slopes(result: TrainingResult, law: Bending) -> list[Slope]:
     task, table, rows = result.evaluation.task, result.dataset.table, _some_rows(result)
     patterns = [pattern for pattern in (law.preset, law.thickness, law.gain) if pattern]
     needed = [law.width, *(name for pattern in patterns for name in law.per_stand(pattern))]
@@ -58,6 +58,6 @@ def bending_slopes(result: Result, law: Bending) -> list[Slope]:
     return slopes
 
 
-def _some_rows(result: Result) -> Indexes:
+def _some_rows(result: TrainingResult) -> Indexes:
     test = result.evaluation.task.split.test
     return test[:: -(-len(test) // ROWS)]

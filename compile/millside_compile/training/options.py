@@ -3,24 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-Params = dict[str, Any]
-
 COMPILABLE = ("lightgbm", "xgboost", "random-forest", "vitnr")
 SPLITS = ("time", "random", "stratified")
-CLEANING = ("missing", "pauta", "grubbs", "zscore", "pearson", "minmax")
-TUNERS = ("ei", "ucb", "pi", "tpe", "de")
-
-# Each paper's procedure, as the options that it stands for.
-PAPERS: dict[str, Params] = {
-    "crown": {
-        "size": "paper",
-        "split": "random",
-        "clean": ("missing", "pauta", "grubbs"),
-        "form": "absolute",
-        "tuner": "ei",
-    },
-    "ih": {"size": "paper", "split": "stratified", "clean": ("zscore", "pearson", "minmax"), "tuner": "tpe"},
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +18,7 @@ class Options:
     model: str = "lightgbm"
     size: str = "compact"
     paper: str | None = None  # whose preset, where both papers have one
-    params: Params = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict)
     epochs: int | None = None
     split: str = "time"
     clean: tuple[str, ...] = ()

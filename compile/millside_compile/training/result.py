@@ -7,16 +7,16 @@ from typing import Any
 from millside.core.fit import history_settings
 from millside.core.line import Line
 from millside.core.model_card import Card
+from millside_compile.features.inputs import Floats
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
-from millside_compile.training.inputs import Floats
 from millside_compile.training.options import Options
 
 FORMAT = 1
 
 
 @dataclass
-class Result:
+class TrainingResult:
     command: str
     options: Options
     evaluation: Evaluation  # on the split that was asked for

@@ -3,11 +3,11 @@
 import numpy as np
 
 from millside.core.formatting import number_text
-from millside_compile.training.cleaning import absurd
+from millside_compile.features.inputs import absurd
 from millside_compile.training.evaluation import Evaluation
-from millside_compile.training.fitting import Entry
+from millside_compile.training.fitting import Candidate
 from millside_compile.training.line_update import as_yaml
-from millside_compile.training.result import Result
+from millside_compile.training.result import TrainingResult
 from millside_compile.training.task import Task
 
 # A score's key, its heading, and its format (None for four significant digits).
@@ -26,7 +26,7 @@ SAME_AS_LABEL = 0.9999  # correlation
 SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": "drawn from ten layers"}
 
 
-def headline(result: Result) -> str:
+def headline(result: TrainingResult) -> str:
     dataset, task = result.dataset, result.evaluation.task
     return (
         f"{dataset.target}{dataset.unit and f' ({dataset.unit})'} from {len(task.inputs)} inputs"
@@ -36,7 +36,7 @@ def headline(result: Result) -> str:
     )
 
 
-def score_table(result: Result) -> tuple[list[str], list[list[str]]]:
+def score_table(result: TrainingResult) -> tuple[list[str], list[list[str]]]:
     """The header and the rows, the best first. Any other split has the time split's RMSE beside it."""
     header = ["model", *(heading for heading, _ in COLUMNS.values())]
     rows = [
@@ -51,7 +51,7 @@ def score_table(result: Result) -> tuple[list[str], list[list[str]]]:
     return header, rows
 
 
-def _cell(entry: Entry, key: str, form: str | None) -> str:
+def _cell(entry: Candidate, key: str, form: str | None) -> str:
     value = entry.scores.get(key)
     return "-" if value is None else form.format(value) if form else number_text(value)
 
@@ -78,7 +78,7 @@ def verdict(evaluation: Evaluation) -> str:
     )
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: TrainingResult) -> list[str]:
     later, said = result.later, _doubts(result.later.task)
     if later.best.interval is not None:
         width = f"{number_text(later.best.interval)} {result.dataset.unit}".rstrip()
@@ -124,7 +124,7 @@ def _doubts(task: Task) -> list[str]:
     return said
 
 
-def _tuning(entry: Entry) -> str:
+def _tuning(entry: Candidate) -> str:
     said = f"Tuning {entry.name}: {len(entry.trials)} trials finished"
     if not entry.trials:
         return f"{said}, so a preset is used."
@@ -133,7 +133,7 @@ def _tuning(entry: Entry) -> str:
     return said + " A preset did better, and is used." * (used < best * (1 - 1e-6))
 
 
-def as_text(result: Result) -> str:
+def as_text(result: TrainingResult) -> str:
     header, rows = score_table(result)
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     table = [

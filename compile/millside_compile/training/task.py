@@ -6,9 +6,9 @@ import numpy as np
 
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.training.cleaning import absurd, clean
+from millside_compile.features.inputs import Floats, Indexes, absurd, describe_inputs, encode, numbers
+from millside_compile.papers.cleaning import clean
 from millside_compile.training.dataset import MIN_ROWS, Dataset
-from millside_compile.training.inputs import Floats, Indexes, describe_inputs, encode, numbers
 from millside_compile.training.options import Options
 from millside_compile.training.splits import Split, make_split
 

@@ -1,6 +1,6 @@
 """`train` and `compare`, as functions.
 
-`problem` picks the rows and columns, `task` splits and cleans them, `contest` fits and scores the models
+`dataset` picks the rows and columns, `task` splits and cleans them, `evaluation` fits and scores the models
 of the `registry` beside the formula, and `folder` writes the result.
 """
 
@@ -15,12 +15,14 @@ from millside_compile.training.dataset import Data, load_dataset
 from millside_compile.training.evaluation import evaluate
 from millside_compile.training.options import COMPILABLE, Options
 from millside_compile.training.registry import MODELS, presets
-from millside_compile.training.result import Result
+from millside_compile.training.result import TrainingResult
 
 DEFAULTS = Options()
 
 
-def train(data: Data, out: Path | None, *, line: Line | None = None, options: Options = DEFAULTS) -> Result:
+def train(
+    data: Data, out: Path | None, *, line: Line | None = None, options: Options = DEFAULTS
+) -> TrainingResult:
     """Fits one model. With no `out`, nothing is written."""
     if options.model not in COMPILABLE:
         raise MillsideError(f"{options.model} does not compile; choose from {', '.join(COMPILABLE)}")
@@ -34,13 +36,13 @@ def compare(
     line: Line | None = None,
     options: Options = DEFAULTS,
     models: Sequence[str] = (),
-) -> Result:
+) -> TrainingResult:
     return _run("compare", list(dict.fromkeys(models or MODELS)), data, out, line, options)
 
 
 def _run(
     command: str, names: list[str], data: Data, out: Path | None, line: Line | None, options: Options
-) -> Result:
+) -> TrainingResult:
     # What can be refused is refused before the long part.
     if out:
         folder.check(out, command)
@@ -55,7 +57,7 @@ def _run(
     later = evaluate(dataset, "time", names, options)
     names = [entry.name for entry in later.models]
     evaluation = later if options.split == "time" else evaluate(dataset, options.split, names, options)
-    result = Result(command, options, evaluation, later)
+    result = TrainingResult(command, options, evaluation, later)
     if out:
         folder.write(out, result)
     return result

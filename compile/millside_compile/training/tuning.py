@@ -18,11 +18,12 @@ from optuna.trial import TrialState
 from tqdm import tqdm
 
 from millside.errors import MillsideError
+from millside_compile.learners.job import Params, Space
+from millside_compile.papers.tuners import POPULATION, DifferentialEvolution, GaussianProcess
+from millside_compile.scores import rmse
 from millside_compile.training.fitting import Validated, validate
-from millside_compile.training.options import Options, Params
-from millside_compile.training.registry import MODELS, Space, presets
-from millside_compile.training.samplers import POPULATION, DifferentialEvolution, GaussianProcess
-from millside_compile.training.scores import rmse
+from millside_compile.training.options import Options
+from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.task import Task
 
 RANDOM_TRIALS = 15  # the crown paper's M

@@ -12,13 +12,13 @@ from millside.errors import MillsideError
 from millside_compile.trees.build import build, target_platform
 from millside_compile.trees.emit import emit
 from millside_compile.trees.flatten import flatten
-from millside_compile.trees.load import Source
+from millside_compile.trees.load import TreeModel
 from millside_compile.trees.lower import lower
 from millside_compile.trees.verify import Evidence, evidence, probes, verify
 
 
 def compile_trees(
-    source: Source, platform: str, sample: Floats, answers: Floats
+    source: TreeModel, platform: str, sample: Floats, answers: Floats
 ) -> tuple[bytes, Evidence, float]:
     """The library, the rows that it passed the parity gate on, and its worst deviation there.
 

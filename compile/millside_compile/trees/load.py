@@ -15,7 +15,7 @@ from millside.bundle.engines import Floats
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside.text import category_text
-from millside_compile.bundle.files import naming
+from millside_compile.errors import naming
 from millside_compile.trees.damage import check_lightgbm, check_xgboost
 
 REGRESSOR = 1  # Treelite's task type
@@ -24,7 +24,7 @@ KIND_BITS, ZERO_IS_MISSING, NAN_IS_MISSING = 0b1101, 0b0100, 0b1000
 
 
 @dataclass(frozen=True)
-class Source:
+class TreeModel:
     framework: str
     model: treelite.Model
     predict: Callable[[Floats], Any]  # the framework's own answers
@@ -32,7 +32,7 @@ class Source:
     zero_is_missing: frozenset[int] = frozenset()  # the inputs for which it is
 
 
-def load(path: Path, framework: str) -> Source:
+def load(path: Path, framework: str) -> TreeModel:
     loader = {"lightgbm": _lightgbm, "xgboost": _xgboost, "random-forest": _random_forest}[framework]
     with naming(path):
         source = loader(path)
@@ -46,7 +46,7 @@ def load(path: Path, framework: str) -> Source:
     return source
 
 
-def _lightgbm(path: Path) -> Source:
+def _lightgbm(path: Path) -> TreeModel:
     import lightgbm
 
     # With tree_sizes, LightGBM seeks by byte counts, and aborts the process if an editor has changed them.
@@ -65,7 +65,7 @@ def _lightgbm(path: Path) -> Source:
         file.write(trees)
         file.flush()
         model = treelite.frontend.load_lightgbm_model(file.name)
-    return Source("lightgbm", model, booster.predict, inputs, zero_is_missing)
+    return TreeModel("lightgbm", model, booster.predict, inputs, zero_is_missing)
 
 
 def _values(text: str, key: str) -> list[list[str]]:
@@ -121,7 +121,7 @@ def _labels(values: list[Any]) -> tuple[str, ...]:
     return tuple(category_text(value) for value in values)
 
 
-def _xgboost(path: Path) -> Source:
+def _xgboost(path: Path) -> TreeModel:
     import xgboost
 
     text = path.read_text("utf-8-sig")
@@ -140,7 +140,7 @@ def _xgboost(path: Path) -> Source:
         booster = booster[: int(best) + 1]  # XGBRegressor.predict stops there; Booster.predict does not
     bare = json.loads(booster.save_raw("json"), object_hook=_xgboost_part)
     model = treelite.frontend.from_xgboost_json(json.dumps(bare))
-    return Source(
+    return TreeModel(
         "xgboost", model, lambda rows: booster.inplace_predict(rows, validate_features=False), inputs
     )
 
@@ -154,11 +154,11 @@ def _xgboost_part(part: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in part.items() if key != "cats"}
 
 
-def _random_forest(path: Path) -> Source:
+def _random_forest(path: Path) -> TreeModel:
     model = treelite.Model.deserialize(path)
 
     def predict(rows: Floats) -> Any:
         return treelite.gtil.predict(model, rows.astype(np.float32).astype(float), nthread=1)
 
     inputs = tuple(CardInput(name=f"f{i}") for i in range(model.num_feature))
-    return Source("random-forest", model, predict, inputs)
+    return TreeModel("random-forest", model, predict, inputs)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from millside_compile.trees.flatten import IDLE, Array, Forest
-from millside_compile.trees.load import Source
+from millside_compile.trees.load import TreeModel
 
 LIGHTGBM_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 BYTE = 256
@@ -26,7 +26,7 @@ class Slot:
         return max(len(self.edges), self.missing) + 1
 
 
-def lower(source: Source, forest: Forest) -> tuple[list[Slot], list[Slot]]:
+def lower(source: TreeModel, forest: Forest) -> tuple[list[Slot], list[Slot]]:
     """The numerical slots and the categorical ones."""
     edges = last_left(source.framework, forest.threshold, forest.strict)
     numerical = [
@@ -66,7 +66,7 @@ def _by_input(forest: Forest, wanted: Array) -> Iterator[tuple[int, Array]]:
 
 
 def _numerical(
-    source: Source, index: int, splits: Array, edges: Array, missing_right: Array
+    source: TreeModel, index: int, splits: Array, edges: Array, missing_right: Array
 ) -> Iterator[Slot]:
     """One slot if some rank sends a missing value the right way at every split, else a slot for each way."""
     one_rank_fits = (
@@ -87,7 +87,7 @@ def _in_bytes(slot: Slot) -> Iterator[Slot]:
         yield Slot(slot.input, edges, missing, slot.splits[inside], slot.tests[inside] - low, slot.zero)
 
 
-def _categorical(source: Source, forest: Forest, index: int, splits: Array) -> Slot:
+def _categorical(source: TreeModel, forest: Forest, index: int, splits: Array) -> Slot:
     """A value's whole part is its category. A missing value has a rank of its own, after the last."""
     listed = forest.input[forest.category_split] == index
     category, split = forest.category[listed], forest.category_split[listed]

@@ -7,7 +7,7 @@ import numpy as np
 from millside.bundle.engines import Floats, Trees
 from millside.errors import MillsideError
 from millside_compile.trees.flatten import Forest
-from millside_compile.trees.load import Source
+from millside_compile.trees.load import TreeModel
 from millside_compile.trees.lower import LIGHTGBM_ZERO
 
 PROBES = 1024
@@ -57,7 +57,7 @@ def probes(forest: Forest, inputs: int) -> Floats:
     return rows
 
 
-def evidence(source: Source, forest: Forest, rows: Floats, expected: Floats) -> Evidence:
+def evidence(source: TreeModel, forest: Forest, rows: Floats, expected: Floats) -> Evidence:
     """The tolerance is the rounding of a sum of this many leaves, at the framework's precision."""
     field = source.model.get_header_accessor().get_field
     largest = np.maximum.reduceat(abs(forest.leaves), forest.starts[:-1]).astype(float)

@@ -134,7 +134,7 @@ def test_a_live_heater_falls_back_when_more_than_one_lot_comes_out_bad(bad_coils
 
 
 def test_on_measured_gas_turbine_data_the_alarm_comes_for_nox_and_seldom_for_tey(public_data):
-    from tests.benchmarks.drift import watch_years
+    from tests.support.measured import watch_years
 
     assert sum(year.alarms for year in watch_years(public_data, "TEY", [2012, 2013])) <= 8  # in 14,780 hours
     [drifted] = watch_years(public_data, "NOX", [2015], hours=1000)

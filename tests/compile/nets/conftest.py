@@ -3,6 +3,9 @@ import pytest
 import torch
 
 from millside_compile.nets import fit_net
+from millside_compile.nets.vitnr import ViTNR
+from millside_compile.papers.networks import BODIES
+from millside_compile.training.registry import MODELS
 
 GRADE = 3  # the column that is a category
 
@@ -31,7 +34,8 @@ def coils():
 def fit(coils):
     def fit(name="vitnr", x=coils[0], y=coils[1], seed=0, progress=False, budget_s=None, **params):
         split = len(y) * 5 // 6
+        body, params = BODIES.get(name, ViTNR), MODELS[name].compact[0] | params
         options = {"params": params, "seed": seed, "progress": progress, "budget_s": budget_s}
-        return fit_net(name, x[:split], y[:split], x[split:], y[split:], categories={GRADE: 4}, **options)
+        return fit_net(body, x[:split], y[:split], x[split:], y[split:], categories={GRADE: 4}, **options)
 
     return fit

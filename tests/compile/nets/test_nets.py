@@ -3,12 +3,15 @@ import pytest
 import torch
 
 from millside import MillsideError
-from millside_compile.nets import PRESETS, fit_net
+from millside_compile.nets import fit_net
 from millside_compile.nets.features import fill_order
 from millside_compile.nets.net import Net
 from millside_compile.nets.settings import settings_for
+from millside_compile.nets.vitnr import ViTNR
 from millside_compile.quantise.source import load_source
+from millside_compile.training.registry import MODELS
 
+NETWORKS = [name for name, model in MODELS.items() if model.network]
 SMALL = {"image_size": 4, "patch_size": 2, "width": 16, "mlp_size": 16, "blocks": 1}
 
 
@@ -16,7 +19,7 @@ def rmse(net, x, y):
     return np.sqrt(np.mean((net.predict(x) - y) ** 2))
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_each_network_learns_what_a_line_cannot_and_exports_it(name, fit, coils, tmp_path):
     net = fit(name, **SMALL, epochs=12, batch_size=50, learning_rate=0.02)
     x, y = (part[1000:] for part in coils)
@@ -27,27 +30,27 @@ def test_each_network_learns_what_a_line_cannot_and_exports_it(name, fit, coils,
     np.testing.assert_allclose(exported, net.predict(odd), atol=1e-3, equal_nan=False)
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_each_paper_preset_trains(name, fit, coils):
     x, y = (part[:12] for part in coils)
-    assert np.isfinite(fit(name, x, y, **PRESETS[name]["paper"] | {"epochs": 1}).predict(x)).all()
+    assert np.isfinite(fit(name, x, y, **MODELS[name].papers["ih"] | {"epochs": 1}).predict(x)).all()
 
 
 def test_the_paper_size_has_the_papers_shape(coils):
-    body = Net("vitnr", *coils, {}, settings_for("vitnr", PRESETS["vitnr"]["paper"])).body
+    body = Net(ViTNR, *coils, {}, settings_for("vitnr", MODELS["vitnr"].papers["ih"])).body
     assert (len(body.blocks), body.position.shape, body.embed.in_features) == (12, (64, 192), 16)
 
 
 def test_the_image_is_filled_row_by_row_and_cut_into_squares(coils):
     assert fill_order(3, 2).tolist() == [[[0, 1], [2, 0]]]
-    patches = Net("vitnr", coils[0][1:9], coils[1][1:9], {}, settings_for("vitnr", SMALL)).body.patches
+    patches = Net(ViTNR, coils[0][1:9], coils[1][1:9], {}, settings_for("vitnr", SMALL)).body.patches
     assert patches.tolist() == [[0, 1, 4, 0], [2, 3, 1, 2], [3, 4, 2, 3], [0, 1, 4, 0]]
 
 
 def test_more_inputs_than_pixels_all_count():
     x = np.random.default_rng(0).normal(size=(50, 40))
     params = SMALL | {"epochs": 1, "linear_path": False}
-    net = fit_net("vitnr", x, x[:, 39], x[:0], x[:0, 0], categories={}, params=params, seed=0, progress=False)
+    net = fit_net(ViTNR, x, x[:, 39], x[:0], x[:0, 0], categories={}, params=params, seed=0, progress=False)
     assert np.all(net.predict(np.eye(40)) != net.predict(np.zeros((40, 40))))
 
 

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from millside import MillsideError
 from millside_compile.nets import fit_net
+from millside_compile.nets.vitnr import ViTNR
 from millside_compile.quantise import compile_onnx
 from millside_compile.quantise.source import open_session
 from millside_compile.tables import read_table
@@ -259,7 +260,7 @@ def test_networks_of_measured_data_pass_the_default_gate_mostly_in_int8(
     categories = {at: len(set(column)) for at, column in enumerate(columns) if column.dtype == object}
     x = np.column_stack([np.unique(c, return_inverse=True)[1] if c.dtype == object else c for c in columns])
     net = fit_net(
-        "vitnr", x, y, x[:0], y[:0], categories=categories, params={"epochs": 3}, seed=0, progress=False
+        ViTNR, x, y, x[:0], y[:0], categories=categories, params={"epochs": 3}, seed=0, progress=False
     )
     net.export_onnx(files[0])
     limits = {"mean_limit": 0.01 * y.std(), "worst_limit": 0.05 * y.std(), "expected": net.predict(x[::3])}

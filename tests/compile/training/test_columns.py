@@ -7,9 +7,9 @@ from millside.core.faults import Refusal
 from millside.core.inputs import Inputs, model_row
 from millside.core.model_card import Card, CardInput
 from millside.errors import MillsideError
+from millside_compile.features.inputs import describe_inputs, encode, trained_on
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
-from millside_compile.training.inputs import describe_inputs, encode, trained_on
 from millside_compile.training.options import Options
 from tests.compile.training.histories import FEW, changed, curved, shipped
 

@@ -64,9 +64,7 @@ def test_an_input_that_gives_the_label_away_is_named_and_can_be_ignored(tmp_path
 
 
 def test_a_network_that_diverges_costs_only_its_own_row(monkeypatch):
-    from millside_compile.nets import PRESETS
-
-    monkeypatch.setitem(PRESETS["dnn"], "compact", PRESETS["dnn"]["compact"] | {"learning_rate": 1e30})
+    monkeypatch.setitem(MODELS["dnn"].compact[0], "learning_rate", 1e30)
     options = replace(FEW, epochs=2, split="random")
     result = compare(curved(100), None, options=options, models=["dnn", "knn"])
     assert set(result.metrics()["models"]) == {"knn", "formula", "nothing"}

@@ -8,14 +8,15 @@ import pytest
 from millside import load_bundle
 from millside.errors import MillsideError
 from millside_compile.bundle import compile_model
-from millside_compile.training.inputs import encode
-from millside_compile.training.linear_start import linear_start
-from millside_compile.training.options import COMPILABLE, PAPERS, Options
+from millside_compile.features.inputs import encode
+from millside_compile.learners.linear_start import linear_start
+from millside_compile.papers import PAPERS
+from millside_compile.scores import clearly_better, conformal, score
+from millside_compile.training.options import COMPILABLE, Options
 from millside_compile.training.registry import MODELS, presets
-from millside_compile.training.scores import clearly_better, conformal, score
 from millside_compile.training.train import compare, train
-from tests.benchmarks.accuracy import real_sets, stock_rmse
 from tests.compile.training.histories import FEW, changed, curved
+from tests.support.measured import real_sets, stock_rmse
 
 
 def test_the_scores_follow_their_definitions():

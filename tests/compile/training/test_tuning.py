@@ -10,9 +10,9 @@ import optuna
 import pytest
 
 from millside.errors import MillsideError
-from millside_compile.training.options import TUNERS
+from millside_compile.papers import TUNERS
+from millside_compile.papers.tuners import acquire
 from millside_compile.training.registry import MODELS
-from millside_compile.training.samplers import acquire
 from millside_compile.training.train import compare, train
 from millside_compile.training.tuning import axes, sampler
 from tests.compile.training.histories import FEW, curved, run, save

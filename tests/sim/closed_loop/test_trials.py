@@ -7,7 +7,7 @@ from millside.cli import millside
 from millside.system.files import shipped_folder
 from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, trained_apart
 from millside_sim.plants.plant import Variant
-from tests.benchmarks.closed_loop import retrained, stopped_at
+from tests.support.trials import retrained, stopped_at
 
 
 @pytest.fixture(scope="module")

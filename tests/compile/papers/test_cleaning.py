@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from millside_compile.training.cleaning import grubbs
+from millside_compile.papers.cleaning import grubbs
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.task import prepare
 from tests.compile.training.histories import FEW, changed, curved

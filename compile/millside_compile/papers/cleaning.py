@@ -1,29 +1,16 @@
-"""Cleaning and screening, most of it the papers'. Every step sees training rows only."""
+"""The papers' cleaning and screening. Every step sees training rows only."""
 
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from millside_compile.training.inputs import Floats, Indexes
-
-Flags = NDArray[np.bool_]
+from millside_compile.features.inputs import Flags, Floats, Indexes, known_mean
 
 SIGMAS = 3
 GRUBBS_ALPHA = 0.01
 PEARSON_LIMIT = 0.8
-ABSURD_SPANS = 10
-
-
-def absurd(values: Floats) -> Flags:
-    """Ten spans away from the middle 98 %: no rare coil, but a fault that would void the training range."""
-    known = np.sort(values[~np.isnan(values)])
-    skipped = 1 + len(known) // 100
-    low, high = known[[skipped, -1 - skipped]] if len(known) >= 20 else (0, 0)
-    reach = ABSURD_SPANS * (high - low) or math.inf
-    return np.asarray((values < low - reach) | (values > high + reach))
 
 
 def three_sigma(values: Floats) -> Flags:
@@ -104,11 +91,6 @@ def redundant(columns: dict[str, Floats]) -> dict[str, str]:
         else:
             twins[names[position]] = names[twin]
     return twins
-
-
-def known_mean(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else 0.0
 
 
 def _of_known(test: Callable[[Floats], Flags], values: Floats) -> Flags:

@@ -13,7 +13,7 @@ from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 from scipy.stats import norm
 
-from millside_compile.training.inputs import Floats
+from millside_compile.features.inputs import Floats
 
 KAPPA = 2.576
 CANDIDATES = 4000

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from millside_compile.training.inputs import Floats
+from millside_compile.features.inputs import Floats
 
 TAIL = 0.002  # the share at each end that does not set an input's range, so that one 9999 cannot
 REACH = 0.25  # how far beyond that range a slope goes on, as a share of it

@@ -1,11 +1,11 @@
 """A table's columns as a model's inputs. It needs only numpy, so that the base install can predict."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside.text import category_text, name_key
@@ -13,7 +13,9 @@ from millside_compile.tables import Table
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
+ABSURD_SPANS = 10
 STEADY_SPAN = 0.1  # of the input's size
 STEADY_VALUES = 12
 STEADY_ROWS = 20  # a short table has few values in every column, steady or not
@@ -24,12 +26,8 @@ def describe_inputs(table: Table, names: Sequence[str]) -> tuple[CardInput, ...]
     return tuple(_describe(table, name) for name in names)
 
 
-def encode(table: Table, inputs: Sequence[CardInput], line: Line | None = None) -> Floats:
+def encode(table: Table, inputs: Sequence[CardInput]) -> Floats:
     """The rows that the model takes. A missing value and an unknown category are both NaN."""
-    if line:
-        from millside_compile.features.derive import add_derived
-
-        table = add_derived(table, line)
     rows = np.empty((table.rows, len(inputs)))
     for position, spec in enumerate(inputs):
         if spec.categories is None:
@@ -72,6 +70,20 @@ def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDAr
         if allowed := spec.allowed(margin):
             passed[:, position] = (allowed[0] <= rows[:, position]) & (rows[:, position] <= allowed[1])
     return passed
+
+
+def absurd(values: Floats) -> Flags:
+    """Ten spans away from the middle 98 %: no rare coil, but a fault that would void the training range."""
+    known = np.sort(values[~np.isnan(values)])
+    skipped = 1 + len(known) // 100
+    low, high = known[[skipped, -1 - skipped]] if len(known) >= 20 else (0, 0)
+    reach = ABSURD_SPANS * (high - low) or math.inf
+    return np.asarray((values < low - reach) | (values > high + reach))
+
+
+def known_mean(values: Floats) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else 0.0
 
 
 def _describe(table: Table, name: str) -> CardInput:

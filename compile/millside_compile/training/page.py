@@ -8,7 +8,7 @@ from millside_compile.report import plots
 from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag
 from millside_compile.training import importance, summary
 from millside_compile.training.line_update import as_yaml
-from millside_compile.training.result import Result
+from millside_compile.training.result import TrainingResult
 
 SHOWN_INPUTS = 15
 LEGEND = (
@@ -21,7 +21,7 @@ FLATTERY = (
 )
 
 
-def training_page(result: Result) -> str:
+def training_page(result: TrainingResult) -> str:
     later, best = result.later, result.evaluation.best
     legend = LEGEND + FLATTERY * (later is not result.evaluation)
     settings = {entry.name: entry.params for entry in result.evaluation.models}
@@ -40,7 +40,7 @@ def training_page(result: Result) -> str:
     )
 
 
-def _errors(result: Result) -> dict[str, Html]:
+def _errors(result: TrainingResult) -> dict[str, Html]:
     dataset, evaluation = result.dataset, result.evaluation
     best, test = evaluation.best, evaluation.task.split.test
     unit = dataset.unit and f", {dataset.unit}"
@@ -61,7 +61,7 @@ def _errors(result: Result) -> dict[str, Html]:
     }
 
 
-def _learning(result: Result) -> dict[str, Html]:
+def _learning(result: TrainingResult) -> dict[str, Html]:
     rises = list(importance.importance(result).items())[:SHOWN_INPUTS]
     names, values = zip(*rises, strict=True)
     shown = {
@@ -83,7 +83,7 @@ def _learning(result: Result) -> dict[str, Html]:
     return shown
 
 
-def _bending(result: Result) -> str:
+def _bending(result: TrainingResult) -> str:
     line = result.dataset.line
     slopes = importance.bending_slopes(result, line.mill) if line and line.mill else []
     if not slopes:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from millside_compile.training.inputs import Floats
+from millside_compile.features.inputs import Floats
 
 Scores = dict[str, float | None]
 

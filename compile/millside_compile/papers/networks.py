@@ -1,4 +1,4 @@
-"""The networks that the paper compares ViTNR with.
+"""The networks that the induction heating paper compares ViTNR with.
 
 It gives the DNN's layers and only the outline of the other three, so their sizes are ours.
 """
@@ -83,3 +83,6 @@ def cnpmp(features: int, settings: Settings) -> nn.Module:
         _dense(dense),
     )
     return nn.Sequential(Branches([image, _dense(dense)]), _dense(dense), nn.LazyLinear(1))
+
+
+BODIES = {"dnn": dnn, "cnn": cnn, "multiscale-cnn": multiscale_cnn, "cnpmp": cnpmp}
