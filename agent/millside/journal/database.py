@@ -11,18 +11,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from millside.core.records import Ack, Decision, Delivery, Outcome, Switch
+from millside.core.records import Ack, Decision, Delivery, Outcome, Resync, Switch
 from millside.core.state import Record
 from millside.errors import MillsideError
 from millside.system.files import inherit_owner, make_folder
 
 FORMAT = 1
 FILE = "journal.sqlite"
-KINDS: dict[str, type] = {kind.__name__.lower(): kind for kind in get_args(Record)}
+# Journals hold these names, so none is ever changed.
+KINDS: dict[str, type] = {
+    "decision": Decision,
+    "delivery": Delivery,
+    "ack": Ack,
+    "outcome": Outcome,
+    "resync": Resync,
+    "switch": Switch,
+}
+_KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
     id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL,
@@ -136,7 +145,7 @@ class Journal:
 
     def append(self, record: Record, *, durable: bool = True, at: float | None = None) -> int:
         """Returns the record's id. One that is not durable survives a crash, but maybe not a power cut."""
-        kind = type(record).__name__.lower()
+        kind = _KIND_NAMES[type(record)]
         body = _codec(KINDS[kind]).dump_json(record).decode()
         when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
         with self._writing(durable=durable):
