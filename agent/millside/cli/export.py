@@ -7,6 +7,7 @@ from millside.core.line import Line
 from millside.journal.database import Journal
 from millside.journal.export import Export
 from millside.system.csvfile import write_csv
+from millside.system.outputs import own_output
 
 
 @click.command()
@@ -21,7 +22,7 @@ def export(out: Path, since: float | None, until: float | None, line: Line) -> N
     go on running.
     """
     table = Export(line)
-    with Journal(line.state_dir) as journal:
+    with own_output(out, "export"), Journal(line.state_dir) as journal:
         count = write_csv(out, table.header, table.rows(journal, since, until))
     click.echo(f"Exported {count} coils, {table.labelled} of them with a result.", err=True)
     if line.plc.result is None:

@@ -132,9 +132,8 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     from millside.plc.layout import plc_tags
     from millside.system.csvfile import write_csv
     from millside.system.files import write_atomically
+    from millside.system.outputs import own_output
 
-    if out.exists() and out.samefile(line_file()):
-        raise MillsideError(f"{out} is the line file itself")
     card = _card(line)
     # Categories that are all numbers come from an integer tag.
     text = [i.name for i in (card.inputs if card else ()) if not all(map(str.isdecimal, i.categories or ()))]
@@ -147,12 +146,14 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     elif (form or out.suffix[1:].lower()) == "st":
         output = export_tags.structured_text(line.line, listed)
     else:
-        write_csv(out, export_tags.HEADER, export_tags.rows(listed))
+        with own_output(out, "tags export"):
+            write_csv(out, export_tags.HEADER, export_tags.rows(listed))
         return
     if str(out) == "-":
         click.echo(output, nl=False)
     else:
-        write_atomically(out, output.encode())
+        with own_output(out, "tags export"):
+            write_atomically(out, output.encode())
 
 
 def _card(line: "Line") -> "Card | None":

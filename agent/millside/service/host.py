@@ -42,15 +42,19 @@ def notify(state: str) -> None:
             peer.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)
 
 
-class _Journald(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return f"<{PRIORITIES.get(record.levelno, 3)}>{super().format(record)}"
+class _OneLine(logging.Formatter):
+    """Coil ids, names and reasons can neither begin a log line of their own nor steer a terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        record.priority = PRIORITIES.get(record.levelno, 3)
+        record.message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.message)
+        return super().formatMessage(record)
 
 
 def start_logging(verbose: bool = False) -> None:
     handler = logging.StreamHandler()
-    plain = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
-    handler.setFormatter(_Journald() if "JOURNAL_STREAM" in os.environ else plain)
+    start = "<%(priority)d>" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(levelname)-7s "
+    handler.setFormatter(_OneLine(start + "%(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("millside").setLevel(logging.DEBUG if verbose else logging.INFO)
     logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)  # its debug lines hold passwords

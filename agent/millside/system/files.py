@@ -2,24 +2,38 @@
 
 import fcntl
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from millside.errors import MillsideError
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
-    """The file takes its folder's owner, so that a command run as root does not lock the agent out."""
+@contextmanager
+def replacing(path: Path, mode: int = 0o644) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` once it is whole and on the disk.
+
+    It takes its folder's owner, so that a command run as root does not lock the agent out.
+    """
     make_folder(path.parent)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        inherit_owner(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+    with replacing(path, mode) as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    inherit_owner(draft)
-    draft.replace(path)
 
 
 def make_folder(path: Path) -> None:

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from millside.bundle.engines import Floats
 from millside.bundle.manifest import MANIFEST, MODEL_FILES, SIGNATURE, Manifest
 from millside.core.model_card import Card
 from millside.errors import MillsideError
-from millside.system.files import make_folder, write_atomically
+from millside.system.files import write_atomically
 
 TRAIN_FORMAT = 1
 TRAINED_MODELS = ("model.txt", "model.json", "model.treelite", "model.onnx")
@@ -93,18 +92,14 @@ def _is_bundle(folder: Path) -> bool:
 
 def write_bundle(out: Path, manifest: Manifest, model: bytes) -> None:
     """Of an earlier bundle only its own files go. Its signature does not cover the new one."""
-    make_folder(out.absolute().parent)
-    parts = {manifest.model_file: model, MANIFEST: f"{manifest.model_dump_json(indent=1)}\n".encode()}
-    with TemporaryDirectory(dir=out if out.exists() else out.parent, prefix=".compile-") as scratch:
-        draft = Path(scratch, "bundle")
-        for name, content in parts.items():
-            write_atomically(draft / name, content)
-        if not out.exists():
-            draft.rename(out)
-            return
-        earlier = json.loads((out / MANIFEST).read_bytes())["engine"] if _is_bundle(out) else None
-        for name in parts:
-            (draft / name).replace(out / name)
-        (out / SIGNATURE).unlink(missing_ok=True)
-        if earlier in MODEL_FILES and earlier != manifest.engine:
-            (out / MODEL_FILES[earlier]).unlink(missing_ok=True)
+    earlier = None
+    if _is_bundle(out):
+        earlier = MODEL_FILES.get(json.loads((out / MANIFEST).read_bytes())["engine"])
+    if manifest.model_file != earlier and (out / manifest.model_file).exists():
+        raise MillsideError(f"the bundle would overwrite {out / manifest.model_file}; choose another --out")
+    # The manifest comes first, so that a folder which was cut short is known as ours next time.
+    write_atomically(out / MANIFEST, f"{manifest.model_dump_json(indent=1)}\n".encode())
+    write_atomically(out / manifest.model_file, model)
+    (out / SIGNATURE).unlink(missing_ok=True)
+    if earlier and earlier != manifest.model_file:
+        (out / earlier).unlink(missing_ok=True)

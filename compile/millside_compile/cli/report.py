@@ -6,6 +6,7 @@ from millside.cli.options import line_option, since_option, until_option
 from millside.core.line import Line
 from millside.journal.database import Journal
 from millside.system.files import write_atomically
+from millside.system.outputs import own_output
 
 
 @click.command()
@@ -27,9 +28,7 @@ def report(out: Path | None, since: float | None, until: float | None, line: Lin
     from millside_compile.report.running import running_page
 
     out = out or Path(f"{line.line}-report.html")
-    if out.exists() and not out.is_file():
-        raise click.BadParameter(f"{out} is not a plain file", param_hint="--out")
-    with Journal(line.state_dir) as journal:
+    with own_output(out, "report"), Journal(line.state_dir) as journal:
         page, verdict = running_page(line, journal, since, until)
-    write_atomically(out, page.encode())
+        write_atomically(out, page.encode())
     click.echo(f"{verdict} See {out}.")

@@ -12,7 +12,7 @@ from millside.core.fit import derivable, result_columns
 from millside.core.inputs import Inputs, widened
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.system.csvfile import RISKY
+from millside.system.csvfile import plain_cell
 from millside_compile.features.inputs import Floats, numbers
 from millside_compile.features.walk import good_cells, time_column, time_order, walk
 from millside_compile.tables.table import Column, Table
@@ -62,9 +62,7 @@ def as_served(table: Table, line: Line) -> Table:
             continue  # `b` is not `B` where the line file has both
         column, span = table.columns[own], spans.get(name)
         if column.dtype.kind == "O":  # undo what `export` does for spreadsheets
-            column = np.array(
-                [c[1:] if c[:1] == "'" and c[1:2] in RISKY else c for c in column], dtype=object
-            )
+            column = np.array([plain_cell(cell) for cell in column], dtype=object)
         elif span and column.dtype.kind == "f" and (wild := _outside(column, *span)).any():
             notes.append(
                 f"{wild.sum()} values of {own} are outside {span[0]:g} to {span[1]:g}, and count as missing."

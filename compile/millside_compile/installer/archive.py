@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import tarfile
 import tempfile
 import time
@@ -19,7 +18,8 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile import Place, load_line
 from millside.linefile.editing import read_text, with_values
-from millside.system.files import shipped_folder
+from millside.system.files import replacing, shipped_folder
+from millside.system.outputs import own_output
 from millside_compile.installer import install
 from millside_compile.installer.wheels import GLIBC_MINOR, IpcPlatform, dependencies, own_wheel, read_wheel
 
@@ -40,10 +40,24 @@ def pack_line(
     if not line.line.isascii():
         raise MillsideError(f"systemd cannot name a service {line.line}: give the line a name in ASCII")
     out = out or Path(f"millside-{line.line}-{target.machine}.tar.gz")
-    if out.exists() or not out.parent.is_dir():
-        raise MillsideError(f"{out} exists already" if out.exists() else f"there is no folder {out.parent}")
-    bundle = bundle or line.bundle
-    files, left_out = site_files(line, read_text(line_file), bundle is not None, with_secrets)
+    with own_output(out, "pack"):
+        files, release = _contents(
+            line, read_text(line_file), target, bundle or line.bundle, with_secrets, cache, note
+        )
+        _write(out, f"millside-{line.line}", files)
+    return release | {"archive": str(out), "sha256": _sha256(out.read_bytes())}
+
+
+def _contents(
+    line: Line,
+    text: str,
+    target: IpcPlatform,
+    bundle: Path | None,
+    with_secrets: bool,
+    cache: Path | None,
+    note: Callable[[str], None],
+) -> tuple[Files, dict[str, Any]]:
+    files, left_out = site_files(line, text, bundle is not None, with_secrets)
     manifest = None
     if bundle:
         manifest = read_manifest(bundle, line.trusted_keys)
@@ -74,8 +88,7 @@ def pack_line(
     files[install.SUMS] = "".join(
         f"{_sha256(data)}  {name}\n" for name, data in sorted(files.items())
     ).encode()
-    _write(out, f"millside-{line.line}", files)
-    return release | {"archive": str(out), "sha256": _sha256(out.read_bytes())}
+    return files, release
 
 
 def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> tuple[Files, list[str]]:
@@ -128,22 +141,16 @@ def _bill_of_materials(line: Line, wheels: list[Path], manifest: Manifest | None
 
 
 def _write(out: Path, top: str, files: Files) -> None:
-    draft = out.with_name(f".{out.name}.{os.getpid()}")
     private = [name for name in files if name.startswith("etc/") and name.count("/") > 1]
-    try:
-        draft.touch(0o600 if private else 0o644)
-        with tarfile.open(draft, "w:gz", compresslevel=1) as archive:  # wheels are compressed already
-            for name, data in sorted(files.items()):
-                entry = tarfile.TarInfo(f"{top}/{name}")
-                entry.size, entry.mtime, entry.mode = (
-                    len(data),
-                    int(time.time()),
-                    0o600 if name in private else 0o644,
-                )
-                archive.addfile(entry, io.BytesIO(data))
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
+    with (
+        replacing(out, 0o600 if private else 0o644) as file,
+        tarfile.open(out, "w:gz", file, compresslevel=1) as archive,  # wheels are compressed already
+    ):
+        for name, data in sorted(files.items()):
+            entry = tarfile.TarInfo(f"{top}/{name}")
+            entry.size, entry.mtime = len(data), int(time.time())
+            entry.mode = 0o600 if name in private else 0o644
+            archive.addfile(entry, io.BytesIO(data))
 
 
 def _sha256(data: bytes) -> str:

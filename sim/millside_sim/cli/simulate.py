@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from millside.system.outputs import own_output
 from millside_sim.cli.plc import plc
 
 PLANTS = {"hsm": "hot strip finishing mill", "cgl": "galvannealing line"}
@@ -71,7 +72,8 @@ def _add_plant(kind: str, name: str) -> None:
             more["gain"], not more["nothing_to_learn"], campaign_inputs=not more["no_campaign_inputs"]
         )
         if out:
-            write_history(make_plant(kind, seed, variant), coils or PAPER_ROWS[kind], out)
+            with own_output(out, f"simulate {kind}"):
+                write_history(make_plant(kind, seed, variant), coils or PAPER_ROWS[kind], out)
             click.echo(f"Wrote {coils or PAPER_ROWS[kind]} simulated coils to {out}.", err=True)
             return
         from millside_sim.closed_loop.trial import run_trial
