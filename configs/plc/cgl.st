@@ -5,12 +5,13 @@
 (* Published beside MS_Tags. The agent writes only the Rsp members. *)
 TYPE MS_HeaterTags :
 STRUCT
-    RspSetpoint : REAL;
-    RspReferenceSpeed : REAL;
-    RspSpeedSlope : REAL;
-    ResSetpoint : REAL;
-    ResGood : BOOL;
-END_STRUCT
+    RspSetpoint : REAL;               (* plc.outputs.setpoint *)
+    RspReferenceSpeed : REAL;         (* plc.outputs.reference_speed *)
+    RspSpeedSlope : REAL;             (* plc.outputs.speed_slope *)
+    ResSetpoint : REAL;               (* plc.result.measured *)
+    ResGood : BOOL;                   (* plc.result.good *)
+    ResIron : REAL;                   (* plc.result.quality *)
+END_STRUCT;
 END_TYPE
 
 TYPE MS_Recipe :
@@ -19,7 +20,7 @@ STRUCT
     Outlet : REAL;         (* degC at the reference speed *)
     ReferenceSpeed : REAL; (* m/min *)
     Slope : REAL;          (* K per m/min *)
-END_STRUCT
+END_STRUCT;
 END_TYPE
 
 (* Setpoint goes to the heater's controller. The weld tracking, the speed compensation and the ramp
@@ -37,6 +38,7 @@ VAR_INPUT
     ManualSetpoint : REAL;
     Report : BOOL;       (* rising edge: Good is known for the last coil that left the heater *)
     Good : BOOL;
+    Iron : REAL := -9999.0; (* % in that coil's coating; a value outside the line file's range counts as none *)
     Cycle : REAL := 0.1; (* the task's period, s *)
     Rate : REAL := 0.5;  (* K/s *)
     Lowest : REAL := 490.0;
@@ -77,7 +79,10 @@ IF MS_Inside(X := Speed, Low := 0.0, High := FASTEST) THEN
 END_IF;
 IF NOT Booted THEN
     Booted := TRUE; (* the speed that suits the preset is not known, so no slope until the first weld *)
-    Active.Outlet := SEL(MS_Inside(X := Preset, Low := Lowest, High := Highest), Lowest, Preset);
+    Active.Outlet := Lowest;
+    IF MS_Inside(X := Preset, Low := Lowest, High := Highest) THEN
+        Active.Outlet := Preset;
+    END_IF;
     Setpoint := Active.Outlet;
 END_IF;
 
@@ -86,7 +91,7 @@ Seen(CLK := WeldSeen);
 IF Tracking THEN
     ToWeld := ToWeld - LineSpeed * Cycle / 60.0;
 END_IF;
-AtWeld := Tracking AND (NOT (ToWeld > 0.0) OR Seen.Q);
+AtWeld := Tracking AND (NOT MS_Less(A := 0.0, B := ToWeld) OR Seen.Q);
 
 Answer.Count := 3;
 Answer.Item[1] := Heater.RspSetpoint;
@@ -138,12 +143,14 @@ IF Manual AND MS_Inside(X := ManualSetpoint, Low := Lowest, High := Highest) THE
 END_IF;
 
 (* Speed compensation and ramp *)
-Goal := LIMIT(Lowest, Active.Outlet + Active.Slope * (LineSpeed - Active.ReferenceSpeed), Highest);
+Goal := Active.Outlet + Active.Slope * (LineSpeed - Active.ReferenceSpeed);
+Goal := MS_Limit(X := Goal, Low := Lowest, High := Highest);
 Setpoint := MS_Ramp(Now := Setpoint, Goal := Goal, Most := Rate * Cycle);
 
 Result(Report := Report, CoilId := Finished.CoilId, Tags := Tags);
 IF Result.Load THEN
     Heater.ResSetpoint := Finished.Outlet;
     Heater.ResGood := Good;
+    Heater.ResIron := Iron;
 END_IF;
 END_FUNCTION_BLOCK

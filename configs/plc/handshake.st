@@ -1,26 +1,27 @@
 (* Millside: the part that every line shares. It needs checksum.st. See docs/plc-interface.md.
    These blocks have not run on a PLC. *)
 
-(* One instance a line, published on the PLC's OPC UA server. The agent writes only the Rsp members. *)
+(* One instance a line, published on the PLC's OPC UA server. The agent writes only the Rsp members.
+   Beside each member stands its key in the line file. *)
 TYPE MS_Tags :
 STRUCT
-    ReqBegin : DINT;
-    ReqSequence : DINT;
-    ReqCoilId : STRING;
-    PlcHeartbeat : INT;
-    PlcFallback : BOOL; (* for the panel's switch: TRUE asks for the formula *)
-    RspSequence : DINT;
-    RspValid : BOOL;
-    RspCoilId : STRING;
-    RspChecksum : DINT;
-    RspSource : INT;
-    RspReason : INT;
-    RspHeartbeat : INT;
-    AckSequence : DINT;
-    AckAccepted : BOOL;
-    ResCounter : DINT;
-    ResCoilId : STRING;
-END_STRUCT
+    ReqBegin : DINT;                  (* plc.begin *)
+    ReqSequence : DINT;               (* plc.trigger *)
+    ReqCoilId : STRING;               (* plc.coil_id *)
+    PlcHeartbeat : INT;               (* plc.heartbeat *)
+    PlcFallback : BOOL;               (* plc.fallback *)
+    RspSequence : DINT;               (* plc.outputs.sequence *)
+    RspValid : BOOL;                  (* plc.outputs.valid *)
+    RspCoilId : STRING;               (* plc.outputs.coil_id *)
+    RspChecksum : DINT;               (* plc.outputs.checksum *)
+    RspSource : INT;                  (* plc.outputs.source *)
+    RspReason : INT;                  (* plc.outputs.reason *)
+    RspHeartbeat : INT;               (* plc.outputs.heartbeat *)
+    AckSequence : DINT;               (* plc.ack.sequence *)
+    AckAccepted : BOOL;               (* plc.ack.accepted *)
+    ResCounter : DINT;                (* plc.result.trigger *)
+    ResCoilId : STRING;               (* plc.result.coil_id *)
+END_STRUCT;
 END_TYPE
 
 (* Never 0, which is what a PLC holds after a restart. *)
@@ -35,19 +36,48 @@ ELSE
 END_IF;
 END_FUNCTION
 
-(* Written this way round so that NaN fails. *)
+(* A < B, and FALSE unless both are finite. The blocks compare REALs nowhere else.
+   The IF is needed: most PLCs work out both sides of an AND. *)
+FUNCTION MS_Less : BOOL
+VAR_INPUT
+    A, B : REAL;
+END_VAR
+MS_Less := FALSE;
+IF MS_Finite(X := A) AND MS_Finite(X := B) THEN
+    MS_Less := A < B;
+END_IF;
+END_FUNCTION
+
 FUNCTION MS_Inside : BOOL
 VAR_INPUT
     X, Low, High : REAL;
 END_VAR
-MS_Inside := X >= Low AND X <= High;
+MS_Inside := MS_Finite(X := X) AND MS_Finite(X := Low) AND MS_Finite(X := High)
+    AND NOT MS_Less(A := X, B := Low) AND NOT MS_Less(A := High, B := X);
 END_FUNCTION
 
+FUNCTION MS_Limit : REAL
+VAR_INPUT
+    X, Low, High : REAL;
+END_VAR
+IF MS_Less(A := X, B := Low) THEN
+    MS_Limit := Low;
+ELSIF MS_Less(A := High, B := X) THEN
+    MS_Limit := High;
+ELSE
+    MS_Limit := X;
+END_IF;
+END_FUNCTION
+
+(* Stands still while Goal or Most is not finite. *)
 FUNCTION MS_Ramp : REAL
 VAR_INPUT
     Now, Goal, Most : REAL;
 END_VAR
-MS_Ramp := LIMIT(Now - Most, Goal, Now + Most);
+MS_Ramp := Now;
+IF MS_Finite(X := Goal) AND MS_Finite(X := Most) THEN
+    MS_Ramp := MS_Limit(X := Goal, Low := Now - Most, High := Now + Most);
+END_IF;
 END_FUNCTION
 
 (* Asks, waits, checks, offers the answer to the operator, and acknowledges. Call it in every scan. *)
@@ -88,6 +118,7 @@ VAR CONSTANT
 END_VAR
 VAR
     Booted, Heard, Moved, Open, Waiting, Wanted, Arrived, Whole, Valid : BOOL;
+    Tick, Silent, Overdue : BOOL; (* a timer's Q is taken at its call: reading it later updates a Siemens timer *)
     LastBeat, Pulse, i : INT;
     Sequence : DINT;
     Asked, Accepted : R_TRIG;
@@ -106,8 +137,8 @@ IF NOT Booted THEN
 END_IF;
 
 (* Heartbeats, both ways *)
-Beating(IN := NOT Beating.Q, PT := BEAT);
-IF Beating.Q THEN
+Beating(IN := NOT Tick, PT := BEAT, Q => Tick);
+IF Tick THEN
     Tags.PlcHeartbeat := Tags.PlcHeartbeat MOD 100 + 1;
 END_IF;
 Pulse := Tags.RspHeartbeat;
@@ -115,10 +146,10 @@ Moved := Pulse <> LastBeat;
 LastBeat := Pulse;
 Heard := Heard OR Moved;
 IF Moved THEN
-    Silence(IN := FALSE);
+    Silence(IN := FALSE, PT := DEAD);
 END_IF;
-Silence(IN := TRUE, PT := DEAD);
-AgentAlive := Heard AND NOT Silence.Q;
+Silence(IN := TRUE, PT := DEAD, Q => Silent);
+AgentAlive := Heard AND NOT Silent;
 
 (* The inputs were written in the scan before, so the trigger comes last. *)
 IF Load THEN
@@ -127,7 +158,7 @@ IF Load THEN
     Waiting := TRUE;
 END_IF;
 
-Patience(IN := Waiting, PT := Timeout);
+Patience(IN := Waiting, PT := Timeout, Q => Overdue);
 IF Waiting THEN
     (* The server may write at any moment, so what is checked is a copy, and the copy is what is used. *)
     Arrived := Tags.RspSequence = Sequence;
@@ -141,8 +172,10 @@ IF Waiting THEN
     (* A write is not atomic, so a torn answer may yet become whole: it is refused only at the timeout. *)
     IF NOT AgentAlive THEN
         Verdict := NO_AGENT;
-    ELSIF Patience.Q THEN
-        Verdict := SEL(Arrived AND NOT Whole, TIMED_OUT, MISMATCH);
+    ELSIF Overdue AND Arrived AND NOT Whole THEN
+        Verdict := MISMATCH;
+    ELSIF Overdue THEN
+        Verdict := TIMED_OUT;
     ELSIF Whole AND NOT Valid THEN
         Verdict := NO_RECOMMENDATION;
     ELSIF Whole THEN
@@ -161,8 +194,10 @@ IF Open AND Verdict = 0 THEN
     IF TakeOver AND Offered AND NOT Reject AND (Automatic OR Wanted) THEN
         Verdict := APPLIED;
         Use := TRUE;
-    ELSIF Reject OR TakeOver OR Asked.Q THEN
-        Verdict := SEL(Offered OR Reject, TIMED_OUT, NOT_ACCEPTED);
+    ELSIF Reject OR (Offered AND (TakeOver OR Asked.Q)) THEN
+        Verdict := NOT_ACCEPTED;
+    ELSIF TakeOver OR Asked.Q THEN
+        Verdict := TIMED_OUT;
     END_IF;
 END_IF;
 IF Open AND Verdict <> 0 THEN
@@ -172,7 +207,7 @@ IF Open AND Verdict <> 0 THEN
     Offered := FALSE;
 END_IF;
 Waiting := Waiting AND Open AND NOT Offered;
-Patience(IN := Waiting);
+Patience(IN := Waiting, PT := Timeout);
 
 IF Asked.Q THEN
     Sequence := MS_Next(Count := Sequence);

@@ -1,19 +1,19 @@
 (* Millside: bending trims for a seven-stand finishing mill. It needs checksum.st and handshake.st.
-   For another number of stands, change STANDS and every [1..7]. See docs/plc-interface.md.
+   `millside tags export` fits it to another number of stands. See docs/plc-interface.md.
    These blocks have not run on a PLC. *)
 
 (* Published beside MS_Tags. The agent writes only the Rsp members. *)
 TYPE MS_MillTags :
 STRUCT
-    RspBending : ARRAY[1..7] OF REAL;
-    RspTrim : ARRAY[1..7] OF REAL;
-    RspCrownBefore : REAL;
-    RspCrownAfter : REAL;
-    ResCrown : REAL;
-    ResLength : REAL;
-    ResRollingTime : REAL;
-    ResGap : REAL;
-END_STRUCT
+    RspBending : ARRAY[1..7] OF REAL; (* plc.outputs.setpoint *)
+    RspTrim : ARRAY[1..7] OF REAL;    (* plc.outputs.trim *)
+    RspCrownBefore : REAL;            (* plc.outputs.prediction *)
+    RspCrownAfter : REAL;             (* plc.outputs.crown_after *)
+    ResCrown : REAL;                  (* plc.result.measured *)
+    ResLength : REAL;                 (* plc.result.length *)
+    ResRollingTime : REAL;            (* plc.result.rolling_time *)
+    ResGap : REAL;                    (* plc.result.gap *)
+END_STRUCT;
 END_TYPE
 
 (* Add Trim to Level 2's bending presets. Without an answer it is zero, and the mill runs as it did before.
@@ -69,8 +69,14 @@ FOR i := 1 TO STANDS DO
     Answer.Item[i] := Mill.RspBending[i];
     Answer.Item[STANDS + i] := Mill.RspTrim[i];
     Reach := Cap[i] + ROUNDING;
-    Low.Item[i] := MAX(AskedPreset[i] - Reach, Lowest[i]);
-    High.Item[i] := MIN(AskedPreset[i] + Reach, Highest[i]);
+    Low.Item[i] := Lowest[i];
+    IF MS_Less(A := Lowest[i], B := AskedPreset[i] - Reach) THEN
+        Low.Item[i] := AskedPreset[i] - Reach;
+    END_IF;
+    High.Item[i] := Highest[i];
+    IF MS_Less(A := AskedPreset[i] + Reach, B := Highest[i]) THEN
+        High.Item[i] := AskedPreset[i] + Reach;
+    END_IF;
     Low.Item[STANDS + i] := -Reach;
     High.Item[STANDS + i] := Reach;
     Changed := Changed OR NOT MS_Inside(X := Preset[i] - AskedPreset[i], Low := -ROUNDING, High := ROUNDING);
@@ -92,7 +98,7 @@ FOR i := 1 TO STANDS DO
         Goal[i] := 0.0;
     END_IF;
     Trim[i] := MS_Ramp(Now := Trim[i], Goal := Goal[i], Most := Rate * Cycle);
-    IF Load THEN
+    IF Load AND MS_Finite(X := Preset[i]) THEN
         AskedPreset[i] := Preset[i];
     END_IF;
     IF Link.Clear THEN
@@ -107,7 +113,10 @@ END_IF;
 
 Result(Report := Report, CoilId := ReportCoilId, Tags := Tags);
 IF Result.Load THEN
-    Mill.ResCrown := SEL(Cobble, Crown, NO_CROWN);
+    Mill.ResCrown := Crown;
+    IF Cobble THEN
+        Mill.ResCrown := NO_CROWN;
+    END_IF;
     Mill.ResLength := RolledLength;
     Mill.ResRollingTime := RollingTime;
     Mill.ResGap := Gap;

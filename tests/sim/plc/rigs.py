@@ -16,13 +16,15 @@ def shipped_line(kind):
 class Rig:
     def __init__(self, kind, cycle_ms=100, **inputs):
         self.kind, self.cycle_ms, self.now_ms, self.beating = kind, cycle_ms, 0, True
-        name = "Mill" if kind == "hsm" else "Heater"
+        name = {"hsm": "Mill", "cgl": "Heater", "generic": "Direct"}[kind]
         self.block, self.tags, self.own = map(st.instance, (f"MS_{name}", "MS_Tags", f"MS_{name}Tags"))
         self.shared = {"Tags": self.tags, name: self.own}
-        usual = (
-            {"Preset": PRESETS} if kind == "hsm" else {"Preset": 534.0, "Speed": 60.0, "WeldDistance": 90.0}
-        )
-        for key, value in ({"Automatic": True, "Cycle": cycle_ms / 1000} | usual | inputs).items():
+        usual = {
+            "hsm": {"Preset": PRESETS, "Cycle": cycle_ms / 1000},
+            "cgl": {"Preset": 534.0, "Speed": 60.0, "WeldDistance": 90.0, "Cycle": cycle_ms / 1000},
+            "generic": {"Preset": 534.0},
+        }
+        for key, value in ({"Automatic": True} | usual[kind] | inputs).items():
             self.block[key] = value
 
     def __getitem__(self, name):
@@ -45,11 +47,13 @@ class Rig:
 
     def good_values(self):
         mill = [kn + trim for kn, trim in zip(PRESETS, TRIMS, strict=True)] + TRIMS
-        return mill if self.kind == "hsm" else [540.0, 60.0, 0.4]
+        return {"hsm": mill, "cgl": [540.0, 60.0, 0.4], "generic": [540.0]}[self.kind]
 
     def write(self, sequence, valid, coil_id, check, values):
         if self.kind == "hsm":
             self.own["RspBending"], self.own["RspTrim"] = values[:7], values[7:]
+        elif self.kind == "generic":
+            (self.own["RspSetpoint"],) = values
         else:
             self.own["RspSetpoint"], self.own["RspReferenceSpeed"], self.own["RspSpeedSlope"] = values
         self.tags["RspSequence"], self.tags["RspValid"] = sequence, valid
@@ -62,7 +66,7 @@ class Rig:
         self.scan()
 
     def take_over(self):
-        self.press("Apply" if self.kind == "hsm" else "WeldSeen")
+        self.press("WeldSeen" if self.kind == "cgl" else "Apply")
 
     @property
     def ack(self):

@@ -2,6 +2,7 @@
 
 It knows only what the blocks use. Like a strict compiler, it converts no type by itself, and it refuses
 an unknown name, an index outside an array, an overflow, and a write to an input or a constant.
+Like TwinCAT, it stops at a comparison with NaN. Like an S7, it updates a timer whenever its Q is read.
 """
 
 import copy
@@ -35,22 +36,19 @@ ARITHMETIC = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "/": operator.truediv,
+    "/": lambda a, b: a // b if type(a) is int else a / b,
     "MOD": operator.mod,
 }
 STANDARD = {
     "ABS": abs,
-    "MIN": min,
-    "MAX": max,
     "LEN": len,
-    "LIMIT": lambda low, x, high: min(max(x, low), high),
-    "SEL": lambda flag, if_false, if_true: if_true if flag else if_false,
-    "SHR": lambda bits, count: Dword(bits >> count),
+    "REAL_TO_STRING": str,
+    "DWORD_TO_UDINT": int,
     "MID": lambda text, length, position: text[position - 1 : position - 1 + length],
     "FIND": lambda text, part: text.find(part) + 1,
     "REAL_TO_DINT": lambda x: round(float(x)),
     "DWORD_TO_DINT": lambda bits: int(bits) - (bits >> 31 << 32),
-    **{f"{kind}_TO_DWORD": lambda x: Dword(x & 0xFFFFFFFF) for kind in ("BOOL", "INT", "DINT")},
+    **{f"{kind}_TO_DWORD": lambda x: Dword(x & 0xFFFFFFFF) for kind in ("BOOL", "INT", "DINT", "UDINT")},
 }
 
 
@@ -133,7 +131,7 @@ class Memory:
                 self[name] = value
             else:
                 self.values[name.upper()] = value  # VAR_IN_OUT
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore", invalid="raise"):
             self.body()
 
     def body(self):
@@ -149,6 +147,15 @@ class Standard(Memory):
         self.since, self.before = None, False
         for name in (*self.inputs, "Q"):
             self.make(name, "TIME" if name == "PT" else "BOOL")
+
+    def __call__(self, now_ms, **inputs):
+        assert set(inputs) == self.inputs, "SCL wants every input in each call"
+        super().__call__(now_ms, **inputs)
+
+    def __getitem__(self, name):
+        if name == "Q" and "PT" in self.inputs:
+            self.body()
+        return super().__getitem__(name)
 
     def body(self):
         if "CLK" in self.inputs:
@@ -168,6 +175,16 @@ def instance(kind):
 
 
 def call(name, /, **inputs):
+    return real_bits(**inputs) if name == "MS_RealBits" else execute_function(name, **inputs)
+
+
+@functools.cache
+def real_bits(X):
+    """The blocks ask for the same few numbers in every scan, and working them out is slow."""
+    return execute_function("MS_RealBits", X=X)
+
+
+def execute_function(name, /, **inputs):
     memory = instance(name)
     memory.make(name.upper(), str(memory.unit.return_type))
     memory(**inputs)
@@ -185,7 +202,8 @@ def place(variable, memory):
 
 
 def arguments(node, memory):
-    return {given.name.name: evaluate(given.value, memory) for given in node.parameters}
+    inputs = (given for given in node.parameters if isinstance(given, ast.InputParameterAssignment))
+    return {given.name.name: evaluate(given.value, memory) for given in inputs}
 
 
 def evaluate(node, memory):
@@ -197,6 +215,7 @@ def evaluate(node, memory):
             left, right = evaluate(node.left, memory), evaluate(node.right, memory)
             assert type(left) is type(right), f"mixed types in {node}"
             if node.op in COMPARE:
+                assert left == left and right == right, f"{node} compares NaN"
                 return bool(COMPARE[node.op](left, right))
             return type(left)((LOGIC if type(left) in (bool, Dword) else ARITHMETIC)[node.op](left, right))
         case "UnaryOperation":
@@ -236,7 +255,11 @@ def execute(block, memory):
                 owner, key = place(target, memory)
                 owner[key] = evaluate(node.expression, memory)
             case "FunctionCallStatement":
-                memory[node.name.name](memory.now_ms, **arguments(node, memory))
+                called = memory[node.name.name]
+                called(memory.now_ms, **arguments(node, memory))
+                for given in node.parameters:
+                    if isinstance(given, ast.OutputParameterAssignment):
+                        memory[given.value.name] = called.values[given.name.name.upper()]
             case "IfStatement":
                 taken = (b for b in (node, *node.else_ifs) if flag(evaluate(b.if_expression, memory)))
                 if branch := next(taken, node.else_clause):

@@ -39,7 +39,7 @@ def test_the_published_vector_holds_in_the_blocks_and_in_the_agent():
     for valid in (True, False):
         vector = 42, valid, "G-0001234a", [531.25, 80.0, -0.375]
         assert checksum(*vector) == block_checksum(*vector) == int(published[str(valid).upper()])
-    assert st.call("MS_SelfTest")
+    assert st.call("MS_SelfTest", Sequence=42) and not st.call("MS_SelfTest", Sequence=43)
 
 
 def test_the_manuals_example_parses_and_names_real_inputs():
@@ -76,7 +76,7 @@ def test_the_blocks_have_the_shipped_line_files_tags(kind):
         for tag in plc_tags(line)
         if not any(key.startswith("inputs.") for key in tag.keys)
     }
-    assert rig.tags.kinds | rig.own.kinds == wanted
+    assert wanted.items() <= (rig.tags.kinds | rig.own.kinds).items()
 
 
 def test_the_blocks_have_the_simulated_plcs_constants():
@@ -149,6 +149,42 @@ def test_nan_fails_the_limits_in_every_place(kind):
     for place in range(len(good)):
         values = [*good[:place], math.nan, *good[place + 1 :]]
         assert verdicts(kind, [(1, "none")], values=values) == (Verdict.OUTSIDE_LIMITS, 1)
+
+
+@pytest.mark.parametrize("kind", ["hsm", "cgl", "generic"])
+@pytest.mark.parametrize("wild", [math.nan, math.inf])
+def test_no_number_that_the_plant_wires_in_stops_the_plc_or_reaches_the_actuator(kind, wild):
+    wired = {"hsm": ["Preset", "Crown"], "generic": ["Preset", "Measured"]}
+    for name in wired.get(kind, ["Preset", "Speed", "WeldDistance", "ManualSetpoint", "Iron"]):
+        value = [wild] * 7 if (kind, name) == ("hsm", "Preset") else wild
+        rig = Rig(kind, **{name: value}, **({"Manual": True} if name == "ManualSetpoint" else {}))
+        rig.ask()
+        rig.answer()
+        rig.take_over()
+        rig.press("Report")
+        assert all(map(math.isfinite, rig["Trim"] if kind == "hsm" else [rig["Setpoint"]])), name
+        assert kind != "hsm" or any(rig["Trim"]) == (name != "Preset")
+
+
+def test_a_generic_line_follows_its_preset_except_for_a_coil_that_was_answered():
+    rig = Rig("generic")
+    rig.ask()
+    rig.answer()
+    assert (rig["Offered"], rig["Setpoint"]) == (True, 534)
+    rig.take_over()
+    rig.ask("C2", Preset=520.0)
+    assert (rig["Setpoint"], rig.ack) == (540, (1, True))
+    rig.answer([571.0])
+    rig.take_over()
+    assert (rig["Setpoint"], rig["Verdict"], rig.ack) == (520, Verdict.OUTSIDE_LIMITS, (2, False))
+    rig.press("Report", ReportCoilId="C1", Measured=538.0)
+    assert (rig.tags["ResCounter"], rig.tags["ResCoilId"], rig.own["ResMeasured"]) == (1, "C1", 538)
+
+
+def test_only_the_two_functions_that_vendors_replace_call_what_differs_between_dialects():
+    differs = re.compile(r"\b(SH[LR]|LIMIT|SEL|MUX|MIN|MAX|MID|FIND|ADR|REAL_TO_\w+)\(")
+    found = {name for name, unit in st.units().items() if differs.search(str(getattr(unit, "body", "")))}
+    assert found == {"MS_REALBITS", "MS_CHARCODE"}
 
 
 @seeded
