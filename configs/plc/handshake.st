@@ -121,8 +121,11 @@ VAR
     Tick, Silent, Overdue : BOOL; (* a timer's Q is taken at its call: reading it later updates a Siemens timer *)
     LastBeat, Pulse, i : INT;
     Sequence : DINT;
-    Asked, Accepted : R_TRIG;
-    Beating, Silence, Patience : TON;
+    Asked : R_TRIG;
+    Accepted : R_TRIG;
+    Beating : TON;
+    Silence : TON;
+    Patience : TON;
 END_VAR
 
 Asked(CLK := Request);
