@@ -136,6 +136,31 @@ class Fault(Enum):
         "The agent failed while working out this coil.", "Report it, with the log and `millside explain`.")
     SUPERSEDED = (55, "no answer", _GOOD,
         "A newer request came before this one was answered.", "Nothing.")
+
+    PLC_LOGIN = (80, "no answer", _FAILED,
+        "The agent cannot log in to the PLC.",
+        "Check plc.username and its password against the PLC's users. "
+        "The agent waits up to 2 minutes between tries, so that the PLC does not lock it out.")
+    PLC_MAPPING = (81, "no answer", _FAILED,
+        "The PLC answers, but its tags do not fit the line file.",
+        "Run `millside tags check`, and correct the tag or the line file. "
+        "`millside tags browse` lists the node ids and namespaces.")
+    CERTIFICATE_UNREADABLE = (82, "no answer", _FAILED,
+        "A certificate or key for the link to the PLC cannot be used.",
+        "Replace the named file. If it is the PLC's certificate, make a new one in its engineering tool.")
+    PLC_SLOW = (83, "no answer", _FAILED,
+        "The PLC is there, but it answers too slowly.",
+        "Run `millside doctor`, which times a call. Give the PLC's server more CPU time, or fewer clients.")
+    PLC_REFUSES_AGENT = (84, "no answer", _FAILED,
+        "The PLC refuses the agent's certificate.",
+        "Import the certificate that `millside cert` names into the PLC's trusted clients, "
+        "and check the PLC's clock.")
+    PLC_SECURITY = (85, "no answer", _FAILED,
+        "The PLC does not offer the security that the line file asks for.",
+        "Switch on sign-and-encrypt with Basic256Sha256 or newer in the PLC, and take `security: none` out.")
+    PLC_FULL = (86, "no answer", _FAILED,
+        "The PLC has no room for another session.",
+        "Close another client of the PLC, or raise its limit of sessions.")
     # fmt: on
 
     def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:
