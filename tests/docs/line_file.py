@@ -2,6 +2,7 @@
 
 import json
 
+from millside import laws
 from millside.commissioning.template import schema
 from tests.docs import ROOT
 
@@ -9,7 +10,8 @@ PAGE = ROOT / "docs" / "line-file.md"
 MARK = "<!-- From here on, `python -m tests.docs.line_file` writes this page. -->\n"
 # The definitions that are no section, and the heading of each that is.
 TAGS = {"Input": "An input", "Tag": "An output"}
-LAWS = {"Direct": "setpoint, with law direct", "Bending": "setpoint, with law bending"}
+LAWS = {law.__name__: f"setpoint, with law {law.__name__.lower()}" for law in laws.LAWS}
+LAWS["Heater"] = "setpoint, with law direct and a heater"
 TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 

@@ -10,13 +10,12 @@ import pytest
 from click.testing import CliRunner
 
 from millside.cli import millside
-from millside.core.fit import derivable
 from millside.core.model_card import Card
-from millside.core.names import CAMPAIGN
 from millside.core.records import Decision, Outcome, Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.queries import rehearsing
+from millside.laws.bending.names import CAMPAIGN
 from millside.linefile import load_line
 from millside.system.csvfile import write_csv
 from millside.system.files import shipped_folder
@@ -104,7 +103,7 @@ def test_training_on_the_export_sees_exactly_what_was_served(tmp_path, kind, edi
     site.miss(2)
     served += site.roll(120)
     table = add_derived(site.exported(), site.line)
-    for name in derivable(site.line):
+    for name in site.line.derived_inputs:
         expected = [decision.situation.derived.get(name, np.nan) for decision in served]
         assert table.columns[name] == pytest.approx(expected, abs=1e-4, nan_ok=True), name
     again = add_derived(table, site.line)

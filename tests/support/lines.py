@@ -4,9 +4,9 @@ from pathlib import Path
 
 from millside.core.decide import decide_with
 from millside.core.model_card import Card, CardInput
-from millside.core.names import CAMPAIGN
 from millside.core.records import Ack, Delivery, Outcome, Request
 from millside.core.state import LineState
+from millside.laws.bending.names import CAMPAIGN
 from millside.linefile import parse_line
 
 THICK = [20, 11.5, 7.4, 5.2, 4.0, 3.35, 3.0]
@@ -66,7 +66,7 @@ class Bench:
         self.sequence += 1
         self.last_id = coil_id or f"c{self.sequence}"
         usual = {"speed": 80.0, "coating": 100.0, "gauge": 100.0, "class": "IF", "kind": "GA"}
-        values = bar_values(**values) if self.line.mill else usual | values
+        values = bar_values(**values) if self.line.law.law == "bending" else usual | values
         request = Request(self.last_id, self.sequence, self.time, self.time, values)
         decision = decide_with(self.state.open(self.card, request), lambda _: model)
         self.note(decision)

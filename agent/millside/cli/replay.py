@@ -69,7 +69,7 @@ def replay(
 
 def _gist(decision: Decision) -> dict[str, Any]:
     gist = {"source": decision.source, "reason": decision.reason.reason, "setpoint": decision.setpoint}
-    return gist | {"reference_speed": decision.reference_speed, "speed_slope": decision.speed_slope}
+    return gist | {"reference_speed": None, "speed_slope": None} | decision.outputs
 
 
 def _in_words(gist: dict[str, Any], unit: str) -> str:

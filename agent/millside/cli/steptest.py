@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from millside.cli.options import json_option, line_option
-from millside.config.setpoint import Bending
 from millside.core.line import Line
 from millside.core.records import Switch
-from millside.core.steptest import FEWEST_BARS, SWITCH, Plan
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.queries import last_step_test
 from millside.journal.switches import shell_user
+from millside.laws.bending import Bending
+from millside.laws.bending.steptest import FEWEST_BARS, SWITCH, Plan
 from millside.system import clock
 
 USUAL_NOISE_UM = 3
@@ -48,11 +48,11 @@ def _design(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _law(line: Line) -> Bending:
-    if line.mill is None:
+    if not isinstance(line.law, Bending):
         raise MillsideError(f"a step test is for a mill, and the law of line {line.line} is not bending")
     if line.plc.result is None:
         raise MillsideError("a step test needs each bar's measured crown: map plc.result in the line file")
-    return line.mill
+    return line.law
 
 
 def _describe(bars: int, size: float, hours: float) -> str:
@@ -78,8 +78,9 @@ def plan(bars: int, size: float, hours: float, line: Line) -> None:
 @_design
 def start(bars: int, size: float, hours: float, line: Line) -> None:
     """Start a test at the next bar. It lasts across restarts, and ends by itself."""
-    law, outputs, description = _law(line), line.plc.outputs, _describe(bars, size, hours)
-    if line.mode != "live" or not (outputs and (outputs.setpoint or outputs.trim)):
+    law, description = _law(line), _describe(bars, size, hours)
+    outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
+    if line.mode != "live" or not outputs.keys() & {"setpoint", "trim"}:
         raise MillsideError(
             "steps must reach the mill: that takes `mode: live` and plc.outputs.setpoint or trim"
         )

@@ -11,11 +11,11 @@ from pydantic_core.core_schema import ListSchema
 
 from millside.bundle.manifest import read_manifest
 from millside.core.formatting import number_text
-from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside.linefile import Place
 from millside.linefile.editing import inline, with_values, write_new
+from millside.linefile.schema import line_model
 from millside.system.files import shipped_folder, write_atomically
 
 SCHEMA_FILE = "line.schema.json"
@@ -35,7 +35,7 @@ class _ForYaml(GenerateJsonSchema):
 
 def schema() -> dict[str, Any]:
     head = {"$schema": _ForYaml.schema_dialect, "$id": SCHEMA_ID}
-    return head | Line.model_json_schema(schema_generator=_ForYaml)
+    return head | line_model().model_json_schema(schema_generator=_ForYaml)
 
 
 def write_line(

@@ -1,6 +1,7 @@
 """The building blocks of the line file's schema."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,11 +35,14 @@ def check_known(name: str, info: ValidationInfo, kind: str = "inputs") -> str:
     """Names are checked field by field against the context, so that all errors show in one pass."""
     known = (info.context or {}).get(kind)
     if known is not None and name not in known:
-        close = get_close_matches(name, known, n=1)
-        raise ValueError(
-            f"{name!r} is not in plc.inputs" + (f"; did you mean {close[0]!r}?" if close else "")
-        )
+        raise ValueError(f"{name!r} is not in plc.inputs{did_you_mean(name, known)}")
     return name
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not known."""
+    close = get_close_matches(name, list(known), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def _rising(span: tuple[float, float]) -> tuple[float, float]:

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from millside.config.fields import AnyCase, File, Section, Span, expand, matching
+from millside.config.fields import AnyCase, File, Section, expand, matching
+from millside.config.inputs import InputRules, Scaled
 
 MAX_INPUTS = 2000
 
@@ -25,37 +26,18 @@ Node = Annotated[
 ]
 
 
-class Tag(Section):
+class Tag(Scaled):
     node: Node
     """The node id. For a value per stand: an array, or an id with `{}` where the stand's number goes."""
-    scale: float = 1.0
-    """Engineering value = the tag's value x scale."""
-
-    @field_validator("scale")
-    @classmethod
-    def _not_zero(cls, scale: float) -> float:
-        if scale == 0:
-            raise ValueError("must not be 0")
-        return scale
 
 
-class Input(Tag):
-    offset: float = 0.0
-    """Added after the scale."""
-    range: Span | None = None
-    """What is physically possible, in engineering units."""
+class Input(InputRules, Tag):
     unit: str | None = None
     """The tag's own unit. Where the PLC states another, the input is refused."""
     index: Annotated[int, Field(ge=0)] | None = None
     """The element of an array, from 0. For a pattern, the first element."""
     length: Annotated[int, Field(ge=1)] | None = None
     """The array's length. A pattern expects its array to end with the last element mapped."""
-    max_repeats: Annotated[int, Field(ge=1, le=400)] | None = None
-    """Frozen once the very same value has come for more coils in a row than this."""
-    model: bool = True
-    """Whether `train` gives it to the model."""
-    column: str | None = None
-    """Its header in history files, where that is not its name."""
 
 
 def _long_form(value: Any) -> Any:
@@ -98,7 +80,11 @@ Source = Annotated[Input, BeforeValidator(_long_form, json_schema_input_type=str
 Inputs = Annotated[dict[str, Source], AfterValidator(_expand_inputs)]
 
 
-class Outputs(Section):
+class Outputs(Section, extra="allow"):
+    """Besides these, any of the law's own outputs may be mapped."""
+
+    __pydantic_extra__: dict[str, Output | None]
+
     valid: Output
     """True if the answer may be applied."""
     coil_id: Output
@@ -106,7 +92,7 @@ class Outputs(Section):
     sequence: Output
     """The trigger's value, written last."""
     setpoint: Output | None = None
-    """The setpoint. Mill: preset plus trim, for each stand."""
+    """The setpoint: one value, or one for each stand."""
     source: Output | None = None
     """0 none, 1 model, 2 formula."""
     reason: Output | None = None
@@ -115,21 +101,13 @@ class Outputs(Section):
     """Over the sequence, valid, the coil id and the values."""
     heartbeat: Output | None = None
     """A counter that moves every 500 ms."""
-    prediction: Output | None = None
-    """Mill: the crown expected at the preset. Other lines: the same as the setpoint."""
-    preset: Output | None = None
-    """Mill: Level 2's bending preset, for each stand."""
-    trim: Output | None = None
-    """Mill: the bending trim, for each stand."""
-    crown_after: Output | None = None
-    """Mill: the crown expected with the trim."""
-    reference_speed: Output | None = None
-    """Heater: the speed that the setpoint is for."""
-    speed_slope: Output | None = None
-    """Heater: K per m/min away from that speed."""
 
     def mapped(self) -> dict[str, Tag]:
         return {name: tag for name, tag in self if tag is not None}
+
+    def of_the_law(self) -> dict[str, Tag]:
+        """Those that not every line has."""
+        return {name: tag for name, tag in self.__pydantic_extra__.items() if tag is not None}
 
 
 class Ack(Section):

@@ -7,14 +7,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from millside.config.setpoint import Bending
-from millside.core import bending, formula
+from millside.core import formula
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs, model_row
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.records import Decision, Request, Situation, Trim
-from millside.text import name_key
+from millside.core.records import Decision, Request, Situation
 
 NO_MODEL = Finding.of(Fault.NO_MODEL)
 
@@ -63,7 +61,7 @@ def withdraw(decision: Decision, why: Finding) -> None:
     """Turns a decision into no recommendation."""
     decision.source = "none"
     decision.setpoint = decision.trim = decision.interval = None
-    decision.reference_speed = decision.speed_slope = None
+    decision.outputs = {}
     # Where the formula is only missing, the reason that counts is why the model did not answer.
     position = len(decision.findings) if why.fault is Fault.NO_FORMULA else 0
     if why in decision.findings:
@@ -75,11 +73,7 @@ def check_applicable(line: Line, inputs: Inputs, void: Finding | None = None) ->
     """Refuses the coils that get no recommendation from either source."""
     if void:
         raise Refusal(void.fault, void.detail)
-    for name, allowed in line.setpoint.only.items():
-        if name_key(inputs.text(name)) not in map(name_key, allowed):
-            raise Refusal(Fault.NOT_APPLICABLE, f"{name} is {inputs.text(name)}")
-    if line.heater and (speed := inputs.number(line.heater.speed)) < line.heater.min_speed:
-        raise Refusal(Fault.TOO_SLOW, f"{speed:g} m/min")
+    line.law.check_applicable(inputs)
     if line.setpoint.formula and line.setpoint.formula.classes:
         formula.class_intercept(line.setpoint.formula.classes, inputs)
 
@@ -125,8 +119,8 @@ def _take_model(
     line = case.line
     if not math.isfinite(answer):
         return Finding.of(Fault.MODEL_WILD, str(answer))
-    if line.mill and isinstance(case.card, Card) and case.card.form == "absolute":
-        answer -= case.inputs.number(line.mill.target)
+    if isinstance(case.card, Card) and case.card.form == "absolute":
+        answer -= _aim(case)
     decision.model = answer
     low, high = line.setpoint.limits
     if not low <= answer <= high:
@@ -141,50 +135,15 @@ def _take_model(
 
 
 def _apply_law(case: Case, decision: Decision) -> None:
-    line, centre = case.line, decision.prediction
-    assert centre is not None
-    if line.mill:
-        decision.trim = trim = _trim(case, line.mill, decision, centre)
-        decision.setpoint = [preset + step for preset, step in zip(trim.preset, trim.trim, strict=True)]
-        centre = trim.crown_before
-    else:
-        decision.setpoint = centre
-    if line.heater:
-        decision.reference_speed = case.inputs.number(line.heater.speed)
-        decision.speed_slope = line.heater.speed_slope
-    if (
-        decision.source == "model"
-        and isinstance(case.card, Card)
-        and case.card.interval
-        and centre is not None
-    ):
+    prediction = decision.prediction
+    assert prediction is not None
+    case.line.law.set_point(decision, prediction, case.inputs)
+    if decision.source == "model" and isinstance(case.card, Card) and case.card.interval:
+        centre = _aim(case) + prediction
         decision.interval = centre - case.card.interval, centre + case.card.interval
 
 
-def _trim(case: Case, law: Bending, decision: Decision, error_um: float) -> Trim:
-    inputs, situation = case.inputs, case.situation
-    before, blocked = inputs.number(law.target) + error_um, bending.blocked_stands(law, inputs)
-    if blocked:  # such a stand's thickness and gain mean nothing, so the mill is not even set up
-        presets = bending.presets(law, inputs, blocked)
-        return Trim(presets, [0.0] * len(presets), 0.0, before, before, "a stand is dummied or in manual")
-    mill = bending.set_up(law, inputs)
-    aim = law.aim if decision.source == "model" else law.formula_aim
-    stops = [hold for hold in situation.holds if hold.fault.consequence == "no trim"]
-    trims, binding = [0.0] * len(mill.stands), situation.no_trim
-    if binding is None and situation.step:
-        # The same size either way, so that the direction stays a matter of chance.
-        size = min(abs(situation.step.change_um), mill.reach())
-        trims, binding = mill.trim(math.copysign(size, situation.step.change_um))[0], "step test"
-        stops = [Finding.of(Fault.STEP_TEST, f"step {situation.step.number}")]
-    elif binding is None:
-        rules = {
-            "trimming has stopped": bool(stops),
-            "the formula does not trim": not aim,
-            "dead band": abs(error_um) <= law.dead_band_um,
-        }
-        binding = next((name for name, applies in rules.items() if applies), None)
-    if binding is None:
-        trims, binding = mill.trim(-aim * error_um)
-    decision.findings += stops
-    effect = mill.crown_change(trims)
-    return Trim([stand.preset_kn for stand in mill.stands], trims, effect, before, before + effect, binding)
+def _aim(case: Case) -> float:
+    """The value from which the law's predictions count."""
+    name = case.line.law.aim_input
+    return case.inputs.number(name) if name else 0.0

@@ -7,20 +7,17 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
+from millside.core.coil import Coil
 from millside.core.faults import Fault, Finding
-from millside.core.features import Coil
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Decision
-from millside.core.scores import Score, Trimmed, backwards, mean, overshoot, rms, score
+from millside.core.scores import Score, mean, rms, score
 
 MODEL_FAULTS = {Fault.MODEL_SLOW, Fault.MODEL_CRASHED, Fault.MODEL_WILD, Fault.MODEL_FAR}
 WINDOWS_TO_RECOVER = 4
 OUTLIER = 3  # an error counts for no more than this many of the bundle's RMSE
 WORSE_THAN_FORMULA = 1.1
-# Over these latest bars, the evidence that stops trimming. Ordinary simulated rolling stays under 14 and 0.
-BACKWARDS_BARS, BACKWARDS_FEWEST, BACKWARDS_LIMIT = 120, 12, 17
-OVERSHOOT_BARS, OVERSHOOT_FEWEST, OVERSHOOT_LIMIT = 300, 40, 2
 
 
 class DriftMonitor:
@@ -28,7 +25,6 @@ class DriftMonitor:
         self.line, self.rules = line, line.watch
         self.faults: deque[bool] = deque(maxlen=20)
         self.results: deque[Score] = deque(maxlen=WINDOWS_TO_RECOVER * self.rules.window)
-        self.bars: deque[Trimmed] = deque(maxlen=OVERSHOOT_BARS)
         self.since_drift = 0  # results since the drift latch closed
         self.bundle: str | None = None
 
@@ -45,9 +41,6 @@ class DriftMonitor:
         if decision.bundle == self.bundle and not decision.step:  # a step's gain is still in question
             self.results.append(score(self.line, coil))
             self.since_drift += 1
-        if coil.error is not None and decision.prediction is not None:
-            effect = coil.trim_effect
-            self.bars.append(Trimmed(coil.error + effect, decision.prediction, effect, bool(decision.step)))
 
     def forget(self, fault: Fault) -> None:
         """Drops the evidence for a latch that was reset."""
@@ -55,15 +48,12 @@ class DriftMonitor:
             self.faults.clear()
         elif fault is Fault.MODEL_DRIFT:
             self.results.clear()
-        else:
-            self.bars.clear()
 
     def verdicts(self, card: Card | None) -> list[Finding]:
         expected = card.scores.get("rmse") if card else None
         causes = {
             Fault.FALLBACK_LATCHED: self._model_faults(),
             Fault.MODEL_DRIFT: card and (self._sudden_drift(expected) or self._lasting_drift(expected)),
-            Fault.TRIMS_HARM: self._harm(expected),
         }
         return [Finding.of(fault, cause) for fault, cause in causes.items() if cause]
 
@@ -85,7 +75,7 @@ class DriftMonitor:
         truths = [result.truth for result in results if result.truth is not None]
         if not truths:
             return {}
-        usual = 0.0 if self.line.mill else mean(r.truth for r in self.results if r.truth is not None)
+        usual = 0.0 if self.line.law.aim_input else mean(r.truth for r in self.results if r.truth is not None)
         scores = {"coils": float(len(truths)), "nothing_rmse": rms(truth - usual for truth in truths)}
         for source in ("model", "formula"):
             if errors := _errors(results, source):
@@ -132,15 +122,6 @@ class DriftMonitor:
         if worn and expected:
             return f"{error}, against {self._amount(expected)} in training"
         return f"{error}, and the formula did better"
-
-    def _harm(self, expected: float | None) -> str | None:
-        latest, trimmed = list(self.bars)[-BACKWARDS_BARS:], [bar for bar in self.bars if bar.effect]
-        if trimmed and len(latest) >= BACKWARDS_FEWEST and backwards(latest, expected or 1) > BACKWARDS_LIMIT:
-            return "the crown moves against the trims"
-        aimed = [bar for bar in trimmed if not bar.step]
-        if len(aimed) >= OVERSHOOT_FEWEST and overshoot(aimed) > OVERSHOOT_LIMIT:
-            return "the trims add more error than they remove"
-        return None
 
     def _amount(self, value: float) -> str:
         return f"{value:.3g} {self.line.predicted_unit}".strip()

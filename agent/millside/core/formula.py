@@ -1,6 +1,6 @@
 """The empirical fallback: plain arithmetic on coefficients from the line file."""
 
-from millside.config.setpoint import Classes, Formula
+from millside.config.formula import Classes, Formula
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
 from millside.text import name_key

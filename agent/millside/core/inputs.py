@@ -1,9 +1,10 @@
 """Turns a request's raw values into engineering values, and sets aside those that cannot be trusted."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from millside.config.plc import Input
+from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.model_card import Card
 from millside.core.records import Request, Situation, Value
@@ -37,7 +38,7 @@ class Inputs:
         return Inputs({name: value for name, value in good.items() if name not in bad} if bad else good, bad)
 
 
-def check(tags: dict[str, Input], request: Request) -> Inputs:
+def check(tags: Mapping[str, InputRules], request: Request) -> Inputs:
     inputs = Inputs()
     for name, tag in tags.items():
         result = request.flaws.get(name) or engineering_value(name, tag, request.values.get(name))
@@ -48,7 +49,7 @@ def check(tags: dict[str, Input], request: Request) -> Inputs:
     return inputs
 
 
-def engineering_value(name: str, tag: Input, raw: Value | None) -> Value | Finding:
+def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | Finding:
     if raw is None or raw == "":
         return Finding.of(Fault.INPUT_BAD, f"{name} is empty")
     if isinstance(raw, str):

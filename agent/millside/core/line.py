@@ -1,14 +1,14 @@
 """The line file as checked values. `millside.linefile` reads one from disk."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from millside.config.fields import AnyCase, File, Positive, Section, matching
+from millside.config.fields import AnyCase, File, Positive, Section, did_you_mean, matching
 from millside.config.links import Mqtt, OpcUa, Web
 from millside.config.plc import Plc
-from millside.config.setpoint import Bending, Direct, Heater
+from millside.core.law import HistoryRules, Law, Mapped
 
 
 class ModelRules(Section):
@@ -69,7 +69,7 @@ class Line(Section):
     """Where the journal, certificates, logins and activated bundles are kept."""
     plc: Plc
     """The link to the PLC, and its tags."""
-    setpoint: Annotated[Direct | Bending, Field(discriminator="law")]
+    setpoint: Law
     """The law, its limits and the fallback formula."""
     model: ModelRules = Field(default_factory=ModelRules)
     """When the model is not believed."""
@@ -88,56 +88,77 @@ class Line(Section):
 
     @model_validator(mode="after")
     def _outputs_fit_the_law(self) -> Self:
-        outputs = self.plc.outputs.mapped() if self.plc.outputs else {}
-        if names := self.foreign_outputs & set(outputs):
-            raise ValueError(f"this law has no value for plc.outputs.{', '.join(sorted(names))}")
-        if self.mill and self.plc.inputs[self.mill.per_stand(self.mill.preset)[0]].scale != 1:
-            for name in sorted({"setpoint", "preset", "trim"} & set(outputs)):
-                if "scale" not in outputs[name].model_fields_set:
-                    raise ValueError(f"the bending presets have a scale, so state one for plc.outputs.{name}")
+        if outputs := self.plc.outputs:
+            known = self.law.outputs()
+            if foreign := sorted(outputs.of_the_law().keys() - known.keys()):
+                hint = did_you_mean(foreign[0], [*known, *type(outputs).model_fields])
+                raise ValueError(f"this law has no value for plc.outputs.{', '.join(foreign)}{hint}")
+            scaled = {name: "scale" in tag.model_fields_set for name, tag in outputs.mapped().items()}
+            self.law.check_scales(self.inputs, scaled)
         return self
 
     @property
-    def mill(self) -> Bending | None:
-        return self.setpoint if isinstance(self.setpoint, Bending) else None
+    def law(self) -> Law:
+        return self.setpoint
 
     @property
-    def heater(self) -> Heater | None:
-        return self.setpoint.heater if isinstance(self.setpoint, Direct) else None
+    def inputs(self) -> Mapped:
+        """All that is read for each coil, by name."""
+        return self.plc.inputs
+
+    @property
+    def results(self) -> Mapped:
+        """The parts of a result that the line reports, by name. Empty if it reports none."""
+        return self.plc.result.values() if self.plc.result else {}
+
+    @property
+    def derived_inputs(self) -> list[str]:
+        """The inputs that the agent can work out with what this line file maps."""
+        return self.law.derived_inputs(self.results)
+
+    @property
+    def history_rules(self) -> HistoryRules:
+        return self.law.history_rules(self.inputs, self.results, self.target)
+
+    @property
+    def mill(self) -> Any:
+        return self.setpoint if self.setpoint.law == "bending" else None
+
+    @property
+    def heater(self) -> Any:
+        return getattr(self.setpoint, "heater", None)
 
     @property
     def foreign_outputs(self) -> set[str]:
-        """The outputs that only another kind of line has."""
-        names = set() if self.mill else {"preset", "trim", "crown_after"}
-        return names if self.heater else names | {"reference_speed", "speed_slope"}
+        return {"preset", "trim", "crown_after", "reference_speed", "speed_slope"} - self.law.outputs().keys()
 
     @property
     def unit(self) -> str:
         """The setpoint's unit."""
-        return self.setpoint.unit or ("°C" if self.heater else "")
+        return self.law.unit
 
     @property
     def predicted_unit(self) -> str:
-        return "µm" if self.mill else self.unit
+        return self.law.predicted_unit
 
     @property
     def target(self) -> str:
         """The label's column in history files."""
-        return self.history.target or ("crown" if self.mill else "setpoint")
+        return self.history.target or self.law.defaults.label
 
     @property
     def deadline_s(self) -> float:
-        return (self.model.deadline_ms or (500 if self.heater else 200)) / 1000
+        return (self.model.deadline_ms or self.law.defaults.deadline_ms) / 1000
 
     @property
     def max_gap(self) -> float | None:
-        return self.model.max_gap or (15 if self.mill or self.heater else None)
+        return self.model.max_gap or self.law.defaults.max_gap
 
     @property
     def max_bias(self) -> float | None:
-        return self.watch.max_bias or (4 if self.mill else 5 if self.heater else None)
+        return self.watch.max_bias or self.law.defaults.max_bias
 
     @property
     def answer_life_s(self) -> float:
         """How long after its request a PLC may still take an answer."""
-        return 1.5 if self.mill else 5.0
+        return self.law.defaults.answer_life_s

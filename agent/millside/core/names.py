@@ -1,15 +1,4 @@
-"""The names of the inputs that the agent can derive. One that is mapped to a tag is read instead."""
+"""Columns of history files that `export` writes and `train` acts on."""
 
-SPANS = (1, 2, 4, 8, 15)
-TOTALS = {total: tuple(f"{total}{span}" for span in ("", *SPANS)) for total in ("Lm", "Lw", "Lr")}
-CAMPAIGN = ("NO", *TOTALS["Lm"], *TOTALS["Lw"], *TOTALS["Lr"])
-ERRORS = ("last_error", "smoothed_error")
-CHANGES = ("d_width", "d_thickness", "d_carbon", "d_target")
-LEVEL2_ERROR = "level2_error"
-COATING_EXPECTED = "coating_expected"
-
-DERIVED = frozenset((*CAMPAIGN, *ERRORS, *CHANGES, LEVEL2_ERROR, COATING_EXPECTED))
-
-# Columns of history files that `train` acts on.
-ROLLED = ("length", "rolling_time", "gap")
-TRIM, TRIM_EFFECT, MISSED = "trim{}", "trim_effect", "missed_before"
+TRIM_EFFECT = "trim_effect"
+MISSED = "missed_before"

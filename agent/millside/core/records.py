@@ -1,11 +1,14 @@
 """What passes through the core, and what the journal keeps."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from millside.core.faults import Finding
 
+AGENT = "agent"  # who works a switch where no person does
+
 Value = float | str
+Numbers = float | list[float]  # one value, or one for each stand
 Source = Literal["none", "model", "formula"]
 SOURCE_CODES: dict[Source, int] = {"none": 0, "model": 1, "formula": 2}
 
@@ -59,15 +62,22 @@ class Decision:
     mode: Literal["shadow", "live"]
     source: Source = "none"
     findings: list[Finding] = field(default_factory=list)  # the first one is the reason
-    setpoint: float | list[float] | None = None
+    setpoint: Numbers | None = None
     model: float | None = None  # each source's prediction, used or not; for a mill, the crown error
     formula: float | None = None
     interval: tuple[float, float] | None = None  # 90 %, of the setpoint or of the crown at the preset
     trim: Trim | None = None
-    reference_speed: float | None = None
-    speed_slope: float | None = None
+    outputs: dict[str, Numbers] = field(default_factory=dict)  # what else the law gives with the setpoint
     bundle: str | None = None
     line_hash: str | None = None
+
+    @property
+    def reference_speed(self) -> Any:
+        return self.outputs.get("reference_speed")
+
+    @property
+    def speed_slope(self) -> Any:
+        return self.outputs.get("speed_slope")
 
     @property
     def valid(self) -> bool:

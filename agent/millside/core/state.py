@@ -1,6 +1,5 @@
 """Folds the journal's records into the agent's state: the same way live, at a restart and in simulation."""
 
-from millside.core import steptest
 from millside.core.decide import Case, open_case
 from millside.core.drift import DriftMonitor
 from millside.core.faults import Fault, Finding
@@ -8,12 +7,11 @@ from millside.core.inputs import check
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.recent_coils import RecentCoils
-from millside.core.records import Ack, Decision, Delivery, Outcome, Request, Resync, Switch
+from millside.core.records import AGENT, Ack, Decision, Delivery, Outcome, Request, Resync, Switch
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
 LATCHES = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.TRIMS_HARM)
-AGENT = "agent"
 
 Record = Decision | Delivery | Ack | Outcome | Resync | Switch
 
@@ -33,16 +31,13 @@ class LineState:
         self.recent = RecentCoils(line)
         self.drift = DriftMonitor(line)
         self.switches: dict[str, Switch] = {}  # those that are on
-        self.steps: tuple[int | None, int] = None, 0  # the latest step test's seed, and its steps so far
-        self.time = 0.0  # of the latest request
 
     def open(self, card: Card | Finding, request: Request) -> Case:
-        inputs = check(self.line.plc.inputs, request)
+        inputs = check(self.line.inputs, request)
         situation = self.recent.situation(request.coil_id, inputs.good, request.sequence, request.steady)
-        situation.holds[:0] = self.holds()
-        plan = self.step_plan()
-        if plan and not self._why_over(plan, request.time) and not asking(self.switches):
-            situation.step = plan.step(self._steps_taken(plan) + 1)
+        situation.holds = self.holds() + situation.holds
+        if not asking(self.switches):
+            situation.step = self.recent.law_memory.test_step(self.switches, request.time)
         return open_case(self.line, card, request, inputs, situation)
 
     def note(self, record: Record) -> None:
@@ -50,9 +45,6 @@ class LineState:
             case Decision():
                 self.recent.note_decision(record)
                 self.drift.note_decision(record)
-                self.time = record.request.time
-                if step := record.situation.step:
-                    self.steps = step.test, step.number - (not (record.step and record.valid))
             case Delivery():
                 self.recent.note_delivery(record)
             case Ack():
@@ -61,7 +53,7 @@ class LineState:
                 if coil := self.recent.note_outcome(record):
                     self.drift.note_result(coil)
             case Resync():
-                self.recent.note_resync(record)
+                self.recent.law_memory.note_resync(record)
             case Switch(on=True):
                 self.switches[record.name] = record
                 if record.name == Fault.MODEL_DRIFT.key:
@@ -70,6 +62,7 @@ class LineState:
                 self.switches.pop(record.name, None)
                 if record.name in (latch.key for latch in LATCHES):
                     self.drift.forget(Fault.named(record.name))
+                    self.recent.law_memory.note_reset(Fault.named(record.name))
 
     def due(self, card: Card | None) -> list[Switch]:
         """The switches that the agent must now work itself. The caller records and notes them."""
@@ -77,21 +70,7 @@ class LineState:
         due = [Switch(v.reason, True, AGENT, v.detail) for v in verdicts if v.reason not in self.switches]
         if drift in self.switches and all(v.reason != drift for v in verdicts) and self.drift.recovered(card):
             due.append(Switch(drift, False, AGENT, "the model's scores have recovered"))
-        if (plan := self.step_plan()) and (why := self._why_over(plan, self.time)):
-            due.append(Switch(steptest.SWITCH, False, AGENT, why))
-        return due
-
-    def step_plan(self) -> steptest.Plan | None:
-        switch = self.switches.get(steptest.SWITCH)
-        return steptest.Plan.model_validate_json(switch.value) if switch and self.line.mill else None
-
-    def _steps_taken(self, plan: steptest.Plan) -> int:
-        return self.steps[1] if self.steps[0] == plan.seed else 0
-
-    def _why_over(self, plan: steptest.Plan, time: float) -> str | None:
-        if self._steps_taken(plan) >= plan.bars:
-            return f"all {plan.bars} steps were made"
-        return "its time ran out" if time > plan.until else None
+        return due + self.recent.law_memory.due(self.switches, card)
 
     def holds(self) -> list[Finding]:
         holds = []

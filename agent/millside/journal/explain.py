@@ -5,16 +5,10 @@ from millside.core.faults import Fault
 from millside.core.formatting import number_text, setpoint_text
 from millside.core.inputs import check
 from millside.core.line import Line
-from millside.core.records import Decision, Trim
+from millside.core.records import Decision
 from millside.journal.database import Entry
 from millside.system import clock
 
-BINDINGS = {
-    "none": "No limit held it back.",
-    "caps": "The stands' caps held it back.",
-    "reserve": "The actuators' reserves held it back.",
-    "flatness": "The flatness window held it back.",
-}
 DELIVERIES = {
     "written": "The answer was written to the PLC",
     "not written": "Nothing was written to the PLC. The answer was ready",
@@ -47,45 +41,28 @@ def _answer(line: Line, entry: Entry) -> list[str]:
         sentences.append("The line was in shadow mode, so this was advice only.")
     elif decision.valid and not entry.applied and (entry.ack or line.plc.outputs):
         sentences.append("There is no record that the PLC applied it.")
-    if decision.reference_speed is not None:
-        sentences.append(
-            f"That is for {number_text(decision.reference_speed)} m/min. "
-            f"The PLC adds {decision.speed_slope:g} K for each m/min more."
-        )
-    return sentences
+    return sentences + line.law.explain_outputs(decision)
 
 
 def _why(line: Line, decision: Decision) -> list[str]:
     faults = [finding for finding in decision.findings if finding.fault not in (Fault.OK, Fault.SHADOW)]
     sentences = [str(finding) for finding in faults] or ["Every check passed, so the model was used."]
-    what, unit = "a crown error of " if line.mill else "", line.predicted_unit
+    words, unit = line.law.words, line.predicted_unit
     for source, value in (("model", decision.model), ("formula", decision.formula)):
         if value is not None:
             used = "" if source == decision.source else " That was not used."
-            sentences.append(f"The {source} gave {what}{setpoint_text(value, unit)}.{used}")
+            sentences.append(
+                f"The {source} gave {words.prediction.format(setpoint_text(value, unit))}.{used}"
+            )
     if decision.interval:
         low, high = decision.interval
-        subject = "crown at the preset" if line.mill else "right value"
+        subject = words.interval
         sentences.append(
             f"Nine times in ten, the {subject} is between {number_text(low)} and {setpoint_text(high, unit)}."
         )
-    if decision.trim:
-        sentences += _trim(decision.trim, line.unit)
+    sentences += line.law.explain_step(decision)
     return sentences + [
         f"What to do: {finding.fault.action}" for finding in faults[:1] if finding.fault.health
-    ]
-
-
-def _trim(trim: Trim, unit: str) -> list[str]:
-    preset = f"Level 2's preset was {setpoint_text(trim.preset, unit)}."
-    if not any(trim.trim):
-        return [preset, f"There was no trim: {trim.binding}."]
-    crowns = f"{trim.crown_before:.1f} to {trim.crown_after:.1f} µm"
-    steps = ", ".join(f"{step:+.0f}" if step else "0" for step in trim.trim)
-    return [
-        preset,
-        f"The trim was {steps} {unit}, to take the crown from {crowns}.",
-        BINDINGS.get(trim.binding, f"Its size came from: {trim.binding}."),
     ]
 
 
@@ -102,7 +79,7 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
     if outcome and outcome.measured is None:
         sentences.append("The coil ended with no measurement.")
     elif outcome:
-        what = "The measured crown" if line.mill else "The value that the PLC reported"
+        what = line.law.words.result
         quality = "" if outcome.good else " The coil was marked as not good."
         sentences.append(f"{what} was {setpoint_text(outcome.measured, line.predicted_unit)}.{quality}")
     return sentences

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from millside.core import names
-from millside.core.fit import result_columns
 from millside.core.inputs import check
 from millside.core.line import Line
 from millside.errors import MillsideError
@@ -18,14 +17,14 @@ AGENT = ("mode", "source", "reason", "bundle", "model", "formula", "setpoint", "
 
 class Export:
     def __init__(self, line: Line) -> None:
-        self.line, self.rolled = line, result_columns(line)
-        self.inputs = {name: tag.column or name for name, tag in line.plc.inputs.items()}
-        self.trims = line.mill.per_stand(names.TRIM) if line.mill else []
+        self.line, self.rolled = line, line.history_rules.result_columns
+        self.inputs = {name: tag.column or name for name, tag in line.inputs.items()}
+        self.trims = line.history_rules.trim_columns
         self.header = ["origin", "coil_id", line.history.time or "time", *self.inputs.values()]
         self.header += [line.target, line.history.good]
         self.header += [column for column in self.rolled.values() if column not in self.inputs.values()]
-        self.header += [*self.trims, names.TRIM_EFFECT] if line.mill else []
-        self.header += [names.MISSED, *(f"agent_{n}" for n in AGENT if not (line.mill and n == "setpoint"))]
+        self.header += [*self.trims, names.TRIM_EFFECT] if self.trims else []
+        self.header += [names.MISSED, *(f"agent_{n}" for n in AGENT if not (self.trims and n == "setpoint"))]
         if twice := [name for name, count in Counter(self.header).items() if count > 1]:
             raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
         self.labelled = 0
@@ -43,7 +42,7 @@ class Export:
 
     def _plant(self, entry: Entry) -> dict[str, Cell]:
         line, request, situation = self.line, entry.decision.request, entry.decision.situation
-        values = check(line.plc.inputs, request).good
+        values = check(line.inputs, request).good
         cells: dict[str, Cell] = {
             self.inputs[name]: value for name, value in values.items() if name not in situation.frozen
         }

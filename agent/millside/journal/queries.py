@@ -2,43 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
-from millside.core import steptest
-from millside.core.features import Coil, untrimmed_error
+from millside.core.coil import Coil
 from millside.core.inputs import check
 from millside.core.line import Line
 from millside.core.records import Switch, follows
 from millside.journal.database import Entry, Journal
+from millside.laws.bending import steptest
+from millside.laws.bending.steptest import StepTest
 
 REHEARSED, FOR_EVER = "rehearsed", 2**62
-
-
-@dataclass(frozen=True)
-class StepTest:
-    plan: steptest.Plan
-    started: float
-    running: bool
-    trials: list[steptest.Trial]
-
-    @property
-    def gain(self) -> steptest.Gain | None:
-        return steptest.estimate(self.trials)
-
-    def conclusion(self) -> str:
-        if (gain := self.gain) is None:
-            return f"{len(self.trials)} steps have a result, which is too few to tell the gain."
-        found = f"The true gain is {gain.value:.2f} times the expected one"
-        found += f" (95 % interval {gain.low:.2f} to {gain.high:.2f}, from {len(self.trials)} bars). "
-        return (
-            found
-            + {
-                "reversed": "THE SIGN IS REVERSED: go back to shadow, and check the PLC's program.",
-                "undecided": "That does not show that trims act at all: check the PLC, or test more bars.",
-                "confirmed": "That agrees with the line file.",
-                "rescale": f"Set setpoint.gain_scale to {gain.value * self.plan.gain_scale:.2f}.",
-            }[gain.verdict]
-        )
 
 
 @contextmanager
@@ -77,15 +50,15 @@ def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:
 
 
 def as_coil(line: Line, entry: Entry) -> Coil:
-    """As far as scoring needs it: of the inputs, it has only a mill's target crown."""
-    decision, law = entry.decision, line.mill
-    values = check({law.target: line.plc.inputs[law.target]}, decision.request).good if law else {}
+    """As far as scoring needs it: of the inputs, it has only the one from which errors count."""
+    decision, aim = entry.decision, line.law.aim_input
+    values = check({aim: line.inputs[aim]}, decision.request).good if aim else {}
     coil = Coil(
         decision.request.coil_id, values, decision=decision, applied=entry.applied, outcome=entry.outcome
     )
-    if law:
-        coil.trim_effect = decision.trim.effect if decision.trim and coil.applied else 0.0
-        coil.error = untrimmed_error(law, coil)
+    if decision.trim and coil.applied:
+        coil.trim_effect = decision.trim.effect
+    coil.right_value = line.law.right_value(coil)
     return coil
 
 
@@ -101,6 +74,8 @@ def last_step_test(line: Line, journal: Journal) -> StepTest | None:
         if end and entry.id > end and not entry.decision.situation.step:
             break
         coil, predicted = as_coil(line, entry), entry.decision.prediction
-        if entry.decision.step and coil.applied and coil.error is not None and predicted is not None:
-            trials.append(steptest.Trial(coil.trim_effect, predicted, coil.error + coil.trim_effect))
+        if entry.decision.step and coil.applied and coil.right_value is not None and predicted is not None:
+            trials.append(
+                steptest.StepResult(coil.trim_effect, predicted, coil.right_value + coil.trim_effect)
+            )
     return StepTest(plan, start[1], end is None, trials)

@@ -67,7 +67,7 @@ class Replayer:
 def differs(old: Decision, new: Decision) -> bool:
     if (old.source, old.reason.reason) != (new.source, new.reason.reason):
         return True
-    if (old.reference_speed, old.speed_slope) != (new.reference_speed, new.speed_slope):
+    if old.outputs != new.outputs:
         return True
     if isinstance(old.setpoint, float) and isinstance(new.setpoint, float):
         return not math.isclose(old.setpoint, new.setpoint, rel_tol=1e-6)  # another CPU may round otherwise

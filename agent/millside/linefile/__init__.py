@@ -11,8 +11,8 @@ from pydantic_core import ErrorDetails
 
 from millside.config.fields import Section, expand
 from millside.core.line import Line
-from millside.core.names import DERIVED
 from millside.errors import MillsideError
+from millside.linefile.schema import law_names, law_of, line_model
 
 INSTALLED = Path("/etc/millside")
 STATE_DIR = Line.model_fields["state_dir"].default
@@ -77,8 +77,10 @@ def parse_line(data: dict[str, Any], folder: Path) -> Line:
         context["namespace"] = bool(plc.get("namespace"))
         if isinstance(plc.get("inputs"), dict):
             names = {name for key in plc["inputs"] for name in expand(str(key))}
-            context |= {"inputs": names, "features": names | DERIVED}
-    return Line.model_validate(data, context=context)
+            context["inputs"] = names
+            if law := law_of(data.get("setpoint")):
+                context["features"] = names | law.derivable
+    return line_model().model_validate(data, context=context)
 
 
 class _Reader:
@@ -109,7 +111,7 @@ class _Reader:
 
     def describe(self, error: ErrorDetails) -> tuple[int, str]:
         place = tuple(part for part in error["loc"] if part != "[key]")
-        if place[:2] in (("setpoint", "direct"), ("setpoint", "bending")):
+        if place[:1] == ("setpoint",):  # the law's class comes next, and is no key of the file
             place = place[:1] + place[2:]
         text = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if error["type"] == "extra_forbidden":
@@ -118,7 +120,7 @@ class _Reader:
         elif error["type"] == "missing":
             text = "missing"
         elif error["type"].startswith("union_tag"):
-            place, text = (*place, "law"), "must be direct or bending"
+            place, text = (*place, "law"), f"must be {' or '.join(law_names())}"
         elif error["type"] == "model_type":
             text = "should be a section with keys"
         elif error["type"] != "value_error" and isinstance(error["input"], str):

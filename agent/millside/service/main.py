@@ -12,8 +12,8 @@ from pathlib import Path
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
-from millside.core.records import Switch
-from millside.core.state import AGENT, fallback_switch
+from millside.core.records import AGENT, Switch
+from millside.core.state import fallback_switch
 from millside.errors import MillsideError
 from millside.linefile import fingerprint
 from millside.plc.handler import Clock

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from millside.bundle.engines import Floats
-from millside.core.fit import derivable
 from millside.core.line import Line
 from millside.core.model_card import CardInput
-from millside.core.names import DERIVED
 from millside.errors import MillsideError
+from millside.laws import LAWS
 from millside.text import category_text, find_name
 from millside_compile.features.derive import add_derived
 from millside_compile.tables import Table, read_table
@@ -66,7 +65,7 @@ def find_inputs(
         note(f"the model's inputs have no names, so these columns are taken in order: {some(in_order)}")
         return table, renamed(inputs, in_order)
     missing = [name for name, column in zip(names, columns, strict=True) if column is None]
-    if not line and DERIVED.intersection(missing):
+    if not line and any(law.derivable.intersection(missing) for law in LAWS):
         raise MillsideError(f"the table has no {some(missing)}: give --config LINE.yaml to have them derived")
     if len(missing) == 1:
         table.require(missing[0])  # fails, with close matches
@@ -112,7 +111,7 @@ def spread(table: Table, count: int) -> list[int]:
 
 def as_on_line(inputs: Sequence[CardInput], line: Line | None) -> list[CardInput]:
     """The agent knows an input by its name in the line file, where the model may have its column's."""
-    known = {name: name for name in derivable(line)} if line else {}
+    known = {name: name for name in line.derived_inputs} if line else {}
     for name, tag in line.plc.inputs.items() if line else ():
         known |= {tag.column or name: name, name: name}
     return renamed(inputs, [known.get(find_name(spec.name, known) or "", spec.name) for spec in inputs])

@@ -86,7 +86,7 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
         os.environ.setdefault("TQDM_MININTERVAL", "10")
     chosen = {name: value for name, value in given.items() if value not in (None, ())}
     line = load_line(config) if config else None
-    if given["form"] == "error" and not (line and line.mill):
+    if given["form"] == "error" and not (line and line.law.aim_input):
         raise click.UsageError("--form error needs a mill's line file")
     return line, Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
 

@@ -18,12 +18,13 @@ def resync(file: Path, line: Line) -> None:
     """
     from millside.journal.database import Journal
     from millside.journal.switches import shell_user
+    from millside.laws.bending.memory import MillMemory
     from millside.service.alarms import Alarms
     from millside.service.recorder import Recorder
     from millside_compile.features.resync import read_campaign
     from millside_compile.tables import read_table
 
-    if not (line.mill and line.mill.campaign and line.plc.result):
+    if not (line.history_rules.campaign and line.results):
         raise MillsideError("this line keeps no roll campaign: that takes setpoint.campaign and plc.result")
     table = read_table([file], text=["coil_id"])
     for note in table.notes:
@@ -32,10 +33,11 @@ def resync(file: Path, line: Line) -> None:
     recorder = Recorder(line, Alarms())
     with recorder.opened() as journal:
         memory = recorder.state.recent
-        record = read_campaign(table, memory, shell_user())
-        memory.note_resync(record)
-        assert memory.campaign
-        if lacking := memory.campaign.first_hole():
+        mill = memory.law_memory
+        assert isinstance(mill, MillMemory)
+        record = read_campaign(table, memory, mill.campaign, shell_user())
+        mill.note_resync(record)
+        if lacking := mill.campaign.first_hole():
             raise MillsideError(f"the file ends too early: it lacks {lacking.id}, or bars before it")
         journal.append(record)
     click.echo(f"Loaded {len(record.bars)} bars of campaign {record.campaign}. Its history is whole again.")

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from millside.config.setpoint import Bending
-from millside.core import bending, names
+from millside.core import names
 from millside.core.faults import Refusal
-from millside.core.fit import derivable, result_columns
 from millside.core.inputs import Inputs, widened
 from millside.core.line import Line
 from millside.errors import MillsideError
@@ -22,21 +20,21 @@ def add_derived(table: Table, line: Line) -> Table:
     """The same rows, with inputs under their line-file names, impossible values blank, applied trims taken
     out of the label, and whatever the agent derives filled in where the table lacks it."""
     table = as_served(table, line)
-    if line.mill and (effects := trim_effects(table, line.mill)) is not None:
-        trims = {table.find(name) for name in (names.TRIM_EFFECT, *line.mill.per_stand(names.TRIM))}
+    if (effects := trim_effects(table, line)) is not None:
+        trims = {table.find(name) for name in (names.TRIM_EFFECT, *line.history_rules.trim_columns)}
         columns = {name: column for name, column in table.columns.items() if name not in trims}
         if target := table.find(line.target):
             columns[target] = numbers(table, target) - effects
         table = replace(table, columns=columns)
-    lacking, derived = _lacking(table, line), derivable(line)
+    lacking, derived = _lacking(table, line), set(line.derived_inputs)
     for source, inputs in lacking.items():
         if absent := [name for name in inputs if name in derived and name not in table.columns]:
             note = f"With no column {source}, {absent[0]} and its like cannot be worked out."
             table = replace(table, notes=[*table.notes, note])
     wanted = sorted(derived.difference(*lacking.values()))
     known = {name: numbers(table, name) for name in wanted if name in table.columns}
-    if line.mill and line.mill.result_lag:  # Level 2's own totals count bars that the agent will not have
-        known = {name: column for name, column in known.items() if name in line.plc.inputs}
+    if line.law.result_lag:  # Level 2's own totals count bars that the agent will not have
+        known = {name: column for name, column in known.items() if name in line.inputs}
     wanted = [name for name in wanted if name not in known or np.isnan(known[name]).any()]
     if not wanted:
         return table
@@ -50,12 +48,12 @@ def add_derived(table: Table, line: Line) -> Table:
 
 def as_served(table: Table, line: Line) -> Table:
     """Each input under its name in the line file, and blank wherever the agent would refuse the value."""
-    columns, notes, inputs = dict(table.columns), list(table.notes), line.plc.inputs
-    results = line.plc.result.values() if line.plc.result else {}
-    spans = {column: results[name].range for name, column in result_columns(line).items() if name in results}
+    columns, notes, inputs = dict(table.columns), list(table.notes), line.inputs
+    results, result_columns = line.results, line.history_rules.result_columns
+    spans = {column: results[name].range for name, column in result_columns.items() if name in results}
     spans |= {name: tag.range for name, tag in inputs.items()}
     renamed: dict[str, Column] = {}
-    for name in [*spans, *sorted(derivable(line) - spans.keys())]:
+    for name in [*spans, *sorted(set(line.derived_inputs) - spans.keys())]:
         header = inputs[name].column if name in inputs else None
         own = table.find(header or name) or table.find(name)
         if own is None or (own != name and own in spans and not header):
@@ -78,36 +76,37 @@ def _outside(column: Column, low: float, high: float) -> Column:
     return (column < low) | (column > high)
 
 
-def trim_effects(table: Table, law: Bending) -> Floats | None:
+def trim_effects(table: Table, line: Line) -> Floats | None:
     """What each bar's trim did to its crown. Per-stand trims are priced at today's gains, which a step test
     may have corrected since."""
-    stands = law.per_stand(names.TRIM)
+    rules = line.history_rules
+    stands = rules.trim_columns
+    if not stands:
+        return None
     logged = np.nan_to_num(numbers(table, names.TRIM_EFFECT)) if table.find(names.TRIM_EFFECT) else None
     if not any(map(table.find, stands)):
         return logged
     trims = np.nan_to_num(np.column_stack([numbers(table, name) for name in stands]))
     effects = np.zeros(table.rows) if logged is None else logged
     trimmed = np.flatnonzero(trims.any(axis=1))
-    patterns = [pattern for pattern in (law.preset, law.thickness, law.gain) if pattern]
-    needed = [law.width, *(name for pattern in patterns for name in law.per_stand(pattern))]
-    for row, values in zip(trimmed, good_cells(table, needed, trimmed), strict=True):
+    for row, values in zip(trimmed, good_cells(table, rules.trim_inputs, trimmed), strict=True):
         try:
-            effects[row] = bending.set_up(law, Inputs(values)).crown_change(trims[row].tolist())
+            effects[row] = line.law.trim_effect(Inputs(values), trims[row].tolist())
         except Refusal:
             effects[row] = effects[row] or np.nan  # a trim of unknown effect spoils the label
     return effects
 
 
 def _derive(table: Table, line: Line, wanted: list[str]) -> Floats:
-    law = line.mill
-    if law and (count := _bar_numbers(table, law)):
+    campaign = line.history_rules.campaign
+    if count := counter_column(table, line):
         order, campaigns = time_order(table, time_column(table, line.history.time)), np.empty(table.rows)
         steps = np.diff(numbers(table, count)[order], prepend=0)
         if np.mean(steps == -1) > 0.5:  # each bar would learn from the one after it
             raise MillsideError(f"{count} counts down: put the oldest bar first, or add a column of times")
-        if law.campaign and not table.find(law.campaign):
+        if campaign and not table.find(campaign):
             campaigns[order] = np.cumsum(steps < 0)
-            table = replace(table, columns=table.columns | {law.campaign: campaigns})
+            table = replace(table, columns=table.columns | {campaign: campaigns})
     derived = np.empty((table.rows, len(wanted)))
     for row, _, situation in walk(table, line):
         derived[row] = [situation.derived.get(name, np.nan) for name in wanted]
@@ -116,22 +115,21 @@ def _derive(table: Table, line: Line, wanted: list[str]) -> Floats:
 
 def _lacking(table: Table, line: Line) -> dict[str, Sequence[str]]:
     """Each absent column, and the inputs that cannot be worked out without it."""
-    if not (law := line.mill):
-        gauge = line.heater and line.heater.coating_gauge
-        return {gauge: [names.COATING_EXPECTED]} if gauge and not table.find(gauge) else {}
-    rolled, time = result_columns(line), time_column(table, line.history.time)
-    needs: dict[str, Sequence[str]] = {
-        line.target: names.ERRORS,
-        rolled["length"]: names.TOTALS["Lm"],
-        rolled["rolling_time"]: names.TOTALS["Lw"],
-    }
-    if law.campaign and not _bar_numbers(table, law):  # they would reach across roll changes
-        needs[law.campaign] = [*names.CAMPAIGN, *names.ERRORS, *law.compared()]
-    timed = time and table.columns[time].dtype.kind == "M" and table.find(rolled["rolling_time"])
-    if not (timed or table.find(law.gap or "Lr1")):
-        needs[rolled["gap"]] = names.TOTALS["Lr"]
-    return {column: inputs for column, inputs in needs.items() if not table.find(column)}
+    rules = line.history_rules
+    sources: dict[str, Sequence[str]] = dict(rules.sources)
+    if rules.campaign and counter_column(table, line):  # the count starts anew with each campaign
+        del sources[rules.campaign]
+    if rules.pause and (table.find(rules.pause) or _pauses_can_be_timed(table, line)):
+        del sources[rules.result_columns["gap"]]
+    return {column: inputs for column, inputs in sources.items() if not table.find(column)}
 
 
-def _bar_numbers(table: Table, law: Bending) -> str | None:
-    return table.find(law.bar_number or "NO") or table.find("NO")
+def _pauses_can_be_timed(table: Table, line: Line) -> bool:
+    time = time_column(table, line.history.time)
+    has_dates = time is not None and table.columns[time].dtype.kind == "M"
+    return has_dates and table.find(line.history_rules.result_columns["rolling_time"]) is not None
+
+
+def counter_column(table: Table, line: Line) -> str | None:
+    """The column that counts the coils of each campaign."""
+    return next(filter(None, map(table.find, line.history_rules.counters)), None)

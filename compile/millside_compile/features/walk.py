@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from millside.core import names
-from millside.core.features import Coil
-from millside.core.fit import result_columns
+from millside.core.coil import Coil
 from millside.core.line import Line
 from millside.core.recent_coils import RecentCoils
 from millside.core.records import Outcome, Situation, Value
@@ -20,7 +19,7 @@ from millside_compile.tables import Table
 def walk(table: Table, line: Line) -> Iterator[tuple[int, Coil, Situation]]:
     """Each row in time order, with what the agent would have known when it came. Its inputs must have their
     line-file names."""
-    law, memory, sequence = line.mill, RecentCoils(line), 1
+    pause, memory, sequence = line.history_rules.pause, RecentCoils(line), 1
     missed, last = optional(table, names.MISSED) > 0, None
     for row, coil, outcome in _coils(table, line):
         key = coil.id, coil.steady, dict(coil.values)
@@ -29,8 +28,8 @@ def walk(table: Table, line: Line) -> Iterator[tuple[int, Coil, Situation]]:
             continue
         coil.id = outcome.coil_id = coil.id or f"row {row + 1}"
         sequence += 2 if missed[row] else 1
-        if law and outcome.gap is not None:
-            coil.values.setdefault(law.gap or "Lr1", outcome.gap)
+        if pause and outcome.gap is not None:
+            coil.values.setdefault(pause, outcome.gap)
         if math.isnan(outcome.steady) and outcome.measured is not None:
             coil.steady = None  # with no end to count from, the next pause cannot be timed
         situation = memory.situation(coil.id, coil.values, sequence, key[1])
@@ -76,25 +75,25 @@ def good_cells(table: Table, wanted: list[str], rows: Indexes) -> Iterator[dict[
 
 def _coils(table: Table, line: Line) -> Iterator[tuple[int, Coil, Outcome]]:
     time = time_column(table, line.history.time)
-    order, law, rolled = time_order(table, time), line.mill, result_columns(line)
+    order, rules = time_order(table, time), line.history_rules
     seconds = optional(table, None)
     if time and table.columns[time].dtype.kind == "M":
         seconds = (table.columns[time] - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
     ids = table.require("coil_id") if table.find("coil_id") else optional(table, None)
-    columns = (line.target, line.history.good, *map(rolled.get, names.ROLLED))
+    columns = (
+        line.target,
+        line.history.good,
+        *map(rules.result_columns.get, ("length", "rolling_time", "gap")),
+    )
     results = np.column_stack([seconds, *(optional(table, name) for name in columns)])
-    for row, values in zip(order.tolist(), good_cells(table, _looked_back_on(line), order), strict=True):
+    for row, values in zip(order.tolist(), good_cells(table, rules.looked_back_on, order), strict=True):
         asked, measured, good, length, rolling_s, gap = [x if x == x else None for x in results[row].tolist()]
         coil = Coil(category_text(ids[row]) if ids[row] == ids[row] else "", values, asked)
         ended = math.nan
-        if law and asked is not None and (rolling_s is not None or measured is None):
-            ended = asked + law.lead_time_s + (rolling_s or 0)
+        if (
+            rules.lead_time_s is not None
+            and asked is not None
+            and (rolling_s is not None or measured is None)
+        ):
+            ended = asked + rules.lead_time_s + (rolling_s or 0)
         yield row, coil, Outcome(coil.id, None, ended, measured, good != 0, length, rolling_s, gap)
-
-
-def _looked_back_on(line: Line) -> list[str]:
-    if law := line.mill:
-        more = (law.level2_crown, law.campaign, law.bar_number or "NO", law.gap or "Lr1")
-        return [*law.compared().values(), *filter(None, more)]
-    heater = line.heater
-    return list(filter(None, (heater.coating_target, heater.coating_gauge))) if heater else []

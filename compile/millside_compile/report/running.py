@@ -13,7 +13,8 @@ from millside.core.line import Line
 from millside.core.records import Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.queries import StepTest, last_simulated, last_step_test
+from millside.journal.queries import last_simulated, last_step_test
+from millside.laws.bending.steptest import StepTest
 from millside.system import clock
 from millside_compile.report import plots
 from millside_compile.report.page import Html, banner, bullets, figures, page, section, table, tag

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from millside.core.fit import derivable
 from millside.core.line import Line
-from millside.core.names import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Indexes, distinct
 from millside_compile.tables import Table
@@ -72,26 +70,15 @@ def group_codes(table: Table, name: str | None) -> Indexes:
 
 def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[str, str]]:
     """What the agent can serve to a model, and the reason for each mapped input that is left out."""
-    reasons = {name: "model: false" for name, tag in line.plc.inputs.items() if not tag.model}
+    reasons = {name: "model: false" for name, tag in line.inputs.items() if not tag.model}
     reasons |= {
         name: "it has one allowed value" for name, only in line.setpoint.only.items() if len(only) < 2
     }
-    known = derivable(line)
-    derived = [name for name in (*CAMPAIGN, *ERRORS, *CHANGES, LEVEL2_ERROR) if name in known]
-    derived += sorted(known - set(derived))
-    if line.heater and line.heater.coating_gauge:
-        reasons[line.heater.coating_gauge] = "it reads the coil before"
-    if law := line.mill:
-        roles = [law.campaign, law.bar_number, law.gap]
-        roles += [name for pattern in (law.blocked, law.gain) if pattern for name in law.per_stand(pattern)]
-        reasons = {name: "it serves the law" for name in roles if name and name not in CAMPAIGN} | reasons
-        if form == "absolute":
-            extras = [law.target, law.level2_crown, *law.per_stand(law.thickness)[:-1]]
-            extras += [
-                name for name in [*line.plc.inputs, *derived] if name in (DERIVED | known) - set(CAMPAIGN)
-            ]
-            reasons = {name: "not in the paper's form" for name in extras if name} | reasons
-    names = [name for name in dict.fromkeys([*line.plc.inputs, *derived]) if name not in reasons]
+    rules = line.history_rules
+    reasons = rules.not_learned | reasons
+    if form == "absolute":
+        reasons = dict.fromkeys(rules.only_for_errors, "not in the paper's form") | reasons
+    names = [name for name in dict.fromkeys([*line.inputs, *line.derived_inputs]) if name not in reasons]
     return names, reasons
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.text import name_key
-from millside_compile.features.derive import add_derived
+from millside_compile.features.derive import add_derived, counter_column
 from millside_compile.features.inputs import Flags, Floats, Indexes, distinct, numbers
 from millside_compile.features.walk import time_column, time_order
 from millside_compile.tables import Table, read_table
@@ -37,9 +37,9 @@ class Dataset:
 
     @property
     def aim(self) -> Floats:
-        """A mill's target crown, from which its errors count. Zero for any other line."""
-        mill = self.line and self.line.mill
-        return numbers(self.table, mill.target) if mill else np.zeros(self.table.rows)
+        """The value from which the law's errors count, such as a mill's target crown. Else zero."""
+        name = self.line.law.aim_input if self.line else None
+        return numbers(self.table, name) if name else np.zeros(self.table.rows)
 
     @property
     def offset(self) -> Floats:
@@ -56,8 +56,7 @@ class Dataset:
     @property
     def groups(self) -> Indexes:
         """Rows with the same number stay together in a split by time."""
-        mill = self.line and self.line.mill
-        bar = mill and (self.table.find(mill.bar_number or "NO") or self.table.find("NO"))
+        bar = counter_column(self.table, self.line) if self.line else None
         if bar and self.group in (
             None,
             self.table.find("coil_id"),
@@ -96,7 +95,7 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if not np.array_equal(places, np.arange(table.rows)):
         table = table.take(places)
     dataset = Dataset(table, places, target, numbers(table, target), line, time=time, notes=notes)
-    if line and line.mill and options.form == "error":
+    if line and line.law.aim_input and options.form == "error":
         dataset.form = "error"
     _choose_columns(dataset, options)
     return dataset
@@ -136,10 +135,10 @@ def _usable(table: Table, target: str, line: Line | None, copied: Flags, notes: 
             values, codes = distinct(table.require(name))
             listed = np.isin([name_key(value) for value in values], [name_key(value) for value in allowed])
             rules[f"have a {name} that gets no recommendation"] = ~listed[codes]
-        if heater := line.heater:
-            rules["are too slow for a recommendation"] = numbers(table, heater.speed) < heater.min_speed
-        if line.mill:
-            rules["have no target crown"] = np.isnan(numbers(table, line.mill.target))
+        for name, least in line.law.least_speeds().items():
+            rules["are too slow for a recommendation"] = numbers(table, name) < least
+        if aim := line.law.aim_input:
+            rules[f"have no {aim}"] = np.isnan(numbers(table, aim))
     usable = np.ones(table.rows, dtype=bool)
     for reason, broken in rules.items():
         if count := np.count_nonzero(usable & broken):
@@ -152,7 +151,7 @@ def _choose_columns(dataset: Dataset, options: Options) -> None:
     table, line = dataset.table, dataset.line
     if line:
         names, reasons = columns.line_inputs(table, line, dataset.form)
-        wanted = line.history.group or table.find((line.mill and line.mill.campaign) or "campaign")
+        wanted = line.history.group or table.find(line.history_rules.campaign or "campaign")
         dataset.group = columns.spelled(table, [wanted])[0] if wanted else table.find("coil_id")
     else:
         reasons = columns.unfit_columns(table)

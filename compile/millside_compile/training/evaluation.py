@@ -91,6 +91,6 @@ def _nothing(task: Task) -> Candidate:
     """A mill then expects its target crown, and any other line the mean of the past."""
     dataset, split = task.dataset, task.split
     predicted = dataset.aim[split.test]
-    if not (dataset.line and dataset.line.mill):
+    if not (dataset.line and dataset.line.law.aim_input):
         predicted = predicted + dataset.measured[split.train].mean()
     return Candidate("nothing", predicted, score(dataset.measured[split.test], predicted))

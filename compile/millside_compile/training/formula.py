@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.config.setpoint import Classes, Formula
-from millside.core.fit import derivable
+from millside.config.formula import Classes, Formula
 from millside.core.model_card import CardInput
-from millside.core.names import CHANGES, ERRORS, LEVEL2_ERROR
 from millside_compile.features.inputs import Floats, distinct, encode, known_mean, numbers
 from millside_compile.scores import score
 from millside_compile.training.columns import require_all
@@ -27,22 +25,19 @@ class Refit:
 
 
 def line_formula(task: Task) -> Formula | None:
-    """The terms that the line falls back on: its file's, else the usual ones for a mill or a heater."""
+    """The terms that the line falls back on: its file's, else its law's usual ones."""
     line = task.dataset.line
     if line is None:
         return None
     if line.setpoint.formula:
         return line.setpoint.formula
-    if line.mill:
-        served = derivable(line) | set(line.plc.inputs)
-        return Formula(terms={name: 0 for name in (LEVEL2_ERROR, *ERRORS, *CHANGES) if name in served})
-    if line.heater:
-        terms = {name: 0.0 for name in (line.heater.coating_target, line.heater.speed) if name}
-        texts = [spec.name for spec in task.inputs if spec.categories]
-        return Formula(
-            terms=terms, classes=Classes(input=texts[0], intercepts={}) if len(texts) == 1 else None
-        )
-    return None
+    rules = line.history_rules
+    if rules.usual_terms is None:
+        return None
+    texts = [spec.name for spec in task.inputs if spec.categories]
+    by_class = rules.usual_classes and len(texts) == 1
+    classes = Classes(input=texts[0], intercepts={}) if by_class else None
+    return Formula(terms=dict.fromkeys(rules.usual_terms, 0.0), classes=classes)
 
 
 def in_all_inputs(task: Task) -> Formula:

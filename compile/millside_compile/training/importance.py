@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.config.setpoint import Bending
-from millside.core.bending import set_up
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
-from millside_compile.features.inputs import Indexes, numbers
+from millside.core.line import Line
+from millside_compile.features.inputs import Indexes
+from millside_compile.features.walk import good_cells
 from millside_compile.scores import rmse
 from millside_compile.training.result import TrainingResult
 
@@ -39,21 +39,19 @@ def importance(result: TrainingResult) -> dict[str, float]:
     return dict(sorted(rises.items(), key=lambda pair: -pair[1]))
 
 
-def bending_slopes(result: TrainingResult, law: Bending) -> list[Slope]:
+def preset_slopes(result: TrainingResult, line: Line) -> list[Slope]:
+    """What the model and the law's physics each expect of a change to a preset. Most laws have no presets."""
     task, table, rows = result.evaluation.task, result.dataset.table, _some_rows(result)
-    patterns = [pattern for pattern in (law.preset, law.thickness, law.gain) if pattern]
-    needed = [law.width, *(name for pattern in patterns for name in law.per_stand(pattern))]
-    values = {name: numbers(table, name) for name in needed if table.find(name)}
-    gains = []
-    for row in rows:
-        known = {name: float(column[row]) for name, column in values.items() if not np.isnan(column[row])}
+    presets = line.law.roles().get("preset", [])
+    steps = (STEP_KN * np.eye(len(presets))).tolist()
+    effects = []
+    for values in good_cells(table, line.history_rules.trim_inputs, rows):
         with suppress(Refusal):
-            gains.append(set_up(law, Inputs(dict(known))).gains())
+            effects.append([line.law.trim_effect(Inputs(values), step) for step in steps])
     names, slopes = [spec.name for spec in task.inputs], []
-    for stand, name in enumerate(law.per_stand(law.preset) if gains else []):
-        step = STEP_KN * np.equal(names, name)
+    for name, physical in zip(presets, np.mean(effects, axis=0).tolist() if effects else [], strict=False):
+        step = np.where(np.equal(names, name), STEP_KN, 0)
         learned = (result.predict(task.x[rows] + step) - result.predict(task.x[rows] - step)) / 2
-        physical = STEP_KN * float(np.mean(gains, axis=0)[stand])
         slopes.append(Slope(name, float(learned.mean()), physical, 100 * float(np.mean(learned > 0))))
     return slopes
 

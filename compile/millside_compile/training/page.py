@@ -85,7 +85,7 @@ def _learning(result: TrainingResult) -> dict[str, Html]:
 
 def _bending(result: TrainingResult) -> str:
     line = result.dataset.line
-    slopes = importance.bending_slopes(result, line.mill) if line and line.mill else []
+    slopes = importance.preset_slopes(result, line) if line else []
     if not slopes:
         return ""
     series = {"learned": [each.learned for each in slopes], "physical": [each.physical for each in slopes]}

@@ -65,12 +65,9 @@ class TrainingResult:
         if not self.evaluation.has_formula:
             return {}
         keys: dict[str, Any] = {"formula": self.evaluation.refit.formula.model_dump(exclude_none=True)}
-        if (
-            self.dataset.line
-            and self.dataset.line.mill
-            and not self.later.beats_nothing(self.later.refit.entry)
-        ):
-            keys["formula_aim"] = 0
+        line = self.dataset.line
+        if line and not self.later.beats_nothing(self.later.refit.entry):
+            keys |= line.history_rules.if_formula_fails
         return keys
 
     @property

@@ -44,11 +44,11 @@ def run_trial(
     tags = make_plant(kind, seed, variant).next_coil().values
     if foreign := [name for name in line.plc.inputs if name not in tags]:
         raise MillsideError(f"the simulated {kind} has no input {', '.join(foreign[:8])}")
-    if (len(line.mill.ranges) if line.mill else 0) != (len(STANDS) if kind == "hsm" else 0):
+    if line.law.outputs()["setpoint"].length != (len(STANDS) if kind == "hsm" else None):
         raise MillsideError(f"the line file's law or its number of stands does not fit the simulated {kind}")
     line, model = (line, from_bundle(bundle, line)) if bundle else trained_apart(kind, line, seed, variant)
     figures = compare(kind, line, model, coils, seed, variant).figures
-    if line.mill:
+    if kind == "hsm":
         perfect = perfect_rmse(line, coils, seed, variant)
         figures |= {
             "perfect_rmse": perfect,

@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 
-from millside.core import bending
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
 from millside.core.line import Line
@@ -24,8 +23,8 @@ class Replay:
             )
         self.inputs = {name: table.require(column) for name, column in wanted.items()}
         self.text = {name for name, column in self.inputs.items() if column.dtype == object}
-        presets = line.mill.per_stand(line.mill.preset) if line.mill else []
-        unfit = [name for name in self.text if line.plc.inputs[name].range or name in presets]
+        self.presets = line.law.roles().get("preset", [])
+        unfit = [name for name in self.text if line.plc.inputs[name].range or name in self.presets]
         if unfit := unfit + [name for name, column in self.inputs.items() if column.dtype.kind == "M"]:
             raise MillsideError(f"{note} has text or dates, not numbers, for {', '.join(sorted(unfit))}")
         self.ids = table.require("coil_id") if table.find("coil_id") else None
@@ -46,9 +45,11 @@ class Replay:
         trim, since the agent takes that effect out again."""
         values = {"measured": math.nan, "good": 1.0}
         values |= {name: column.item(self.row) for name, column in self.results.items()}
-        if self.line.mill and setpoint and isinstance(setpoint.value, list):
+        if setpoint and isinstance(setpoint.value, list):
             with suppress(Refusal):
-                mill = bending.set_up(self.line.mill, Inputs(self.values))
-                trims = [kn - stand.preset_kn for kn, stand in zip(setpoint.value, mill.stands, strict=True)]
-                values["measured"] += mill.crown_change(trims)
+                inputs = Inputs(self.values)
+                trims = [
+                    kn - inputs.number(name) for kn, name in zip(setpoint.value, self.presets, strict=True)
+                ]
+                values["measured"] += self.line.law.trim_effect(inputs, trims)
         return Result(0.0, values, {})

@@ -243,7 +243,7 @@ def test_the_heater_expects_the_next_coils_target_plus_the_gauges_bias_on_earlie
 
 def test_the_heaters_setpoint_comes_with_its_reference_speed_and_slope():
     decision = Bench(heater_line()).ask(model=533, speed=72.0)
-    assert (decision.setpoint, decision.reference_speed, decision.speed_slope) == (533, 72, 0.4)
+    assert (decision.setpoint, decision.outputs) == (533, {"reference_speed": 72, "speed_slope": 0.4})
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from millside.core import bending
 from millside.core.inputs import Inputs
 from millside.core.records import Switch
+from millside.laws.bending import physics
 from tests.support.lines import CARD, PRESETS, THICK, THIN, Bench, bar_values, mill_line
 
 
 def mill(thicknesses):
-    return bending.set_up(mill_line().mill, Inputs(bar_values(thicknesses)))
+    return physics.set_up(mill_line().law, Inputs(bar_values(thicknesses)))
 
 
 def trim_for(error, law=None, **values):
@@ -28,7 +28,7 @@ def trim_for(error, law=None, **values):
 )
 def test_gains_and_the_last_stands_window_have_their_check_values(thicknesses, gains, window):
     assert [1000 * gain for gain in mill(thicknesses).gains()] == pytest.approx(gains, abs=0.051)
-    edges = [edge * thicknesses[-1] for edge in bending.flatness_window(1250, thicknesses[-1])]
+    edges = [edge * thicknesses[-1] for edge in physics.flatness_window(1250, thicknesses[-1])]
     assert edges == pytest.approx(window, abs=0.006)
 
 

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from millside.core.records import Switch
-from millside.core.steptest import SWITCH, Plan, Trial, estimate
+from millside.laws.bending.steptest import SWITCH, Plan, StepResult, estimate
 from tests.support.lines import THIN, Bench, mill_line
 
 
@@ -60,7 +60,7 @@ def test_a_forgotten_test_makes_no_step():
 def trials(rng, gain, count):
     for _ in range(count):
         step, predicted = rng.choice((-3, 3)), rng.gauss(2, 4)
-        yield Trial(step, predicted, 1 + 0.8 * predicted + gain * step + rng.gauss(0, 3))
+        yield StepResult(step, predicted, 1 + 0.8 * predicted + gain * step + rng.gauss(0, 3))
 
 
 @pytest.mark.parametrize("count", [12, 100])
@@ -79,4 +79,4 @@ def test_the_verdict_names_what_was_found(gain, verdict):
 
 def test_too_few_steps_or_steps_all_one_way_give_no_gain():
     assert estimate(list(trials(Random(1), 1, 9))) is None
-    assert estimate([Trial(3, k, k) for k in range(20)]) is None
+    assert estimate([StepResult(3, k, k) for k in range(20)]) is None

@@ -13,12 +13,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 from millside.core.faults import Fault
-from millside.core.records import Step
+from millside.core.records import Decision, Step, Switch
 
 SWITCH = Fault.STEP_TEST.key  # its value is the plan
 FEWEST_BARS = 10
 
-Verdict = Literal["reversed", "confirmed", "rescale", "undecided"]
+GainVerdict = Literal["reversed", "confirmed", "rescale", "undecided"]
 
 
 class Plan(BaseModel, frozen=True):
@@ -33,8 +33,42 @@ class Plan(BaseModel, frozen=True):
         return Step(self.seed, number, self.size_um if up else -self.size_um)
 
 
+@dataclass
+class Progress:
+    """How far the latest test has come."""
+
+    seed: int | None = None
+    steps: int = 0
+    time: float = 0.0  # of the latest request
+
+    def note(self, decision: Decision) -> None:
+        self.time = decision.request.time
+        if step := decision.situation.step:
+            was_made = decision.step is not None and decision.valid
+            self.seed = step.test
+            self.steps = step.number if was_made else step.number - 1
+
+    def next_step(self, switches: dict[str, Switch], time: float) -> Step | None:
+        if SWITCH not in switches or self.why_over(switches, time):
+            return None
+        plan = Plan.model_validate_json(switches[SWITCH].value)
+        return plan.step(self._steps_made(plan) + 1)
+
+    def why_over(self, switches: dict[str, Switch], time: float) -> str | None:
+        """Why a test that is still switched on must end."""
+        if SWITCH not in switches:
+            return None
+        plan = Plan.model_validate_json(switches[SWITCH].value)
+        if self._steps_made(plan) >= plan.bars:
+            return f"all {plan.bars} steps were made"
+        return "its time ran out" if time > plan.until else None
+
+    def _steps_made(self, plan: Plan) -> int:
+        return self.steps if self.seed == plan.seed else 0
+
+
 @dataclass(frozen=True)
-class Trial:
+class StepResult:
     effect_um: float  # that the agent expected of the step
     predicted_um: float  # the error that it expected without one
     error_um: float  # measured less target
@@ -49,7 +83,7 @@ class Gain:
     high: float
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> GainVerdict:
         if self.high < 0:
             return "reversed"
         if self.low <= 0:
@@ -57,7 +91,34 @@ class Gain:
         return "confirmed" if self.low <= 1 <= self.high else "rescale"
 
 
-def estimate(trials: Sequence[Trial]) -> Gain | None:
+@dataclass(frozen=True)
+class StepTest:
+    plan: Plan
+    started: float
+    running: bool
+    trials: list[StepResult]
+
+    @property
+    def gain(self) -> Gain | None:
+        return estimate(self.trials)
+
+    def conclusion(self) -> str:
+        if (gain := self.gain) is None:
+            return f"{len(self.trials)} steps have a result, which is too few to tell the gain."
+        found = f"The true gain is {gain.value:.2f} times the expected one"
+        found += f" (95 % interval {gain.low:.2f} to {gain.high:.2f}, from {len(self.trials)} bars). "
+        return (
+            found
+            + {
+                "reversed": "THE SIGN IS REVERSED: go back to shadow, and check the PLC's program.",
+                "undecided": "That does not show that trims act at all: check the PLC, or test more bars.",
+                "confirmed": "That agrees with the line file.",
+                "rescale": f"Set setpoint.gain_scale to {gain.value * self.plan.gain_scale:.2f}.",
+            }[gain.verdict]
+        )
+
+
+def estimate(trials: Sequence[StepResult]) -> Gain | None:
     """Least squares of the error on the step. Allowing for the prediction only narrows the interval."""
     if len(trials) < FEWEST_BARS:
         return None

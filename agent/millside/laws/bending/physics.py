@@ -8,9 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
-from millside.config.setpoint import Bending
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
+from millside.laws.bending.settings import MillSettings
 
 GAIN_DOUBT = 8  # Level 2's gain is not believed past this multiple or fraction of the computed one
 
@@ -34,11 +34,15 @@ def flatness_window(width_mm: float, thickness_mm: float) -> tuple[float, float]
 @dataclass(frozen=True)
 class Stand:
     preset_kn: float
-    room_kn: tuple[float, float]  # how far a trim may go down and up: the cap, or less near the reserve
+    down_kn: float  # how far a trim may go down and up: the cap, or less near the reserve
+    up_kn: float
     cap_kn: float
     imprint: float
     unit_gain: float  # the fall of per-unit crown at this stand's exit, per kN
     window: tuple[float, float]  # the part of the flatness window that a trim may use
+
+    def room_kn(self, sign: int) -> float:
+        return self.up_kn if sign > 0 else self.down_kn
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,12 @@ class Mill:
     def gains(self) -> list[float]:
         """µm of exit crown per kN, for each stand."""
         count = len(self.stands)
-        return [self.crown_change([float(i == k) for i in range(count)]) for k in range(count)]
+        return [self.crown_change([1.0 if i == k else 0.0 for i in range(count)]) for k in range(count)]
 
     def allows(self, trims_kn: list[float]) -> bool:
         steps = (after - before for before, after in pairwise(self.unit_crowns(trims_kn)))
         return all(
-            -stand.room_kn[0] <= trim <= stand.room_kn[1] and stand.window[0] <= step <= stand.window[1]
+            -stand.down_kn <= trim <= stand.up_kn and stand.window[0] <= step <= stand.window[1]
             for stand, trim, step in zip(self.stands, trims_kn, steps, strict=True)
         )
 
@@ -90,7 +94,9 @@ class Mill:
         reached, whole = 0.0, []
         for stand, trim in zip(self.stands, trims_kn, strict=True):
             fade = -stand.imprint * reached
-            least, most = ((fade - edge) / stand.unit_gain for edge in stand.window[::-1])
+            buckle, wave = stand.window
+            least = (fade - wave) / stand.unit_gain
+            most = (fade - buckle) / stand.unit_gain
             kn = max(math.ceil(least), min(round(trim), math.floor(most)))
             whole.append(float(kn))
             reached += fade - stand.unit_gain * kn
@@ -98,7 +104,7 @@ class Mill:
 
     def _most(self, sign: int) -> list[float]:
         """The pattern with the largest effect, by bisection on the goal."""
-        low, high = 0.0, sum(stand.unit_gain * stand.room_kn[sign > 0] for stand in self.stands)
+        low, high = 0.0, sum(stand.unit_gain * stand.room_kn(sign) for stand in self.stands)
         best = self._walk(high, sign)
         if best is None:
             best = [0.0] * len(self.stands)
@@ -114,9 +120,10 @@ class Mill:
         """Each stand goes as far towards the goal as it may. None if one cannot hold what it is handed."""
         reached, trims = 0.0, []
         for stand in self.stands:
-            forward, back = (-stand.window[0], stand.window[1])[::sign]
+            buckle, wave = stand.window
+            forward, back = (-buckle, wave) if sign > 0 else (wave, -buckle)
             left = (1 - stand.imprint) * reached
-            after = min(goal, reached + forward, left + stand.unit_gain * stand.room_kn[sign > 0])
+            after = min(goal, reached + forward, left + stand.unit_gain * stand.room_kn(sign))
             if after < reached - back:
                 return None
             trims.append(sign * (after - left) / stand.unit_gain)
@@ -124,22 +131,17 @@ class Mill:
         return trims
 
     def _binding(self, pattern: list[float], sign: int) -> str:
-        if any(
-            abs(kn) < stand.room_kn[sign > 0] - 0.5 for stand, kn in zip(self.stands, pattern, strict=True)
-        ):
+        if any(abs(kn) < stand.room_kn(sign) - 0.5 for stand, kn in zip(self.stands, pattern, strict=True)):
             return "flatness"
-        return (
-            "caps" if all(stand.room_kn[sign > 0] > stand.cap_kn - 1 for stand in self.stands) else "reserve"
-        )
+        return "caps" if all(stand.room_kn(sign) > stand.cap_kn - 1 for stand in self.stands) else "reserve"
 
 
-def blocked_stands(law: Bending, inputs: Inputs) -> list[int]:
+def blocked_stands(law: MillSettings, inputs: Inputs) -> list[int]:
     """Those that are dummied or in manual, from 0."""
-    names = law.per_stand(law.blocked) if law.blocked else []
-    return [i for i, name in enumerate(names) if inputs.number(name)]
+    return [i for i, name in enumerate(law.per_stand(law.blocked)) if inputs.number(name)]
 
 
-def presets(law: Bending, inputs: Inputs, blocked: Collection[int] = ()) -> list[float]:
+def presets(law: MillSettings, inputs: Inputs, blocked: Collection[int] = ()) -> list[float]:
     """A stand that is out of use may also stand at 0."""
     forces = [inputs.number(name) for name in law.per_stand(law.preset)]
     for i, (kn, (low, high)) in enumerate(zip(forces, law.ranges, strict=True)):
@@ -148,30 +150,30 @@ def presets(law: Bending, inputs: Inputs, blocked: Collection[int] = ()) -> list
     return forces
 
 
-def set_up(law: Bending, inputs: Inputs) -> Mill:
-    count, width, forces = len(law.ranges), inputs.number(law.width), presets(law, inputs)
+def set_up(law: MillSettings, inputs: Inputs) -> Mill:
+    width, forces = inputs.number(law.width), presets(law, inputs)
     thicknesses = [inputs.number(name) for name in law.per_stand(law.thickness)]
     if not 100 <= width <= 6000 or thicknesses[-1] < 0.1 or any(b > a for a, b in pairwise(thicknesses)):
         raise Refusal(Fault.PRESET_BAD, f"width {width:g}, thicknesses {[round(h, 2) for h in thicknesses]}")
     imprints = [imprint(width, thickness) for thickness in thicknesses]
     unit_gains = _unit_gains(law, inputs, width, thicknesses, imprints)
-    caps = law.caps or [0, *([300] * count + [200, 150, 100])[4:]]
-    reserves = law.reserves or [0.1] * (count - 1) + [0.2]
+    caps, reserves = law.stand_caps(), law.stand_reserves()
     stands = []
     for i, (low, high) in enumerate(law.ranges):
         reserve = reserves[i] * (high - low)
-        down, up = forces[i] - low - reserve, high - reserve - forces[i]
-        room = math.floor(max(0, min(caps[i], down))), math.floor(max(0, min(caps[i], up)))
+        down = math.floor(max(0, min(caps[i], forces[i] - low - reserve)))
+        up = math.floor(max(0, min(caps[i], high - reserve - forces[i])))
         buckle, wave = flatness_window(width, thicknesses[i])
         window = law.flatness_share * buckle, law.flatness_share * wave
-        stands.append(Stand(forces[i], room, caps[i], imprints[i], law.gain_scale * unit_gains[i], window))
+        unit_gain = law.gain_scale * unit_gains[i]
+        stands.append(Stand(forces[i], down, up, caps[i], imprints[i], unit_gain, window))
     return Mill(stands, thicknesses[-1])
 
 
 def _unit_gains(
-    law: Bending, inputs: Inputs, width: float, thicknesses: list[float], imprints: list[float]
+    law: MillSettings, inputs: Inputs, width: float, thicknesses: list[float], imprints: list[float]
 ) -> list[float]:
-    at_1250 = law.gap_gains or ([0.035] * len(imprints) + [0.080] * 3)[3:]
+    at_1250 = law.stand_gap_gains()
     physical = [gap_gain(k, width) * z / h for k, z, h in zip(at_1250, imprints, thicknesses, strict=True)]
     if law.gain is None:
         return physical

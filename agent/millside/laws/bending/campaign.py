@@ -1,13 +1,14 @@
 """The bars that the work rolls have rolled so far, and what they mean for the next one."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from millside.config.setpoint import Bending
-from millside.core import features
-from millside.core.features import Coil
-from millside.core.names import LEVEL2_ERROR
+from millside.core.coil import Coil
 from millside.core.records import Situation
+from millside.laws.bending import features
+from millside.laws.bending.names import LEVEL2_ERROR
+from millside.laws.bending.settings import MillSettings
 from millside.text import category_text
 
 LONGEST = 400
@@ -15,14 +16,14 @@ LONGEST = 400
 
 @dataclass
 class Campaign:
-    law: Bending
+    law: MillSettings
     id: str | None = None
     bars: list[Coil] = field(default_factory=list)
     whole: bool = False  # whether `bars` has every bar since the roll change
 
     def number_of(self, bar: Coil) -> float | None:
         """The PLC's own count."""
-        return bar.number(self.law.bar_number or "NO")
+        return bar.number(self.law.counter)
 
     def before(self, bar: Coil, in_step: bool) -> "Campaign":
         """The campaign as a new bar finds it. `in_step` says that no request was missed on the way."""
@@ -48,9 +49,8 @@ class Campaign:
         due = len(self.bars) - 1 - self.law.result_lag
         for place, bar in enumerate(self.bars):
             number = self.number_of(bar)
-            if (bar.after_break if number is None else number != place + 1) or (
-                place < due and not bar.outcome
-            ):
+            out_of_step = bar.after_break if number is None else number != place + 1
+            if out_of_step or (place < due and not bar.outcome):
                 return bar
         return None
 
@@ -73,8 +73,8 @@ class Campaign:
         number = self.number_of(bar) or (len(self.bars) + 1 if law.campaign else None)
         if number is not None and number <= law.warm_up_bars:
             return "warm-up after a roll change"
-        pauses = [*(other.gap for other in self.bars[-law.warm_up_bars :]), gap_s][-law.warm_up_bars :]
-        if law.warm_up_bars and any(pause and pause >= law.long_stop_s for pause in pauses):
+        pauses = deque([*(other.gap for other in self.bars), gap_s], maxlen=law.warm_up_bars)
+        if any(pause and pause >= law.long_stop_s for pause in pauses):
             return "warm-up after a stop"
         # A missed bar may hide a stop, and the last error and the changes would refer to the wrong bar.
         recent = pairwise([*self.bars[-max(1, law.warm_up_bars) :], bar])

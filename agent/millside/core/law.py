@@ -1,0 +1,244 @@
+"""What a law is: all that differs from one kind of line to another. The laws are in `millside.laws`.
+
+General code asks the law, and never which law it has. The defaults here are those of the plainest law, whose
+prediction is its setpoint.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from millside.config.fields import InputName, Section, Span
+from millside.config.formula import Formula
+from millside.config.inputs import InputRules
+from millside.core.coil import Arrival, Coil
+from millside.core.faults import Fault, Refusal
+from millside.core.inputs import Inputs
+from millside.core.model_card import Card
+from millside.core.records import Decision, Numbers, Resync, Situation, Step, Switch
+from millside.text import name_key
+
+Mapped = Mapping[str, InputRules]  # a line's inputs, or the parts of its results, by name
+
+
+@dataclass(frozen=True)
+class LawDefaults:
+    label: str = "setpoint"  # the label's column in history files
+    deadline_ms: float = 200
+    answer_life_s: float = 5.0  # how long after its request a PLC may still take an answer
+    max_gap: float | None = None
+    max_bias: float | None = None
+
+
+@dataclass(frozen=True)
+class LawWords:
+    """What pages and explanations call things."""
+
+    predicted: str = "Predicted"
+    measured: str = "Measured"
+    quantity: str = "setpoint"  # what is predicted
+    prediction: str = "{}"  # a predicted value in a sentence
+    interval: str = "right value"  # what the interval holds
+    result: str = "The value that the PLC reported"
+    nothing: str = "a constant"  # what a line does with no model and no formula
+
+
+@dataclass(frozen=True)
+class LawOutput:
+    """A number that the law gives with each answer."""
+
+    title: str  # its name in the agent's OPC UA server and in Sparkplug; empty if it is not shown there
+    about: str
+    unit: str
+    span: tuple[float, float]  # the values that it can have
+    precision: float  # the largest rounding error that does no harm
+    length: int | None = None  # where it has one value for each stand
+    applied: bool = False  # the PLC acts on it, so the checksum covers it
+
+
+@dataclass(frozen=True)
+class HistoryRules:
+    """How `train` reads a history table for this law."""
+
+    looked_back_on: list[str] = field(default_factory=list)  # the inputs that the law's memory reads
+    result_columns: dict[str, str] = field(default_factory=dict)  # of the further parts of a result
+    sources: dict[str, list[str]] = field(default_factory=dict)  # a column, and what is derived from it
+    campaign: str | None = None  # the input that names a run of coils which belong together
+    counters: list[str] = field(default_factory=list)  # columns that may count the coils of such a run
+    pause: str | None = None  # the input with the pause before a coil
+    lead_time_s: float | None = None  # from a request until the coil is in the process
+    trim_columns: list[str] = field(default_factory=list)  # hold the trims that were applied
+    trim_inputs: list[str] = field(default_factory=list)  # the inputs that `Law.trim_effect` reads
+    not_learned: dict[str, str] = field(default_factory=dict)  # inputs that no model gets, and why
+    only_for_errors: list[str] = field(default_factory=list)  # inputs that no absolute model gets
+    usual_terms: list[str] | None = None  # of the formula for a line file that has none
+    usual_classes: bool = False  # that formula also has a constant for each steel class
+    if_formula_fails: dict[str, float] = field(default_factory=dict)  # keys to set where it beats nothing
+
+
+class LawMemory:
+    """What a law carries from coil to coil. It learns only from records, so a restart rebuilds it."""
+
+    def describe(self, arrival: Arrival, situation: Situation) -> None:
+        """Adds the derived inputs, and any rule that the past lays on this coil. It changes nothing else."""
+
+    def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:
+        """The next move of a running test."""
+        return None
+
+    def note_coil(self, arrival: Arrival) -> None:
+        """The coil has been decided."""
+
+    def note_decision(self, decision: Decision) -> None:
+        """Any decision, also one that refused its request."""
+
+    def note_result(self, coil: Coil) -> None:
+        """The coil has its result."""
+
+    def note_missed_coils(self) -> None:
+        """Coils may have gone by unseen."""
+
+    def note_resync(self, resync: Resync) -> None:
+        """The plant has listed coils that the agent missed."""
+
+    def note_reset(self, latch: Fault) -> None:
+        """A latch was reset, so the evidence for it is dropped."""
+
+    def find(self, coil_id: str) -> Coil | None:
+        """A coil that the law knows of, although the agent was never asked about it."""
+        return None
+
+    def due(self, switches: dict[str, Switch], card: Card | None) -> list[Switch]:
+        """The switches that the law's own checks call for now."""
+        return []
+
+
+class Law(Section):
+    """The line file's `setpoint` section, and all that follows from it."""
+
+    defaults: ClassVar = LawDefaults()
+    words: ClassVar = LawWords()
+    derivable: ClassVar[frozenset[str]] = frozenset()  # the derived inputs that a formula may name
+    judged_by_good: ClassVar = False  # a coil that is not good was spoilt by its setpoint
+    simulator: ClassVar[str | None] = None  # the simulated plant that behaves like this kind of line
+
+    law: str
+    unit: str = ""
+    """Shown beside the setpoint."""
+    limits: Span
+    """A result outside these is never given out."""
+    formula: Formula | None = None
+    """The fallback. Without it, a coil that the model cannot answer gets no recommendation."""
+    only: dict[InputName, list[str]] = {}
+    """Recommend only where these inputs have one of the listed values."""
+    result_lag: Annotated[int, Field(ge=0, le=200)] = 0
+    """How many earlier coils usually have no result yet when the PLC asks."""
+
+    @classmethod
+    def reads(cls, section: dict[str, Any]) -> bool:
+        """Whether this `setpoint` section is one of this law's."""
+        return bool(section.get("law") == cls.model_fields["law"].default)
+
+    # Inputs
+
+    def derived_inputs(self, results: Mapped) -> list[str]:
+        """What its memory can work out on a line with these parts of a result, in the model's order."""
+        return []
+
+    def new_memory(self, inputs: Mapped, results: Mapped) -> LawMemory:
+        return LawMemory()
+
+    def roles(self) -> dict[str, list[str]]:
+        """The inputs that have a job in the law: one for each job, or one for each stand."""
+        return {}
+
+    def input_types(self) -> dict[str, Literal["BOOL", "DINT"]]:
+        """The PLC's type for those inputs that are not quantities."""
+        return {}
+
+    def least_speeds(self) -> dict[str, float]:
+        """Inputs below whose value, m/min, a coil gets no recommendation."""
+        return {}
+
+    def check_applicable(self, inputs: Inputs) -> None:
+        """Refuses the coils that get no recommendation from any source."""
+        for name, allowed in self.only.items():
+            value = inputs.text(name)
+            if name_key(value) not in map(name_key, allowed):
+                raise Refusal(Fault.NOT_APPLICABLE, f"{name} is {value}")
+        for name, least in self.least_speeds().items():
+            speed = inputs.number(name)
+            if speed < least:
+                raise Refusal(Fault.TOO_SLOW, f"{speed:g} m/min")
+
+    # From the prediction to the setpoint
+
+    @property
+    def predicted_unit(self) -> str:
+        return self.unit
+
+    @property
+    def aim_input(self) -> str | None:
+        """The input from which predictions count, where they are errors and not absolute values."""
+        return None
+
+    def set_point(self, decision: Decision, prediction: float, inputs: Inputs) -> None:
+        """Puts the setpoint and any further outputs into the decision, or raises a Refusal."""
+        decision.setpoint = prediction
+
+    def outputs(self) -> dict[str, LawOutput]:
+        """By their keys in `plc.outputs`. The checksum takes those that are applied in this order."""
+        low, high = self.limits
+        precision = (high - low) / 20
+        return {
+            "setpoint": LawOutput(
+                "Setpoint", "The recommended setpoint.", self.unit, self.limits, precision, applied=True
+            ),
+            "prediction": LawOutput("", "The same as the setpoint.", self.unit, self.limits, precision),
+        }
+
+    def output_values(self, decision: Decision) -> dict[str, Numbers | None]:
+        """A value for each of `outputs`: None where there is no recommendation."""
+        values = {"setpoint": decision.setpoint, "prediction": decision.setpoint} | decision.outputs
+        return {name: values.get(name) for name in self.outputs()}
+
+    def plc_limits(self, inputs: Inputs) -> dict[str, list[tuple[float, float]]]:
+        """What a careful PLC takes for this coil, for each element of each output that it applies."""
+        applied = {name: output for name, output in self.outputs().items() if output.applied}
+        return {name: [output.span] * (output.length or 1) for name, output in applied.items()}
+
+    def check_scales(self, inputs: Mapped, scaled_outputs: dict[str, bool]) -> None:
+        """Raises ValueError for outputs whose scale is in doubt. Each says whether it states one."""
+
+    def explain_outputs(self, decision: Decision) -> list[str]:
+        """Sentences on what goes with the setpoint."""
+        return []
+
+    def explain_step(self, decision: Decision) -> list[str]:
+        """Sentences on the way from the prediction to the setpoint."""
+        return []
+
+    # Afterwards
+
+    def right_value(self, coil: Coil) -> float | None:
+        """The prediction that would have been right for a finished coil. None if its result does not say."""
+        outcome = coil.outcome
+        if outcome is None or outcome.measured is None or not outcome.good:
+            return None
+        if self.reports_own_setpoint(coil, outcome.measured):  # that is no evidence for any source
+            return None
+        return outcome.measured
+
+    def reports_own_setpoint(self, coil: Coil, measured: float) -> bool:
+        prediction = coil.decision.prediction if coil.decision else None
+        return coil.applied and prediction is not None and math.isclose(measured, prediction, rel_tol=1e-4)
+
+    def history_rules(self, inputs: Mapped, results: Mapped, label: str) -> HistoryRules:
+        return HistoryRules()
+
+    def trim_effect(self, inputs: Inputs, trims: list[float]) -> float:
+        """What the values of a history's `trim_columns` did to the label."""
+        return 0.0
