@@ -8,6 +8,8 @@ import click
 
 from millside.errors import MillsideError
 
+NEEDS_LINUX = "Millside needs Linux. On Windows, run it in WSL: `wsl --install` sets that up."
+
 # heading -> command -> (module, the extra that it needs, summary). The function has the command's name.
 COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
     "Try it": {
@@ -65,6 +67,8 @@ class Commands(click.Group):
                 formatter.write_dl([(name, summary) for name, (_, _, summary) in section.items()])
 
     def invoke(self, ctx: click.Context) -> object:
+        if sys.platform == "win32":
+            raise click.ClickException(NEEDS_LINUX)
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
@@ -78,6 +82,8 @@ class Commands(click.Group):
 def _describe(error: Exception, extra: str | None) -> str:
     if isinstance(error, MillsideError):
         return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name in ("fcntl", "grp", "pwd", "resource"):
+        return NEEDS_LINUX
     if isinstance(error, ModuleNotFoundError) and extra:
         return f"this needs the [{extra}] extra ({error.name} is missing): pip install '.[{extra}]'"
     if isinstance(error, PermissionError) and not extra:

@@ -1,11 +1,15 @@
 """Options that several commands share."""
 
+import codecs
+import os
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+
+from millside.system.encoding import VARIABLE
 
 if TYPE_CHECKING:
     from millside.core.line import Line
@@ -34,6 +38,28 @@ def line_file() -> Path:
     """The path behind the running command's `--config`."""
     path: Path = click.get_current_context().meta["line_file"]
     return path
+
+
+def _use_encoding(ctx: click.Context, param: click.Parameter, name: str | None) -> None:
+    if not name:
+        return
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not an encoding such as cp1252, gbk or utf-8") from None
+    before = os.environ.get(VARIABLE, "")
+    ctx.call_on_close(lambda: os.environ.update({VARIABLE: before}))
+    os.environ[VARIABLE] = name
+
+
+encoding_option = click.option(
+    "--encoding",
+    callback=_use_encoding,
+    expose_value=False,
+    is_eager=True,  # the line file may name a table too
+    metavar="NAME",
+    help=f"Of text files with no byte-order mark, such as cp1252. Default: ${VARIABLE}, then UTF-8.",
+)
 
 
 def _timestamp(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:

@@ -5,7 +5,7 @@ runs a bundle on a table. The two compilers are imported late, because `predict`
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +19,7 @@ from millside.core.fit import check_fit, history_settings
 from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.bundle.card import describe_model, named
+from millside_compile.bundle.card import describe_model, named, with_listed
 from millside_compile.bundle.files import (
     Trained,
     check_out,
@@ -47,6 +47,7 @@ def compile_model(
     line: Line | None = None,
     target: str | None = None,
     inputs: Sequence[str] = (),
+    categories: Mapping[str, Sequence[str]] | None = None,
     note: Note = lambda text: None,
 ) -> Manifest:
     """Write the bundle, or raise and leave `out` as it was. `inputs` names a user's model's inputs."""
@@ -59,13 +60,17 @@ def compile_model(
     source = None if framework == "onnx" else load(file, framework)
     if trained is None:
         stated, predict = (source.inputs, source.predict) if source else _open_onnx(file, len(inputs))
-        card, sample = describe_model(framework, named(stated, inputs, line), predict, data, line, note)
+        for remark in source.notes if source else ():
+            note(remark)
+        specs = with_listed(named(stated, inputs, line), categories or {})
+        unnamed = source.unnamed if source else {}
+        card, sample = describe_model(framework, specs, predict, data, line, note, unnamed)
         # The answers' spread stands in for the labels'. It is smaller, which makes the gate stricter.
         answers = np.ravel(predict(sample)).astype(float) if len(sample) else np.zeros(0)
         finite = answers[np.isfinite(answers)]
         trained = Trained(file, card, float(finite.std()) if len(finite) else 0.0, sample, answers)
-    elif data or inputs:
-        note("a train folder brings its own inputs, ranges and rows, so --data and --inputs are not used")
+    elif data or inputs or categories:
+        note("a train folder brings its own inputs, ranges and rows, so the options for them are not used")
     if line:
         tied = {
             "line": trained.card.line or line.line,

@@ -1,6 +1,6 @@
 """The card of a user's own model, from what its file states and from its training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from millside.config.plc import MAX_INPUTS
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.errors import MillsideError
-from millside.text import name_key
+from millside.text import category_text, find_name, name_key
 from millside_compile.bundle.inputs import (
     Note,
     Predict,
@@ -22,6 +22,7 @@ from millside_compile.bundle.inputs import (
     spread,
 )
 from millside_compile.features.inputs import describe_inputs, distinct, encode
+from millside_compile.tables.table import Column
 
 SAMPLE_ROWS = 2000
 
@@ -34,6 +35,36 @@ def named(stated: Sequence[CardInput], names: Sequence[str], line: Line | None) 
         raise MillsideError(f"--inputs names {len(names)} inputs, and the model has {len(stated)}")
     stated = [_with_plain_categories(spec) if spec.categories else spec for spec in stated]
     return as_on_line(renamed(stated, names) if names else stated, line)
+
+
+def with_listed(inputs: Sequence[CardInput], listed: Mapping[str, Sequence[str]]) -> list[CardInput]:
+    """The inputs with the categories that the user lists for them, in the order of their codes."""
+    specs = {spec.name: spec for spec in inputs}
+    for given, categories in listed.items():
+        name = find_name(given, specs)
+        if name is None or specs[name].categories:
+            open_ones = [spec.name for spec in inputs if not spec.categories]
+            raise MillsideError(f"--categories names {given!r}, which is not one of {some(open_ones)}")
+        specs[name] = _with_plain_categories(CardInput(name=name, categories=tuple(categories)))
+    return list(specs.values())
+
+
+def _check_codes(spec: CardInput, used: set[int], column: Column) -> None:
+    """The trees know a category by its code. From pandas, that is its position in a list that is lost."""
+    if spec.categories:
+        if max(used) >= len(spec.categories):
+            raise MillsideError(f"the model has at least {max(used) + 1} categories of {spec.name}: list all")
+        return
+    values = set(column[~np.isnan(column)].tolist()) if column.dtype.kind == "f" else set(column) - {""}
+    positions = values == set(range(len(values)))
+    no_positions = used <= values and max(used) >= len(values)
+    if not positions and not no_positions:
+        example = some([category_text(value) for value in sorted(values)])
+        raise MillsideError(
+            f"{spec.name} is a category, but the model file does not say which code stands for which value "
+            "(XGBoost before 3.1 never does). List the values in the order of the training data's "
+            f".cat.categories, for example: --categories '{spec.name}={example}'"
+        )
 
 
 def _with_plain_categories(spec: CardInput) -> CardInput:
@@ -54,8 +85,9 @@ def describe_model(
     data: Sequence[Path],
     line: Line | None,
     note: Note,
+    unnamed: Mapping[int, set[int]],
 ) -> tuple[Card, Floats]:
-    """Also some real rows for the parity gate."""
+    """Also some real rows for the parity gate. `unnamed` has the codes of categories that have no names."""
     if not data:
         if framework != "lightgbm":
             raise MillsideError(
@@ -63,6 +95,8 @@ def describe_model(
             )
         return Card(model=framework, inputs=tuple(inputs)), np.zeros((0, len(inputs)))
     table, inputs = find_inputs(read_rows(data, inputs, line, note), inputs, line, predict, note)
+    for at, used in unnamed.items():
+        _check_codes(inputs[at], used, table.require(inputs[at].name))
     sample = encode(table.take(spread(table, SAMPLE_ROWS)), inputs)
     for spec, codes in zip(inputs, sample.T, strict=True):
         if spec.categories and np.isnan(codes).all():

@@ -14,7 +14,7 @@ from millside.system.files import write_atomically
 
 TRAIN_FORMAT = 1
 TRAINED_MODELS = ("model.txt", "model.json", "model.treelite", "model.onnx")
-KINDS = "a train folder, a LightGBM text model, an XGBoost JSON model or a float ONNX file"
+KINDS = "a train folder, a LightGBM text model, an XGBoost model or a float ONNX file"
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,8 @@ def framework_of(file: Path) -> str:
         raise MillsideError(
             f"{file} is a JSON dump of a LightGBM model; write it with save_model('model.txt')"
         )
-    if text.startswith('{"'):
+    if text.startswith(('{"', "{L")):  # JSON, or its binary form
         return "xgboost"
-    if head.startswith(b"{L"):
-        raise MillsideError(f"{file} is in XGBoost's binary form; write it with save_model('model.json')")
     if head.startswith(b"\x80"):
         raise MillsideError(f"{file} is a pickle, which can run code and so is never loaded; use save_model")
     if head.startswith(b"\x08") or file.suffix.lower() == ".onnx":  # protobuf's tag for ONNX's version

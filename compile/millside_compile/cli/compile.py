@@ -1,13 +1,23 @@
 """`millside compile`."""
 
+import csv
 import json
 from pathlib import Path
 
 import click
 
-from millside.cli.options import json_option
+from millside.cli.options import encoding_option, json_option
 
 PATH = click.Path(path_type=Path)
+
+
+def _lists(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    lists = {}
+    for name, _, values in (text.partition("=") for text in given):
+        if not values.strip():
+            raise click.BadParameter(f"{name!r} is not NAME=A,B,...")
+        lists[name] = next(csv.reader([values], skipinitialspace=True))
+    return lists
 
 
 @click.command()
@@ -23,8 +33,16 @@ PATH = click.Path(path_type=Path)
     "--inputs", default="", metavar="A,B,...", help="The inputs' names in order, if the model has none."
 )
 @click.option(
+    "--categories",
+    multiple=True,
+    callback=_lists,
+    metavar="NAME=A,B,...",
+    help="An input's categories in the order of their codes, if the model has none. Repeat for more.",
+)
+@click.option(
     "--target", metavar="PLATFORM", help="The IPC: x86_64-linux or aarch64-linux. Default: this machine."
 )
+@encoding_option
 @json_option
 def compile(
     model: Path,
@@ -32,12 +50,13 @@ def compile(
     data: tuple[Path, ...],
     config: Path | None,
     inputs: str,
+    categories: dict[str, list[str]],
     target: str | None,
     as_json: bool,
 ) -> None:
     """Turn a model into a bundle that the agent runs.
 
-    MODEL is a folder from `millside train`, a LightGBM text model, an XGBoost JSON model or a float ONNX
+    MODEL is a folder from `millside train`, a LightGBM text model, an XGBoost model or a float ONNX
     file. The last two hold no training ranges, so they need --data. Trees become a shared library, built
     with zig or $CC; networks become INT8 ONNX. No bundle is written unless it agrees with the source model.
     """
@@ -51,6 +70,7 @@ def compile(
         line=load_line(config) if config else None,
         target=target,
         inputs=[name.strip() for name in inputs.split(",") if name.strip()],
+        categories=categories,
         note=lambda text: click.echo(text, err=True),
     )
     card = manifest.card

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from millside.cli.options import encoding_option
+
 PATH = click.Path(path_type=Path)
 
 
@@ -15,6 +17,7 @@ PATH = click.Path(path_type=Path)
     "--config", type=PATH, metavar="LINE.yaml", help="Derive inputs by this line, not the bundle's own."
 )
 @click.option("--all-columns", is_flag=True, help="Repeat the model's inputs in the output too.")
+@encoding_option
 def predict(bundle: Path, data: tuple[Path, ...], config: Path | None, all_columns: bool) -> None:
     """Run a bundle on a table, with the same code as the agent, and print CSV.
 

@@ -95,6 +95,12 @@ def load_source(path: Path, inputs: int) -> FloatModel:
     for listed in [given for given in graph.input if given.name in weights]:
         graph.input.remove(listed)
     model.ir_version = max(model.ir_version, 7)
+    if len(graph.input) > 1:
+        raise MillsideError(
+            f"it has {len(graph.input)} inputs, and must have one tensor of shape [rows, inputs]. Fit it on "
+            "an array of numbers in place of a data frame, and export it with that array: "
+            "skl2onnx.to_onnx(model, rows[:1]). A ColumnTransformer then takes positions, not names"
+        )
     if len(graph.input) != 1 or len(graph.output) != 1:
         raise MillsideError(
             f"it has {len(graph.input)} input(s) and {len(graph.output)} output(s), and must have one of each"

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from millside.text import bare_name
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
-from millside_compile.tables.dates import DATE, as_times, from_serials, parse_dates
+from millside_compile.tables.dates import as_times, from_serials, is_date, parse_dates
 from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
 from millside_compile.tables.table import Column
@@ -73,7 +73,7 @@ def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | 
     filled = [cell for cell in map(tidy, sample) if not means_no_reading(cell)]
     if _are_ids(filled):
         return to_text(cells), "kept as text, as its digits look like ids"
-    dated = 2 * sum(bool(re.match(DATE, cell.lower())) for cell in filled) > len(filled)
+    dated = 2 * sum(map(is_date, filled)) > len(filled)
     if not dated and len(filled) > 20 and not any(map(readings, filled)):
         return to_text(cells), ""
     values = parse_dates(cells) if dated else parse_numbers(cells, mark)
@@ -85,9 +85,11 @@ def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | 
     if dated:
         return values, _report(unread)
     unread.update(blank_codes(values))
-    serial = _SERIALS[0] < np.fmin.reduce(values) and np.fmax.reduce(values) < _SERIALS[1]
-    if serial and _DATE_NAME.fullmatch(bare_name(name)):
-        return from_serials(values), "; ".join(filter(None, ("read as spreadsheet dates", _report(unread))))
+    stamp = bare_name(name) == "timems"  # WinCC's Time_ms counts millionths of a day
+    days = values / 1e6 if stamp else values
+    named = stamp or _DATE_NAME.fullmatch(bare_name(name))
+    if named and _SERIALS[0] < np.fmin.reduce(days) and np.fmax.reduce(days) < _SERIALS[1]:
+        return from_serials(days), "; ".join(filter(None, ("read as spreadsheet dates", _report(unread))))
     return values, _report(unread)
 
 

@@ -1,5 +1,6 @@
 """Dates and times. A time with a zone becomes UTC; one without stays as the plant's clock showed it."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -15,14 +16,20 @@ Ints = NDArray[np.int64]
 _NAMES = "jan feb mar|mär|mrz apr may|mai jun jul aug sep oct|okt nov dec|dez"
 _MONTHS = {name: str(number) for number, names in enumerate(_NAMES.split(), 1) for name in names.split("|")}
 _MONTH = "|".join(_MONTHS)
+_CLOCK = (
+    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d)(?:[.,](?P<part>\d{1,9}))?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|uhr)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?"
+)
 # Both Python and Arrow run this pattern, on lower-case text.
 DATE = (
     rf"^\s*\x22?(?:dt#)?(?P<first>\d{{4}}|\d\d?|{_MONTH})[a-z]*(?P<mark>[-/.年 ]) ?"
     rf"(?P<second>\d\d?|{_MONTH})[a-z]*[-/.,月 ]+(?P<third>\d{{4}}|\d\d?)日?"
-    r"(?:[-t_, ]+(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d)(?:[.,](?P<part>\d{1,9}))?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?"
-    r"\x22?[\s\x00]*$"
+    rf"(?:[-t_, ]+{_CLOCK})?\x22?[\s\x00]*$"
 )
+
+
+def is_date(cell: str) -> bool:
+    return re.match(DATE, cell.lower()) is not None
 
 
 def parse_dates(cells: pa.ChunkedArray) -> Column:
@@ -30,14 +37,26 @@ def parse_dates(cells: pa.ChunkedArray) -> Column:
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             return as_times(cells.cast(pa.timestamp("us", zone)))
-    found = pc.extract_regex(pc.utf8_lower(cells), DATE).combine_chunks()
-    parts = {field.name: part.fill_null("") for field, part in zip(found.type, found.flatten(), strict=True)}
+    parts = _parts(cells, DATE)
     year, month, day = _calendar(parts, cells)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     clock, possible = _clock(parts)
     real = possible & (year >= 1900) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     return np.where(real, days + clock.astype("timedelta64[ms]"), np.datetime64("NaT", "ms"))
+
+
+def parse_clocks(cells: Column) -> Column:
+    """Times of day as timedelta64[ms] since midnight, NaT where a cell is none."""
+    parts = _parts(pa.chunked_array([pa.array(cells, pa.string())]), rf"^(?:tod#)?{_CLOCK}$")
+    clock, possible = _clock(parts)
+    real = possible & ~_among(parts["hour"], "")
+    return np.where(real, clock.astype("timedelta64[ms]"), np.timedelta64("NaT", "ms"))
+
+
+def _parts(cells: pa.ChunkedArray, pattern: str) -> dict[str, pa.Array]:
+    found = pc.extract_regex(pc.utf8_lower(cells), pattern).combine_chunks()
+    return {field.name: part.fill_null("") for field, part in zip(found.type, found.flatten(), strict=True)}
 
 
 def as_times(times: pa.ChunkedArray) -> Column:

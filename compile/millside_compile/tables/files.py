@@ -1,18 +1,21 @@
 """Opens a file of any supported kind as Arrow columns. Only Parquet brings types; the others give text."""
 
 import csv
-import os
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice, zip_longest
+from decimal import Decimal
+from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.csv
 
 from millside.errors import MillsideError
+from millside.system.encoding import decode
 from millside_compile.tables.cells import STORED_NUMBER
 from millside_compile.tables.layout import TOP_ROWS, Layout, find_layout
 
@@ -21,6 +24,10 @@ MAX_COLUMNS = 2000
 MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 80_000_000
 MAX_LINE = 2**20
+_LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
+_WINCC_EVENT = re.compile(rb'(?m)^"?\$RT_\w+\$[^\r\n]*')  # such as $RT_OFF$, and $RT_COUNT$ at the end
+
+Row = TypeVar("Row")
 
 
 @dataclass
@@ -33,24 +40,16 @@ class Sheet:
 
 def open_sheet(path: Path) -> Sheet:
     """The kind of file is told by its first bytes, as exports often carry the wrong extension."""
-    _limit(path.stat().st_size, MAX_BYTES, "bytes")
+    check_limit(path.stat().st_size, MAX_BYTES, "bytes")
     data = path.read_bytes()
     if data.startswith(b"PAR1") and b"\0" in data:
         return _parquet(data)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(path)
-    encoding = os.environ.get("MILLSIDE_ENCODING") or "utf-8-sig"
-    try:
-        data = data.decode(encoding).encode()
-    except (UnicodeError, LookupError) as error:
-        raise MillsideError(
-            f"it is not xlsx, Parquet or text in the expected encoding ({error}). Save it as 'CSV UTF-8', "
-            "or name its encoding: MILLSIDE_ENCODING=cp1252 (western Windows), gbk (Chinese) or utf-16."
-        ) from None
-    return _delimited(data)
+    return _delimited(decode(data).encode())
 
 
-def _limit(count: int, most: int, what: str) -> None:
+def check_limit(count: int, most: int, what: str) -> None:
     if count > most:
         raise MillsideError(f"it has {count:,} {what}, and the limit for one file is {most:,}.")
 
@@ -59,18 +58,16 @@ def _parquet(data: bytes) -> Sheet:
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(pa.BufferReader(data))
-    _limit(file.metadata.num_columns, MAX_COLUMNS, "columns")
-    _limit(file.metadata.num_columns * file.metadata.num_rows, MAX_CELLS, "cells")
+    check_limit(file.metadata.num_columns, MAX_COLUMNS, "columns")
+    check_limit(file.metadata.num_columns * file.metadata.num_rows, MAX_CELLS, "cells")
     table = file.read()
     names = [" ".join(name.split()) for name in table.column_names]
     return Sheet(Layout(names, [], 0, 0), table.columns)
 
 
 def _workbook(path: Path) -> Sheet:
-    try:
-        from python_calamine import CalamineError, CalamineWorkbook
-    except ImportError:
-        raise MillsideError("reading a workbook needs millside[compile]. Or save it as CSV.") from None
+    from python_calamine import CalamineError, CalamineWorkbook
+
     try:
         _check_workbook_size(path)
         with path.open("rb") as file:
@@ -79,24 +76,39 @@ def _workbook(path: Path) -> Sheet:
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     except (CalamineError, zipfile.BadZipFile, ValueError) as error:
         raise MillsideError(f"it cannot be opened as a workbook ({error}).") from None
-    _limit(sheet.width, MAX_COLUMNS, "columns")
+    check_limit(sheet.width, MAX_COLUMNS, "columns")
     others = [other for other in sheets if other is not sheet and other.height]
     if twins := [other.name for other in others if other.width == sheet.width and other.height > 1]:
         raise MillsideError(
             f"sheets {sheet.name!r} and {twins[0]!r} both look like the table. Save each in its own file."
         )
-    rows = ([_cell_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
-    batch = list(islice(rows, TOP_ROWS))
-    layout = find_layout(batch)
-    batch = batch[layout.start :]
-    chunks = []
-    while batch:
-        chunks.append(
-            [pa.array([cell or None for cell in cells], pa.string()) for cells in zip_longest(*batch)]
-        )
-        batch = list(islice(rows, 10_000))
+    rows = ([cell_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
+    top = _top_rows(rows, any)
+    layout = find_layout(top)
     notes = [f"read sheet {sheet.name!r}, the largest"] if others else []
-    return Sheet(layout, [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)], notes=notes)
+    return Sheet(layout, text_columns(chain(top[layout.start :], rows)), notes=notes)
+
+
+def _top_rows(rows: Iterator[Row], is_filled: Callable[[Row], object]) -> list[Row]:
+    """The rows that show the layout. A long run of empty ones is cut short, or it would fill them all."""
+    top: list[Row] = []
+    empty = 0
+    for row in rows:
+        empty = 0 if is_filled(row) else empty + 1
+        if empty <= 10:
+            top.append(row)
+        if len(top) == TOP_ROWS:
+            break
+    return top
+
+
+def text_columns(rows: Iterator[list[str]]) -> list[pa.ChunkedArray]:
+    chunks: list[list[pa.Array]] = []
+    while batch := list(islice(rows, 10_000)):
+        check_limit(10_000 * len(chunks) * len(batch[0]), MAX_CELLS, "cells or more")
+        columns = zip_longest(*batch)
+        chunks.append([pa.array([cell or None for cell in cells], pa.string()) for cells in columns])
+    return [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
 
 
 def _check_workbook_size(path: Path) -> None:
@@ -104,36 +116,44 @@ def _check_workbook_size(path: Path) -> None:
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
-        _limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
+        check_limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
         for name in archive.namelist():
             with archive.open(name) as part:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
             if corner:
                 width = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
-                _limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
+                check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
 
 
-def _cell_text(cell: object) -> str:
+def cell_text(cell: object) -> str:
+    if cell is None or isinstance(cell, bytes | memoryview):
+        return ""
+    if isinstance(cell, Decimal) and cell.as_tuple().exponent != 0:
+        cell = float(cell)
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() and abs(cell) < 1e18 else f"{cell!r}{STORED_NUMBER}"
     return str(cell)
 
 
 def _delimited(data: bytes) -> Sheet:
-    lines = [line[0] for line in islice(re.finditer(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n", data), TOP_ROWS)]
-    _limit(max(map(len, lines), default=0), MAX_LINE, "bytes in one line")
+    notes: list[str] = []
+    if b"$RT_" in data:
+        data, events = _WINCC_EVENT.subn(b"", data)
+        notes.append(f"skipped {events:,} of WinCC's $RT_...$ lines")
+    found = _top_rows(_LINE.finditer(data), lambda line: line[0].strip(b' \t\r\n;,|"'))
+    lines = [line[0] for line in found]
+    check_limit(max(map(len, lines), default=0), MAX_LINE, "bytes in one line")
     delimiter, width = _find_delimiter([line.decode() for line in lines])
-    _limit(width, MAX_COLUMNS, "columns")
+    check_limit(width, MAX_COLUMNS, "columns")
     reader = csv.reader((line.decode() for line in lines), delimiter=delimiter, skipinitialspace=True)
     top = [(row, reader.line_num) for row in reader]
     layout = find_layout([row for row, _ in top])
-    offset = sum(map(len, lines[: top[layout.start - 1][1]])) if layout.start else 0
+    offset = found[top[layout.start - 1][1] - 1].end() if layout.start else 0
     widths = Counter(len(row) for row, _ in top[layout.start :] if "".join(row).strip())
     if not widths:
         return Sheet(layout, [])
     # Of equally common widths, the header's is the right one.
     width = max(widths, key=lambda width: (widths[width], width == len(layout.names)))
-    notes: list[str] = []
     columns = _parse(data, offset, delimiter, width, notes)
     return Sheet(layout, columns, "," if delimiter == ";" else ".", notes)
 

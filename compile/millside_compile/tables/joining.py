@@ -1,7 +1,6 @@
 """Joins the tables of several files, matching their columns by name."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +16,7 @@ def kind_of(table: Table, name: str) -> str:
     return " " if empty else column.dtype.kind
 
 
-def join(tables: list[Table], paths: Sequence[Path]) -> Table:
+def join(tables: list[Table], paths: Sequence[str]) -> Table:
     joined = Table({}, notes=[note for t in tables for note in t.notes], headerless=tables[0].headerless)
     parts: dict[str, dict[int, str]] = {name: {} for name in tables[0].columns}
     for at, table in enumerate(tables):
@@ -36,7 +35,9 @@ def join(tables: list[Table], paths: Sequence[Path]) -> Table:
             raise MillsideError(f"The files disagree on column {name!r}: it has both {differing}.")
         if units:
             joined.units[name] = units.popitem()[1]
-        joined.notes.extend(f"{p.name}: no column {name!r}" for at, p in enumerate(paths) if at not in owns)
+        joined.notes.extend(f"{path}: no column {name!r}" for at, path in enumerate(paths) if at not in owns)
+        if doubts := [tables[at].doubts[own] for at, own in owns.items() if own in tables[at].doubts]:
+            joined.doubts[name] = doubts[0]
         joined.columns[name] = _join_column(tables, owns, kinds)
     return joined
 

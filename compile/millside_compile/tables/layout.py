@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from millside.text import bare_name
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
-from millside_compile.tables.dates import DATE
+from millside_compile.tables.dates import is_date
 from millside_compile.tables.numbers import readings
 
 TOP_ROWS = 120  # the header is looked for in the upper half of these
@@ -37,7 +37,7 @@ class Layout:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(readings(cell) or re.match(DATE, cell.lower()))
+    return bool(readings(cell)) or is_date(cell)
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,23 @@ import pyarrow as pa
 
 from millside.errors import MillsideError
 from millside.text import bare_name
+from millside_compile.tables.archives import spread_tags
 from millside_compile.tables.columns import sample_of, split_unit, to_column, to_text
+from millside_compile.tables.databases import Query, is_sqlite, open_query, open_sqlite
 from millside_compile.tables.files import Sheet, open_sheet
 from millside_compile.tables.joining import join, kind_of
 from millside_compile.tables.numbers import commoner_mark, decimal_mark
 from millside_compile.tables.table import Table
+from millside_compile.tables.times import with_times
 from millside_compile.tables.trimming import drop_other_rows, name_columns
 
 
-def read_table(paths: Sequence[Path], *, text: Collection[str] = ()) -> Table:
+def read_table(paths: Sequence[Path | Query], *, text: Collection[str] = ()) -> Table:
     """Reads the files, in the order given, as one table. The columns named in `text` stay text."""
     if not paths:
         raise MillsideError("No table was given.")
-    if twice := [path for path, count in Counter(path.resolve() for path in paths).items() if count > 1]:
+    files = Counter(path.resolve() for path in paths if isinstance(path, Path))
+    if twice := [path for path, count in files.items() if count > 1]:
         raise MillsideError(f"{twice[0]} is given twice.")
     forced = set(map(bare_name, text))
     tables = [_read_file(path, forced) for path in paths]
@@ -30,22 +34,35 @@ def read_table(paths: Sequence[Path], *, text: Collection[str] = ()) -> Table:
     # A column that is text in only some files is judged again as a whole: 1008 may be a grade or a length.
     kinds = {(bare_name(name), kind_of(table, name)) for table in tables for name in table.columns}
     mixed = {name for name, kind in kinds if kind in "fM" and (name, "O") in kinds}
-    joined = join([_read_file(path, forced | mixed) for path in paths] if mixed else tables, paths)
+    if mixed:
+        tables = [_read_file(path, forced | mixed) for path in paths]
+    joined = join(tables, [_short_name(path) for path in paths])
     for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
         sample = sample_of(cells)
         _add_column(joined, name, cells, sample, decimal_mark(sample))
-    return joined
+    return with_times(joined) if mixed else joined
 
 
-def _read_file(path: Path, text: set[str]) -> Table:
+def _short_name(path: Path | Query) -> str:
+    return path.name if isinstance(path, Path) else str(path)
+
+
+def _open(path: Path | Query) -> Sheet:
+    if isinstance(path, Query):
+        return open_query(path)
+    return open_sqlite(path) if is_sqlite(path) else open_sheet(path)
+
+
+def _read_file(path: Path | Query, text: set[str]) -> Table:
     try:
-        table = _convert(open_sheet(path), text)
+        table = with_times(_convert(_open(path), text))
     except OSError as error:
         raise MillsideError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (MillsideError, pa.ArrowException, csv.Error) as error:
         raise MillsideError(f"Cannot read {path}: {error}") from None
-    table.notes[:] = [f"{path.name}: {note}" for note in table.notes]
+    table.notes[:] = [f"{_short_name(path)}: {note}" for note in table.notes]
+    table.doubts.update({name: f"Cannot read {path}: {why}" for name, why in table.doubts.items()})
     return table
 
 
@@ -55,8 +72,9 @@ def _convert(sheet: Sheet, text: set[str]) -> Table:
     table.notes.extend(layout.notes())
     names = name_columns(sheet)
     drop_other_rows(sheet, names)
+    names = spread_tags(sheet, names)
     samples = {at: sample_of(sheet.columns[at]) for at in names}
-    units = dict(enumerate(layout.units))
+    units = dict(enumerate(sheet.layout.units))
     for at in (at for at, name in names.items() if bare_name(name) not in text):
         sheet.columns[at], unit = split_unit(sheet.columns[at], samples[at])
         if unit:
@@ -77,7 +95,8 @@ def _add_column(table: Table, name: str, cells: pa.ChunkedArray, sample: list[st
     try:
         table.columns[name], note = to_column(name, cells, sample, mark)
     except MillsideError as error:
-        raise MillsideError(f"in column {name!r}, {error}") from None
+        table.columns[name], note = to_text(cells), "kept as text, as it can be read in two ways"
+        table.doubts[name] = f"in column {name!r}, {error}"
     if note:
         table.notes.append(f"column {name!r}: {note}")
 

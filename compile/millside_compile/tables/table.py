@@ -1,6 +1,7 @@
 """A table in memory, and how its columns are found by name."""
 
 import difflib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +21,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     headerless: bool = False  # the columns are then Column_0, Column_1 and so on, as LightGBM names them
+    # Why a column can be read in two ways. It is kept as text, and refuses the file only if it is required.
+    doubts: dict[str, str] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -30,7 +33,10 @@ class Table:
         return find_name(name, self.columns)
 
     def require(self, name: str) -> Column:
-        if (found := self.find(name)) is not None:
+        found = self.find(name)
+        if found in self.doubts:
+            raise MillsideError(self.doubts[found])
+        if found is not None:
             return self.columns[found]
         key = bare_name(name)
         near = difflib.get_close_matches(key, map(bare_name, self.columns))
@@ -39,6 +45,11 @@ class Table:
         listed = ", ".join(map(repr, shown[:12])) + (", ..." if len(shown) > 12 else "")
         hint = f"Did you mean {listed}?" if close else f"Its columns are {listed}."
         raise MillsideError(f"The table has no column {name!r}. {hint}")
+
+    def ignoring(self, names: Iterable[str]) -> "Table":
+        """Nothing will use these columns, so they may be in doubt."""
+        ignored = set(map(self.find, names))
+        return replace(self, doubts={name: why for name, why in self.doubts.items() if name not in ignored})
 
     def take(self, indexes: NDArray[Any] | list[int] | slice) -> "Table":
         return replace(self, columns={name: column[indexes] for name, column in self.columns.items()})

@@ -2,8 +2,10 @@
 
 import json
 import re
+import subprocess
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -17,7 +19,9 @@ from millside.errors import MillsideError
 from millside.text import category_text
 from millside_compile.errors import naming
 from millside_compile.trees.damage import check_lightgbm, check_xgboost
+from millside_compile.trees.flatten import flatten
 
+UBJSON_MARK = b"{L"
 REGRESSOR = 1  # Treelite's task type
 # In LightGBM's decision_type, bit 0 marks a categorical split, and bits 2 and 3 say what counts as missing.
 KIND_BITS, ZERO_IS_MISSING, NAN_IS_MISSING = 0b1101, 0b0100, 0b1000
@@ -30,17 +34,20 @@ class TreeModel:
     predict: Callable[[Floats], Any]  # the framework's own answers
     inputs: tuple[CardInput, ...]  # as much as the file says about them
     zero_is_missing: frozenset[int] = frozenset()  # the inputs for which it is
+    # The categorical inputs whose categories the file does not name, and the codes that its trees use.
+    unnamed: dict[int, set[int]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 def load(path: Path, framework: str) -> TreeModel:
     loader = {"lightgbm": _lightgbm, "xgboost": _xgboost, "random-forest": _random_forest}[framework]
     with naming(path):
         source = loader(path)
-        field = source.model.get_header_accessor().get_field
-        if field("task_type")[0] != REGRESSOR:
+        header = source.model.get_header_accessor().get_field
+        if header("task_type")[0] != REGRESSOR:
             raise MillsideError("it is a classifier or a ranking model, and only regression models compile")
-        if field("num_target")[0] != 1:
-            raise MillsideError(f"it predicts {field('num_target')[0]} targets, and a bundle predicts one")
+        if header("num_target")[0] != 1:
+            raise MillsideError(f"it predicts {header('num_target')[0]} targets, and a bundle predicts one")
         if not source.model.num_tree:
             raise MillsideError("it holds no trees")
     return source
@@ -124,7 +131,7 @@ def _labels(values: list[Any]) -> tuple[str, ...]:
 def _xgboost(path: Path) -> TreeModel:
     import xgboost
 
-    text = path.read_text("utf-8-sig")
+    text = _xgboost_json(path)
     if "learner" not in (saved := json.loads(text, object_hook=_xgboost_part)):
         raise MillsideError("it is JSON, but not an XGBoost model from save_model")
     if saved["learner"]["gradient_booster"]["name"] == "gblinear":
@@ -136,13 +143,46 @@ def _xgboost(path: Path) -> TreeModel:
         CardInput(name=name, categories=_labels(values.to_pylist()) if values else None)
         for name, values in zip(names, lists or [None] * len(names), strict=True)
     )
-    if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
-        booster = booster[: int(best) + 1]  # XGBRegressor.predict stops there; Booster.predict does not
+    rounds = booster.num_boosted_rounds()
+    best = int(booster.attr("best_iteration") or rounds - 1) + 1
+    notes = []
+    if best < rounds and booster.attr("scikit_learn"):
+        booster = booster[:best]  # XGBRegressor.predict stops there
+    elif best < rounds:
+        notes.append(
+            f"all {rounds} rounds are compiled, as Booster.predict uses them, though early stopping found "
+            f"round {best} the best. To stop there, save booster[:{best}]"
+        )
     bare = json.loads(booster.save_raw("json"), object_hook=_xgboost_part)
     model = treelite.frontend.from_xgboost_json(json.dumps(bare))
-    return TreeModel(
-        "xgboost", model, lambda rows: booster.inplace_predict(rows, validate_features=False), inputs
+    unnamed = {at: codes for at, codes in _used_codes(model).items() if inputs[at].categories is None}
+
+    def predict(rows: Floats) -> Any:
+        return booster.inplace_predict(rows, validate_features=False)
+
+    return TreeModel("xgboost", model, predict, inputs, unnamed=unnamed, notes=tuple(notes))
+
+
+def _xgboost_json(path: Path) -> str:
+    """XGBoost itself turns its binary form into JSON. A damaged file can crash it, so that is done apart."""
+    if not path.read_bytes().startswith(UBJSON_MARK):
+        return path.read_text("utf-8-sig")
+    script = (
+        "import sys, xgboost; model = xgboost.Booster(model_file=bytearray(sys.stdin.buffer.read())); "
+        "sys.stdout.buffer.write(model.save_raw('json'))"
     )
+    done = subprocess.run([sys.executable, "-P", "-c", script], input=path.read_bytes(), capture_output=True)
+    if done.returncode:
+        raise ValueError("XGBoost cannot read it")
+    return done.stdout.decode()
+
+
+def _used_codes(model: treelite.Model) -> dict[int, set[int]]:
+    if not model.num_tree:
+        return {}
+    forest = flatten(model)
+    inputs = forest.input[forest.category_split]
+    return {at: set(forest.category[inputs == at].astype(int).tolist()) for at in set(inputs.tolist())}
 
 
 def _xgboost_part(part: dict[str, Any]) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def test_other_columns_settle_what_a_point_means(read):
 )
 def test_a_number_that_nothing_settles_is_refused(read, text):
     with pytest.raises(MillsideError, match=r"column 'v', '1.250' may be 1.25 or 1250.*Save the file"):
-        read(text)
+        read(text).require("v")
 
 
 @quick
@@ -176,7 +176,7 @@ def test_an_impossible_date_is_missing(read):
 @pytest.mark.parametrize("cells", [["01/02/2024", "03/02/2024"], ["13/01/2024", "01/14/2024"], ["24/01/31"]])
 def test_dates_of_unknown_order_are_refused(read, cells):
     with pytest.raises(MillsideError, match=f"column 'v', '{cells[0]}' can be read as .* like 2024-01-31"):
-        read(column(*cells))
+        read(column(*cells)).require("v")
 
 
 def test_serial_numbers_are_dates_only_under_a_name_that_says_so(read):

@@ -54,7 +54,7 @@ def test_a_half_copied_file(tmp_path, train):
         (b"speed,width\n1,2\n", "is not a train folder"),
         (b'{"speed": 1}', "not an XGBoost"),
         (b'{"name": "tree", "version": "v4"}', "JSON dump of a LightGBM"),
-        (b"{L\0\0\0\0\0\0\0\7learner", "binary form"),
+        (b"{L\0\0\0\0\0\0\0\7learner", "damaged"),
         (pickle.dumps([1]), "pickle"),
         (b"\x08\x09\xff\xff\xff", "damaged"),
     ],
