@@ -38,6 +38,10 @@ class Fault(Enum):
         "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
     NO_MODEL = (4, "formula", _GOOD,
         "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
+    SWITCHES_LOST = (5, "formula", _SERVICE,
+        "The journal was lost or restored, so the agent cannot be sure that the fallback was off.",
+        "Ask whether the model may run, and check `millside bundle list`. "
+        "Then reset it on the web page or with `millside fallback reset`.")
 
     INPUT_BAD = (10, "formula", _OFF_SPEC,
         "An input is missing, has a bad status or is not a finite number.",

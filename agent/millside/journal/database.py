@@ -5,9 +5,10 @@ Records are only ever appended, each as JSON. A delivery, acknowledgement or res
 
 import os
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,10 +19,13 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from millside.core.records import Ack, Decision, Delivery, Outcome, Resync, Switch
 from millside.core.state import Record
 from millside.errors import MillsideError
-from millside.system.files import inherit_owner, make_folder
+from millside.journal.seal import repairs, write_seal
+from millside.system.files import inherit_owner, inode, make_folder
 
 FORMAT = 1
 FILE = "journal.sqlite"
+FILES = (FILE, f"{FILE}-wal", f"{FILE}-shm")
+SEALED = "sealed"  # a mark
 # Journals hold these names, so none is ever changed.
 KINDS: dict[str, type] = {
     "decision": Decision,
@@ -51,7 +55,11 @@ _ENTRIES = (
 
 
 class JournalError(MillsideError):
-    pass
+    @property
+    def damaged(self) -> bool:
+        """Whether the file itself is broken, so that no waiting will help."""
+        name = getattr(self.__cause__, "sqlite_errorname", "")
+        return name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 @dataclass
@@ -81,6 +89,15 @@ def _parse(kind: type, body: str | None) -> Any:
     return body and _codec(kind).validate_json(body)
 
 
+def set_aside(state_dir: Path) -> Path:
+    """Moves a damaged journal into a folder of its own. Its place is taken by a new one, in doubt."""
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=state_dir))
+    for name in FILES:
+        with suppress(FileNotFoundError):
+            (state_dir / name).rename(folder / name)
+    return folder
+
+
 class Journal:
     def __init__(self, state_dir: Path, *, create: bool = False, wait_s: float = 5) -> None:
         self.path = state_dir / FILE
@@ -100,8 +117,10 @@ class Journal:
             if version == 0:
                 self.db.executescript(f"PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; {SCHEMA}")
             self.db.execute("PRAGMA journal_size_limit = 8000000")
-            self._inode = self.path.stat().st_ino
-        self._durable: bool | None = None
+            self._durable: bool | None = None
+            if create and (self.mark(SEALED) is None or self._repairs()):
+                self.seal()
+            self._inodes = {file: inode(file) for file in map(state_dir.joinpath, FILES)}
 
     def __enter__(self) -> Self:
         return self
@@ -113,11 +132,23 @@ class Journal:
         self.db.close()
 
     def replaced(self) -> bool:
-        """Whether the file was removed or swapped. SQLite would go on writing where no one can read."""
+        """Whether a file was removed or swapped. SQLite would go on writing where no one can read."""
+        return any(inode(file) != number for file, number in self._inodes.items())
+
+    def let_go(self) -> None:
+        """Closes it. What only a deleted write-ahead log still holds is first saved into the main file."""
+        main, *sides = self._inodes
+        ours = {file: inode(file) == number for file, number in self._inodes.items()}
         try:
-            return self.path.stat().st_ino != self._inode
-        except OSError:
-            return True
+            with self._errors():
+                for file in sides:
+                    if ours[file] != ours[main]:  # one database's log would corrupt another
+                        file.unlink(missing_ok=True)
+                self.db.execute("PRAGMA wal_checkpoint")
+        except JournalError as error:
+            if ours[main] and not error.damaged:
+                raise  # a full disk, say: those records would be lost
+        self.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -145,14 +176,14 @@ class Journal:
 
     def append(self, record: Record, *, durable: bool = True, at: float | None = None) -> int:
         """Returns the record's id. One that is not durable survives a crash, but maybe not a power cut."""
+        if isinstance(record, Switch):
+            return self.seal(record, at=at)
         kind = _KIND_NAMES[type(record)]
         body = _codec(KINDS[kind]).dump_json(record).decode()
         when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
         with self._writing(durable=durable):
             if isinstance(record, Decision):
                 when, coil_id = record.request.time, record.request.coil_id
-            elif isinstance(record, Switch):
-                self.db.execute("REPLACE INTO switches VALUES (?, ?, ?)", (record.name, when, body))
             elif coil_id is not None:
                 latest = (
                     "SELECT max(id) FROM records INDEXED BY by_coil WHERE kind = 'decision' AND coil_id = ?1"
@@ -162,6 +193,23 @@ class Journal:
                 ).fetchone()[0]
             row = (when, kind, coil_id, decision, body)
             return self.db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
+
+    def seal(self, *changes: Switch, at: float | None = None) -> int:
+        """Records these switches, and renews the seal. A journal that does not match it is repaired first."""
+        when = at or time.time()
+        with self._writing(durable=True):
+            for switch in [*self._repairs(), *changes]:
+                body = _codec(Switch).dump_json(switch).decode()
+                self.db.execute("REPLACE INTO switches VALUES (?, ?, ?)", (switch.name, when, body))
+                self.db.execute(
+                    "INSERT INTO records (time, kind, body) VALUES (?, 'switch', ?)", (when, body)
+                )
+            self.db.execute("REPLACE INTO marks VALUES (?, 1)", (SEALED,))
+            write_seal(self.path.parent, self.last_id(), self.switches())
+            return self.last_id()
+
+    def _repairs(self) -> list[Switch]:
+        return repairs(self.path.parent, self.last_id(), self.switches(), self.mark(SEALED) is not None)
 
     def last_id(self) -> int:
         return next(self._rows("SELECT coalesce(max(id), 0) FROM records"))[0] or 0

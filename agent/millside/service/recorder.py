@@ -1,13 +1,16 @@
 """The running agent's hold on its journal: it reopens it, and follows what any process appends."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.state import LineState, Record
-from millside.journal.database import Journal, JournalError
+from millside.journal.database import Journal, JournalError, set_aside
 from millside.service.alarms import Alarms
+
+log = logging.getLogger(__name__)
 
 REBUILD_RECORDS = 1600
 LOCK_WAIT_S = 0.3
@@ -31,10 +34,16 @@ class Recorder:
         except JournalError as error:
             self.failure = str(error)
             self.alarms.report("journal", Finding.of(Fault.JOURNAL_DOWN, self.failure))
+            if error.damaged:
+                self._set_aside()
+
+    def _set_aside(self) -> None:
+        with suppress(OSError):
+            log.error("The damaged journal is kept in %s", set_aside(self.line.state_dir))
 
     def opened(self) -> Journal:
-        if self.journal and self.journal.replaced():
-            self.journal.close()
+        if self.journal and (self.journal.replaced() or self.journal.last_id() < self.cursor):
+            self.journal.let_go()
             self.journal = None
         if self.journal is None:
             journal = Journal(self.line.state_dir, create=True, wait_s=LOCK_WAIT_S)
@@ -47,9 +56,11 @@ class Recorder:
         return self.journal
 
     def _rebuild(self, journal: Journal) -> None:
-        if journal.last_id() == 0:  # a journal that was lost must not take a fallback switch with it
-            for switch in self.state.switches.values():
-                journal.append(switch)
+        switches = journal.switches()
+        if journal.last_id() == 0 or Fault.SWITCHES_LOST.key in switches:  # the seal may be lost or old, too
+            journal.seal(
+                *(known for name, known in self.state.switches.items() if switches.get(name) != known)
+            )
         if self.line.mqtt and journal.mark(MQTT_MARK) is None:
             journal.set_mark(MQTT_MARK, journal.last_id())
         self.state, self.cursor = LineState(self.line), max(0, journal.last_id() - REBUILD_RECORDS)

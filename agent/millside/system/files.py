@@ -1,8 +1,10 @@
 """Small file chores."""
 
+import ctypes
 import fcntl
 import os
 import secrets
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from millside.errors import MillsideError
+
+AT_FDCWD, STATX_BTIME, BTIME_OFFSET = -100, 0x800, 80
 
 
 @contextmanager
@@ -47,6 +51,30 @@ def inherit_owner(path: Path) -> None:
     if os.geteuid() == 0:
         owner = path.parent.stat()
         os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def birth_time(path: Path) -> int:
+    """When the file was made, in ns, or 0 where the file system does not say. Python's `stat` lacks it."""
+    answer = ctypes.create_string_buffer(256)
+    ctypes.CDLL(None).statx(AT_FDCWD, os.fsencode(path), 0, STATX_BTIME, answer)
+    seconds, nanoseconds = struct.unpack_from("qI", answer, BTIME_OFFSET)
+    return int(seconds * 10**9 + nanoseconds)
+
+
+def inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes a new name in it survive a power cut."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 @contextmanager

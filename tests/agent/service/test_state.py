@@ -67,12 +67,8 @@ def test_no_valid_answer_leaves_without_its_record(plc, agent):
         return detail
 
     file = agent.state_dir / "journal.sqlite"
-    agent.state_dir.mkdir()
-    file.write_text("not a database " * 100)
     plc.start()
     agent.start()
-    assert "not a database" in refused_then_recovered(file.unlink)
-
     process, unlimited = psutil.Process(agent.process.pid), resource.RLIM_INFINITY
     process.rlimit(resource.RLIMIT_FSIZE, (0, unlimited))  # as a full disk would
     assert "disk" in refused_then_recovered(

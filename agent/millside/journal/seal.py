@@ -1,0 +1,57 @@
+"""A second copy of the switches, beside the journal. It shows when the journal was lost or restored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from millside.core.faults import Fault
+from millside.core.records import Switch
+from millside.core.state import AGENT, LATCHES, asking
+from millside.system.files import birth_time, replacing, sync_folder
+
+SEAL_FILE = "switches.json"
+TRACES_OF_A_RUN = ("bundles", "status.sock", "damaged-*")
+
+
+@dataclass
+class Seal:
+    born: int  # when its own file was made. A copy of the file, as from a backup, is younger
+    last_id: int
+    switches: dict[str, Switch]
+
+
+_CODEC = TypeAdapter(Seal)
+
+
+def write_seal(state_dir: Path, last_id: int, switches: dict[str, Switch]) -> None:
+    with replacing(state_dir / SEAL_FILE) as file:
+        file.write(_CODEC.dump_json(Seal(birth_time(Path(file.name)), last_id, switches)))
+    sync_folder(state_dir)
+
+
+def repairs(state_dir: Path, last_id: int, switches: dict[str, Switch], was_sealed: bool) -> list[Switch]:
+    """Nothing, if the journal can be believed. Otherwise the latch, and the switches as the seal has them."""
+    path = state_dir / SEAL_FILE
+    try:
+        seal = _CODEC.validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        if was_sealed or path.exists():
+            return [_latch(f"{SEAL_FILE} is missing or damaged")]
+        has_run = any(any(state_dir.glob(name)) for name in TRACES_OF_A_RUN)
+        return [_latch("the journal was missing or empty")] if has_run and not last_id else []
+    if last_id < seal.last_id or switches != seal.switches:
+        latch = _latch("the journal was lost, damaged or restored from a backup")
+    elif seal.born != birth_time(path):
+        latch = _latch("the state folder was copied or restored from a backup")
+    else:
+        return []
+    # Whatever holds the model back stays on, as either of the two files may be the older one.
+    holds = {ask.name for ask in asking(switches).values()} | {fault.key for fault in LATCHES}
+    ended = sorted(switches.keys() - seal.switches.keys() - holds)
+    lost = [switch for name, switch in seal.switches.items() if switches.get(name) != switch]
+    return [*lost, *(Switch(name, False, AGENT, latch.why) for name in ended), latch]
+
+
+def _latch(why: str) -> Switch:
+    return Switch(Fault.SWITCHES_LOST.key, True, AGENT, why)
