@@ -11,7 +11,7 @@ from millside.core.records import AGENT, Ack, Decision, Delivery, Outcome, Reque
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
-LATCHES = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.TRIMS_HARM)
+LATCHES = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.TRIMS_HARM, Fault.SWITCHES_LOST)
 
 Record = Decision | Delivery | Ack | Outcome | Resync | Switch
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from millside.core.faults import Fault
-from millside.core.records import Switch
-from millside.core.state import AGENT, LATCHES, asking
+from millside.core.records import AGENT, Switch
+from millside.core.state import LATCHES, asking
 from millside.system.files import birth_time, replacing, sync_folder
 
 SEAL_FILE = "switches.json"
