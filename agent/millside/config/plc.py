@@ -89,8 +89,10 @@ class Outputs(Section, extra="allow"):
     """True if the answer may be applied."""
     coil_id: Output
     """The request's coil id, echoed."""
-    sequence: Output
-    """The trigger's value, written last."""
+    sequence: Output | None = None
+    """With a counter as the trigger: its value, written last."""
+    done: Output | None = None
+    """With a Boolean trigger: raised last, and dropped once the trigger has dropped."""
     setpoint: Output | None = None
     """The setpoint: one value, or one for each stand."""
     source: Output | None = None
@@ -102,6 +104,12 @@ class Outputs(Section, extra="allow"):
     heartbeat: Output | None = None
     """A counter that moves every 500 ms."""
 
+    @model_validator(mode="after")
+    def _one_output_commits(self) -> Self:
+        if (self.sequence is None) == (self.done is None):
+            raise ValueError("needs either sequence, for a counter, or done, for a Boolean trigger")
+        return self
+
     def mapped(self) -> dict[str, Tag]:
         return {name: tag for name, tag in self if tag is not None}
 
@@ -111,8 +119,8 @@ class Outputs(Section, extra="allow"):
 
 
 class Ack(Section):
-    sequence: Node
-    """The request that the PLC has settled, written last."""
+    sequence: Node | None = None
+    """The request that the PLC has settled, written last. A Boolean trigger's fall takes its place."""
     accepted: Node
     """True if it applied the agent's setpoint, false if it kept its own."""
 
@@ -149,7 +157,7 @@ class Plc(Section):
     namespace: str | None = None
     """The namespace URI for node ids that name none."""
     trigger: Node
-    """An integer counter: a change starts a request. In shadow, the coil id tag will do."""
+    """A counter whose change asks, or a Boolean whose rise asks. In shadow, the coil id tag will do."""
     begin: Node | None = None
     """A copy of the next trigger value, which the PLC sets before it touches the inputs."""
     coil_id: Node
@@ -162,6 +170,10 @@ class Plc(Section):
     """The sampling and publishing interval to ask for. The PLC may revise it."""
     poll_ms: Annotated[int, Field(ge=20, le=500)] = 500
     """How often the trigger is also read, in case notifications stop."""
+    timeout_ms: Annotated[int, Field(ge=200, le=600_000)] | None = None
+    """How long the PLC waits for an answer. None is given later. Default: 1500 for a mill, else 5000."""
+    settle_ms: Annotated[int, Field(ge=0, le=5000)] = 120
+    """Without `begin`: how long the inputs must stand still before they are taken."""
     inputs: Inputs
     """The tags that are read for each coil, by the model's and the formula's names for them."""
     outputs: Outputs | None = None
@@ -170,6 +182,12 @@ class Plc(Section):
     """The PLC's word on whether it applied an answer."""
     result: Result | None = None
     """What became of a coil, for the scores and for retraining."""
+
+    @model_validator(mode="after")
+    def _settles_in_time(self) -> Self:
+        if self.timeout_ms and not self.begin and 2 * self.settle_ms > self.timeout_ms:
+            raise ValueError("settle_ms must be at most half of timeout_ms")
+        return self
 
     @model_validator(mode="after")
     def _outputs_stand_alone(self) -> Self:

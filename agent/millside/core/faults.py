@@ -128,6 +128,9 @@ class Fault(Enum):
     NO_MEASUREMENT = (47, "none", _SERVICE,
         "Bars end with no measured crown, so the agent cannot check its trims.",
         "Check the profile gauge, and tell the process engineer if it stays out.")
+    SECOND_AGENT = (48, "no answer", _FAILED,
+        "Another agent is serving this PLC, so this one writes nothing.",
+        "Find the other agent, on this or another computer, and stop the one that should not run.")
     JOURNAL_DOWN = (50, "no answer", _FAILED,
         "The journal cannot be written.", "Free disk space, or repair the disk. The agent keeps trying.")
     MQTT_DOWN = (51, "none", _SERVICE,

@@ -161,4 +161,4 @@ class Line(Section):
     @property
     def answer_life_s(self) -> float:
         """How long after its request a PLC may still take an answer."""
-        return self.law.defaults.answer_life_s
+        return self.plc.timeout_ms / 1000 if self.plc.timeout_ms else self.law.defaults.answer_life_s
