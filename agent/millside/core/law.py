@@ -14,6 +14,7 @@ from pydantic import Field
 from millside.config.fields import InputName, Section, Span
 from millside.config.formula import Formula
 from millside.config.inputs import InputRules
+from millside.config.quality import Quality
 from millside.core.coil import Arrival, Coil
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
@@ -31,6 +32,7 @@ class LawDefaults:
     answer_life_s: float = 5.0  # how long after its request a PLC may still take an answer
     max_gap: float | None = None
     max_bias: float | None = None
+    max_correction: float | None = None
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,8 @@ class Law(Section):
     """Recommend only where these inputs have one of the listed values."""
     result_lag: Annotated[int, Field(ge=0, le=200)] = 0
     """How many earlier coils usually have no result yet when the PLC asks."""
+    quality: Quality | None = None
+    """Learns from each coil's measured quality, and not from the setpoint that was used. Not for a mill."""
 
     @classmethod
     def reads(cls, section: dict[str, Any]) -> bool:

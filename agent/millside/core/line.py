@@ -16,6 +16,9 @@ class ModelRules(Section):
     """Default: 500 with a heater, else 200."""
     max_gap: Positive | None = None
     """How far the model may be from the formula. Default: 15 for a mill or a heater, else no limit."""
+    max_correction: Annotated[float, Field(ge=0)] | None = None
+    """How far the latest results may move the model's answer; 0 switches that off. Default: ten times the
+    bundle's RMSE, and at most 15 for a mill or a heater, else a quarter of the span of `setpoint.limits`."""
     range_margin: Annotated[float, Field(ge=0)] = 0.1
     """How far past its training range an input may go, as a share of that range."""
 

@@ -27,6 +27,14 @@ class CardInput(BaseModel, frozen=True):
         return next((i for i, known in enumerate(self.categories or ()) if name_key(known) == wanted), None)
 
 
+class CorrectionSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    """Where the correction starts from, as `train` found it on validation rows."""
+
+    result_lag: int
+    weights: dict[str, float]  # of each hint
+    interval: float | None = None  # half-width of the corrected answer's 90 % interval
+
+
 class Card(BaseModel, frozen=True):
     model: str  # lightgbm, xgboost, random-forest, vitnr or onnx
     inputs: tuple[CardInput, ...]
@@ -36,5 +44,7 @@ class Card(BaseModel, frozen=True):
     form: Literal["absolute", "error"] = "absolute"  # "error": measured crown minus the target crown
     scores: dict[str, float | None] = {}  # on held-out rows: rmse, mae, coverage and so on
     interval: float | None = None  # half-width of the conformal 90 % interval
+    correction: CorrectionSettings | None = None
+    quality_slope: float | None = None  # as the history shows it, where its sign is sure
     lost_to_formula: bool = False
     history: dict[str, Any] | None = None  # the line's settings by which `predict` reads a history file

@@ -64,7 +64,7 @@ class CoatingGauge(LawMemory):
 class Heater(Law):
     """The prediction is the setpoint, and the PLC adjusts it for the line's speed."""
 
-    defaults: ClassVar = LawDefaults(deadline_ms=500, max_gap=15, max_bias=5)
+    defaults: ClassVar = LawDefaults(deadline_ms=500, max_gap=15, max_bias=5, max_correction=15)
     words: ClassVar = LawWords(predicted="Recommended", measured="Used")
     derivable = frozenset([COATING_EXPECTED])
     judged_by_good = True

@@ -21,7 +21,9 @@ STAND_ROLES = {"preset", "thickness", "gain", "blocked"}
 class Bending(MillSettings):
     """The prediction is the crown error at Level 2's preset, and physics turns it into a trim."""
 
-    defaults: ClassVar = LawDefaults(label="crown", answer_life_s=1.5, max_gap=15, max_bias=4)
+    defaults: ClassVar = LawDefaults(
+        label="crown", answer_life_s=1.5, max_gap=15, max_bias=4, max_correction=15
+    )
     words: ClassVar = LawWords(
         quantity="crown error",
         prediction="a crown error of {}",

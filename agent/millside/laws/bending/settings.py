@@ -91,6 +91,12 @@ class MillSettings(Law):
                 check_known(pattern.replace("{}", str(number)), info)
         return pattern
 
+    @field_validator("quality")
+    @classmethod
+    def _the_crown_is_the_quality(cls, quality: object) -> None:
+        if quality is not None:
+            raise ValueError("a mill already steers by its measured crown, so leave this out")
+
     @model_validator(mode="after")
     def _late_results_cannot_time_a_pause(self) -> Self:
         if self.result_lag and not self.gap:

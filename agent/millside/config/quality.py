@@ -1,0 +1,40 @@
+"""The line file's `setpoint.quality`: what a coil's measured quality says about its setpoint."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from millside.config.fields import Section, Span
+
+
+class Quality(Section):
+    target: float
+    """The quality to aim for, such as the coating's iron in %."""
+    good: Span
+    """A coil outside these is spoilt."""
+    slope: float
+    """The change of the quality for one unit more of the setpoint."""
+    trust_slope: bool = False
+    """Keeps steering although the history that the model learned from shows the opposite sign."""
+
+    @model_validator(mode="after")
+    def _can_be_steered(self) -> Self:
+        if self.slope == 0:
+            raise ValueError("slope must not be 0")
+        if not self.is_good(self.target):
+            raise ValueError("target must be inside good")
+        return self
+
+    def is_good(self, measured: float) -> bool:
+        low, high = self.good
+        return low <= measured <= high
+
+    def right_setpoint(self, used: float, measured: float) -> float:
+        """The setpoint that would have hit the target.
+
+        Far from the target the slope no longer holds, so a miss counts for at most the width of `good`.
+        """
+        low, high = self.good
+        width = high - low
+        miss = max(-width, min(width, self.target - measured))
+        return used + miss / self.slope
