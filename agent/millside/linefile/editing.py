@@ -9,20 +9,15 @@ from typing import Any
 import yaml
 
 from millside.errors import MillsideError
-from millside.linefile import MAX_BYTES, Place
+from millside.linefile.reading import MAX_BYTES, Place, Settings
 from millside.system.files import write_atomically
 
 Edit = tuple[int, int, int, str]  # from, to, its turn among those at one spot, and the text that goes there
 
 
 def read_text(path: Path) -> str:
-    """As the YAML loader reads it."""
-    if path.stat().st_size > MAX_BYTES:
-        raise MillsideError(f"{path} is larger than 1 MB, so it is not a line file")
-    try:
-        return str(yaml.reader.Reader(path.read_bytes()).buffer).removesuffix("\0")
-    except yaml.YAMLError as error:
-        raise MillsideError(f"{path} is not UTF-8 text: {error}") from None
+    """Only of a file that is within the limits."""
+    return Settings(path).text
 
 
 def write_new(path: Path, text: str) -> None:

@@ -23,7 +23,7 @@ def test_every_error_is_reported_at_once_with_its_line(tmp_path):
         tmp_path,
         mode="lve",
         plc={"trigger": "ReqSeq", "inputs": {"speed": {"range": [200, 20]}}, "outputs": {"valid": None}},
-        setpoint={"limit": 1, "formula": {"terms": {"coatng": 1}}},
+        setpoint={"limit": 1, "limits": None, "formula": {"terms": {"coatng": 1}}},
         mqtt={"url": "mqtt://user:secret@host", "topic": "a/#"},
     )
     path.write_text(path.read_text() + "line: again\n")
@@ -88,12 +88,66 @@ def test_yaml_does_not_reinterpret_names_or_numbers(tmp_path, encoding):
         "a: &a [*a]",
         "a: " + "[" * 5000,
         "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)),
+        f"? [&a0 [1, 1], {', '.join(f'&a{n + 1} [*a{n}, *a{n}]' for n in range(40))}]\n: 1",
+        "a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{{f'k: *a{n}, ' * 9}}}\n" for n in range(12)),
+        "plc:\n inputs:\n" + "".join(f"  x{n}_{{1..999}}: s=a\n" for n in range(200)),
+        f"a: &a {'x' * 9000}\nb: [{'*a, ' * 500}]",
         "#" * 2**21,
         "",
         "- a",
     ],
-    ids=["loop", "deep", "explosive", "large", "empty", "list"],
+    ids=[
+        "loop",
+        "deep",
+        "explosive",
+        "in a key",
+        "repeated keys",
+        "patterns",
+        "long",
+        "large",
+        "empty",
+        "list",
+    ],
 )
 def test_files_past_the_limits_are_refused(tmp_path, text):
     (tmp_path / "line.yaml").write_text(text)
-    assert "line.yaml" in errors(tmp_path / "line.yaml")
+    assert errors(tmp_path / "line.yaml").startswith(str(tmp_path / "line.yaml"))  # and not by the schema
+
+
+@pytest.mark.parametrize(
+    ("clean", "pasted"),
+    [
+        ("line: cgl2", "line:\u00a0cgl2"),
+        ("  security: none", "\u00a0\u00a0security: none"),
+        ("state_dir: state", "state_dir: state\u00a0"),
+        ("state_dir: state", "state_dir: \u202fstate"),
+    ],
+)
+def test_a_no_break_space_is_named_with_its_line(tmp_path, clean, pasted):
+    path = written(tmp_path, setpoint={"unit": "UNIT"})
+    text = "# a\u00a0comment\n" + path.read_text().replace("UNIT", "deg\u00a0C")
+    path.write_text(text)
+    assert load_line(path).setpoint.unit == "deg\u00a0C"
+    path.write_text(text.replace(clean, pasted))
+    assert errors(path).startswith(f"{path}:{text.splitlines().index(clean) + 1}: ")
+    assert "no-break space" in errors(path)
+
+
+def test_only_keys_that_fit_there_are_suggested(tmp_path):
+    inputs = {"speed": {"scal": 2, "limit": 1}}
+    path = written(tmp_path, plc={"inputs": inputs, "topik": 1}, setpoint={"rangess": 1, "onli": 1}, modes=1)
+    report = errors(path) + "\n"
+    assert "speed.scal: unknown key; did you mean 'scale'?" in report
+    assert "setpoint.onli: unknown key; did you mean 'only'?" in report
+    for key in ("speed.limit", "plc.topik", "setpoint.rangess"):
+        assert f"{key}: unknown key\n" in report
+    assert "did you mean 'mode'" not in report  # it is there already
+
+
+def test_a_link_to_a_line_file_means_the_same_line(tmp_path):
+    (tmp_path / "home").mkdir()
+    link = tmp_path / "home/line.yaml"
+    link.symlink_to(written(tmp_path))
+    assert load_line(link).state_dir == tmp_path / "state"
+    (tmp_path / "home/state").mkdir()  # where release 0.1.0 kept it
+    assert "So move" in errors(link)
