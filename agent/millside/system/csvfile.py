@@ -4,9 +4,11 @@ import codecs
 import csv
 import math
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from millside.system.files import replacing
@@ -38,11 +40,18 @@ def write_csv(out: Path, header: Sequence[str], rows: Iterable[Iterable[Cell]]) 
 
 
 def _write(file: BinaryIO, header: Sequence[str], rows: Iterable[Iterable[Cell]]) -> int:
-    writer, count = csv.writer(codecs.getwriter("utf-8")(file)), 0
-    writer.writerow(map(safe_cell, header))
-    for row in rows:
-        writer.writerow(map(_text, row))
-        count += 1
+    """Text beyond ASCII gets a byte-order mark, so that neither Excel nor `--encoding` can misread it."""
+    with TemporaryFile() as draft:
+        writer, count = csv.writer(codecs.getwriter("utf-8")(draft)), 0
+        writer.writerow(map(safe_cell, header))
+        for row in rows:
+            writer.writerow(map(_text, row))
+            count += 1
+        draft.seek(0)
+        if not all(line.isascii() for line in draft):
+            file.write(codecs.BOM_UTF8)
+        draft.seek(0)
+        shutil.copyfileobj(draft, file)
     file.flush()
     return count
 

@@ -52,6 +52,8 @@ def with_listed(inputs: Sequence[CardInput], listed: Mapping[str, Sequence[str]]
 def _check_codes(spec: CardInput, used: set[int], column: Column) -> None:
     """The trees know a category by its code. From pandas, that is its position in a list that is lost."""
     if spec.categories:
+        if unlisted := [value for value in distinct(column)[0] if value and spec.code(value) is None]:
+            raise MillsideError(f"--categories lacks {some(unlisted)}, which the data has for {spec.name}")
         if max(used) >= len(spec.categories):
             raise MillsideError(f"the model has at least {max(used) + 1} categories of {spec.name}: list all")
         return

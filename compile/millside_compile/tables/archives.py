@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from millside.text import bare_name
+from millside.text import bare_name, name_key
+from millside_compile.tables.cells import tidy
 from millside_compile.tables.files import MAX_CELLS, MAX_COLUMNS, Sheet, check_limit
 from millside_compile.tables.layout import Layout
 
@@ -24,11 +25,14 @@ _FAILED = {"validity": r"^\s*[02-9]\s*$", "quality": r"(?i)^\s*(0\s*$|bad|uncert
 
 def spread_tags(sheet: Sheet, names: dict[int, str]) -> dict[int, str]:
     """Returns the names of the sheet's columns as they then are. Any other table is left alone."""
-    roles = {_ROLE_OF.get(bare_name(name), "key"): at for at, name in names.items()}
-    if len(roles) < len(names) or not {"tag", "value", "key"} <= roles.keys():
+    roles = {_ROLE_OF.get(bare_name(name), "key"): at for at, name in reversed(names.items())}
+    if not {"tag", "value", "key"} <= roles.keys():
         return names
+    if len(roles) < len(names) and bare_name(names[roles["tag"]]) != "varname":
+        return names  # further columns, and only WinCC's own header rules out an ordinary table
     cells = {role: sheet.columns[at].combine_chunks() for role, at in roles.items()}
-    tags, keys = (cells[role].cast(pa.string()).fill_null("").dictionary_encode() for role in ("tag", "key"))
+    tags = _one_spelling(cells["tag"].cast(pa.string()).fill_null("")).dictionary_encode()
+    keys = cells["key"].cast(pa.string()).fill_null("").dictionary_encode()
     if len(tags.dictionary) == len(tags) or len(keys.dictionary) == len(keys):
         return names  # no tag comes twice, or no two share a time
     values = cells["value"]
@@ -43,13 +47,20 @@ def spread_tags(sheet: Sheet, names: dict[int, str]) -> dict[int, str]:
     places[tag_of, row_of] = np.arange(len(tag_of))
     columns = {names[roles[role]]: cells[role].take(first) for role in ("key", "stamp") if role in roles}
     for tag, own in zip(tags.dictionary.to_pylist(), places, strict=True):
-        columns[tag.strip() or "(no name)"] = values.take(pa.array(own, mask=own < 0))
+        columns[tag or "(no name)"] = values.take(pa.array(own, mask=own < 0))
     sheet.notes.append(
         f"each {names[roles['tag']]} became a column, with a row for each {names[roles['key']]}"
     )
     sheet.columns = [pa.chunked_array([column]) for column in columns.values()]
     sheet.layout = Layout(list(columns), [], 0, 0)
     return dict(enumerate(columns))
+
+
+def _one_spelling(cells: pa.Array) -> pa.Array:
+    coded = cells.dictionary_encode()
+    first: dict[str, str] = {}
+    spelt = [first.setdefault(name_key(tag), tag) for tag in map(tidy, coded.dictionary.to_pylist())]
+    return pa.array(spelt).take(coded.indices)
 
 
 def _rows(keys: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 80_000_000
 MAX_LINE = 2**20
 _LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
-_WINCC_EVENT = re.compile(rb'(?m)^"?\$RT_\w+\$[^\r\n]*')  # such as $RT_OFF$, and $RT_COUNT$ at the end
+_WINCC_EVENT = re.compile(rb"(?<![^\r\n])[^\r\n$]*\$RT_\w+\$[^\r\n]*")  # such as $RT_OFF$ or $RT_COUNT$
 
 Row = TypeVar("Row")
 

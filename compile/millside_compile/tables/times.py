@@ -13,7 +13,7 @@ from millside_compile.tables.table import Column, Table
 
 TimeName = str | tuple[str, str] | None  # one column, or the date's and the time of day's
 
-_DURATION = re.compile("dauer|duration|elapsed|laufzeit|时长")
+_DURATION = re.compile("dauer|duration|elapsed|^laufzeit|时长")
 _LONGEST_DURATION = np.timedelta64(3, "h")
 
 

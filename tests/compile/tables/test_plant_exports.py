@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from millside.errors import MillsideError
+from millside.system.csvfile import write_csv
 from millside_compile.tables import read_table, sources
 from millside_compile.tables.times import time_column, time_order, with_time
 
@@ -13,7 +14,7 @@ ARCHIVE = """"VarName";"TimeString";"VarValue";"Validity";"Time_ms"
 "Zone 1";"2/3/2025 6:00:00";531;1;45691250000,0000
 "$RT_OFF$";"2/3/2025 6:00:30";0;2;45691250347,2222
 "Zone 1";"2/3/2025 6:01:00";0;0;45691250694,4444
-"Speed";"2/3/2025 6:01:00";82;1;45691250694,4444
+"SPEED ";"2/3/2025 6:01:00";82;1;45691250694,4444
 "Speed";"2/3/2025 6:01:00";83;1;45691250700,0000
 "$RT_COUNT$";7;;;;
 """
@@ -52,17 +53,18 @@ def test_many_empty_rows_hide_nothing(read, empty):
     assert table.require("b").tolist() == [2.5, 5]
 
 
-def test_a_byte_order_mark_outranks_the_named_encoding(read, monkeypatch):
+def test_a_byte_order_mark_outranks_the_named_encoding(read, monkeypatch, tmp_path):
     monkeypatch.setenv("MILLSIDE_ENCODING", "cp1252")
     text = "Güte;Dicke\nSüd;1,5\n"
-    table = read(text.encode("cp1252"), text.encode("utf-8-sig"), text.encode("utf-16"))
+    write_csv(tmp_path / "export", ["Güte", "Dicke"], [["Süd", 1.5]])
+    table = read(text.encode("cp1252"), (tmp_path / "export").read_bytes(), text.encode("utf-16"))
     assert table.require("Güte").tolist() == ["Süd"] * 3
 
 
 @pytest.mark.parametrize("clocks", [("0:10", "23:50:30", "6:05"), ("12:10 AM", "11:50:30 PM", "6:05 AM")])
 def test_date_and_time_of_day_are_one_time(read, clocks):
     rows = zip(("02.03.2025", "01.03.2025", "01.03.2025"), clocks, "321", strict=True)
-    table = read("Takt;Datum;Uhrzeit;bar\n" + "".join(f"0:01:30;{';'.join(row)}\n" for row in rows))
+    table = read("Takt;Datum;Einlaufzeit;bar\n" + "".join(f"0:01:30;{';'.join(row)}\n" for row in rows))
     assert table.require("Datum")[1] == np.datetime64("2025-03-01T23:50:30")
     assert in_order(table) == [1, 2, 3]
 
