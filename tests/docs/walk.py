@@ -92,7 +92,8 @@ class Reader:
             wait_for(lambda: '"applied": true' in Path("plc.json").read_text(), 120)
 
     def status(self):
-        return read_status(load_line(self.line_file).state_dir)
+        status = read_status(load_line(self.line_file).state_dir)
+        return status and status.model_dump()
 
     def terminal(self, name, row):
         if name in self.terminals:

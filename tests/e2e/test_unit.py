@@ -49,7 +49,7 @@ def test_the_hardening_allows_all_that_the_agent_does(plc, agent, broker, bundle
     with log.open("w") as out, subprocess.Popen(command, stderr=out) as tracer:
         try:
             wait_for(lambda: "web page is at" in log.read_text(), 120)
-            wait_for(lambda: (now := read_status(agent.state_dir))["links"]["plc"] and now["bundle"], 60)
+            wait_for(lambda: (now := read_status(agent.state_dir)).links.plc and now.bundle, 60)
             assert plc.ask(wait_s=30).applied
             build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/").close()
         finally:

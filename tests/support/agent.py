@@ -108,7 +108,8 @@ class Agent:
 
     def status(self):
         assert self.process.poll() is None, "".join(self.log)
-        return read_status(self.state_dir)
+        status = read_status(self.state_dir)
+        return status and json.loads(status.to_json())
 
     def wait(self, condition, seconds=60):
         """Returns the first status that meets the condition."""

@@ -73,7 +73,7 @@ def list_bundles(line: Line, as_json: bool) -> None:
         click.echo("This line has no bundle, so the formula answers.")
         return
     status = read_status(line.state_dir)
-    running = status and (status["bundle"] or {}).get("id")
+    running = status.bundle.id if status and status.bundle else None
     if status and running != rows[0].get("id"):
         click.echo(f"The agent is running {running or 'no bundle'}, not the one marked.")
 
@@ -117,8 +117,8 @@ def _choose(line: Line, journal: Journal, stack: list[str], reason: str) -> None
     bundle_id = asyncio.run(_try_out(line, path))
     journal.append(choice)
     deadline = time.monotonic() + LOAD_S
-    while (status := read_status(line.state_dir)) and (status["bundle"] or {}).get("id") != bundle_id:
-        refusals = [alarm["detail"] for alarm in status["alarms"] if bundle_id in alarm["detail"]]
+    while (status := read_status(line.state_dir)) and not (status.bundle and status.bundle.id == bundle_id):
+        refusals = [alarm.detail for alarm in status.alarms if bundle_id in alarm.detail]
         if refusals or time.monotonic() > deadline:
             raise MillsideError(
                 f"the agent has not taken {bundle_id}: {'; '.join(refusals) or 'see its log'}"

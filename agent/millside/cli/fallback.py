@@ -28,7 +28,7 @@ def fallback(action: str, reason: str, everywhere: bool, path: Path | None) -> N
     running = None
     with suppress(MillsideError):  # the switch must work when the agent hangs, too
         running = read_status(state_dir)
-    has_formula = running["has_formula"] if running else load_line(path).setpoint.formula
+    has_formula = running.has_formula if running else load_line(path).setpoint.formula
     with Journal(state_dir, create=True) as journal:
         if action == "reset":
             opened = reset_latches(journal, shell_user(), reason)
@@ -37,13 +37,13 @@ def fallback(action: str, reason: str, everywhere: bool, path: Path | None) -> N
             for channel in ("cli", "web", "opcua") if everywhere and action == "off" else ("cli",):
                 set_fallback(journal, channel, action == "on", shell_user(), reason)
         state = fallback_state(journal.switches())
-    if state["on"]:
-        asks = "; ".join(f"{ask['who']} from {ask['from']}" for ask in state["asks"])
+    if state.on:
+        asks = "; ".join(f"{ask.who} from {ask.place}" for ask in state.asks)
         gets = "the formula" if has_formula else "no recommendation, as the line has no formula"
         click.echo(
             f"The fallback is {'' if action == 'on' else 'still '}ON, by {asks}. The next coil gets {gets}."
         )
     else:
         click.echo("The fallback is off.")
-    for latch in state["latches"]:
+    for latch in state.latches:
         click.echo(f"{Fault.named(latch).text} {Fault.named(latch).action}")

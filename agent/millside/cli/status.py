@@ -1,12 +1,11 @@
-import json
 from pathlib import Path
-from typing import Any
 
 import click
 
 from millside.cli.options import json_option, path_option
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
+from millside.core.status import BasicStatus, Status
 from millside.linefile import find_line, fingerprint, load_line, state_dir_of
 from millside.system.status_socket import read_status
 
@@ -23,14 +22,15 @@ def status(path: Path | None, as_json: bool) -> None:
     """
     path = find_line(path)
     now = read_status(state_dir_of(path)) or _stopped(load_line(path))
-    click.echo(
-        json.dumps(now, indent=2) if as_json else "\n".join(f"{k:<10} {v}" for k, v in _rows(now, path))
-    )
-    if not now["online"]:
+    if as_json:
+        click.echo(now.to_json(indent=2))
+    else:
+        click.echo("\n".join(f"{label:<10} {text}" for label, text in _rows(now, path)))
+    if not now.online:
         raise click.exceptions.Exit(NOT_RUNNING)
 
 
-def _stopped(line: Line) -> dict[str, Any]:
+def _stopped(line: Line) -> BasicStatus:
     from millside.journal.database import FILE, Journal
     from millside.journal.switches import fallback_state
 
@@ -38,37 +38,31 @@ def _stopped(line: Line) -> dict[str, Any]:
     if (line.state_dir / FILE).exists():
         with Journal(line.state_dir) as journal:
             switches = journal.switches()
-    return {"line": line.line, "online": False, "mode": line.mode, "fallback": fallback_state(switches)}
+    return BasicStatus(line=line.line, online=False, mode=line.mode, fallback=fallback_state(switches))
 
 
-def _rows(now: dict[str, Any], path: Path) -> list[tuple[str, str]]:
-    fallback = now["fallback"]
-    asks = "; ".join(
-        f"{a['who']} from {a['from']}" + (a["why"] and f": {a['why']}") for a in fallback["asks"]
-    )
-    rows = [
-        ("Line", f"{now['line']}, in {now['mode']} mode"),
-        ("Fallback", f"ON, by {asks}" if asks else "off"),
-    ]
-    if fallback["latches"]:
-        rows.append(("Latched", ", ".join(fallback["latches"])))
-    if not now["online"]:
+def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
+    asks = "; ".join(map(str, now.fallback.asks))
+    rows = [("Line", f"{now.line}, in {now.mode} mode"), ("Fallback", f"ON, by {asks}" if asks else "off")]
+    if now.fallback.latches:
+        rows.append(("Latched", ", ".join(now.fallback.latches)))
+    if not isinstance(now, Status):
         return [*rows, ("Agent", "NOT RUNNING: the PLC uses its own presets")]
-    links, bundle, last = now["links"], now["bundle"], now["last"]
     rows += [
-        ("Health", now["health"].replace("_", " ")),
-        ("Source", now["source"]),
-        ("PLC", f"connected, {now['plc_interval_ms']:g} ms interval" if links["plc"] else "NOT CONNECTED"),
-        ("MQTT", {None: "not configured", True: "connected", False: "NOT CONNECTED"}[links["mqtt"]]),
-        ("Bundle", f"{bundle['id']} ({bundle['model']})" if bundle else "none"),
-        ("Coils", f"{sum(count['coils'] for count in now['counts'])} since {now['started']}"),
+        ("State", f"{now.headline}. {now.meaning}"),
+        ("Health", now.health.replace("_", " ")),
+        ("Source", now.source),
+        ("PLC", f"connected, {now.plc_interval_ms:g} ms interval" if now.links.plc else "NOT CONNECTED"),
+        ("MQTT", {None: "not configured", True: "connected", False: "NOT CONNECTED"}[now.links.mqtt]),
+        ("Bundle", f"{now.bundle.id} ({now.bundle.model})" if now.bundle else "none"),
+        ("Coils", f"{now.coils} since {now.started}"),
     ]
-    if last:
-        answer = setpoint_text(last["setpoint"], last["unit"])
-        rows.append(("Last coil", f"{last['coil_id']} at {last['time']}: {answer}. {last['reason_text']}"))
-    if now["line_hash"] != fingerprint(path):
+    if last := now.last:
+        answer = setpoint_text(last.setpoint, last.unit)
+        rows.append(("Last coil", f"{last.coil_id} at {last.time}: {answer}. {last.reason_text}"))
+        rows.append(("", last.fate.sentence))
+    if now.line_hash != fingerprint(path):
         rows.append(("Line file", "CHANGED since the agent started; restart the agent to use it"))
-    for alarm in now["alarms"]:
-        detail = alarm["detail"] and f" ({alarm['detail']})"
-        rows += [(f"Alarm {alarm['code']}", alarm["text"] + detail), ("", f"What to do: {alarm['action']}")]
+    for alarm in now.alarms:
+        rows += [(f"Alarm {alarm.code}", str(alarm)), ("", f"What to do: {alarm.action}")]
     return rows

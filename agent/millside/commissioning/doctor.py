@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
-from millside.commissioning import host_checks, link_checks
+from millside.commissioning import check_broker, host_checks, link_checks
 from millside.commissioning.access import prepare, wanted_bundle
 from millside.commissioning.host_checks import Check
 from millside.core.decide import unfit_for_live
@@ -34,7 +34,7 @@ async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str,
         "clock": host_checks.clock,
         "certificates": link_checks.certificates,
         "plc": link_checks.plc,
-        "broker": link_checks.broker,
+        "broker": check_broker.broker,
         "disk": host_checks.disk,
         "model": _model,
     }
@@ -72,12 +72,12 @@ async def _agent(line: Line, path: Path) -> AsyncIterator[Check]:
         for check in host_checks.ports(line):
             yield check
         return
-    yield Check("ok", f"running since {status['started']}")
-    if status["line_hash"] != fingerprint(path):
+    yield Check("ok", f"running since {status.started}")
+    if status.line_hash != fingerprint(path):
         remedy = f"Restart it: systemctl restart millside@{path.stem}."
         yield Check("warn", "the line file has changed since the agent read it", remedy)
-    for alarm in status["alarms"]:
-        yield Check("warn", f"alarm {alarm['code']}: {alarm['text']} {alarm['detail']}", alarm["action"])
+    for alarm in status.alarms:
+        yield Check("warn", f"alarm {alarm.code}: {alarm.text} {alarm.detail}", alarm.action)
 
 
 async def _model(line: Line) -> AsyncIterator[Check]:

@@ -1,7 +1,6 @@
-"""The doctor's checks of certificates, the PLC and the broker."""
+"""The doctor's checks of certificates and the PLC."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -17,7 +16,6 @@ from millside.commissioning.host_checks import CLOCK_SLACK_S, Check, named_files
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.mqtt.connection import BROKER_ERRORS, connected, make_client
 from millside.plc.driver import LinkError
 from millside.plc.handshake import DEAD_S
 from millside.plc.opcua.session import Session
@@ -128,22 +126,3 @@ async def _heartbeat(session: Session, node: ua.NodeId) -> Check:
             return Check("ok", "its heartbeat moves")
         await asyncio.sleep(0.1)
     return Check("fail", f"its heartbeat has not moved in {DEAD_S:g} s", Fault.PLC_STOPPED.action)
-
-
-async def broker(line: Line) -> AsyncIterator[Check]:
-    if line.mqtt is None:
-        return
-    try:
-        # Under a name of its own: a broker drops the older of two clients with one id.
-        client = make_client(line.mqtt, f"millside-dr-{secrets.token_hex(4)}")
-        async with connected(client, line.mqtt):
-            client.disconnect()
-    except BROKER_ERRORS as error:
-        todo = "Check mqtt.url, the firewall, and that the broker is running."
-        if "certificate" in str(error).lower() or "SSL" in str(error):
-            todo = "Check mqtt.ca_file, mqtt.cert_file, and the name in the broker's certificate."
-        elif "refused the" in str(error) or "password" in str(error):
-            todo = "Check mqtt.username and its password."
-        yield Check("fail", f"{line.mqtt.url}: {error}", todo)
-    else:
-        yield Check("ok", f"{line.mqtt.url} accepts the connection")

@@ -27,6 +27,8 @@ class Sparkplug(Section):
     """The group id."""
     node: TopicLevel | None = None
     """The edge node id. Default: the line's name."""
+    primary_host: TopicLevel | None = None
+    """The id of a host application. The node is then online only while that host is."""
 
 
 class Mqtt(Section):
@@ -36,6 +38,12 @@ class Mqtt(Section):
     """mqtt://host:1883, or mqtts://host:8883 for TLS."""
     topic: Annotated[str, matching(r"[^+#$\x00][^+#\x00]*(?<!/)", "a topic without + # or a closing /")]
     """The start of every topic, such as plant/cgl2."""
+    client_id: Annotated[str, matching(r"[^\x00]{1,128}", "a short name")] | None = None
+    """The name by which the broker knows the agent. Default: one that is made from `topic`."""
+    version: Literal["5", "3.1.1"] | None = None
+    """Of the protocol. Default: 5 if the broker has it."""
+    retain: bool = True
+    """False for a broker that refuses retained messages and has only MQTT 3.1.1."""
     username: str | None = None
     """Left out, the client is anonymous or shows a certificate."""
     password_file: File | None = None

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from millside.core.account import Fate, fate_of
 from millside.core.decide import withdraw
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
-from millside.core.records import Decision, Delivery
+from millside.core.records import Ack, Decision, Delivery
+from millside.core.status import Answer
 
-UNDELIVERED = {"failed": Fault.PLC_WRITE, "superseded": Fault.SUPERSEDED}
+WITHDRAWN = {Fate.UNDELIVERED: Fault.PLC_WRITE, Fate.SUPERSEDED: Fault.SUPERSEDED}
 
 
 def numbers(decision: Decision) -> dict[str, float | list[float] | None]:
@@ -26,33 +28,40 @@ def numbers(decision: Decision) -> dict[str, float | list[float] | None]:
     }
 
 
-def message(
-    line: Line, number: int, decision: Decision, delivery: Delivery | None, spell: Callable[[float], str]
-) -> dict[str, Any]:
+def answer_of(
+    line: Line,
+    number: int,
+    decision: Decision,
+    delivery: Delivery | None,
+    ack: Ack | None,
+    spell: Callable[[float], str],
+) -> Answer:
     """`number` is the decision's id in the journal, and `spell` writes out a time."""
-    if delivery and delivery.state in UNDELIVERED:  # no other reader may take what the PLC did not get
+    fate = fate_of(decision, delivery, ack)
+    if delivery and fate in WITHDRAWN:  # no other reader may take what the PLC did not get
         decision = replace(decision, findings=list(decision.findings))
-        withdraw(decision, Finding.of(UNDELIVERED[delivery.state], delivery.detail))
-    request, values = decision.request, numbers(decision)
-    fields: dict[str, Any] = {
-        "id": number or None,
-        "line": line.line,
-        "coil_id": request.coil_id,
-        "sequence": request.sequence,
-        "time": spell(request.time),
-        "expires": spell(request.time + line.answer_life_s),
-        "mode": decision.mode,
-        "source": decision.source,
-        "valid": decision.valid,
-        "reason": decision.reason.reason,
-        "reason_code": decision.reason.fault.code,
-        "reason_text": str(decision.reason),
-        "unit": line.unit,
-        "interval": decision.interval,
-        "bundle": decision.bundle,
-        "latency_ms": delivery and delivery.latency_ms,
-    }
-    fields |= {name: value for name, value in values.items() if name not in line.foreign_outputs}
-    if line.mill:
-        fields["binding"] = decision.trim and decision.trim.binding
-    return fields
+        withdraw(decision, Finding.of(WITHDRAWN[fate], delivery.detail))
+    request = decision.request
+    outputs: dict[str, Any] = dict(line.law.output_values(decision))
+    if "trim" in outputs:
+        outputs["binding"] = decision.trim.binding if decision.trim else None
+    return Answer(
+        id=number or None,
+        line=line.line,
+        coil_id=request.coil_id,
+        sequence=request.sequence,
+        time=spell(request.time),
+        expires=spell(request.time + line.answer_life_s),
+        mode=decision.mode,
+        source=decision.source,
+        valid=decision.valid,
+        reason=decision.reason.reason,
+        reason_code=decision.reason.fault.code,
+        reason_text=str(decision.reason),
+        fate=fate,
+        unit=line.unit,
+        interval=decision.interval,
+        bundle=decision.bundle,
+        latency_ms=delivery.latency_ms if delivery else None,
+        **outputs,
+    )

@@ -168,6 +168,9 @@ class Fault(Enum):
     PLC_FULL = (86, "no answer", _FAILED,
         "The PLC has no room for another session.",
         "Close another client of the PLC, or raise its limit of sessions.")
+    MQTT_DENIED = (56, "none", _SERVICE,
+        "The MQTT broker denies the agent's messages.",
+        "Have the named topic allowed in the broker's access list. Missed decisions are sent later.")
     # fmt: on
 
     def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import logging
 import os
+import signal
 import sys
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -12,8 +13,8 @@ from pathlib import Path
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.frontend.controls import Controls
-from millside.frontend.feed import Feed
 from millside.frontend.ports import listen
+from millside.frontend.reports import AgentReports
 from millside.linefile import fingerprint, load_line
 from millside.service import host
 from millside.system import processes
@@ -32,26 +33,32 @@ def check_ports(line: Line) -> None:
 
 async def serve(line: Line, line_hash: str) -> None:
     """Each part is imported only if it is configured: the OPC UA server alone takes 50 MB."""
-    feed, controls = Feed(line, line_hash), Controls(line)
-    jobs = [feed.follow]
+    reports, controls = AgentReports(line, line_hash), Controls(line)
+    jobs = [reports.follow]
     async with AsyncExitStack() as parts:
         if line.opcua:
             from millside.frontend.opcua.server import serve_opcua
 
-            jobs.append(await parts.enter_async_context(serve_opcua(line.opcua, feed, controls)))
+            jobs.append(await parts.enter_async_context(serve_opcua(line.opcua, reports, controls)))
         if line.mqtt and line.mqtt.sparkplug:
             from millside.frontend.sparkplug.node import EdgeNode
 
-            jobs.append(EdgeNode(line.mqtt, line.mqtt.sparkplug, feed).run)
+            jobs.append(EdgeNode(line.mqtt, line.mqtt.sparkplug, reports).run)
         if line.web:  # last, as the others' start would leave a browser waiting
             from millside.frontend.web.server import serve_web
 
-            jobs.append(await parts.enter_async_context(serve_web(line.web, feed, controls)))
+            jobs.append(await parts.enter_async_context(serve_web(line.web, reports, controls)))
         gc.collect()
         gc.freeze()
         with suppress(AttributeError):  # only glibc has it
             ctypes.CDLL(None).malloc_trim(0)  # hands back 10 MB that building the address space left behind
-        await asyncio.gather(*(job() for job in jobs))
+        stopping = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job()) for job in jobs]
+            await stopping.wait()
+            for task in tasks:
+                task.cancel()  # Sparkplug then announces its death
 
 
 def main(path: Path) -> None:
@@ -65,8 +72,8 @@ def main(path: Path) -> None:
         line = load_line(path)
         check_ports(line)
         asyncio.run(serve(line, fingerprint(path)))
-    except (MillsideError, OSError) as error:
-        log.error("The web page, OPC UA server and Sparkplug are not running: %s", error)
+    except* (MillsideError, OSError) as errors:
+        log.error("The web page, OPC UA server and Sparkplug are not running: %s", errors.exceptions[0])
         sys.exit(1)
 
 

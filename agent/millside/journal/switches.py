@@ -2,10 +2,10 @@
 
 import getpass
 import os
-from typing import Any
 
 from millside.core.records import Switch
 from millside.core.state import CHANNELS, LATCHES, asking, fallback_switch
+from millside.core.status import FallbackRequest, FallbackState
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 
@@ -32,15 +32,16 @@ def set_fallback(journal: Journal, channel: str, on: bool, who: str, why: str) -
 
 def reset_latches(journal: Journal, who: str, why: str) -> list[str]:
     """Returns those that were closed."""
-    closed: list[str] = fallback_state(journal.switches())["latches"]
+    closed = list(fallback_state(journal.switches()).latches)
     for name in closed:
         journal.append(Switch(name, False, who, one_line(why)))
     return closed
 
 
-def fallback_state(switches: dict[str, Switch]) -> dict[str, Any]:
-    asks = [
-        {"channel": channel, "from": CHANNELS[channel], "who": ask.who, "why": ask.why}
+def fallback_state(switches: dict[str, Switch]) -> FallbackState:
+    asks = tuple(
+        FallbackRequest(channel=channel, place=CHANNELS[channel], who=ask.who, why=ask.why)
         for channel, ask in asking(switches).items()
-    ]
-    return {"on": bool(asks), "asks": asks, "latches": [f.key for f in LATCHES if f.key in switches]}
+    )
+    latches = tuple(latch.key for latch in LATCHES if latch.key in switches)
+    return FallbackState(on=bool(asks), asks=asks, latches=latches)

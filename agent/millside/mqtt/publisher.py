@@ -1,122 +1,140 @@
-"""Publishes each answer at once. What the broker did not confirm goes later, from the journal, as history."""
+"""Publishes each answer at once. What the broker did not take goes later, from the journal, as history."""
 
 import asyncio
 import json
 import time
-import zlib
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
-
-from paho.mqtt.client import Client, MQTTMessageInfo
 
 from millside.config.links import Mqtt
-from millside.core.answer import message
 from millside.core.faults import Fault, Finding
-from millside.errors import MillsideError
-from millside.mqtt.connection import BROKER_ERRORS, confirmed, connected, make_client, until
-from millside.service.coordinator import Coordinator
-from millside.service.recorder import MQTT_MARK
-from millside.system import clock
+from millside.core.line import Line
+from millside.core.status import Answer, Status
+from millside.journal.database import Journal, JournalError
+from millside.mqtt.backlog import Backlog
+from millside.mqtt.connection import BROKER_ERRORS, BrokerConnection, LastWill, Receipt, connected
 
+MARK = "mqtt"
 TICK_S = 0.5
 STATUS_EVERY_S = 60
-PATIENCE_S = 0.5  # no more live answers go to a broker that has left one unconfirmed for this long
-BATCH = 5  # history is sent in small steps, since it shares the event loop with the PLC
-MAX_RECEIPTS = 1000
+DENIED_RETRY_S = 5
+PATIENCE_S = 0.5  # nothing more goes live to a broker that has left a message unconfirmed for this long
+EVER_CHANGING = {"time", "last", "counts", "scores"}
 
 
 class Publisher:
-    def __init__(self, coordinator: Coordinator, settings: Mqtt) -> None:
-        self.coordinator = coordinator
+    def __init__(
+        self,
+        line: Line,
+        settings: Mqtt,
+        status: Callable[[], Status],
+        journal: Callable[[], Journal],
+        report: Callable[[list[Finding]], None],
+    ) -> None:
+        """`report` gets what is wrong with the link now: nothing, once it works."""
         self.settings = settings
-        self.client: Client | None = None
-        self.receipts: dict[int, MQTTMessageInfo] = {}  # of answers that the journal's mark has not passed
-        self.oldest: tuple[MQTTMessageInfo, float] | None = None
-        self.newest = coordinator.recorder.cursor  # later decisions are still on their way to the PLC
-        self.offline = json.dumps({"line": coordinator.line.line, "online": False})
+        self.status, self.journal, self.report = status, journal, report
+        self.will = LastWill(self._topic("status"), json.dumps({"line": line.line, "online": False}), True)
+        self.backlog = Backlog(line)
+        self.connection: BrokerConnection | None = None
+        self.unconfirmed: deque[tuple[Receipt, Answer | None]] = deque()
+        self.denied: dict[str, Receipt] = {}  # by topic, until a message on it is accepted
 
-    def publish(self, answer: dict[str, Any]) -> None:
-        self.newest = answer["id"] or self.newest
-        if self.oldest and confirmed(self.oldest[0]):
-            self.oldest = None
-        if self.client is None or (self.oldest and time.monotonic() - self.oldest[1] > PATIENCE_S):
-            return
-        receipt = self._send(self.client, "setpoint", json.dumps(answer))
-        self.oldest = self.oldest or (receipt, time.monotonic())
-        if answer["id"] and len(self.receipts) < MAX_RECEIPTS:
-            self.receipts[answer["id"]] = receipt
+    def publish_answer(self, answer: Answer) -> None:
+        self._send_live("setpoint", answer.to_json(), answer)
+
+    def publish_fate(self, answer: Answer) -> None:
+        """With no setpoint in it, so that nobody can take it for a fresh one."""
+        fields = answer.model_dump(include={"id", "line", "coil_id", "sequence", "time", "fate"})
+        self._send_live("fate", json.dumps(fields), None)
 
     async def run(self) -> None:
-        client_id = f"millside-{zlib.crc32(self.settings.topic.encode()):08x}"
         while True:
             try:
-                client = make_client(self.settings, client_id)
-                client.will_set(f"{self.settings.topic}/status", self.offline, qos=1, retain=True)
-                async with connected(client, self.settings):
-                    await self._converse(client)
+                async with connected(self.settings, will=self.will) as connection:
+                    await self._keep_publishing(connection)
             except BROKER_ERRORS as error:
-                self.coordinator.alarms.report(
-                    "mqtt", Finding.of(Fault.MQTT_DOWN, f"{self.settings.url}: {error}")
-                )
-            self.receipts = {
-                number: receipt for number, receipt in self.receipts.items() if confirmed(receipt)
-            }
+                down = Finding.of(Fault.MQTT_DOWN, f"{self.settings.url}: {error}")
+                self.report([down, *self._denials()])
             await asyncio.sleep(2 * TICK_S)
 
-    async def _converse(self, client: Client) -> None:
-        self.client, self.oldest, self.coordinator.broker_linked = client, None, True
-        told, told_at = None, 0.0
+    def _topic(self, name: str) -> str:
+        return f"{self.settings.topic}/{name}"
+
+    def _send_live(self, name: str, payload: str, answer: Answer | None) -> None:
+        oldest = next((receipt for receipt, _ in self.unconfirmed if receipt.reply is None), None)
+        overdue = oldest is not None and time.monotonic() - oldest.sent > PATIENCE_S
+        if self.connection and not overdue:
+            self.unconfirmed.append((self.connection.publish(self._topic(name), payload), answer))
+
+    async def _keep_publishing(self, connection: BrokerConnection) -> None:
+        self.connection = connection
+        told, told_at = "", 0.0
         try:
-            while client.is_connected():
-                status = self.coordinator.status()
-                news = status | dict.fromkeys(("time", "last", "counts", "scores"))
-                if news != told or time.monotonic() - told_at > STATUS_EVERY_S:
+            while True:
+                connection.check()
+                status = self.status()
+                news = status.to_json(without=EVER_CHANGING)
+                due = news != told or time.monotonic() - told_at > STATUS_EVERY_S
+                if self._may_try("status") and (due or self._topic("status") in self.denied):
                     told, told_at = news, time.monotonic()
                     # Retained, so it must not carry a setpoint that a late reader could take for a fresh one.
-                    del status["last"]
-                    await self._confirm([self._send(client, "status", json.dumps(status), retain=True)])
-                more = await self._send_history(client)
-                self.coordinator.alarms.report(
-                    "mqtt"
-                )  # only now: some brokers hang up on a topic that they deny
+                    payload = status.to_json(without={"last"})
+                    await self._confirm(connection, connection.publish(self.will.topic, payload, retain=True))
+                more = await self._send_history(connection)
+                # Only now is the link called good: some brokers hang up on a topic that they deny.
+                self.report(self._denials())
                 await asyncio.sleep(0.002 if more else TICK_S)
-            raise MillsideError("the connection was lost")
         except asyncio.CancelledError:
             with suppress(*BROKER_ERRORS):
-                await self._send_history(client)  # moves the mark, so that a restart repeats nothing
+                await self._send_history(connection)  # moves the mark, so that a restart repeats nothing
             raise
         finally:
-            self.client, self.coordinator.broker_linked = None, False
+            self.connection = None
+            self._settle_live()
+            self.unconfirmed.clear()
 
-    async def _send_history(self, client: Client) -> bool:
-        """Moves the journal's mark past confirmed decisions. True if there may be more."""
-        recorder = self.coordinator.recorder
-        with recorder.guarded():
-            mark = recorder.opened().mark(MQTT_MARK) or 0
-            receipts, missed = [], 0
-            for number in recorder.opened().decision_ids(mark, self.newest, MAX_RECEIPTS):
-                if number not in self.receipts:
-                    (entry,) = recorder.opened().entries(after=number - 1, limit=1)
-                    past = message(self.coordinator.line, number, entry.decision, entry.delivery, clock.iso)
-                    self.receipts[number] = self._send(
-                        client, "history", json.dumps(past | {"historical": True})
-                    )
-                    missed += 1
-                receipts.append(self.receipts[number])
-                mark = number
-                if missed == BATCH:
-                    break
-            if receipts:
-                await self._confirm(receipts)
-                recorder.opened().set_mark(MQTT_MARK, mark)
-                self.receipts = {
-                    number: receipt for number, receipt in self.receipts.items() if number > mark
-                }
-            return missed == BATCH
+    async def _send_history(self, connection: BrokerConnection) -> bool:
+        """Moves the journal's mark past what the broker has taken. True if there is more to send."""
+        while self.unconfirmed:
+            await connection.confirm([self.unconfirmed[0][0]])
+            self._settle_live()
+        last = self.status().last
+        if not (last and last.id and self._may_try("history")):
+            return False
+        with suppress(JournalError):  # it has an alarm of its own
+            mark = self.journal().mark(MARK) or 0
+            batch = self.backlog.next_batch(self.journal(), mark, last.id)
+            payloads = [json.dumps(answer.model_dump() | {"historical": True}) for answer in batch.answers]
+            receipts = [connection.publish(self._topic("history"), payload) for payload in payloads]
+            if await self._confirm(connection, *receipts) and batch.mark != mark:
+                self.journal().set_mark(MARK, batch.mark)
+                return batch.more
         return False
 
-    def _send(self, client: Client, topic: str, payload: str, retain: bool = False) -> MQTTMessageInfo:
-        return client.publish(f"{self.settings.topic}/{topic}", payload, qos=1, retain=retain)
+    def _settle_live(self) -> None:
+        while self.unconfirmed and self.unconfirmed[0][0].reply is not None:
+            receipt, answer = self.unconfirmed.popleft()
+            if self._accepted(receipt) and answer:
+                self.backlog.sent_live(answer)
 
-    async def _confirm(self, receipts: list[MQTTMessageInfo]) -> None:
-        await until(lambda: all(map(confirmed, receipts)), "the broker has stopped confirming messages")
+    async def _confirm(self, connection: BrokerConnection, *receipts: Receipt) -> bool:
+        await connection.confirm(receipts)
+        verdicts = [self._accepted(receipt) for receipt in receipts]
+        return all(verdicts)
+
+    def _accepted(self, receipt: Receipt) -> bool:
+        if receipt.denial:
+            self.denied[receipt.topic] = receipt
+        else:
+            self.denied.pop(receipt.topic, None)
+        return not receipt.denial
+
+    def _denials(self) -> list[Finding]:
+        detail = "; ".join(str(receipt.denial) for receipt in self.denied.values())
+        return [Finding.of(Fault.MQTT_DENIED, detail)] if detail else []
+
+    def _may_try(self, name: str) -> bool:
+        denied = self.denied.get(self._topic(name))
+        return denied is None or time.monotonic() - denied.sent > DENIED_RETRY_S

@@ -2,9 +2,9 @@
 
 import logging
 import time
-from typing import Any
 
 from millside.core.faults import Fault, Finding, Health
+from millside.core.status import Alarm
 from millside.system import clock
 
 log = logging.getLogger(__name__)
@@ -16,8 +16,8 @@ class Alarms:
         self.standing: dict[Fault, Finding] = {}
         self.since: dict[Fault, float] = {}
 
-    def report(self, part: str, *findings: Finding) -> None:
-        """Replaces all that this part reported before."""
+    def report(self, part: str, *findings: Finding, since: float | None = None) -> None:
+        """Replaces all that this part reported before. `since` is for a cause that arose before now."""
         if self.by_part.get(part, ()) == findings:
             return
         self.by_part[part] = findings
@@ -27,27 +27,23 @@ class Alarms:
             log.info("Cleared: %s", fault.text)
         for fault, finding in self.standing.items():
             if fault not in before:
-                self.since[fault] = time.time()
+                self.since[fault] = since or time.time()
             # Why a link is down may change while it stays down. A coil's particulars always change.
             if fault not in before or (part != "coil" and finding != before[fault]):
                 level = logging.ERROR if fault.health is Health.FAILURE else logging.WARNING
                 log.log(level, "Alarm %d: %s %s", fault.code, finding, fault.action)
 
+    def report_if(self, present: bool, part: str, finding: Finding) -> None:
+        if present:
+            self.report(part, finding)
+        else:
+            self.report(part)
+
     @property
     def health(self) -> Health:
         return max((fault.health for fault in self.standing), default=Health.GOOD)
 
-    def listed(self) -> list[dict[str, Any]]:
+    def listed(self) -> tuple[Alarm, ...]:
         """Most severe first."""
-        return [
-            {
-                "reason": fault.key,
-                "code": fault.code,
-                "health": fault.health.name.lower(),
-                "text": fault.text,
-                "detail": finding.detail,
-                "action": fault.action,
-                "since": clock.iso(self.since[fault]),
-            }
-            for fault, finding in sorted(self.standing.items(), key=lambda item: -item[0].health)
-        ]
+        faults = sorted(self.standing, key=lambda fault: -fault.health)
+        return tuple(Alarm.of(self.standing[fault], clock.iso(self.since[fault])) for fault in faults)

@@ -1,7 +1,6 @@
 """Serves the status socket that `millside.system.status_socket` reads."""
 
 import asyncio
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -26,12 +25,14 @@ class Broadcast:
                 self.server.close()
                 self.server = None
             if self.server is None:
-                self.server = await asyncio.get_running_loop().create_unix_server(lambda: _Reader(self), path)
+                self.server = await asyncio.get_running_loop().create_unix_server(
+                    lambda: StatusClient(self), path
+                )
                 Path(path).chmod(0o666)  # the state folder's own permissions decide
 
     def send(self, *_: object) -> None:
         if self.readers:
-            text = json.dumps(self.coordinator.status()).encode() + b"\n"
+            text = self.coordinator.status().to_json().encode() + b"\n"
             for reader in list(self.readers):
                 if reader.get_write_buffer_size() > MAX_BACKLOG or len(self.readers) > MAX_READERS:
                     self.readers.discard(reader)
@@ -40,7 +41,7 @@ class Broadcast:
                     reader.write(text)
 
 
-class _Reader(asyncio.Protocol):
+class StatusClient(asyncio.Protocol):
     def __init__(self, broadcast: Broadcast) -> None:
         self.broadcast = broadcast
 

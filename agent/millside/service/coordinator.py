@@ -4,16 +4,18 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
-from millside.core.answer import message
+from millside.core.account import Fate, fate_of
+from millside.core.answer import answer_of
 from millside.core.decide import decide, withdraw
 from millside.core.faults import Fault, Finding
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.records import Ack, Decision, Delivery, Outcome, Request, Situation, Switch
+from millside.core.records import Ack, Decision, Delivery, Outcome, Request, Situation, Source, Switch
+from millside.core.source import next_source
 from millside.core.state import LATCHES, fallback_switch
+from millside.core.status import Answer, CoilCount, LinkStates, RunningBundle, Status
 from millside.journal.database import Entry
 from millside.journal.switches import fallback_state
 from millside.service.alarms import Alarms
@@ -38,12 +40,13 @@ class Coordinator:
         self.alarms = Alarms()
         self.recorder = Recorder(line, self.alarms)
         self.supervisor = Supervisor(self.recorder)
-        self.listeners: list[Callable[[dict[str, Any]], None]] = []  # none of them may wait
+        self.listeners: list[Callable[[Answer], None]] = []  # of each new answer; none of them may wait
+        self.fate_listeners: list[Callable[[Answer], None]] = []  # of what the PLC then did with it
         self.plc_interval_ms: float | None = None  # as the PLC revised it; None with no link
         self.broker_linked = False
         self.started = time.time()
-        self.last: dict[str, Any] | None = None
-        self.counts: Counter[tuple[str, str]] = Counter()
+        self.last: Answer | None = None
+        self.counts: Counter[tuple[Source, str]] = Counter()
         self.rejected = self.unmeasured = 0
 
     async def decide(self, request: Request) -> Entry:
@@ -67,42 +70,69 @@ class Coordinator:
         return Entry(number, decision, None, None, None)
 
     def delivered(self, entry: Entry, delivery: Delivery) -> None:
-        self.last = last = message(self.line, entry.id, entry.decision, delivery, clock.iso)
-        self.counts[last["source"], last["reason"]] += 1
-        findings = [finding for finding in entry.decision.findings if finding.fault not in NOT_PER_COIL]
-        if delivery.state == "failed":
-            findings.append(Finding.of(Fault.PLC_WRITE, delivery.detail))
-        self.alarms.report("coil", *findings)
+        entry.delivery = delivery
+        last = self._show_as_last(entry)
+        self.counts[last.source, last.reason] += 1
         for listener in self.listeners:
             listener(last)
         if entry.id:
             self.recorder.record(delivery)
         self.upkeep()
-        told = last | {"setpoint": setpoint_text(last["setpoint"], last["unit"])}
-        log.info("Coil %(coil_id)s: %(setpoint)s (%(source)s, %(reason)s) in %(latency_ms).1f ms", told)
+        about = f"{setpoint_text(last.setpoint, last.unit)} ({last.source}, {last.reason})"
+        log.info("Coil %s: %s in %.1f ms", last.coil_id, about, delivery.latency_ms)
+
+    def recall_last_coil(self) -> None:
+        """At the start, so that the screens and alarms are as they were before."""
+        with self.recorder.guarded():
+            latest = list(self.recorder.opened().entries(newest_first=True, limit=4 * IN_A_ROW))
+            for entry in reversed(latest):
+                self._count_refusals(entry)
+            if latest:
+                self._show_as_last(latest[0])
+
+    def _answer(self, entry: Entry) -> Answer:
+        return answer_of(self.line, entry.id, entry.decision, entry.delivery, entry.ack, clock.iso)
+
+    def _show_as_last(self, entry: Entry) -> Answer:
+        self.last = self._answer(entry)
+        findings = [finding for finding in entry.decision.findings if finding.fault not in NOT_PER_COIL]
+        if entry.delivery and entry.delivery.state == "failed" and self.last.fate is not Fate.APPLIED:
+            findings.append(Finding.of(Fault.PLC_WRITE, entry.delivery.detail))
+        self.alarms.report("coil", *findings, since=entry.decision.request.time)
+        return self.last
 
     def acknowledged(self, sequence: int | str, accepted: bool) -> None:
         with self.recorder.guarded():
             for entry in list(self.recorder.opened().entries(newest_first=True, limit=3)):
                 if entry.decision.request.sequence == sequence:
                     if entry.ack is None:
-                        self._note_ack(
-                            entry.decision, Ack(entry.decision.request.coil_id, int(sequence), accepted)
-                        )
+                        entry.ack = Ack(entry.decision.request.coil_id, int(sequence), accepted)
+                        self.recorder.record(entry.ack)
+                        self._tell_fate(entry)
                     return
 
-    def _note_ack(self, decision: Decision, ack: Ack) -> None:
-        self.recorder.record(ack)
-        if decision.valid:
-            self.rejected = 0 if ack.accepted else self.rejected + 1
-            self.alarms.report("acks", *[Finding.of(Fault.PLC_REJECTED)] * (self.rejected >= IN_A_ROW))
+    def _tell_fate(self, entry: Entry) -> None:
+        """Once the PLC has said what it did with an answer."""
+        self._count_refusals(entry)
+        is_last = self.last is not None and self.last.id == entry.id
+        answer = self._show_as_last(entry) if is_last else self._answer(entry)
+        for listener in self.fate_listeners:
+            listener(answer)
+
+    def _count_refusals(self, entry: Entry) -> None:
+        fate = fate_of(entry.decision, entry.delivery, entry.ack)
+        if fate is Fate.APPLIED:
+            self.rejected = 0
+        elif fate is Fate.REFUSED:
+            self.rejected += 1
+        self.alarms.report_if(self.rejected >= IN_A_ROW, "acks", Finding.of(Fault.PLC_REJECTED))
 
     def finished(self, outcome: Outcome, found_on_connecting: bool) -> None:
         coil = self.recorder.state.recent.find(outcome.coil_id)
         if not found_on_connecting or (coil and not coil.outcome):
             self.recorder.record(outcome)
             self.unmeasured = self.unmeasured + 1 if self.line.mill and outcome.measured is None else 0
-            self.alarms.report("results", *[Finding.of(Fault.NO_MEASUREMENT)] * (self.unmeasured >= IN_A_ROW))
+            self.alarms.report_if(self.unmeasured >= IN_A_ROW, "results", Finding.of(Fault.NO_MEASUREMENT))
             self.upkeep()
 
     def plc_asks(self, flag: object) -> None:
@@ -120,32 +150,37 @@ class Coordinator:
         self.alarms.report("switches", *self.recorder.state.holds())
         self.recorder.upkeep()
 
-    def status(self) -> dict[str, Any]:
-        state, worker = self.recorder.state, self.supervisor.worker
-        lasting = [f.fault for part, group in self.alarms.by_part.items() if part != "coil" for f in group]
-        consequences = {fault.consequence for fault in lasting} | ({"formula"} if worker is None else set())
-        source = "formula" if "formula" in consequences else "model"
-        if "no answer" in consequences or (source == "formula" and not self.line.setpoint.formula):
-            source = "none"
-        return {
-            "line": self.line.line,
-            "online": True,
-            "mode": self.line.mode,
-            "health": self.alarms.health.name.lower(),
-            "source": source,  # for the next ordinary coil
-            "has_formula": self.line.setpoint.formula is not None,
-            "fallback": fallback_state(state.switches),
-            "links": {
-                "plc": self.plc_interval_ms is not None,
-                "mqtt": self.line.mqtt and self.broker_linked and Fault.MQTT_DOWN not in self.alarms.standing,
-            },
-            "plc_interval_ms": self.plc_interval_ms,
-            "bundle": worker and {"id": worker.id, "model": worker.card.model, "origin": worker.card.origin},
-            "alarms": self.alarms.listed(),
-            "scores": state.drift.scores(),
-            "counts": [{"source": s, "reason": r, "coils": n} for (s, r), n in self.counts.items()],
-            "last": self.last,
-            "line_hash": self.line_hash,
-            "started": clock.iso(self.started),
-            "time": clock.iso(time.time()),
-        }
+    def report_broker(self, troubles: list[Finding]) -> None:
+        self.broker_linked = all(trouble.fault is not Fault.MQTT_DOWN for trouble in troubles)
+        self.alarms.report("mqtt", *troubles)
+
+    def status(self) -> Status:
+        state, worker, card = self.recorder.state, self.supervisor.worker, self.supervisor.card
+        has_formula = self.line.setpoint.formula is not None
+        lasting = [f for part, findings in self.alarms.by_part.items() if part != "coil" for f in findings]
+        if isinstance(card, Finding):
+            lasting.append(card)
+        bundle = None
+        if worker:
+            bundle = RunningBundle(id=worker.id, model=worker.card.model, origin=worker.card.origin)
+        return Status(
+            line=self.line.line,
+            online=True,
+            mode=self.line.mode,
+            health=self.alarms.health.name.lower(),
+            source=next_source(lasting, has_formula=has_formula),
+            has_formula=has_formula,
+            fallback=fallback_state(state.switches),
+            links=LinkStates(
+                plc=self.plc_interval_ms is not None, mqtt=self.broker_linked if self.line.mqtt else None
+            ),
+            plc_interval_ms=self.plc_interval_ms,
+            bundle=bundle,
+            alarms=self.alarms.listed(),
+            scores=state.drift.scores(),
+            counts=tuple(CoilCount(source=s, reason=r, coils=n) for (s, r), n in self.counts.items()),
+            last=self.last,
+            line_hash=self.line_hash,
+            started=clock.iso(self.started),
+            time=clock.iso(time.time()),
+        )

@@ -31,12 +31,13 @@ TICK_S = 0.5
 FIRST_LOAD_S = 5
 CERTIFICATES_S = 60
 PANEL_SETTLES_S = 5
+PANEL_LEAVES_S = 0.8
 
 
 async def serve(line: Line, path: Path) -> None:
     coordinator = Coordinator(line, fingerprint(path), lambda: host.notify("WATCHDOG=1"))
     log.info("Line %s starts in %s mode", line.line, line.mode)
-    _open_books(coordinator)
+    _resume(coordinator)
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -54,8 +55,11 @@ async def serve(line: Line, path: Path) -> None:
         from millside.plc.opcua.session import Connector
 
         if line.mqtt:
-            publisher = Publisher(coordinator, line.mqtt)
-            coordinator.listeners.append(publisher.publish)
+            publisher = Publisher(
+                line, line.mqtt, coordinator.status, coordinator.recorder.opened, coordinator.report_broker
+            )
+            coordinator.listeners.append(publisher.publish_answer)
+            coordinator.fate_listeners.append(publisher.publish_fate)
             start("mqtt", publisher.run())
         with suppress(TimeoutError):
             await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
@@ -66,7 +70,7 @@ async def serve(line: Line, path: Path) -> None:
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
         if line.web or line.opcua or (line.mqtt and line.mqtt.sparkplug):
-            start("panel", _keep_panel(coordinator, path))
+            start("panel", _keep_frontend(coordinator, path))
         host.notify("READY=1")
 
         await stopping.wait()
@@ -80,8 +84,9 @@ async def serve(line: Line, path: Path) -> None:
     log.info("Stopped")
 
 
-def _open_books(coordinator: Coordinator) -> None:
+def _resume(coordinator: Coordinator) -> None:
     coordinator.upkeep()
+    coordinator.recall_last_coil()
     line, switches = coordinator.line, coordinator.recorder.state.switches
     setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
     if switches.get("mode") != setting:
@@ -112,13 +117,12 @@ async def _watch_certificates(coordinator: Coordinator) -> None:
             ]
         except (MillsideError, OSError) as error:
             ends = [str(error)]
-        coordinator.alarms.report(
-            "pki", *[Finding.of(Fault.CERTIFICATE_EXPIRING, ", ".join(ends))] * bool(ends)
-        )
+        expiring = Finding.of(Fault.CERTIFICATE_EXPIRING, ", ".join(ends))
+        coordinator.alarms.report_if(bool(ends), "pki", expiring)
         await asyncio.sleep(CERTIFICATES_S)
 
 
-async def _keep_panel(coordinator: Coordinator, path: Path) -> None:
+async def _keep_frontend(coordinator: Coordinator, path: Path) -> None:
     """The web page and the OPC UA server have a process of their own, as their clients can stall a loop."""
     pause_s = 1
     while True:
@@ -134,6 +138,11 @@ async def _keep_panel(coordinator: Coordinator, path: Path) -> None:
                 "panel", Finding.of(Fault.PANEL_DOWN, f"exit status {await process.wait()}")
             )
         finally:
-            await stop(process)
+            try:
+                with suppress(ProcessLookupError, TimeoutError):
+                    process.terminate()  # so that Sparkplug can announce its death
+                    await asyncio.wait_for(process.wait(), PANEL_LEAVES_S)
+            finally:
+                await stop(process)
         await asyncio.sleep(pause_s)
         pause_s = min(60, 2 * pause_s)

@@ -3,14 +3,13 @@
 The agent sends one line of JSON on connecting, after each coil, and twice a second. It reads nothing.
 """
 
-import json
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from millside.core.status import Status
 from millside.errors import MillsideError
 
 
@@ -24,7 +23,7 @@ def socket_path(state_dir: Path) -> Iterator[str]:
         os.close(folder)
 
 
-def read_status(state_dir: Path) -> dict[str, Any] | None:
+def read_status(state_dir: Path) -> Status | None:
     """None if no agent is running."""
     try:
         with socket_path(state_dir) as path, socket.socket(socket.AF_UNIX) as peer:
@@ -38,4 +37,4 @@ def read_status(state_dir: Path) -> dict[str, Any] | None:
         raise MillsideError(f"you may not read {state_dir}; run this with sudo") from None
     except TimeoutError:
         raise MillsideError("the agent is running, but does not answer") from None
-    return json.loads(text) if text else None
+    return Status.from_json(text) if text else None

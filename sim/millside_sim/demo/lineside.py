@@ -61,7 +61,7 @@ class Station:
 
     def _is_whole(self) -> bool:
         status = read_status(self.line.state_dir)
-        return bool(status and status["source"] == "model" and status["links"]["mqtt"])
+        return bool(status and status.source == "model" and status.links.mqtt)
 
     async def _wait_for_page(self) -> None:
         assert self.line.web

@@ -40,7 +40,7 @@ def go_live(folder: Path, kind: str, broker: int, plc: int, opcua: int, web: int
     path = folder / f"{kind}.yaml"
     settings = yaml.safe_load(path.read_bytes()) | {"mode": "live", "simulated": True}
     settings["plc"]["url"] = f"opc.tcp://127.0.0.1:{plc}"
-    settings["mqtt"]["url"] = f"mqtt://127.0.0.1:{broker}"
+    settings["mqtt"] |= {"url": f"mqtt://127.0.0.1:{broker}", "version": "3.1.1"}
     settings |= {"opcua": {"port": opcua}, "web": {"port": web}}
     path.write_text(yaml.safe_dump(settings, sort_keys=False, default_flow_style=None))
     return load_line(path)

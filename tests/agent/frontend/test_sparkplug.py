@@ -106,6 +106,48 @@ def test_a_node_is_born_reports_dies_and_makes_up_for_an_outage(agent, plc, brok
     cable.close()
 
 
+def test_it_waits_for_its_primary_host_and_announces_a_deliberate_death(agent, plc, broker, codec):
+    host, cable = Host(broker.start(), codec), Cable(broker.port)
+
+    def state(online, timestamp):
+        text = json.dumps({"online": online, "timestamp": timestamp})
+        host.publish("spBv1.0/STATE/scada", text, qos=1, retain=True)
+
+    plc.start()
+    names = {"group": "plant", "primary_host": "scada"}
+    agent.start(mqtt={"url": f"mqtt://127.0.0.1:{cable.port}", "topic": "t", "sparkplug": names})
+    wait_for(lambda: b"STATE/scada" in cable.traffic, 60)
+    plc.ask("early")
+    agent.wait(lambda status: status["last"])
+    state(True, 20)
+    host.until("NBIRTH", CoilId="early")
+    assert host.until("NDATA", CoilId="early").past
+    assert host.seen[0].kind == "NBIRTH"
+
+    state(False, 10)  # the late will of the host's earlier connection
+    host.publish("spBv1.0/STATE/scada", "ONLINE?")
+    for coil in ("B1", "B2"):  # the second birth has to wait its turn, and so has the data
+        before = len(host.seen)
+        host.publish(COMMANDS, codec.flag("Node Control/Rebirth"), qos=1).wait_for_publish()
+        plc.ask(coil)
+        host.until("NBIRTH", bdSeq=0)
+        assert not [data for data in host.seen[before:-1] if data.values.get("CoilId") == coil]
+
+    state(False, 20)
+    host.until("NDEATH", bdSeq=0)
+    plc.ask("while away")
+    agent.wait(lambda status: status["last"]["coil_id"] == "while away")
+    state(True, 30)
+    host.until("NBIRTH", bdSeq=1)
+    assert host.until("NDATA", CoilId="while away").past
+
+    wills = cable.traffic.count(b"NDEATH")
+    agent.stop()
+    host.until("NDEATH", bdSeq=1)
+    assert cable.traffic.count(b"NDEATH") == wills + 1  # the node sent it, and did not leave it to the broker
+    cable.close()
+
+
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.integers(-(2**31), 2**31 - 1), st.floats(allow_nan=False, allow_infinity=False), st.text())
 def test_values_survive_the_trip(codec, count, number, text):

@@ -12,8 +12,8 @@ import yaml
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from millside.core.faults import Fault
-from millside.frontend.feed import Feed
 from millside.frontend.ports import MAX_CONNECTIONS
+from millside.frontend.reports import AgentReports
 from millside.frontend.users import Users
 from millside.frontend.web.pages import Pages
 from millside.journal.database import Journal
@@ -112,7 +112,7 @@ def test_a_coil_from_another_line_file_is_not_explained_by_todays(site):
     with Journal(line.state_dir) as journal:
         (entry,) = journal.entries(coil_id="earlier")
     assert "has changed since" not in fetch(f"{site.url}/coils/{entry.id}").text
-    assert "has changed since" in Pages(Feed(line, "another"), line.web).coil(entry.id)[1]
+    assert "has changed since" in Pages(AgentReports(line, "another"), line.web).coil(entry.id)[1]
 
 
 def test_metrics_count_coils_and_show_alarms(site):
@@ -146,7 +146,7 @@ def test_health_and_metrics_tell_of_a_silent_agent(site):
 
 async def test_the_page_is_drawn_before_the_first_report_and_with_no_journal(tmp_path):
     line = load_line(Agent(tmp_path, 4840).configure(web={}).path)
-    _, page = await Pages(Feed(line), line.web).overview()
+    _, page = await Pages(AgentReports(line), line.web).overview()
     assert "Millside has not reported" in page and "there is no journal" in page
 
 
@@ -176,6 +176,9 @@ def test_with_tls_and_login_nothing_shows_before_the_login(agent):
     for password, expected in ((PASSWORD, 200), ("not this one", 403), (PASSWORD, 200)):
         basic = base64.b64encode(f"anna:{password}".encode()).decode()
         assert status("/metrics", Authorization=f"Basic {basic}") == expected
+    (job,) = yaml.safe_load(RULES.with_name("prometheus.yml").read_text())["scrape_configs"]
+    for target in job["static_configs"][0]["targets"]:
+        assert status("/metrics", Authorization=f"Basic {basic}", Host=target) == 200
 
     cookie = fetch(f"https://127.0.0.1:{port}/login", ANNA, tls=tls).headers["Set-Cookie"]
     assert all(flag in cookie for flag in ("Secure", "HttpOnly", "SameSite=Strict"))

@@ -28,10 +28,10 @@ def one_coil(root, plc):
             heard = set()
             while heard < {b"READY=1", b"WATCHDOG=1"}:
                 heard.add(systemd.recv(100))
-            wait_for(lambda: (now := read_status(state)) and now["links"]["plc"] and now["bundle"], 60)
-            live = read_status(state)["mode"] == "live"
+            wait_for(lambda: (now := read_status(state)) and now.links.plc and now.bundle, 60)
+            live = read_status(state).mode == "live"
             answer = plc.ask(wait_s=30 if live else 0.1)
-            last = wait_for(lambda: read_status(state)["last"])
+            last = wait_for(lambda: read_status(state).last).model_dump()
         finally:
             agent.terminate()
             assert agent.wait(30) == 0

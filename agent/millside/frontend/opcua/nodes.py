@@ -1,6 +1,5 @@
 """The address space: Objects/Millside, with a variable for each point, kept in step with the agent."""
 
-import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,9 +7,11 @@ from asyncua import ua
 from asyncua.common.node import Node
 from asyncua.server.server import Server
 
-from millside.frontend.feed import Feed, Status
+from millside.core.status import Answer, Status
 from millside.frontend.opcua.guards import standard_id
-from millside.frontend.points import SILENT, STATUS_POINTS, Point, answer_facts, answer_points, status_facts
+from millside.frontend.points import SILENT, STATUS_POINTS, Point, answer_points
+from millside.frontend.reports import AgentReports
+from millside.system import clock
 
 NAMESPACE = "urn:millside"
 INDEX = 2
@@ -24,6 +25,16 @@ UNIT_CODES = {"°C": "CEL", "°F": "FAH", "K": "KEL", "kN": "B47", "µm": "4H", 
 UNIT_CODES |= {"ms": "C26", "s": "SEC", "%": "P1", "kW": "KWT", "MW": "MAW", "bar": "BAR", "MPa": "MPA"}
 
 
+def _asked_for_here(status: Status) -> bool:
+    return any(ask.channel == "opcua" for ask in status.fallback.asks)
+
+
+WHOLE_ANSWER: Point[Answer] = Point(
+    "Answer.Json", "String", "The whole answer in one value, as on MQTT.", Answer.to_json
+)
+REQUEST_POINT = Point(REQUEST, "Boolean", "Write to ask for the fallback, or to stop.", _asked_for_here)
+
+
 def node_id(name: str) -> ua.NodeId:
     return ua.NodeId(ua.String(name), ua.Int16(INDEX))
 
@@ -34,22 +45,19 @@ def engineering_units(unit: str) -> ua.EUInformation:
 
 
 class Nodes:
-    def __init__(self, server: Server, feed: Feed, *, switchable: bool) -> None:
+    def __init__(self, server: Server, reports: AgentReports, *, switchable: bool) -> None:
         self.server = server
-        self.feed = feed
+        self.reports = reports
         self.switchable = switchable
-        whole = Point("Answer.Json", "String", "The whole answer in one value, as on MQTT.", ("json",))
-        self.answer_points = [whole, *answer_points(feed.line)]
-        request = Point(
-            REQUEST, "Boolean", "Write to ask for the fallback, or to stop asking.", ("requested",)
-        )
-        self.status_points = STATUS_POINTS + [request] * switchable
-        self.shown: tuple[Status | None, dict[str, Any] | None] | None = None
+        self.answer_points = [WHOLE_ANSWER, *answer_points(reports.line)]
+        self.status_points = [*STATUS_POINTS, REQUEST_POINT] if switchable else STATUS_POINTS
+        self.points: list[Point[Any]] = [*self.answer_points, *self.status_points]
+        self.shown: tuple[Status | None, Answer | None] | None = None
         self.written: dict[str, object] = {}
 
     async def build(self) -> None:
         await self.server.register_namespace(NAMESPACE)
-        for point in self.answer_points + self.status_points:
+        for point in self.points:
             await self._add_variable(point)
         if self.switchable:
             await self.server.get_node(node_id(REQUEST)).set_writable()
@@ -73,7 +81,7 @@ class Nodes:
             await parent.add_object(node_id(folder), browse_name)
         return self.server.get_node(node_id(folder)), ua.QualifiedName(leaf, INDEX)
 
-    async def _add_variable(self, point: Point) -> None:
+    async def _add_variable(self, point: Point[Any]) -> None:
         parent, browse_name = await self._place(point.name)
         attributes = ua.VariableAttributes(
             DisplayName=ua.LocalizedText(browse_name.Name),
@@ -105,28 +113,29 @@ class Nodes:
 
     async def refresh(self) -> None:
         """Nothing in here yields to the event loop, so no Read or Publish sees half of it."""
-        status, answer = now = self.feed.status, self.feed.answer
+        status, answer = now = self.reports.status, self.reports.answer
         if now == self.shown:
             return
+        before = self.shown[1] if self.shown else None
         self.shown = now
+        *value_points, valid_point = self.answer_points
+        if not (answer and before and answer.request == before.request):
+            await self._write(valid_point, False, "Good")  # first, so that it never stands beside a mixture
         if status is None:
-            for point in [self.answer_points[-1], *self.answer_points, *self.status_points]:
+            for point in self.points:
                 await self._write(point, SILENT.get(point.name), "BadNoCommunication")
             return
-        facts: dict[str, Any] = (
-            answer_facts(answer) | {"json": json.dumps(answer)} if answer else {"valid": False}
-        )
-        if facts.get("json") != self.written.get("json"):
-            await self._write(self.answer_points[-1], False, "Good")
-        self.written["json"] = facts.get("json")
-        for point in self.answer_points:
-            missing = "BadNoData" if answer else "BadWaitingForInitialData"
-            await self._write(point, point.find(facts), missing, facts.get("time"))
-        facts = status_facts(status)
+        asked = clock.seconds(answer.time) if answer else None
+        missing = "BadNoData" if answer else "BadWaitingForInitialData"
+        for point in value_points:
+            await self._write(point, point.value(answer), missing, asked)
+        await self._write(valid_point, bool(answer and answer.valid), missing, asked)
         for point in self.status_points:
-            await self._write(point, point.find(facts), "BadNoData")
+            await self._write(point, point.value(status), "BadNoData")
 
-    async def _write(self, point: Point, value: Any, missing: str, source_time: float | None = None) -> None:
+    async def _write(
+        self, point: Point[Any], value: Any, missing: str, source_time: float | None = None
+    ) -> None:
         code = missing if value is None else "Good"
         if self.written.get(point.name) == (value, code, source_time):
             return

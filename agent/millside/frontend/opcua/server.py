@@ -10,10 +10,10 @@ from asyncua import ua
 
 from millside.config.links import OpcUa
 from millside.frontend.controls import Controls
-from millside.frontend.feed import Feed
 from millside.frontend.opcua import session
 from millside.frontend.opcua.guards import GuardedServer, standard_id
 from millside.frontend.opcua.nodes import NAMESPACE, Nodes
+from millside.frontend.reports import AgentReports
 from millside.plc.pki import Pki
 
 log = logging.getLogger(__name__)
@@ -30,17 +30,17 @@ OPERATION_LIMITS = {
 
 @asynccontextmanager
 async def serve_opcua(
-    settings: OpcUa, feed: Feed, controls: Controls
+    settings: OpcUa, reports: AgentReports, controls: Controls
 ) -> AsyncIterator[Callable[[], Coroutine[None, None, None]]]:
     """Gives the job that keeps the values fresh."""
     url = f"opc.tcp://{settings.address}"
-    server = GuardedServer(url, Pki(feed.line), encrypted=settings.encrypted)
-    nodes = Nodes(server, feed, switchable=settings.fallback)
-    server.set_server_name(f"Millside {feed.line.line}")
+    server = GuardedServer(url, Pki(reports.line), encrypted=settings.encrypted)
+    nodes = Nodes(server, reports, switchable=settings.fallback)
+    server.set_server_name(f"Millside {reports.line.line}")
     server.set_identity_tokens([ua.AnonymousIdentityToken, ua.UserNameIdentityToken])
     server.product_uri = NAMESPACE
     inner = server.iserver
-    inner.create_session = lambda name, **_: session.Session(inner, nodes, controls, name)  # type: ignore[method-assign]
+    inner.create_session = lambda name, **_: session.ClientSession(inner, nodes, controls, name)  # type: ignore[method-assign]
     inner.max_subscriptions = session.MAX_SUBSCRIPTIONS
     inner.max_monitored_item_queue_size = session.MAX_QUEUE
     inner.max_unacked_messages_per_subscription = 10
@@ -51,7 +51,7 @@ async def serve_opcua(
         node = server.get_node(standard_id(f"Server_ServerCapabilities_OperationLimits_{name}"))
         await node.write_value(most, ua.VariantType.UInt32)
     await nodes.build()
-    news = feed.subscribe()
+    news = reports.subscribe()
 
     async def mirror() -> None:
         while await news.wait():

@@ -43,7 +43,7 @@ def _revise(params: ua.CreateSubscriptionParameters | ua.ModifySubscriptionParam
     params.MaxNotificationsPerPublish = 0  # an answer is never split over two messages
 
 
-class Session(InternalSession):
+class ClientSession(InternalSession):
     def __init__(self, server: InternalServer, nodes: Nodes, controls: Controls, peer: Any) -> None:
         # With a service of its own, a session cannot change or delete another's subscriptions.
         subscriptions = SubscriptionService(server.aspace, server)

@@ -4,20 +4,20 @@ import asyncio
 import json
 import logging
 import time
-import zlib
 from contextlib import suppress
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import MQTTMessage
 
 from millside.config.links import Mqtt, Sparkplug
-from millside.core.answer import message
+from millside.core.status import Status
 from millside.errors import MillsideError
-from millside.frontend.feed import Feed, Status, seconds
-from millside.frontend.points import STATUS_POINTS, Point, answer_facts, answer_points, status_facts
-from millside.frontend.sparkplug.payload import REBIRTH, asks_for_rebirth, encode, metric
+from millside.frontend.points import STATUS_POINTS, VALID, Point, answer_points
+from millside.frontend.reports import AgentReports
+from millside.frontend.sparkplug.payload import REBIRTH, Metric, asks_for_rebirth, encode, host_state, metric
 from millside.journal.database import Journal, JournalError
-from millside.mqtt.connection import BROKER_ERRORS, connected, make_client, until
+from millside.mqtt.backlog import Backlog, Batch
+from millside.mqtt.connection import BROKER_ERRORS, BrokerConnection, Handler, LastWill, connected
 from millside.system import clock
 from millside.system.files import write_atomically
 
@@ -25,24 +25,24 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 TICK_S = 1.0  # also the shortest time between two rebirths
-BATCH = 20
-
-Metrics = list[dict[str, Any]]
 
 
 class EdgeNode:
-    def __init__(self, broker: Mqtt, names: Sparkplug, feed: Feed) -> None:
+    def __init__(self, broker: Mqtt, names: Sparkplug, reports: AgentReports) -> None:
         self.broker = broker
-        self.feed = feed
-        self.group, self.node = names.group, names.node or feed.line.line
-        self.points = [point for point in answer_points(feed.line) if not point.length]
-        self.news = feed.subscribe()
+        self.reports = reports
+        self.line = line = reports.line
+        self.group, self.node, self.primary_host = names.group, names.node or line.line, names.primary_host
+        self.points = [point for point in answer_points(line) if not point.length]
+        self.news = reports.subscribe()
         # Not in the journal: a process of low priority must not hold its lock while a PLC waits.
-        self.path = feed.line.state_dir / "sparkplug.json"
-        self.bd_seq, self.mark = self._load()  # the mark is the journal id up to which the broker has all
+        self.path = line.state_dir / "sparkplug.json"
+        self.bd_seq, self.mark = self._load()
         self.seq = 0
         self.rebirth_wanted = False
-        self.told: dict[str, Any] = {}
+        self.host_online, self.host_stamp = False, 0
+        self.told: dict[str, object] = {}  # each metric's value as last sent
+        self.told_coil: object = None
 
     def _load(self) -> tuple[int, int]:
         with suppress(OSError, ValueError, LookupError, TypeError):
@@ -52,12 +52,12 @@ class EdgeNode:
                     f"{self.path} has format {saved['format']}, from a later Millside than this one"
                 )
             return int(saved["bd_seq"]), int(saved["mark"])
-        with suppress(JournalError), Journal(self.feed.line.state_dir) as journal:
+        with suppress(JournalError), Journal(self.line.state_dir) as journal:
             return 0, journal.last_id()
         return 0, 0
 
-    async def _save(self, bd_seq: int) -> None:
-        text = json.dumps({"format": FORMAT, "bd_seq": bd_seq, "mark": self.mark})
+    async def _save(self) -> None:
+        text = json.dumps({"format": FORMAT, "bd_seq": self.bd_seq, "mark": self.mark})
         with suppress(OSError):  # on a full disk, the telemetry matters more than its bookkeeping
             await asyncio.to_thread(write_atomically, self.path, text.encode())
 
@@ -65,18 +65,19 @@ class EdgeNode:
         return f"spBv1.0/{self.group}/{kind}/{self.node}"
 
     async def run(self) -> None:
-        await self._save(self.bd_seq)
+        await self._save()
         complaint = ""
         while True:
             await self._wait()
-            if self.feed.status is None:
+            if self.reports.status is None:
                 continue
             try:
                 await self._connect()
                 complaint = ""
             except BROKER_ERRORS as error:
-                if complaint != (complaint := str(error)):
+                if str(error) != complaint:
                     log.warning("Sparkplug is offline: %s: %s", self.broker.url, error)
+                complaint = str(error)
                 await asyncio.sleep(TICK_S)
 
     async def _wait(self) -> None:
@@ -86,101 +87,94 @@ class EdgeNode:
         self.news.clear()
 
     async def _connect(self) -> None:
-        """Ends by cutting the connection, so that the broker publishes the death."""
-        client = make_client(self.broker, f"millside-sp{zlib.crc32(self._topic('').encode()):08x}")
+        """One life, from birth to death. It ends when the agent falls silent or the primary host leaves."""
         life = metric("bdSeq", "Int64", self.bd_seq, time.time())
-        client.will_set(self._topic("NDEATH"), encode([life], None), qos=1)
-        client.on_message = self._on_command
-        async with connected(client, self.broker):
+        death = LastWill(self._topic("NDEATH"), encode([life], None))
+        handlers: dict[str, Handler] = {self._topic("NCMD"): self._on_command}
+        if self.primary_host:
+            handlers[f"spBv1.0/STATE/{self.primary_host}"] = self._on_host_state
+        self.host_online, self.host_stamp = self.primary_host is None, 0
+        async with connected(self.broker, "sp", will=death, subscriptions=handlers) as connection:
             self.bd_seq = (self.bd_seq + 1) % 256
-            await self._save(self.bd_seq)
-            client.subscribe(self._topic("NCMD"), qos=1)
+            await self._save()
+            while self.reports.status and not self.host_online:
+                connection.check()
+                await self._wait()
             self.rebirth_wanted, born_at = True, -TICK_S
-            while status := self.feed.status:
-                if not client.is_connected():
-                    raise MillsideError("the connection was lost")
+            while (status := self.reports.status) and self.host_online:
+                connection.check()
                 if self.rebirth_wanted and time.monotonic() - born_at >= TICK_S:
                     self.rebirth_wanted, born_at = False, time.monotonic()
-                    self._birth(client, status, life)
-                if not await self._report(client, status):
+                    self._birth(connection, status, life)
+                # No data may come between a request for rebirth and its birth.
+                if self.rebirth_wanted or not await self._report(connection, status):
                     await self._wait()
 
-    def _on_command(self, _client: Client, _data: None, command: MQTTMessage) -> None:
-        """Runs on paho's thread, so it only raises a flag."""
+    def _on_command(self, command: MQTTMessage) -> None:
         if not command.retain and asks_for_rebirth(bytes(command.payload)):
             self.rebirth_wanted = True
+            self.news.set()
 
-    def _birth(self, client: Client, status: Status, life: dict[str, Any]) -> None:
+    def _on_host_state(self, message: MQTTMessage) -> None:
+        """A state that is older than the one known is the late will of the host's earlier connection."""
+        state = host_state(bytes(message.payload))
+        if state and state.timestamp >= self.host_stamp:
+            self.host_online, self.host_stamp = state.online, state.timestamp
+            self.news.set()
+
+    def _birth(self, connection: BrokerConnection, status: Status, life: Metric) -> None:
         self.seq, self.told = 0, {}
         metrics = [life, metric(REBIRTH, "Boolean", False, time.time())]
-        self._publish(client, "NBIRTH", metrics + self._changes(status, units=True))
+        self._publish(connection, "NBIRTH", metrics + self._changes(status, birth=True))
 
-    def _changes(self, status: Status, units: bool = False) -> Metrics:
+    def _changes(self, status: Status, *, birth: bool = False) -> list[Metric]:
         """A new coil brings all its metrics, changed or not, so that a historian has each coil whole."""
-        answer, now = self.feed.answer, time.time()
-        facts = answer_facts(answer) if answer else {"valid": False, "time": now}
-        new_coil = self.told.get("last", ()) != status["last"]
-        self.told["last"], metrics = status["last"], []
-        for points, source in ((self.points, facts), (STATUS_POINTS, status_facts(status))):
-            for point in points:
-                value, whole = point.find(source), new_coil and source is facts
-                if whole or self.told.get(point.name, ()) != value:
-                    self.told[point.name] = value
-                    metrics.append(
-                        _metric(point, value, facts["time"] if whole and not units else now, units)
-                    )
+        answer, now = self.reports.answer, time.time()
+        metrics = []
+        if answer and answer.request != self.told_coil and not birth:
+            asked = clock.seconds(answer.time)
+            metrics += [_metric(point, point.value(answer), asked) for point in self.points]
+            self.told |= {point.name: point.value(answer) for point in self.points}
+        self.told_coil = answer.request if answer else None
+        values: list[tuple[Point[Any], object]] = [(point, point.value(answer)) for point in self.points]
+        values += [(point, point.value(status)) for point in STATUS_POINTS]
+        for point, value in values:
+            shown = bool(value) if point.name == VALID else value
+            if birth or self.told[point.name] != shown:
+                self.told[point.name] = shown
+                metrics.append(_metric(point, shown, now, with_unit=birth))
         return metrics
 
-    async def _report(self, client: Client, status: Status) -> bool:
-        """Sends the coils that the broker has missed, then what has changed. True if there may be more."""
-        last, seq = status["last"] or {}, self.seq
-        live = last.get("id") if self.told["last"] != status["last"] else None
-        missed, mark = self._missed(status, live)
-        for answer in missed:
-            facts = answer_facts(answer)
-            past = [_metric(p, p.find(facts), facts["time"]) | {"is_historical": True} for p in self.points]
-            self._publish(client, "NDATA", past)
-        more = len(missed) == BATCH
-        if not more and (changes := self._changes(status)):
-            self._publish(client, "NDATA", changes)
+    async def _report(self, connection: BrokerConnection, status: Status) -> bool:
+        """Sends the coils that the broker has missed, then what has changed. True if there is more."""
+        seq, batch = self.seq, self._missed(status)
+        for answer in batch.answers:
+            asked = clock.seconds(answer.time)
+            past = [_metric(p, p.value(answer), asked) | {"is_historical": True} for p in self.points]
+            self._publish(connection, "NDATA", past)
+        if not batch.more and (changes := self._changes(status)):
+            self._publish(connection, "NDATA", changes)
         if self.seq != seq:
-            await _round_trip(client, self._topic("DCMD"))
-        if mark != self.mark:
-            self.mark = mark
-            await self._save(self.bd_seq)
-        return more
+            await connection.round_trip()
+        if batch.mark != self.mark and self.host_online:  # a host that has just left may not have them
+            self.mark = batch.mark
+            await self._save()
+        return batch.more
 
-    def _missed(self, status: Status, live: int | None) -> tuple[list[dict[str, Any]], int]:
-        """Answers past the mark, but for the one that goes out live, and the mark once they are sent."""
-        newest, mark, missed = (status["last"] or {}).get("id") or 0, self.mark, []
-        if self.told.get("caught up") == newest:
-            return [], mark
-        with suppress(JournalError), Journal(self.feed.line.state_dir) as journal:
-            mark = mark if mark <= journal.last_id() else 0  # the journal has begun anew
-            for entry in list(journal.entries(after=mark, limit=BATCH)):
-                if entry.id > newest and entry.decision.request.time >= seconds(status["started"]):
-                    break  # still on its way to the PLC
-                mark = entry.id
-                if entry.id != live:
-                    missed.append(
-                        message(self.feed.line, entry.id, entry.decision, entry.delivery, clock.iso)
-                    )
-        if len(missed) < BATCH:
-            self.told["caught up"] = newest
-        return missed, mark
+    def _missed(self, status: Status) -> Batch:
+        last = status.last
+        if last and last.id and last.id != self.mark:
+            backlog = Backlog(self.line)
+            if last.request != self.told_coil:
+                backlog.sent_live(last)  # it is about to be
+            with suppress(JournalError), Journal(self.line.state_dir) as journal:
+                return backlog.next_batch(journal, self.mark, last.id)
+        return Batch([], self.mark, more=False)
 
-    def _publish(self, client: Client, kind: str, metrics: Metrics) -> None:
-        client.publish(self._topic(kind), encode(metrics, self.seq))
+    def _publish(self, connection: BrokerConnection, kind: str, metrics: list[Metric]) -> None:
+        connection.client.publish(self._topic(kind), encode(metrics, self.seq))  # QoS 0, as Sparkplug asks
         self.seq = (self.seq + 1) % 256
 
 
-def _metric(point: Point, value: Any, at: float, with_unit: bool = False) -> dict[str, Any]:
+def _metric(point: Point[Any], value: object, at: float, *, with_unit: bool = False) -> Metric:
     return metric(point.name.replace(".", "/"), point.kind, value, at, point.unit if with_unit else "")
-
-
-async def _round_trip(client: Client, unused_topic: str) -> None:
-    """Sparkplug's data is QoS 0. A broker answers in order, so its reply to this shows that it has it all."""
-    replies: list[object] = []
-    client.on_unsubscribe = lambda *reply: replies.append(reply)
-    client.unsubscribe(unused_topic)
-    await until(lambda: bool(replies), "the broker has stopped answering")

@@ -5,11 +5,13 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
+from pydantic import BaseModel, ValidationError
 
 from millside.frontend.points import Kind
 
 REBIRTH = "Node Control/Rebirth"
 MAX_COMMAND = 4096
+Metric = dict[str, Any]  # by the names of its fields
 # kind -> its datatype, and the field that holds its value
 DATATYPES: dict[Kind, tuple[int, str]] = {
     "Int32": (3, "int_value"),
@@ -52,9 +54,9 @@ def _payload_class() -> Any:
 _Payload = _payload_class()
 
 
-def metric(name: str, kind: Kind, value: Any, at: float, unit: str = "") -> dict[str, Any]:
+def metric(name: str, kind: Kind, value: Any, at: float, unit: str = "") -> Metric:
     datatype, field = DATATYPES[kind]
-    fields: dict[str, Any] = {"name": name, "datatype": datatype, "timestamp": round(at * 1000)}
+    fields: Metric = {"name": name, "datatype": datatype, "timestamp": round(at * 1000)}
     if unit:
         fields["properties"] = {
             "keys": ["engUnit"],
@@ -67,7 +69,7 @@ def metric(name: str, kind: Kind, value: Any, at: float, unit: str = "") -> dict
     return fields | {field: round(value * 1000) if kind == "DateTime" else value}
 
 
-def encode(metrics: list[dict[str, Any]], seq: int | None) -> bytes:
+def encode(metrics: list[Metric], seq: int | None) -> bytes:
     encoded: bytes = _Payload(
         timestamp=round(time.time() * 1000), metrics=metrics, seq=seq
     ).SerializeToString()
@@ -80,3 +82,16 @@ def asks_for_rebirth(command: bytes) -> bool:
     except DecodeError:
         return False
     return any(m.name == REBIRTH and m.boolean_value for m in metrics)
+
+
+class HostState(BaseModel):
+    online: bool
+    timestamp: int
+
+
+def host_state(payload: bytes) -> HostState | None:
+    """A host application's STATE message, which is JSON."""
+    try:
+        return HostState.model_validate_json(payload[:MAX_COMMAND])
+    except ValidationError:
+        return None

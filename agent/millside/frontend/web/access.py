@@ -53,7 +53,12 @@ class Access:
             raise web.HTTPSeeOther("/login")
 
     def _our_name(self, request: web.Request) -> bool:
-        """Another site can point a name of its own at this address, and would then be its own origin."""
+        """Another site can point a name of its own at this address, and would then be its own origin.
+
+        It cannot show our certificate under that name, so a page with TLS and a login takes any name.
+        """
+        if self.settings.cert_file and self.settings.needs_login:
+            return True
         with suppress(ValueError):
             name = request.url.host or ""
             return name in self.names or bool(ip_address(name))

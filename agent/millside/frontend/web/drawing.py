@@ -11,7 +11,7 @@ MIN_SLOTS = 20
 
 
 @dataclass
-class Bar:
+class StandBar:
     setpoint: float
     trim: float
     high: float  # these three are measured down from the top
@@ -19,12 +19,12 @@ class Bar:
     top: float
 
 
-def bars(mill: Bending, answer: dict[str, Any]) -> list[Bar]:
+def bars(mill: Bending, answer: dict[str, Any]) -> list[StandBar]:
     """All stands share one scale, from 0 to the strongest actuator's limit."""
     full = max(*(high for _, high in mill.ranges), *answer["setpoint"], 1)
     stands = zip(mill.ranges, answer["preset"], answer["trim"], answer["setpoint"], strict=False)
     return [
-        Bar(
+        StandBar(
             setpoint,
             trim,
             *(round(100 * (1 - force / full), 2) for force in (high, preset, setpoint)),

@@ -11,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from millside.config.links import Web
-from millside.core.answer import message
+from millside.core.answer import answer_of
 from millside.core.faults import Fault
 from millside.core.formatting import number_text
 from millside.core.line import Line
-from millside.frontend.feed import Feed, Status, seconds
+from millside.core.status import Status
+from millside.frontend.reports import AgentReports
 from millside.frontend.web import drawing
 from millside.journal.database import Entry, Journal, JournalError
 from millside.journal.explain import explain
@@ -28,7 +29,7 @@ LISTED = 50
 
 def time_text(moment: float | str) -> str:
     """The IPC's local time, with the date unless it is today's."""
-    local = datetime.fromtimestamp(seconds(moment) if isinstance(moment, str) else moment)
+    local = datetime.fromtimestamp(clock.seconds(moment) if isinstance(moment, str) else moment)
     return local.strftime("%H:%M:%S" if local.date() == date.today() else "%Y-%m-%d %H:%M")
 
 
@@ -37,42 +38,10 @@ def with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
-def set_aside(status: Status) -> str:
-    """The health of the alarm that keeps the line on the formula. A line with no model at all has none."""
-    causes = (a["health"] for a in status["alarms"] if Fault.named(a["reason"]).consequence == "formula")
-    return next(causes, "") if status["source"] == "formula" else ""
-
-
-def verdict(status: Status) -> tuple[str, str]:
-    """The headline, and what it means for the line."""
-    shadow, source, last = status["mode"] == "shadow", status["source"], status["last"]
-    if source == "none":
-        return "Giving no setpoints", "The line runs on the PLC's own presets."
-    if last and last["source"] == "none" and Fault.named(last["reason"]).health:
-        return (
-            "No setpoint for the last coil",
-            "That coil runs on the PLC's own preset. The next is tried afresh.",
-        )
-    headline, meaning = "Working", f"Each coil gets its setpoint from the {source}."
-    if set_aside(status):
-        headline, meaning = "Running on the formula", "The model is set aside. The line still gets setpoints."
-    elif status["alarms"]:
-        headline, meaning = "Working, with an alarm", "The line still gets setpoints. See below what to do."
-    return headline, "Shadow mode: setpoints are only recorded. The PLC gets none." if shadow else meaning
-
-
 def coil_row(line: Line, entry: Entry) -> dict[str, Any]:
     """The answer as everyone else sees it, with what became of it."""
-    row = message(line, entry.id, entry.decision, entry.delivery, clock.iso)
-    fate = "Sent"
-    if row["source"] == "none":
-        fate = "Own preset"
-    elif row["mode"] == "shadow":
-        fate = "Not sent"
-    elif entry.ack:
-        fate = "Applied" if entry.applied else "Refused"
-    elif entry.delivery is None:
-        fate = "Unknown"
+    answer = answer_of(line, entry.id, entry.decision, entry.delivery, entry.ack, clock.iso)
+    row, fate = answer.model_dump(), answer.fate.label
     predicted, target = row["prediction"], None
     if predicted is not None and entry.decision.trim and entry.decision.prediction is not None:
         target = predicted - entry.decision.prediction
@@ -89,9 +58,9 @@ def coil_row(line: Line, entry: Entry) -> dict[str, Any]:
 
 
 class Pages:
-    def __init__(self, feed: Feed, settings: Web) -> None:
-        self.feed = feed
-        self.line = line = feed.line
+    def __init__(self, reports: AgentReports, settings: Web) -> None:
+        self.reports = reports
+        self.line = line = reports.line
         self.templates = Environment(
             loader=PackageLoader("millside.frontend.web"),
             autoescape=True,
@@ -100,7 +69,9 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self.templates.filters.update(time=time_text, seconds=seconds, code=with_code, number=number_text)
+        self.templates.filters.update(
+            time=time_text, seconds=clock.seconds, code=with_code, number=number_text
+        )
         self.templates.globals.update(
             line=line, needs_login=settings.needs_login, fault=Fault.named, drawing=drawing
         )
@@ -114,7 +85,7 @@ class Pages:
     async def overview(self) -> tuple[str, str]:
         """Its version, and the page. However many browsers ask, it is drawn once for each change."""
         async with self._drawing:
-            status, silent_since = self.feed.heard, None if self.feed.status else self.feed.heard_at
+            status, silent_since = self.reports.heard, None if self.reports.status else self.reports.heard_at
             sources = status, silent_since, date.today(), self._journal_stamp()
             if sources != self._drawn_from:
                 page = await asyncio.to_thread(self._draw_overview, status, silent_since)
@@ -134,14 +105,12 @@ class Pages:
         except JournalError as error:
             rows, trouble = [], str(error)
         answer = rows[0] if rows else None
-        if status and (last := status["last"]) and last["id"] is None:  # the journal could not take it
-            answer = last | {"fate": "Own preset"}
+        if status and (last := status.last) and last.id is None:  # the journal could not take it
+            answer = last.model_dump() | {"fate": "Own preset"}
         return self._render(
             "overview",
             status=status,
             silent_since=silent_since,
-            verdict=status and verdict(status),
-            set_aside=status and set_aside(status),
             answer=answer,
             rows=rows[:RECENT],
             chart=drawing.chart(rows[::-1]),
@@ -164,7 +133,7 @@ class Pages:
             )
         if entry is None:
             return False, self._render("coils", rows=[], coil_id="", older=None, now=time.time())
-        parts = explain(self.line, entry, self.feed.line_hash)
+        parts = explain(self.line, entry, self.reports.line_hash)
         return True, self._render("coil", answer=coil_row(self.line, entry), parts=parts)
 
     def login(self, complaint: str) -> str:

@@ -16,9 +16,9 @@ from aiohttp.typedefs import Handler
 from millside.config.links import Web
 from millside.errors import MillsideError
 from millside.frontend.controls import Controls, Denied, TooManyFailures
-from millside.frontend.feed import Feed
 from millside.frontend.metrics import Metrics
 from millside.frontend.ports import accept, listen
+from millside.frontend.reports import AgentReports
 from millside.frontend.users import User
 from millside.frontend.web.access import HEADERS, Access
 from millside.frontend.web.pages import Pages
@@ -35,12 +35,12 @@ STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
 
 @asynccontextmanager
 async def serve_web(
-    settings: Web, feed: Feed, controls: Controls
+    settings: Web, reports: AgentReports, controls: Controls
 ) -> AsyncIterator[Callable[[], Coroutine[None, None, None]]]:
     """Yields the job that takes the connections."""
     quiet = logging.getLogger("aiohttp.server")
     quiet.disabled = True  # it logs a traceback for every request that is not HTTP; `guard` logs our own
-    runner = web.AppRunner(Routes(settings, feed, controls).app, access_log=None, keepalive_timeout=30)
+    runner = web.AppRunner(Routes(settings, reports, controls).app, access_log=None, keepalive_timeout=30)
     await runner.setup()
     assert runner.server
     try:
@@ -75,12 +75,12 @@ def _sentence(error: Exception) -> str:
 
 
 class Routes:
-    def __init__(self, settings: Web, feed: Feed, controls: Controls) -> None:
-        self.feed = feed
+    def __init__(self, settings: Web, reports: AgentReports, controls: Controls) -> None:
+        self.reports = reports
         self.controls = controls
         self.access = Access(settings, controls)
-        self.pages = Pages(feed, settings)
-        self.collector = Metrics(feed)
+        self.pages = Pages(reports, settings)
+        self.collector = Metrics(reports)
         self.app = web.Application(middlewares=[self.guard], client_max_size=MAX_BODY)
         self.app.on_response_prepare.append(self._add_headers)
         self.app.add_routes(
@@ -135,10 +135,13 @@ class Routes:
         return web.Response(body=self.collector.text(), headers={"Content-Type": "text/plain; version=0.0.4"})
 
     async def health(self, _: web.Request) -> web.Response:
-        status = self.feed.status or {"online": False, "health": "failure", "source": "none", "alarms": []}
-        summary = {"line": self.feed.line.line} | {key: status[key] for key in ("online", "health", "source")}
-        summary["alarms"] = [alarm["reason"] for alarm in status["alarms"]]
-        return web.json_response(summary, status=503 if status["health"] == "failure" else 200)
+        summary = {"line": self.reports.line.line, "online": False, "health": "failure", "source": "none"}
+        alarms = []
+        if status := self.reports.status:
+            summary |= {"online": True, "health": status.health, "source": status.source}
+            alarms = [alarm.reason for alarm in status.alarms]
+        code = 503 if summary["health"] == "failure" else 200
+        return web.json_response(summary | {"alarms": alarms}, status=code)
 
     async def login_form(self, _: web.Request) -> web.Response:
         return _html(self.pages.login("" if self.controls.users.read() else "No user has been added yet."))

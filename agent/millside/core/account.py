@@ -1,0 +1,69 @@
+"""What became of each coil's answer. Every screen, message and report takes it from here."""
+
+from enum import StrEnum
+
+from millside.core.records import Ack, Decision, Delivery
+
+
+class Fate(StrEnum):
+    """The values are those in JSON."""
+
+    APPLIED = "applied"
+    SENT = "sent"
+    REFUSED = "refused"
+    UNDELIVERED = "undelivered"
+    SUPERSEDED = "superseded"
+    UNKNOWN = "unknown"
+    PUBLISHED = "published"
+    SHADOW = "shadow"
+    NO_SETPOINT = "no_setpoint"
+
+    @property
+    def label(self) -> str:
+        """For a table's cell."""
+        return _WORDS[self][0]
+
+    @property
+    def sentence(self) -> str:
+        return _WORDS[self][1]
+
+    @property
+    def failed(self) -> bool:
+        """Whether a setpoint was meant for the PLC, and the coil ran without it."""
+        return self in (Fate.REFUSED, Fate.UNDELIVERED)
+
+
+_WORDS = {
+    Fate.APPLIED: ("Applied", "The PLC applied it."),
+    Fate.SENT: ("Sent", "It was written to the PLC, which has not said whether it applied it."),
+    Fate.REFUSED: ("Refused", "The PLC refused it, and kept its own preset."),
+    Fate.UNDELIVERED: ("Not delivered", "The answer never reached the PLC."),
+    Fate.SUPERSEDED: ("Dropped", "A newer request came first, so this answer was dropped."),
+    Fate.UNKNOWN: ("Unknown", "There is no record of whether the answer reached the PLC."),
+    Fate.PUBLISHED: ("Published", "It was only published, because the line file maps no output tags."),
+    Fate.SHADOW: ("Not sent", "The line was in shadow mode, so nothing was sent to the PLC."),
+    Fate.NO_SETPOINT: ("Own preset", "The PLC kept its own preset."),
+}
+_BY_DELIVERY = {
+    "written": Fate.SENT,
+    "not written": Fate.PUBLISHED,
+    "failed": Fate.UNDELIVERED,
+    "superseded": Fate.SUPERSEDED,
+}
+
+
+def fate_of(decision: Decision, delivery: Delivery | None, ack: Ack | None) -> Fate:
+    if decision.source == "none":
+        return Fate.NO_SETPOINT
+    if decision.mode == "shadow":
+        return Fate.SHADOW
+    if ack and ack.accepted:  # even after a write that timed out, which can still land
+        return Fate.APPLIED
+    fate = _BY_DELIVERY[delivery.state] if delivery else Fate.UNKNOWN
+    # A PLC also says "not accepted" of an answer that it waited for in vain.
+    return Fate.REFUSED if ack and fate in (Fate.SENT, Fate.PUBLISHED) else fate
+
+
+def gap_text(missed: int) -> str:
+    coils = "1 coil" if missed == 1 else f"{missed:,} coils"
+    return f"{coils} got no answer: Millside was stopped, or cut off from the PLC."
