@@ -17,6 +17,8 @@ def rmse(errors: Floats) -> float:
 
 def score(measured: Floats, predicted: Floats, interval: float | None = None) -> Scores:
     """Hit rates, MAPE and coverage are in percent. A figure that is not defined for these rows is None."""
+    answered = ~np.isnan(predicted)
+    measured, predicted = measured[answered], predicted[answered]
     miss, spread = np.abs(predicted - measured), float(measured.std())
     sized = measured != 0
     return {
@@ -41,4 +43,5 @@ def conformal(errors: Floats) -> float | None:
 def clearly_better(errors: Floats, others: Floats) -> bool:
     """With 95 % confidence, row for row. Where there is nothing to learn, a bare lead is luck."""
     gain = np.square(others) - np.square(errors)
+    gain = gain[~np.isnan(gain)]  # on the rows that both answer
     return bool(gain.mean() > 1.645 * gain.std() / math.sqrt(len(gain)))

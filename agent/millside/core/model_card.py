@@ -35,10 +35,18 @@ class CorrectionSettings(BaseModel, frozen=True, allow_inf_nan=False):
     interval: float | None = None  # half-width of the corrected answer's 90 % interval
 
 
+class Learned(BaseModel, frozen=True):
+    """Where a model's history ends. It has learned these coils, and those before them."""
+
+    last_coils: tuple[str, ...] = ()  # their ids, the latest last
+    until: float | None = None  # s since 1970, by the history's own clock, which may be in any time zone
+
+
 class Card(BaseModel, frozen=True):
     model: str  # lightgbm, xgboost, random-forest, vitnr or onnx
     inputs: tuple[CardInput, ...]
     target: str | None = None
+    unit: str | None = None  # the label's
     line: str | None = None  # the line file it was made for; None fits any line
     origin: Literal["measured", "simulated", "unknown"] = "unknown"
     form: Literal["absolute", "error"] = "absolute"  # "error": measured crown minus the target crown
@@ -47,4 +55,5 @@ class Card(BaseModel, frozen=True):
     correction: CorrectionSettings | None = None
     quality_slope: float | None = None  # as the history shows it, where its sign is sure
     lost_to_formula: bool = False
+    learned: Learned | None = None
     history: dict[str, Any] | None = None  # the line's settings by which `predict` reads a history file

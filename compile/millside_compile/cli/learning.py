@@ -92,9 +92,9 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
 
 
 def show(result: "TrainingResult", out: Path, as_json: bool) -> None:
-    from millside_compile.training.summary import as_text
+    from millside_compile.training.summary import terminal_text
 
     for note in result.notes:
         click.echo(note, err=True)
-    click.echo(json.dumps(result.metrics()) if as_json else as_text(result))
+    click.echo(json.dumps(result.metrics()) if as_json else terminal_text(result))
     click.echo(f"The report is {out / 'report.html'}", err=True)

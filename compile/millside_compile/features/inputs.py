@@ -63,6 +63,18 @@ def distinct(column: NDArray[np.generic]) -> tuple[list[str], Indexes]:
     return names, np.array([seen[cell] for cell in cells], dtype=np.intp)
 
 
+def as_text(column: NDArray[np.generic]) -> NDArray[np.object_]:
+    """Numbers and dates as names. Text stays as it is."""
+    if column.dtype.kind == "O":
+        return np.asarray(column, dtype=object)
+    names, codes = distinct(column.astype(str) if column.dtype.kind == "M" else column)
+    return np.where(is_missing(column), "", np.array(names, dtype=object)[codes])
+
+
+def is_missing(column: NDArray[np.generic]) -> Flags:
+    return np.asarray(column == "" if column.dtype.kind == "O" else np.isnan(column))
+
+
 def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDArray[np.bool_]:
     """Which cells would pass the agent's check of the training range."""
     passed = ~np.isnan(rows)

@@ -44,7 +44,8 @@ class Job:
 class Fitted:
     predict: Callable[[Floats], Floats]
     save: Callable[[Path], object] | None = None
-    rounds: int | None = None  # where boosting stopped early
+    rounds: int | None = None  # the trees or epochs after which the check rows were met best
+    body_share: float = 1.0  # how much of a network's answer the check rows bore out
 
 
 def cores() -> int:

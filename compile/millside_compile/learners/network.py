@@ -22,19 +22,19 @@ PAPER_TRAINING = {
 def fit_network(body: "Body", job: Job) -> Fitted:
     from millside_compile.nets import fit_net
 
-    assert job.check is not None
+    check = job.check or (job.x[:0], job.y[:0])
     net = fit_net(
         body,
         job.x,
         job.y,
-        *job.check,
+        *check,
         categories=job.categories,
         params=job.params,
         seed=job.seed,
         progress=job.progress,
         budget_s=job.seconds_left(),
     )
-    return Fitted(net.predict, net.export_onnx)
+    return Fitted(net.predict, net.export_onnx, net.best_epochs, net.body_share)
 
 
 def vitnr(job: Job) -> Fitted:

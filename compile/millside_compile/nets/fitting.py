@@ -60,6 +60,7 @@ def fit_net(
             f"Training {name} diverged. Try a learning_rate below {settings.learning_rate:g}."
         )
     net.load_state_dict(best)
+    net.best_epochs = best_epoch + 1
     net.cpu().eval()
     if settings.linear_path and len(y_val):
         net.temper(x_val, y_val)

@@ -29,6 +29,7 @@ class Net(nn.Module):
         super().__init__()
         self.inputs = x.shape[1]
         self.history: list[float] = []  # validation RMSE after each epoch
+        self.best_epochs, self.body_share = 0, settings.body_share
         self.features = Features(x, categories, settings.scaling)
         self.body = body(self.features.count, settings)
         self.body(torch.zeros(1, self.features.count))  # sizes the lazy layers
@@ -43,7 +44,7 @@ class Net(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         features = self.features(x)
-        answer: Tensor = self.line(features) + self.spread * self.body(features)
+        answer: Tensor = self.line(features) + self.body_share * self.spread * self.body(features)
         return answer.reshape(-1)
 
     @torch.no_grad()
@@ -57,7 +58,7 @@ class Net(nn.Module):
         line = self.line(self.features(as_tensor(x))).numpy()[:, 0]
         extra = self.predict(x) - line
         if extra.any():
-            self.spread *= float(np.clip(extra @ (y - line) / (extra @ extra), 0, 1))
+            self.body_share *= float(np.clip(extra @ (y - line) / (extra @ extra), 0, 1))
 
     def export_onnx(self, path: Path) -> None:
         """A float graph of standard operators, from [n, inputs] raw values to n answers."""

@@ -33,6 +33,7 @@ class Settings(BaseModel):
     momentum: float = Field(0.9, ge=0, lt=1)  # SGD only
     scaling: Literal["min-max", "standard"] = "standard"
     linear_path: bool = True  # the network learns only what a linear fit leaves
+    body_share: float = Field(1.0, ge=0, le=1)  # of that part; validation rows choose it, if there are any
     input_noise: float = Field(0.1, ge=0)  # keeps slowly drifting inputs from serving as a date stamp
 
     image_size: int = Field(16, ge=2, le=128)

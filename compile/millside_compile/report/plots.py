@@ -9,11 +9,12 @@ from typing import Any, Concatenate, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from millside_compile.report.page import Html
+from millside_compile.features.inputs import Floats
 
 Arguments = ParamSpec("Arguments")
 Series = Mapping[str, ArrayLike]
@@ -33,11 +34,11 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def plot(draw: Callable[Concatenate[Axes, Arguments], object]) -> Callable[Arguments, Html]:
+def plot(draw: Callable[Concatenate[Axes, Arguments], object]) -> Callable[Arguments, Markup]:
     """Turns a function that draws on axes into one that returns the figure."""
 
     @wraps(draw)
-    def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Html:
+    def drawn(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Markup:
         with mpl.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the font here only measures the text
             figure, svg = Figure(figsize=(5.4, 3.5), layout="constrained"), io.StringIO()
@@ -48,7 +49,7 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], object]) -> Callable[Argum
             figure.savefig(
                 svg, format="svg", dpi=160, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
             )
-        return Html(re.sub(r"(?s)^.*?<svg [^>]*?(viewBox=\"[^\"]*\")[^>]*>", r"<svg \1>", svg.getvalue()))
+        return Markup(re.sub(r"(?s)^.*?<svg [^>]*?(viewBox=\"[^\"]*\")[^>]*>", r"<svg \1>", svg.getvalue()))
 
     return drawn
 
@@ -56,43 +57,45 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], object]) -> Callable[Argum
 @plot
 def agreement(axes: Axes, measured: ArrayLike, predicted: ArrayLike, label: str) -> None:
     """Predicted against measured, around the line on which they are equal."""
-    _dots(axes, measured, predicted)
-    axes.axline((float(np.nanmean(np.asarray(measured))),) * 2, slope=1, color="#444", linewidth=0.8)
+    shown = _on_scale(axes, {"measured": measured, "predicted": predicted})
+    _dots(axes, shown["measured"], shown["predicted"])
+    middle = float(np.nanmedian(shown["measured"]))
+    axes.axline((middle, middle), slope=1, color="#444", linewidth=0.8)
     axes.set(xlabel=f"measured {label}", ylabel="predicted")
 
 
 @plot
 def histogram(axes: Axes, series: Series, label: str) -> None:
-    """The outer half percent at each end is counted in the last bar, so that one outlier hides nothing."""
-    values = {name: np.asarray(each, dtype=float) for name, each in series.items()}
-    low, high = np.nanquantile(np.concatenate(list(values.values())), [0.005, 0.995])
-    edges = np.histogram_bin_edges([low, high], 40)
-    for index, (name, each) in enumerate(values.items()):
-        axes.stairs(
-            np.histogram(each.clip(low, high), edges)[0], edges, label=name, fill=not index, alpha=0.8
-        )
+    shown = _on_scale(axes, series)
+    every = np.concatenate(list(shown.values()))
+    edges = np.histogram_bin_edges(every[np.isfinite(every)], 40)
+    for index, (name, values) in enumerate(shown.items()):
+        axes.stairs(np.histogram(values, edges)[0], edges, label=name, fill=index == 0, alpha=0.8)
     axes.set(xlabel=label, ylabel="rows")
 
 
 @plot
 def over_time(
-    axes: Axes, when: ArrayLike, series: Series, label: str, xlabel: str = "", band: float | None = None
+    axes: Axes,
+    when: ArrayLike,
+    series: Series,
+    label: str,
+    xlabel: str,
+    band: tuple[float, float] | None = None,
 ) -> None:
-    """Each series as dots. `band` shades that far to each side of zero."""
-    for name, values in series.items():
+    """Each series as dots, over a shaded band."""
+    for name, values in _on_scale(axes, series).items():
         _dots(axes, when, values, name)
-    if band is not None:
-        axes.axhspan(-band, band, color="#000", alpha=0.07, linewidth=0)
+    if band:
+        axes.axhspan(*band, color="#000", alpha=0.07, linewidth=0)
     axes.set(xlabel=xlabel, ylabel=label)
 
 
 @plot
 def lines(axes: Axes, series: Series, label: str, xlabel: str) -> None:
     """Each series against its count from 1."""
-    for name, values in series.items():
-        axes.plot(
-            np.arange(np.size(values)) + 1, values, label=name, marker="." if np.size(values) < 60 else ""
-        )
+    for name, values in _on_scale(axes, series).items():
+        axes.plot(np.arange(len(values)) + 1, values, label=name, marker="." if len(values) < 60 else "")
     axes.locator_params(axis="x", integer=True)
     axes.set(xlabel=xlabel, ylabel=label)
 
@@ -107,6 +110,22 @@ def bars(axes: Axes, names: Sequence[str], series: Series, label: str) -> None:
     axes.invert_yaxis()
     axes.axvline(0, color="#444", linewidth=0.8)
     axes.set(xlabel=label)
+
+
+def _on_scale(axes: Axes, series: Series) -> dict[str, Floats]:
+    """Moves wild values in to the plot's edge, so that they do not flatten the rest, and says how many."""
+    values = {name: np.asarray(each, dtype=float) for name, each in series.items()}
+    every = np.concatenate(list(values.values()))
+    ordered = np.sort(every[np.isfinite(every)])
+    skipped = max(len(values), len(ordered) // 50)
+    if len(ordered) <= 3 * skipped:
+        return values
+    usual_low, usual_high = ordered[skipped], ordered[-1 - skipped]
+    reach = usual_high - usual_low or np.inf
+    low, high = usual_low - reach, usual_high + reach
+    if wild := np.count_nonzero((every < low) | (every > high)):
+        axes.set_title(f"Off the scale, and drawn at its edge: {wild}", loc="left", fontsize=8, color="#555")
+    return {name: each.clip(low, high) for name, each in values.items()}
 
 
 def _dots(axes: Axes, x: ArrayLike, y: ArrayLike, name: str | None = None) -> None:

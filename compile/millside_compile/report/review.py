@@ -1,48 +1,56 @@
-"""What a stretch of the journal says about a line, and whether that is enough to leave shadow mode."""
+"""What a stretch of the journal says about a line."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from millside.core.coil import Coil
 from millside.core.faults import Fault
-from millside.core.formatting import number_text
 from millside.core.line import Line
-from millside.core.records import Switch
-from millside.core.scores import score
-from millside.core.state import LATCHES
+from millside.core.scores import Score, rms, score
 from millside.journal.database import Entry
 from millside.journal.queries import as_coil, settled
 from millside_compile.features.inputs import Floats
-from millside_compile.scores import clearly_better, rmse
 
-ENOUGH_RESULTS = 200
-MODEL_SHARE, COVERAGE = 0.95, 0.8
 PLANT = "plant"
 # Coils that are meant to get no recommendation do not count against the model.
 NOT_FOR_US = {Fault.NOT_APPLICABLE.key, Fault.TOO_SLOW.key}
 BY_CHOICE = {Fault.OK.key, Fault.SHADOW.key, Fault.FALLBACK_ON.key, Fault.STEP_TEST.key, Fault.TRIMS_HARM.key}
-FIELDS = (
-    "time",
-    "truth",
-    "model",
-    "formula",
-    "covered",
-    "effect",
-    "applied",
-    "latency_ms",
-    "wanted",
-    "served",
-)
 
 
-@dataclass(frozen=True)
-class Criterion:
-    name: str
-    passed: bool
-    found: str
+@dataclass(slots=True)
+class Reviewed:
+    """One coil."""
+
+    time: float
+    wanted: bool  # it is of a kind that gets a recommendation
+    served: bool  # no fault kept the first source from answering
+    applied: bool
+    latency_ms: float | None
+    trim_effect: float  # of its trim, whether that was applied or not
+    score: Score
+    unscored: str = ""  # why it has no score
+    covered: bool | None = None  # whether the interval held its result
+
+
+@dataclass
+class Results:
+    """How the coils came out on one kind of setpoint."""
+
+    judged: int = 0  # as good or bad
+    spoilt: int = 0
+    misses: list[float] = field(default_factory=list)  # each one's distance from its target
+
+    @property
+    def coils(self) -> int:
+        return max(self.judged, len(self.misses))
+
+    @property
+    def rms_miss(self) -> float | None:
+        return rms(self.misses) if self.misses else None
 
 
 class Review:
@@ -50,126 +58,93 @@ class Review:
 
     def __init__(self, line: Line, entries: Iterable[Entry]) -> None:
         self.line, self.bundle = line, ""
-        self.sources, self.reasons, self.bindings = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
-        self.harmless = BY_CHOICE | ({Fault.NO_MODEL.key} if line.bundle is None else set())
-        self.examples: dict[str, str] = {}
-        rows: dict[str, list[tuple[float | None, ...]]] = defaultdict(list)
-        self.span, self.first_id = (math.inf, -math.inf), math.inf
-        self.made, self.spoilt = Counter[str](), Counter[str]()  # a heater's coils, by whose setpoint ran
+        self.first_id, self.span = math.inf, (math.inf, -math.inf)
+        self.sources = Counter[tuple[str, str]]()  # by mode and source
+        self.reasons, self.examples = Counter[str](), dict[str, str]()
+        self.bindings = Counter[str]()  # what decided each trim's size
+        self.results = {whose: Results() for whose in (PLANT, "model", "formula")}
+        by_bundle: dict[str, list[Reviewed]] = {}
         for entry, _ in settled(entries):
+            if entry.decision.bundle not in (None, self.bundle):
+                self.bundle, self.results["model"] = entry.decision.bundle or "", Results()
+            coil = as_coil(line, entry)
             self._count(entry)
-            self.bundle = entry.decision.bundle or self.bundle
-            rows[self.bundle].append(self._row(entry))
-        table = np.array(rows[self.bundle], dtype=float).reshape(-1, len(FIELDS))
-        self.all: dict[str, Floats] = dict(zip(FIELDS, table.T, strict=True))
-        # Sources are compared on the same coils: those that have a result and every source's prediction.
-        self.rivals = [name for name in ("model", "formula") if np.isfinite(self.all[name]).any()]
-        known = np.isfinite([self.all[name] for name in ("truth", *self.rivals)]).all(axis=0)
-        self.scored = {name: column[known] for name, column in self.all.items()}
-        truth = self.scored["truth"]
-        self.errors = {name: self.scored[name] for name in self.rivals if len(truth)}
-        if len(truth):
-            self.errors["nothing"] = (0 if line.mill else truth.mean()) - truth
+            self._count_result(entry, coil)
+            by_bundle.setdefault(self.bundle, []).append(self._reviewed(entry, coil))
+        self.coils = by_bundle.get(self.bundle, [])
+        self._compare_sources()
 
     @property
     def subject(self) -> str:
         return "model" if self.line.bundle or self.bundle else "formula"
 
     def _count(self, entry: Entry) -> None:
-        decision = entry.decision
-        self.span = min(self.span[0], decision.request.time), max(self.span[1], decision.request.time)
+        decision, time = entry.decision, entry.decision.request.time
+        self.first_id = min(self.first_id, entry.id)
+        self.span = min(self.span[0], time), max(self.span[1], time)
         self.sources[decision.mode, decision.source] += 1
         for finding in decision.findings:
             self.reasons[finding.reason] += 1
             self.examples[finding.reason] = f"{decision.request.coil_id} {finding.detail}".strip()
         if decision.trim:
             self.bindings[decision.trim.binding] += 1
-        self.first_id = min(self.first_id, entry.id)
-        if decision.bundle not in (None, self.bundle):
-            del self.made["model"], self.spoilt["model"]
-        result = self.line.plc.result
-        if self.line.heater and result and result.good and entry.outcome and decision.source != "none":
-            whose = decision.source if entry.applied else PLANT
-            self.made[whose] += 1
-            self.spoilt[whose] += not entry.outcome.good
 
-    def _row(self, entry: Entry) -> tuple[float | None, ...]:
-        decision, outcome, interval = entry.decision, entry.outcome, entry.decision.interval
-        truth = model = formula = covered = None
-        if outcome and not decision.step:
-            result = score(self.line, as_coil(self.line, entry))
-            truth, model, formula = result.truth, result.model, result.formula
-        if interval and model is not None:
-            covered = abs(model) <= (interval[1] - interval[0]) / 2
+    def _count_result(self, entry: Entry, coil: Coil) -> None:
+        law, decision, outcome = self.line.law, entry.decision, entry.outcome
+        if outcome is None or decision.source == "none" or decision.step:
+            return
+        results = self.results[decision.source if entry.applied else PLANT]
+        if law.judged_by_good and "good" in self.line.results:
+            results.judged += 1
+            results.spoilt += outcome.good is False
+        if law.aim_input and coil.right_value is not None:
+            results.misses.append(coil.right_value + coil.trim_effect)
+
+    def _reviewed(self, entry: Entry, coil: Coil) -> Reviewed:
+        decision = entry.decision
         reasons = {finding.reason for finding in decision.findings}
-        effect = decision.trim.effect if decision.trim else 0
-        latency = entry.delivery.latency_ms if entry.delivery else None
-        answers = (
-            entry.applied,
-            latency,
-            not reasons & NOT_FOR_US,
-            decision.source != "none" and reasons <= self.harmless,
+        harmless = BY_CHOICE if self.line.bundle else BY_CHOICE | {Fault.NO_MODEL.key}
+        reviewed = Reviewed(
+            decision.request.time,
+            wanted=not reasons & NOT_FOR_US,
+            served=decision.source != "none" and reasons <= harmless,
+            applied=entry.applied,
+            latency_ms=entry.delivery.latency_ms if entry.delivery else None,
+            trim_effect=decision.trim.effect if decision.trim else 0.0,
+            score=Score(),
         )
-        return decision.request.time, truth, model, formula, covered, effect, *answers
+        if entry.outcome is None:
+            reviewed.unscored = "have no result"
+        elif decision.step:
+            reviewed.unscored = "were part of a step test"
+        elif coil.right_value is None and entry.applied and self.line.law.judged_by_good:
+            reviewed.unscored = "only report Millside's own setpoint back"
+        elif coil.right_value is None:
+            reviewed.unscored = "came out bad, or have no believable result"
+        else:
+            reviewed.score = score(self.line, coil)
+        if decision.interval and reviewed.score.model is not None:
+            low, high = decision.interval
+            reviewed.covered = abs(reviewed.score.model) <= (high - low) / 2
+        return reviewed
 
-    def checks(self, switches: dict[str, Switch]) -> list[Criterion]:
-        results, wanted = len(self.scored["truth"]), self.all["wanted"] > 0
-        # A live heater reports the agent's own setpoint back, so only how its coils alloyed can judge it.
-        by_alloying = self.line.mode == "live" and results < min(ENOUGH_RESULTS, self.made[self.subject])
-        results = self.made[self.subject] if by_alloying else results
-        how_many = f"{results}" if self.line.plc.result else "none: the line file maps no plc.result"
-        share = float(self.all["served"][wanted].mean()) if wanted.any() else 0.0
-        latches = [latch.key for latch in LATCHES if latch.key in switches]
-        subject, outputs = self.subject, self.line.plc.outputs is not None
-        checks = [
-            Criterion(f"At least {ENOUGH_RESULTS} coils have a result", results >= ENOUGH_RESULTS, how_many),
-            Criterion(
-                f"The {subject} could answer {MODEL_SHARE:.0%} of coils", share >= MODEL_SHARE, f"{share:.1%}"
-            ),
-            *([] if by_alloying else self._accuracy()),
-            *(self._alloying(source) for source in ("model", "formula") if self.made[source]),
-            Criterion(
-                "The PLC's output tags are mapped", outputs, "plc.outputs" if outputs else "no plc.outputs"
-            ),
-            Criterion("No latch is closed", not latches, ", ".join(latches) or "none"),
-        ]
-        if len(latencies := self.all["latency_ms"][np.isfinite(self.all["latency_ms"])]):
-            slow_ms, life_s = float(np.quantile(latencies, 0.99)), self.line.answer_life_s
-            name = f"99% of answers take under half of the PLC's {life_s:g} s"
-            checks.append(Criterion(name, slow_ms < 500 * life_s, f"{slow_ms:.1f} ms"))
-        return checks
+    def _compare_sources(self) -> None:
+        """On the same coils: those that have a result and every source's prediction."""
+        self.left_out = Counter(coil.unscored for coil in self.coils if coil.unscored)
+        self.left_out["were answered under an earlier bundle"] = self.sources.total() - len(self.coils)
+        self.scored = [coil for coil in self.coils if not coil.unscored]
+        sources = [name for name in ("model", "formula") if np.isfinite(self._scores(name)).any()]
+        for source in sources:
+            answered = [coil for coil in self.scored if getattr(coil.score, source) is not None]
+            self.left_out[f"got no prediction from the {source}"] = len(self.scored) - len(answered)
+            self.scored = answered
+        self.left_out = +self.left_out  # drops the reasons that hold for no coil
+        self.truth = self._scores("truth")
+        self.errors: dict[str, Floats] = {}
+        if self.scored:
+            self.errors = {source: self._scores(source) for source in sources}
+            # With nothing, a line expects no error if it has an aim, and else the mean.
+            self.errors["nothing"] = (0 if self.line.law.aim_input else self.truth.mean()) - self.truth
 
-    def _alloying(self, source: str) -> Criterion:
-        coils, share = self.made[source], self.spoilt[source] / self.made[source]
-        if (others := self.made[PLANT]) < ENOUGH_RESULTS:
-            limit = self.line.watch.max_spoilt
-            name = f"At most {limit:.0%} of coils come out bad on the {source}'s setpoint"
-            return Criterion(name, share <= limit, f"{share:.1%} of {coils}")
-        usual = self.spoilt[PLANT] / others
-        pooled = (self.spoilt[source] + self.spoilt[PLANT]) / (coils + others)
-        chance = 2 * math.sqrt(pooled * (1 - pooled) * (1 / coils + 1 / others))
-        name = f"The {source} spoils no more coils than the plant's own setpoints"
-        return Criterion(name, share <= usual + chance, f"{share:.1%} against {usual:.1%}")
-
-    def _accuracy(self) -> list[Criterion]:
-        if (errors := self.errors.get(subject := self.subject)) is None:
-            return [
-                Criterion(
-                    f"The {subject} has been scored", False, "no coil has both its prediction and a result"
-                )
-            ]
-        checks, unit = [], self.line.predicted_unit
-        for rival, name in (("formula", "the formula"), ("nothing", "doing nothing")):
-            if rival != subject and (others := self.errors.get(rival)) is not None:
-                found = f"RMSE {number_text(rmse(errors))} against {number_text(rmse(others))} {unit}"
-                checks.append(
-                    Criterion(f"The {subject} clearly beats {name}", clearly_better(errors, others), found)
-                )
-        bias, limit = float(errors.mean()), (self.line.max_bias or rmse(errors)) / 2
-        checks.append(
-            Criterion(f"Its bias is within {limit:.3g} {unit}", abs(bias) <= limit, f"{bias:+.2g} {unit}")
-        )
-        if len(covered := self.scored["covered"][np.isfinite(self.scored["covered"])]):
-            name = f"Its 90% interval holds at least {COVERAGE:.0%} of results"
-            checks.append(Criterion(name, bool(covered.mean() >= COVERAGE), f"{covered.mean():.1%}"))
-        return checks
+    def _scores(self, name: str) -> Floats:
+        return np.array([getattr(coil.score, name) for coil in self.scored], dtype=float)

@@ -26,6 +26,7 @@ MIN_ROWS = 30
 class Dataset:
     table: Table
     places: Indexes  # each row's position in the files, from 0
+    rows_read: int
     target: str
     measured: Floats
     line: Line | None = None
@@ -92,9 +93,10 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if len(places) < MIN_ROWS:
         causes = "".join(f" {note}" for note in notes)
         raise MillsideError(f"only {len(places)} rows can be learned from; {MIN_ROWS} are needed.{causes}")
+    rows_read = table.rows
     if not np.array_equal(places, np.arange(table.rows)):
         table = table.take(places)
-    dataset = Dataset(table, places, target, numbers(table, target), line, time=time, notes=notes)
+    dataset = Dataset(table, places, rows_read, target, numbers(table, target), line, time=time, notes=notes)
     if line and line.law.aim_input and options.form == "error":
         dataset.form = "error"
     _choose_columns(dataset, options)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
+from millside.core.line import ModelRules
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats, absurd, trained_on
+from millside_compile.features.inputs import Floats, absurd, known_mean, trained_on
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.fitting import Candidate, fit_and_score
-from millside_compile.training.formula import Refit, in_all_inputs, line_formula, refit
+from millside_compile.training.formula import formula_rows, in_all_inputs, line_formula, refit
 from millside_compile.training.options import Options
 from millside_compile.training.task import Task, prepare
 
@@ -20,9 +21,10 @@ from millside_compile.training.task import Task, prepare
 @dataclass
 class Evaluation:
     task: Task
-    refit: Refit
     nothing: Candidate
-    has_formula: bool  # false where `refit` is only a yardstick, and no line would fall back on it
+    formula: Candidate  # refitted on the training rows
+    has_formula: bool  # false where that is only a yardstick, and no line would fall back on it
+    formula_as_is: Candidate | None = None  # with the figures that the line file has now
     models: list[Candidate] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the models that could not be fitted, and why
 
@@ -31,24 +33,25 @@ class Evaluation:
         return self.task.dataset.measured[self.task.split.test]
 
     @property
-    def entries(self) -> list[Candidate]:
-        return sorted([self.nothing, self.refit.entry, *self.models], key=lambda entry: entry.rmse)
+    def candidates(self) -> list[Candidate]:
+        return sorted([self.nothing, self.formula, *self.models], key=lambda candidate: candidate.rmse)
 
     @property
     def best(self) -> Candidate:
-        return min(self.models, key=lambda entry: entry.rmse)
+        return min(self.models, key=lambda candidate: candidate.rmse)
 
-    def beats_nothing(self, entry: Candidate) -> bool:
-        return clearly_better(entry.predicted - self.measured, self.nothing.predicted - self.measured)
-
-    def beats_formula(self, entry: Candidate) -> bool:
-        errors, others = entry.predicted - self.measured, self.refit.entry.predicted - self.measured
+    def beats(self, one: Candidate, other: Candidate) -> bool:
+        """With 95 % confidence, on the rows that both answer."""
+        errors, others = one.predicted - self.measured, other.predicted - self.measured
         # One faulty input throws a formula so far that the whole lead would look like that row's luck.
         fair = absurd(errors) | ~absurd(others)
         return clearly_better(errors[fair], others[fair])
 
-    def lost(self, entry: Candidate) -> bool:
-        return not self.beats_nothing(entry) or (self.has_formula and not self.beats_formula(entry))
+    @property
+    def proven(self) -> bool:
+        """Whether the best model beats all that a line would run in its place."""
+        rivals = [self.nothing, self.formula] if self.has_formula else [self.nothing]
+        return all(self.beats(self.best, rival) for rival in rivals)
 
     def outside_range(self) -> tuple[float, dict[str, int]]:
         """The percentage of complete test rows that the agent's range check would turn away, and why."""
@@ -56,20 +59,14 @@ class Evaluation:
         rows = task.x[task.split.test]
         numeric = [at for at in range(len(task.inputs)) if at not in task.categories]
         complete = rows[~np.isnan(rows[:, numeric]).any(axis=1)]
-        failed = ~trained_on(complete, task.inputs, line.model.range_margin if line else 0.1)
-        counts = {spec.name: int(count) for spec, count in zip(task.inputs, failed.sum(axis=0), strict=True)}
-        causes = {
-            name: counts[name] for name in sorted(counts, key=lambda name: -counts[name]) if counts[name]
-        }
+        failed = ~trained_on(complete, task.inputs, (line.model if line else ModelRules()).range_margin)
+        counts = failed.sum(axis=0)
+        causes = {task.inputs[at].name: int(counts[at]) for at in np.argsort(-counts) if counts[at]}
         return 100 * int(failed.any(axis=1).sum()) / max(len(complete), 1), causes
 
 
 def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Options) -> Evaluation:
-    task = prepare(dataset, split, options)
-    formula = line_formula(task)
-    evaluation = Evaluation(
-        task, refit(task, formula or in_all_inputs(task)), _nothing(task), formula is not None
-    )
+    evaluation = _baselines(prepare(dataset, split, options))
     quiet = not options.progress or len(names) == 1
     for name in tqdm(names, desc=f"{split} split", unit="model", leave=False, disable=quiet):
         tuned: Params | None = None
@@ -77,9 +74,10 @@ def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Option
         if options.trials or options.budget_s:
             from millside_compile.training.tuning import tune
 
-            tuned, trials = tune(name, task, options)
+            tuned, trials = tune(name, evaluation.task, options)
         try:
-            evaluation.models.append(replace(fit_and_score(name, task, options, tuned), trials=trials))
+            candidate = fit_and_score(name, evaluation.task, options, tuned)
+            evaluation.models.append(replace(candidate, trials=trials))
         except MillsideError as error:  # one network that diverges must not cost the other models' rows
             evaluation.failed[name] = str(error)
     if not evaluation.models:
@@ -87,10 +85,30 @@ def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Option
     return evaluation
 
 
-def _nothing(task: Task) -> Candidate:
-    """A mill then expects its target crown, and any other line the mean of the past."""
-    dataset, split = task.dataset, task.split
-    predicted = dataset.aim[split.test]
-    if not (dataset.line and dataset.line.law.aim_input):
-        predicted = predicted + dataset.measured[split.train].mean()
-    return Candidate("nothing", predicted, score(dataset.measured[split.test], predicted))
+def _baselines(task: Task) -> Evaluation:
+    dataset, train, line = task.dataset, task.split.train, task.dataset.line
+    # With nothing, a line expects its aim if its law has one, and else the mean of the past.
+    expected = np.full(len(task.y), dataset.measured[train].mean())
+    if line and line.law.aim_input:
+        expected = dataset.aim
+    own = line_formula(task)
+    rows = formula_rows(task, own or in_all_inputs(task), fill_gaps=own is None)
+    answers = rows.answers(refit(task, rows)[0])
+    if own is None:  # a yardstick answers every row
+        answers = np.where(np.isnan(answers), known_mean(answers[train]), answers)
+    nothing, formula = _scored("nothing", expected, task), _scored("formula", answers, task)
+    if nothing is None or formula is None:
+        raise MillsideError(
+            "the formula answers none of the latest rows: they lack its inputs or its classes"
+        )
+    as_is = (
+        _scored("formula as it is", rows.answers(rows.formula), task) if line and line.law.formula else None
+    )
+    return Evaluation(task, nothing, formula, own is not None, as_is)
+
+
+def _scored(name: str, answers: Floats, task: Task) -> Candidate | None:
+    test = task.split.test
+    if np.isnan(answers[test]).all():
+        return None
+    return Candidate(name, answers[test], score(task.dataset.measured[test], answers[test]))

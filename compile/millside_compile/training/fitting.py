@@ -17,13 +17,24 @@ from millside_compile.training.task import Task
 
 
 @dataclass
+class Validated:
+    """One choice of settings, tried on the folds."""
+
+    params: Params
+    rows: Indexes  # that were checked on; under the time split they are in time order
+    errors: Floats  # on those rows: the prediction less the label
+    fits: list[tuple[Fitted, int]]  # each fold's, and how many rows it learned from
+
+
+@dataclass
 class Candidate:
     """A row of the comparison."""
 
     name: str
-    predicted: Floats  # for the test rows, in the measured value's terms
+    predicted: Floats  # for the test rows, in the measured value's terms; NaN where it gives no answer
     scores: Scores
     fitted: Fitted | None = None
+    validated: Validated | None = None
     params: Params = field(default_factory=dict)
     interval: float | None = None
     trials: list[float] = field(default_factory=list)  # each tuning trial's validation RMSE
@@ -33,70 +44,59 @@ class Candidate:
         return self.scores["rmse"] or 0.0
 
 
-@dataclass
-class Validated:
-    params: Params
-    errors: Floats
-    fits: list[Fitted]
-
-
 def fit_and_score(name: str, task: Task, options: Options, tuned: Params | None = None) -> Candidate:
     """`tuned` competes with the presets, so tuning never makes the validation score worse."""
-    started, model = time.perf_counter(), MODELS[name]
-    candidates = [*presets(name, options), *([tuned] if tuned else [])]
-    with tqdm(
-        total=len(candidates) + 1, desc=name, unit="fit", leave=False, disable=not options.progress
-    ) as bar:
-        tried = []
-        for params in candidates:
-            tried.append(validate(name, task, params, options))
-            bar.update()
-        best = min(tried, key=lambda each: rmse(each.errors))
-        params = _settled(best, task, folds(name, task, options))
-        fitted = (
-            best.fits[-1]
-            if model.network
-            else _fit(name, _job(task, task.split.train, params, options), options)
-        )
-    trained = time.perf_counter()
-    predicted = fitted.predict(task.x[task.split.test]) + task.dataset.offset[task.split.test]
-    times = {
-        "train_s": trained - started,
-        "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
-    }
-    interval = conformal(best.errors)
-    scores = score(task.dataset.measured[task.split.test], predicted, interval)
-    return Candidate(
-        name, predicted, scores | times | {"validation_rmse": rmse(best.errors)}, fitted, params, interval
+    started, test = time.perf_counter(), task.split.test
+    choices = presets(name, options)
+    if tuned:
+        choices.append(tuned)
+    shown = tqdm(choices, desc=name, unit="fit", leave=False, disable=not options.progress)
+    best = min(
+        (validate(name, task, params, options) for params in shown), key=lambda each: rmse(each.errors)
     )
-
-
-def folds(name: str, task: Task, options: Options) -> list[tuple[Indexes, Indexes]]:
-    return task.split.folds[-1:] if options.quick or MODELS[name].network else task.split.folds
+    if MODELS[name].network:  # it is slow to fit, so the fold's own network is scored
+        fitted, params = best.fits[-1][0], best.params
+    else:
+        fitted, params = fit_settled(name, task, best, options)
+    trained = time.perf_counter()
+    predicted = fitted.predict(task.x[test]) + task.dataset.offset[test]
+    predict_us = 1e6 * (time.perf_counter() - trained) / len(predicted)
+    interval = conformal(best.errors)
+    scores = score(task.dataset.measured[test], predicted, interval)
+    scores |= {"train_s": trained - started, "predict_us": predict_us, "validation_rmse": rmse(best.errors)}
+    return Candidate(name, predicted, scores, fitted, best, params, interval)
 
 
 def validate(
     name: str, task: Task, params: Params, options: Options, deadline: float = math.inf
 ) -> Validated:
     """Raises TimeoutError if the deadline passes first."""
+    folds = task.split.folds[-1:] if options.quick or MODELS[name].network else task.split.folds
     errors, fits = [], []
-    for rows, check in folds(name, task, options):
-        job = replace(
-            _job(task, rows, params, options), check=(task.x[check], task.y[check]), deadline=deadline
-        )
+    for rows, check in folds:
+        job = _job(task, rows, params, options)
+        job = replace(job, check=(task.x[check], task.y[check]), deadline=deadline)
         job.seconds_left()
-        fits.append(_fit(name, job, options))
-        errors.append(fits[-1].predict(task.x[check]) - task.y[check])
-    return Validated(params, np.concatenate(errors), fits)
+        fitted = _fit(name, job, options)
+        fits.append((fitted, len(rows)))
+        errors.append(fitted.predict(task.x[check]) - task.y[check])
+    checked = np.concatenate([check for _, check in folds])
+    return Validated(params, checked, np.concatenate(errors), fits)
 
 
-def _settled(best: Validated, task: Task, used: list[tuple[Indexes, Indexes]]) -> Params:
-    """The last fit has no rows to stop on. It takes the folds' number of trees, scaled to its own rows."""
-    per_row = [fit.rounds / len(rows) for fit, (rows, _) in zip(best.fits, used, strict=True) if fit.rounds]
-    if not per_row:
-        return best.params
-    rounds = min(round(float(np.mean(per_row)) * len(task.split.train)), best.params["n_estimators"])
-    return {key: value for key, value in best.params.items() if key != "patience"} | {"n_estimators": rounds}
+def fit_settled(name: str, task: Task, best: Validated, options: Options) -> tuple[Fitted, Params]:
+    """Fits on every training row. No rows are then left to stop on, so the folds say how long to train."""
+    params, rows = dict(best.params), task.split.train
+    stops = [(fitted.rounds, count) for fitted, count in best.fits if fitted.rounds]
+    if MODELS[name].network:  # it takes as many steps as the fold's network did
+        [(epochs, count)] = stops
+        params["epochs"] = math.ceil(epochs * count / len(rows))
+        params["body_share"] = best.fits[-1][0].body_share
+    elif stops:  # it gets as many trees for each row
+        trees_per_row = float(np.mean([trees / count for trees, count in stops]))
+        params["n_estimators"] = min(round(trees_per_row * len(rows)), params["n_estimators"])
+        del params["patience"]
+    return _fit(name, _job(task, rows, params, options), options), params
 
 
 def _job(task: Task, rows: Indexes, params: Params, options: Options) -> Job:

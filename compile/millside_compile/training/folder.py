@@ -1,6 +1,7 @@
 """The output folder of `train` and `compare`."""
 
 import json
+import math
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from millside.errors import MillsideError
 from millside.system.csvfile import write_csv
-from millside_compile.features.inputs import distinct
+from millside_compile.features.inputs import as_text
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.registry import MODELS
 from millside_compile.training.result import FORMAT, TrainingResult
@@ -67,11 +68,12 @@ def _write_scores(draft: Path, result: TrainingResult) -> None:
     test = evaluation.task.split.test
     columns = {"row": dataset.places[test].tolist()}
     if name := dataset.table.find("coil_id") or dataset.group:
-        ids, codes = distinct(dataset.table.columns[name][test])
-        columns["id"] = [ids[code] for code in codes]
+        columns["id"] = as_text(dataset.table.columns[name][test]).tolist()
     columns["measured"] = evaluation.measured.tolist()
-    for entry in [*evaluation.models, evaluation.refit.entry, evaluation.nothing]:
-        columns[entry.name] = entry.predicted.tolist()
+    for candidate in [*evaluation.models, evaluation.formula, evaluation.nothing]:
+        columns[candidate.name] = [
+            None if math.isnan(each) else each for each in candidate.predicted.tolist()
+        ]
     write_csv(draft / "held_out.csv", list(columns), zip(*columns.values(), strict=True))
     if result.refitted:
         (draft / "formula.yaml").write_text(as_yaml(result.refitted), "utf-8")
@@ -82,10 +84,9 @@ def _write_scores(draft: Path, result: TrainingResult) -> None:
 
 
 def _write_model(draft: Path, result: TrainingResult) -> None:
-    task, entry = result.evaluation.task, result.evaluation.best
-    file = MODELS[entry.name].file
-    assert file and entry.fitted and entry.fitted.save
-    entry.fitted.save(draft / file)
+    task, file = result.whole, MODELS[result.card.model].file
+    assert file and result.model.save
+    result.model.save(draft / file)
     # Rows that were learned from: the parity gate is not to trip on rows that the agent would turn away.
     rows = task.split.train
     sample = task.x[rows[np.linspace(0, len(rows) - 1, min(len(rows), SAMPLE_ROWS)).astype(int)]]

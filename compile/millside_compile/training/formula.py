@@ -1,27 +1,37 @@
-"""The plant's linear formula, refitted by least squares."""
+"""The line's formula on a history: its answers, and its terms and constants fitted by least squares."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
 
 from millside.config.formula import Classes, Formula
-from millside.core.model_card import CardInput
-from millside_compile.features.inputs import Floats, distinct, encode, known_mean, numbers
-from millside_compile.scores import score
+from millside.errors import MillsideError
+from millside.text import name_key
+from millside_compile.features.inputs import Floats, Indexes, distinct, known_mean, numbers
 from millside_compile.training.columns import require_all
-from millside_compile.training.fitting import Candidate
 from millside_compile.training.task import Task
 
-CLASS_ROWS = 5  # with fewer, a class's intercept is mostly noise, and no recommendation is the better answer
+CLASS_ROWS = 5  # with fewer, a class's constant is mostly noise
 DIGITS = 6
 
 
 @dataclass
-class Refit:
+class FormulaRows:
+    """What a formula takes from each row of a dataset. NaN is where the agent would get no answer from it."""
+
     formula: Formula
-    entry: Candidate
-    notes: list[str]
+    fixed: Floats  # the part that is never fitted
+    terms: Floats  # a column for each term
+    classes: list[str]  # the names that occur
+    codes: Indexes  # each row's position in `classes`
+
+    def answers(self, formula: Formula) -> Floats:
+        """Of the same formula, with any figures."""
+        answers = self.fixed + self.terms @ list(formula.terms.values()) + formula.intercept
+        if formula.classes:
+            listed = {name_key(name): value for name, value in formula.classes.intercepts.items()}
+            answers += np.array([listed.get(name_key(name), np.nan) for name in self.classes])[self.codes]
+        return answers
 
 
 def line_formula(task: Task) -> Formula | None:
@@ -29,8 +39,8 @@ def line_formula(task: Task) -> Formula | None:
     line = task.dataset.line
     if line is None:
         return None
-    if line.setpoint.formula:
-        return line.setpoint.formula
+    if line.law.formula:
+        return line.law.formula
     rules = line.history_rules
     if rules.usual_terms is None:
         return None
@@ -44,80 +54,93 @@ def in_all_inputs(task: Task) -> Formula:
     """Where there is no formula, the model is measured against one with every number and the richest text."""
     texts = [spec for spec in task.inputs if spec.categories]
     richest = max(texts, key=lambda spec: len(spec.categories or ()), default=None)
-    return Formula(
-        terms={spec.name: 0 for spec in task.inputs if not spec.categories},
+    return Formula.model_construct(
+        terms={spec.name: 0.0 for spec in task.inputs if not spec.categories},
         classes=Classes(input=richest.name, intercepts={}) if richest else None,
     )
 
 
-def refit(task: Task, old: Formula) -> Refit:
-    """On uncleaned rows: the fallback must answer for the very coils that cleaning removes."""
-    started, dataset, train, test = time.perf_counter(), task.dataset, task.uncleaned, task.split.test
-    require_all(dataset.table, [*old.terms, *([old.classes.input] if old.classes else [])])
-    terms = np.array([numbers(dataset.table, name) for name in old.terms]).reshape(-1, len(task.y)).T
-    terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[train].T], terms)
-    names, codes = _classes(task, old)
-    y = dataset.measured - dataset.aim
-    weights, levels = _least_squares(terms[train], codes[train], y[train], old)
-    trained = time.perf_counter()
-    predicted = terms[test] @ weights + levels[codes[test]] + dataset.aim[test]
-    times = {
-        "train_s": trained - started,
-        "predict_us": 1e6 * (time.perf_counter() - trained) / len(predicted),
-    }
-    entry = Candidate("formula", predicted, score(dataset.measured[test], predicted) | times)
-    fitted = dict(zip(old.terms, map(_rounded, weights), strict=True))
+def formula_rows(task: Task, formula: Formula, *, fill_gaps: bool) -> FormulaRows:
+    table = task.dataset.table
+    require_all(table, list(formula.terms))
+    terms = np.array([numbers(table, name) for name in formula.terms]).reshape(-1, table.rows).T
+    if fill_gaps:
+        terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[task.uncleaned].T], terms)
+    classes, codes = ["all"], np.zeros(table.rows, dtype=np.intp)
+    if formula.classes:
+        classes, codes = distinct(table.require(formula.classes.input))
+    return FormulaRows(formula, task.dataset.aim, terms, classes, codes)
+
+
+def refit(task: Task, rows: FormulaRows) -> tuple[Formula, list[str]]:
+    """Also gives notes. It uses uncleaned rows: the fallback must answer the coils that cleaning removes."""
+    old, left = rows.formula, task.dataset.measured - rows.fixed
+    complete = ~np.isnan(left) & ~np.isnan(rows.terms).any(axis=1)
+    used = task.uncleaned[complete[task.uncleaned]]
+    if len(used) < CLASS_ROWS:
+        raise MillsideError(f"only {len(used)} rows have every input of the formula, so it cannot be fitted")
+    weights = _weights(rows.terms[used], rows.codes[used], left[used], old)
+    left = (left - rows.terms @ weights)[used]
+    terms = dict(zip(old.terms, map(_rounded, weights), strict=True))
     if old.classes is None:
-        return Refit(Formula(intercept=_rounded(levels[-1]), terms=fitted), entry, [])
-    intercepts = {name: _rounded(level) for name, level in zip(names, levels, strict=False)}
+        return old.model_copy(update={"terms": terms, "intercept": _rounded(left.mean())}), []
+    counts = np.bincount(rows.codes[used], minlength=len(rows.classes))
+    levels = _class_means(left, rows.codes[used]) - old.intercept
+    fitted = {name: levels[at] for at, name in enumerate(rows.classes) if name and counts[at] >= CLASS_ROWS}
+    intercepts, notes = _every_class(old.classes.intercepts, fitted, _shift(task, rows, used, weights))
     classes = Classes(input=old.classes.input, intercepts=intercepts)
-    return Refit(Formula(terms=fitted, classes=classes), entry, _class_notes(old.classes, classes))
+    return old.model_copy(update={"terms": terms, "classes": classes}), notes
 
 
-def _classes(task: Task, old: Formula) -> tuple[tuple[str, ...], np.typing.NDArray[np.intp]]:
-    """The classes that get an intercept, and each row's. All other rows share the code after the last."""
-    if old.classes is None:
-        return (), np.zeros(len(task.y), dtype=np.intp)
-    names, codes = distinct(task.dataset.table.require(old.classes.input)[task.uncleaned])
-    listed = tuple(
-        sorted(n for n, count in zip(names, np.bincount(codes), strict=True) if n and count >= CLASS_ROWS)
-    )
-    known = encode(task.dataset.table, [CardInput(name=old.classes.input, categories=listed)])[:, 0]
-    return listed, np.nan_to_num(known, nan=len(listed)).astype(np.intp)
-
-
-def _least_squares(
-    terms: Floats, codes: np.typing.NDArray[np.intp], y: Floats, old: Formula
-) -> tuple[Floats, Floats]:
-    """The terms' weights, and an intercept for each class followed by one for all rows together.
-
-    What is solved for is the change from the old weights, so a term that never varied keeps its own.
-    """
-    weights, counts = np.array(list(old.terms.values())), np.bincount(codes)
-
-    def class_means(values: Floats) -> Floats:
-        return np.bincount(codes, values) / np.maximum(counts, 1)
-
-    within = np.array([column - class_means(column)[codes] for column in [*terms.T, y - terms @ weights]]).T
+def _weights(terms: Floats, codes: Indexes, y: Floats, old: Formula) -> Floats:
+    """What is solved for is the change from the old weights, so a term that never varied keeps its own."""
+    weights = np.array(list(old.terms.values()), dtype=float)
+    columns = [*terms.T, y - terms @ weights]
+    within = np.array([column - _class_means(column, codes)[codes] for column in columns]).T
     spread = within[:, :-1].std(axis=0)
     varies = spread > 1e-9 * np.abs(terms).max(axis=0)
     scaled = within[:, :-1][:, varies] / spread[varies]
     weights[varies] += np.linalg.lstsq(scaled, within[:, -1], rcond=1e-4)[0] / spread[varies]
-    left = y - terms @ weights
-    return weights, np.append(class_means(left), left.mean())
+    return weights
 
 
-def _class_notes(old: Classes, new: Classes) -> list[str]:
-    before, after = (CardInput(name="", categories=tuple(each.intercepts)) for each in (old, new))
-    changes = {
-        "The refitted formula adds classes that the line file does not list": [
-            name for name in new.intercepts if old.intercepts and before.code(name) is None
-        ],
-        f"The refitted formula drops classes with under {CLASS_ROWS} training rows": [
-            name for name in old.intercepts if after.code(name) is None
-        ],
-    }
-    return [f"{text}: {', '.join(names)}." for text, names in changes.items() if names]
+def _class_means(values: Floats, codes: Indexes) -> Floats:
+    return np.bincount(codes, values) / np.maximum(np.bincount(codes), 1)
+
+
+def _shift(task: Task, rows: FormulaRows, used: Indexes, weights: Floats) -> float:
+    """How far the constant of a class with too few rows must move, to keep its distance from the others."""
+    old, dataset = rows.formula, task.dataset
+    by_new_weights = rows.terms[used] @ (list(old.terms.values()) - weights)
+    old_errors = (dataset.measured - rows.answers(old))[used]
+    listed = ~np.isnan(old_errors)
+    if dataset.line is None or not listed.any():
+        return float(by_new_weights.mean())
+    low, high = dataset.line.law.limits
+    if abs(old_errors[listed].mean()) > (high - low) / 2:  # the old figures were placeholders: invent nothing
+        return 0.0
+    return float((by_new_weights + old_errors)[listed].mean())
+
+
+def _every_class(
+    old: dict[str, float], fitted: dict[str, float], shift: float
+) -> tuple[dict[str, float], list[str]]:
+    """The line file's classes, as it spells them, and then the new ones. Also gives notes."""
+    found = {name_key(name): value for name, value in fitted.items()}
+    intercepts = {name: found.get(name_key(name), value + shift) for name, value in old.items()}
+    added = sorted(name for name in fitted if name_key(name) not in map(name_key, old))
+    intercepts |= {name: fitted[name] for name in added}
+    notes = []
+    if old and added:
+        notes.append(
+            f"The refitted formula adds classes that the line file does not list: {', '.join(added)}."
+        )
+    if rare := [name for name in old if name_key(name) not in found]:
+        notes.append(
+            f"The refitted formula keeps these classes, which have under {CLASS_ROWS} rows, and moves their "
+            f"constants by {shift:+.4g} with the others: {', '.join(rare)}."
+        )
+    return {name: _rounded(value) for name, value in intercepts.items()}, notes
 
 
 def _rounded(value: float) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from millside.errors import MillsideError
-from millside.linefile import load_line
+from millside.linefile import Place, load_line
 from millside.linefile.editing import read_text, with_values
 from millside.system.files import write_atomically
 
@@ -17,9 +17,12 @@ def as_yaml(keys: dict[str, Any]) -> str:
 
 def update_line(path: Path, keys: dict[str, Any]) -> None:
     path = path.resolve()
-    load_line(path)  # it may have been edited while the model trained
+    changes: dict[Place, Any] = {("setpoint", key): value for key, value in keys.items()}
+    if load_line(path).law.formula:  # it may have been edited while the model trained
+        fitted = changes.pop(("setpoint", "formula"))  # the formula's other keys stay as they are written
+        changes |= {("setpoint", "formula", key): value for key, value in fitted.items()}
     try:
-        text = with_values(read_text(path), {("setpoint", key): value for key, value in keys.items()})
+        text = with_values(read_text(path), changes)
     except MillsideError as error:
         raise MillsideError(f"{path} is unchanged, so copy formula.yaml into it. {error}") from None
     write_atomically(path, text.encode(), path.stat().st_mode & 0o777)

@@ -4,71 +4,100 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from millside.config.formula import Formula
+from millside.core.decide import unfit_for_live
 from millside.core.fit import history_settings
 from millside.core.line import Line
-from millside.core.model_card import Card
-from millside_compile.features.inputs import Floats
+from millside.core.model_card import Card, Learned
+from millside_compile.features.inputs import Floats, as_text
+from millside_compile.learners.job import Fitted
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
+from millside_compile.training.fitting import fit_settled
+from millside_compile.training.formula import formula_rows, line_formula, refit
 from millside_compile.training.options import Options
+from millside_compile.training.task import Task
 
 FORMAT = 1
+LAST_COILS = 100
 
 
 @dataclass
 class TrainingResult:
+    """The scores come from held-out rows. What is delivered has then learned from those rows too."""
+
     command: str
     options: Options
     evaluation: Evaluation  # on the split that was asked for
-    later: (
-        Evaluation  # on the time split. Every verdict rests on it, because a line only ever sees later rows
-    )
+    later: Evaluation  # on the time split. Every verdict rests on it, as a line only ever sees later rows
+    whole: Task  # every row is a training row
 
     @property
     def dataset(self) -> Dataset:
         return self.evaluation.task.dataset
 
-    @property
-    def notes(self) -> list[str]:
-        failed = [
-            f"{name} has no row: {why}" for name, why in (self.later.failed | self.evaluation.failed).items()
-        ]
-        return [*self.dataset.notes, *self.evaluation.task.notes, *self.evaluation.refit.notes, *failed]
+    @cached_property
+    def model(self) -> Fitted:
+        """The best model, fitted again on all rows."""
+        best = self.later.best
+        assert best.validated
+        return fit_settled(best.name, self.whole, best.validated, self.options)[0]
 
     def predict(self, rows: Floats) -> Floats:
         """For rows that are encoded as the card's inputs."""
-        assert self.evaluation.best.fitted
-        return self.evaluation.best.fitted.predict(rows)
+        return self.model.predict(rows)
+
+    @cached_property
+    def _refit(self) -> tuple[Formula | None, list[str]]:
+        old = line_formula(self.whole)
+        return refit(self.whole, formula_rows(self.whole, old, fill_gaps=False)) if old else (None, [])
+
+    @property
+    def notes(self) -> list[str]:
+        task = self.whole if self.command == "train" else self.evaluation.task
+        failed = self.later.failed | self.evaluation.failed
+        failures = [f"{name} has no row: {why}" for name, why in failed.items()]
+        return [*self.dataset.notes, *task.notes, *self._refit[1], *failures]
 
     @cached_property
     def card(self) -> Card:
-        dataset, entry = self.dataset, self.later.best
+        dataset, best = self.dataset, self.later.best
         return Card(
-            model=entry.name,
-            inputs=self.evaluation.task.inputs,
+            model=best.name,
+            inputs=self.whole.inputs,
             target=dataset.target,
+            unit=dataset.unit or None,
             line=dataset.line.line if dataset.line else None,
             origin=dataset.origin,
             form=dataset.form,
             # Times are left out, so that the same history gives the same bundle.
-            scores={
-                key: value for key, value in entry.scores.items() if key not in ("train_s", "predict_us")
-            },
-            interval=entry.interval,
-            lost_to_formula=self.later.lost(entry),
+            scores={key: value for key, value in best.scores.items() if key not in ("train_s", "predict_us")},
+            interval=best.interval,
+            lost_to_formula=not self.later.proven,
+            learned=_learned(dataset),
             history=history_settings(dataset.line) if dataset.line else None,
         )
 
     @property
+    def obstacles(self) -> list[str]:
+        """Why the agent would not run this model live."""
+        if (line := self.line) is None:
+            return [] if self.later.proven else ["it is not proven better than doing nothing"]
+        unfit = unfit_for_live(line.model_copy(update={"mode": "live"}), self.card)
+        return [unfit.detail] if unfit else []
+
+    @property
     def refitted(self) -> dict[str, Any]:
         """The keys for the line file's `setpoint` section."""
-        if not self.evaluation.has_formula:
+        formula, line = self._refit[0], self.dataset.line
+        if formula is None or line is None:
             return {}
-        keys: dict[str, Any] = {"formula": self.evaluation.refit.formula.model_dump(exclude_none=True)}
-        line = self.dataset.line
-        if line and not self.later.beats_nothing(self.later.refit.entry):
-            keys |= line.history_rules.if_formula_fails
-        return keys
+        keys = {"formula": formula.model_dump(include={"intercept", "terms", "classes"}, exclude_none=True)}
+        if self.later.beats(self.later.formula, self.later.nothing):
+            return keys
+        return keys | line.history_rules.if_formula_fails
 
     @property
     def line(self) -> Line | None:
@@ -76,7 +105,7 @@ class TrainingResult:
         line = self.dataset.line
         if line is None or not self.refitted:
             return line
-        setpoint = line.setpoint.model_copy(update=self.refitted | {"formula": self.evaluation.refit.formula})
+        setpoint = line.setpoint.model_copy(update=self.refitted | {"formula": self._refit[0]})
         return line.model_copy(update={"setpoint": setpoint})
 
     def metrics(self) -> dict[str, Any]:
@@ -88,15 +117,26 @@ class TrainingResult:
             "target": self.dataset.target,
             "origin": self.dataset.origin,
             "split": task.split.name,
-            "inputs": [spec.name for spec in task.inputs],
+            "inputs": [spec.name for spec in self.whole.inputs],
+            "rows": {"read": self.dataset.rows_read, "learned": len(self.whole.split.train)},
             "train": {"rows": len(task.split.train)},
             "test": best.scores,
-            "models": {entry.name: entry.scores for entry in self.evaluation.entries},
-            "later": {entry.name: entry.scores for entry in self.later.entries},
+            "models": {each.name: each.scores for each in self.evaluation.candidates},
+            "later": {each.name: each.scores for each in self.later.candidates},
             "interval": self.later.best.interval,
             "outside_range": self.later.outside_range()[0],
-            "lost_to_formula": self.later.lost(self.later.best),
-            "params": {entry.name: entry.params for entry in self.evaluation.models},
-            "trials": {entry.name: entry.trials for entry in self.evaluation.models if entry.trials},
+            "lost_to_formula": not self.later.proven,
+            "may_go_live": not self.obstacles,
+            "params": {each.name: each.params for each in self.evaluation.models},
+            "trials": {each.name: each.trials for each in self.evaluation.models if each.trials},
             "notes": self.notes,
         }
+
+
+def _learned(dataset: Dataset) -> Learned:
+    table, until = dataset.table, None
+    ids = as_text(table.require("coil_id")).tolist() if table.find("coil_id") else []
+    if dataset.time and table.columns[dataset.time].dtype.kind == "M":
+        latest = np.fmax.reduce(table.columns[dataset.time])
+        until = None if np.isnat(latest) else float(latest.astype("datetime64[ms]").astype(float)) / 1000
+    return Learned(last_coils=tuple(filter(None, dict.fromkeys(ids)))[-LAST_COILS:], until=until)

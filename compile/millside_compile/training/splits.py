@@ -24,7 +24,7 @@ class Split:
         """With rows no longer learned from. The test rows stay as they are."""
         folds = [(np.setdiff1d(fit, dropped), np.setdiff1d(check, dropped)) for fit, check in self.folds]
         folds = [(fit, check) for fit, check in folds if len(fit) > 1 and len(check)]
-        if not folds:
+        if self.folds and not folds:
             raise MillsideError(f"cleaning removes {len(dropped)} of the {len(self.train)} training rows")
         return Split(self.name, np.setdiff1d(self.train, dropped), self.test, folds)
 
@@ -32,6 +32,8 @@ class Split:
 def make_split(name: str, y: Floats, groups: Indexes, seed: int) -> Split:
     if name == "time":
         return by_time(groups)
+    if name == "all":  # for the model that is delivered
+        return Split(name, np.arange(len(y)), np.arange(0), [])
     random = np.random.default_rng(seed)
     parts = at_random(len(y), random) if name == "random" else stratified(y, random)
     return Split(name, *parts)

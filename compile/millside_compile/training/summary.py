@@ -22,78 +22,128 @@ COLUMNS: dict[str, tuple[str, str | None]] = {
     "train_s": ("train s", "{:.1f}"),
     "predict_us": ("µs/row", "{:.1f}"),
 }
+BIAS_SHARE = 0.4  # of the RMSE
+MANY_TURNED_AWAY = 5  # percent
 SAME_AS_LABEL = 0.9999  # correlation
 SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": "drawn from ten layers"}
 
 
 def headline(result: TrainingResult) -> str:
-    dataset, task = result.dataset, result.evaluation.task
+    dataset, split = result.dataset, result.evaluation.task.split
+    label = f"{dataset.target} ({dataset.unit})" if dataset.unit else dataset.target
+    origin = ", on SIMULATED history" if dataset.origin == "simulated" else ""
     return (
-        f"{dataset.target}{dataset.unit and f' ({dataset.unit})'} from {len(task.inputs)} inputs"
-        f"{', on SIMULATED history' * (dataset.origin == 'simulated')}: "
-        f"learned from {len(task.split.train)} rows, scored on {len(task.split.test)} others, "
-        f"{SPLIT_NAMES[task.split.name]}."
+        f"{label} from {len(result.whole.inputs)} inputs{origin}: learned from {len(split.train)} rows, "
+        f"scored on {len(split.test)} others, {SPLIT_NAMES[split.name]}."
     )
+
+
+def rows_used(result: TrainingResult) -> str:
+    read, learned = result.dataset.rows_read, len(result.whole.split.train)
+    said = f"Of the {read} rows that were read, {read - learned} are left out, and the notes say why."
+    if learned == read:
+        said = f"All {read} rows that were read are used."
+    if result.command == "train":
+        said += f" After the scoring, the delivered model was fitted again on all {learned}."
+    return said
+
+
+def with_and_without(evaluation: Evaluation) -> dict[str, Candidate]:
+    """What a line would run on, under names that need no key."""
+    line = evaluation.task.dataset.line
+    rows = {f"Without Millside: {line.law.words.nothing if line else 'a constant'}": evaluation.nothing}
+    if evaluation.formula_as_is:
+        rows["The formula in the line file"] = evaluation.formula_as_is
+    rows["The formula, refitted" if evaluation.has_formula else "A linear formula"] = evaluation.formula
+    return rows | {f"With Millside's model ({evaluation.best.name})": evaluation.best}
 
 
 def score_table(result: TrainingResult) -> tuple[list[str], list[list[str]]]:
     """The header and the rows, the best first. Any other split has the time split's RMSE beside it."""
     header = ["model", *(heading for heading, _ in COLUMNS.values())]
     rows = [
-        [entry.name, *(_cell(entry, key, form) for key, (_, form) in COLUMNS.items())]
-        for entry in result.evaluation.entries
+        [candidate.name, *(_cell(candidate, key, form) for key, (_, form) in COLUMNS.items())]
+        for candidate in result.evaluation.candidates
     ]
     if result.later is not result.evaluation:
-        later = {entry.name: entry for entry in result.later.entries}
+        later = {candidate.name: candidate for candidate in result.later.candidates}
         header += ["validation RMSE", "RMSE by time"]
-        for row, entry in zip(rows, result.evaluation.entries, strict=True):
-            row += [_cell(entry, "validation_rmse", None), _cell(later[entry.name], "rmse", None)]
+        for row, candidate in zip(rows, result.evaluation.candidates, strict=True):
+            row += [_cell(candidate, "validation_rmse", None), _cell(later[candidate.name], "rmse", None)]
     return header, rows
 
 
-def _cell(entry: Candidate, key: str, form: str | None) -> str:
-    value = entry.scores.get(key)
-    return "-" if value is None else form.format(value) if form else number_text(value)
+def _cell(candidate: Candidate, key: str, form: str | None) -> str:
+    value = candidate.scores.get(key)
+    if value is None:
+        return "-"
+    return form.format(value) if form else number_text(value)
 
 
 def verdict(evaluation: Evaluation) -> str:
     """Who wins on later rows."""
-    model, formula, nothing = evaluation.best, evaluation.refit.entry, evaluation.nothing
+    model, formula, nothing = evaluation.best, evaluation.formula, evaluation.nothing
     rival = "the formula" if evaluation.has_formula else "a linear formula"
-    model_text, formula_text, nothing_text = (number_text(each.rmse) for each in (model, formula, nothing))
-    figures = f"on later rows the RMSE is {model_text} for {model.name}, {formula_text} for {rival}"
-    figures += f" and {nothing_text} for doing nothing"
-    if not evaluation.beats_nothing(model) and not evaluation.beats_nothing(formula):
-        winner = "Doing nothing wins" + ", as any lead over it could be luck" * (
-            evaluation.entries[0] is not nothing
-        )
-    elif not evaluation.beats_formula(model) or not evaluation.beats_nothing(model):
-        winner = f"{rival.capitalize()} wins" + ", as the model's lead could be luck" * (
-            model.rmse < formula.rmse
-        )
+    if evaluation.beats(formula, model) and evaluation.beats(formula, nothing):
+        winner = f"{rival.capitalize()} wins"
+    elif evaluation.beats(nothing, model):
+        winner = "Doing nothing wins"
+    elif not evaluation.beats(model, nothing):
+        winner = "The model is not proven better than doing nothing"
+    elif not evaluation.beats(model, formula):
+        winner = f"The model is not proven better than {rival}"
     else:
         winner = f"The model wins, {100 * (1 - model.rmse / formula.rmse):.1f} % under {rival}"
-    return f"{winner}: {figures}." + " A bundle of this model will not go live on it." * evaluation.lost(
-        model
+    return (
+        f"{winner}: on later rows the RMSE is {number_text(model.rmse)} for {model.name}, "
+        f"{number_text(formula.rmse)} for {rival} and {number_text(nothing.rmse)} for doing nothing."
     )
+
+
+def go_live(result: TrainingResult) -> str:
+    if obstacles := result.obstacles:
+        return f"The model may not go live: {'; '.join(obstacles)}. It still runs in shadow."
+    if result.dataset.origin == "simulated":
+        return "The model may go live only on a simulated line, as its history is simulated."
+    return "The model may go live. Run it in shadow first, until `millside report` agrees."
 
 
 def findings(result: TrainingResult) -> list[str]:
-    later, said = result.later, _doubts(result.later.task)
-    if later.best.interval is not None:
-        width = f"{number_text(later.best.interval)} {result.dataset.unit}".rstrip()
+    later = result.later
+    best, unit = later.best, f" {result.dataset.unit}".rstrip()
+    said = _doubts(later.task)
+    bias = best.scores["bias"] or 0.0
+    if abs(bias) > BIAS_SHARE * best.rmse:
         said.append(
-            f"The 90 % interval is ±{width}, and held {later.best.scores['coverage']:.1f} % of later rows."
+            f"Warning: the model has a bias. On later rows it was {number_text(abs(bias))}{unit} too "
+            f"{'high' if bias > 0 else 'low'} on average, so the plant has changed and may change again."
         )
     share, causes = later.outside_range()
-    listed = ", ".join(f"{name} {count}" for name, count in list(causes.items())[:5])
-    said.append(
-        f"The training-range check would turn away {share:.1f} % of later rows{listed and f' ({listed})'}."
-    )
-    if "formula_aim" in result.refitted:
-        said.append("The formula does not clearly beat doing nothing, so it must not trim: formula_aim is 0.")
+    turned_away = f"{share:.1f} % of later rows would be turned away by the training-range check"
+    if causes:
+        turned_away += f" ({', '.join(f'{name} {count}' for name, count in list(causes.items())[:5])})"
+    if share > MANY_TURNED_AWAY:
+        turned_away = f"Warning: {turned_away}. The delivered model knows them, but new ones may keep coming"
+    said.append(f"{turned_away}.")
+    if best.interval is not None:
+        width, coverage = number_text(best.interval), best.scores["coverage"]
+        said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
+    said += _about_the_formula(result)
     if result.options.trials or result.options.budget_s:
         said += map(_tuning, result.evaluation.models)
+    return said
+
+
+def _about_the_formula(result: TrainingResult) -> list[str]:
+    later, said = result.later, []
+    if later.formula_as_is:
+        as_is = number_text(later.formula_as_is.rmse)
+        said.append(f"With the figures that the line file has now, the formula's RMSE is {as_is}.")
+    if silent := np.count_nonzero(np.isnan(later.formula.predicted)):
+        said.append(f"The formula gives no answer for {silent} later rows, and is scored on the others.")
+    for key, value in result.refitted.items():
+        if key != "formula":
+            said.append(f"The formula does not clearly beat doing nothing, so {key} is {value}.")
     return said
 
 
@@ -102,7 +152,9 @@ def _doubts(task: Task) -> list[str]:
     dataset, train, test, said = task.dataset, task.split.train, task.split.test, []
     numeric = {spec.name: task.x[:, at] for at, spec in enumerate(task.inputs) if not spec.categories}
     for name, values in (numeric | {dataset.target: dataset.measured}).items():
-        odd = absurd(values) | (dataset.outside_limits if name == dataset.target else False)
+        odd = absurd(values)
+        if name == dataset.target:
+            odd |= dataset.outside_limits
         if len(far := test[odd[test]]):
             said.append(
                 f"{name} is out of bounds in {len(far)} of the later rows, which count in the scores "
@@ -124,23 +176,24 @@ def _doubts(task: Task) -> list[str]:
     return said
 
 
-def _tuning(entry: Candidate) -> str:
-    said = f"Tuning {entry.name}: {len(entry.trials)} trials finished"
-    if not entry.trials:
+def _tuning(candidate: Candidate) -> str:
+    said = f"Tuning {candidate.name}: {len(candidate.trials)} trials finished"
+    if not candidate.trials:
         return f"{said}, so a preset is used."
-    best, used = min(entry.trials), entry.scores["validation_rmse"] or 0
+    best, used = min(candidate.trials), candidate.scores["validation_rmse"] or 0
     said += f", the best with a validation RMSE of {number_text(best)}."
-    return said + " A preset did better, and is used." * (used < best * (1 - 1e-6))
+    return f"{said} A preset did better, and is used." if used < best * (1 - 1e-6) else said
 
 
-def as_text(result: TrainingResult) -> str:
+def terminal_text(result: TrainingResult) -> str:
     header, rows = score_table(result)
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     table = [
         "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
         for name, *cells in [header, *rows]
     ]
-    parts = [headline(result), "\n".join(table), "\n".join([verdict(result.later), *findings(result)])]
+    conclusions = [verdict(result.later), go_live(result), *findings(result), rows_used(result)]
+    parts = [headline(result), "\n".join(table), "\n".join(conclusions)]
     if result.refitted:
         parts.append(f"Refitted, for the line file's setpoint section:\n{as_yaml(result.refitted).rstrip()}")
     return "\n\n".join(parts)

@@ -1,4 +1,4 @@
-"""A problem under one split, cleaned and encoded: all that a learner may see."""
+"""A dataset under one split, cleaned and encoded: all that a learner may see."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Task:
     dataset: Dataset
     split: Split
     inputs: tuple[CardInput, ...]
-    x: Floats  # every row of the problem
+    x: Floats  # every row of the dataset
     y: Floats
     uncleaned: Indexes  # the training rows before `--clean`
     notes: list[str]
@@ -36,7 +36,8 @@ def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
         raise MillsideError(
             f"only {len(split.train)} rows come before the last {dataset.group}, which is held out"
         )
-    split = _without_absurd_values(dataset, _without_wild_labels(dataset, split, notes), notes)
+    split = _without_wild_labels(dataset, split, notes)
+    split = _without_absurd_values(dataset, split, notes)
     inputs, uncleaned = _known_inputs(dataset, split, dataset.names, notes), split.train
     if options.clean:
         names = [spec.name for spec in inputs]

@@ -1,7 +1,7 @@
 """`train` and `compare`, as functions.
 
 `dataset` picks the rows and columns, `task` splits and cleans them, `evaluation` fits and scores the models
-of the `registry` beside the formula, and `folder` writes the result.
+of the `registry` beside the formula, `result` fits the best again on all rows, and `folder` writes it.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from millside_compile.training.evaluation import evaluate
 from millside_compile.training.options import COMPILABLE, Options
 from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.result import TrainingResult
+from millside_compile.training.task import prepare
 
 DEFAULTS = Options()
 
@@ -55,9 +56,9 @@ def _run(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     later = evaluate(dataset, "time", names, options)
-    names = [entry.name for entry in later.models]
+    names = [candidate.name for candidate in later.models]
     evaluation = later if options.split == "time" else evaluate(dataset, options.split, names, options)
-    result = TrainingResult(command, options, evaluation, later)
+    result = TrainingResult(command, options, evaluation, later, prepare(dataset, "all", options))
     if out:
         folder.write(out, result)
     return result

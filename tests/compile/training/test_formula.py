@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import yaml
 
+from millside.config.formula import Classes, Formula
 from millside.core.decide import unfit_for_live
 from millside.core.formula import evaluate
 from millside.core.inputs import Inputs
@@ -35,8 +36,12 @@ plc:
 """
 
 
+def with_formula(line, formula):
+    return line.model_copy(update={"setpoint": line.setpoint.model_copy(update={"formula": formula})})
+
+
 def without_formula(line):
-    return line.model_copy(update={"setpoint": line.setpoint.model_copy(update={"formula": None})})
+    return with_formula(line, None)
 
 
 def live(line):
@@ -65,22 +70,36 @@ def test_the_formula_is_scored_as_the_agent_computes_it(heater_table):
     rows = [
         Inputs({name: column[row] for name, column in columns.items()}) for row in evaluation.task.split.test
     ]
-    assert [evaluate(result.line.setpoint.formula, row) for row in rows] == pytest.approx(
-        evaluation.refit.entry.predicted, abs=0.01
+    assert [evaluate(shipped("cgl").law.formula, row) for row in rows] == pytest.approx(
+        evaluation.formula_as_is.predicted
     )
-    assert evaluation.best.rmse < 0.9 * evaluation.refit.entry.rmse
+    assert evaluation.best.rmse < 0.9 * evaluation.formula.rmse
     assert unfit_for_live(live(shipped("cgl")), result.card) is None
     assert (result.card.line, result.card.origin) == ("cgl", "simulated")
 
 
-def test_a_term_that_never_varied_keeps_its_coefficient_and_a_rare_class_gets_none(heater_table):
+def test_a_term_that_never_varied_keeps_its_coefficient_and_a_rare_class_its_distance(heater_table):
     classes = heater_table.columns["steel_class"].copy()
     classes[np.flatnonzero(classes == "DP")[2:]] = "CQ"
     table = linear(changed(heater_table, coating_target=np.full(1500, 90.1), steel_class=classes))
     result = train(table, None, line=shipped("cgl"), options=Options(**QUICK))
     formula = result.line.setpoint.formula
     assert formula.terms["coating_target"] == shipped("cgl").setpoint.formula.terms["coating_target"]
-    assert "DP" not in formula.classes.intercepts and result.notes[-1].endswith("training rows: DP.")
+    old, new = shipped("cgl").law.formula.classes.intercepts, formula.classes.intercepts
+    moves = [new[name] - old[name] for name in old if name != "DP"]
+    assert min(moves) <= new["DP"] - old["DP"] <= max(moves) < 0
+    assert result.notes[-1].endswith("with the others: DP.")
+
+
+def test_a_class_that_has_only_a_placeholder_and_no_rows_stays_without_an_answer(heater_table):
+    line = shipped("cgl")
+    classes = Classes(input="steel_class", intercepts={"if": 0, "TRIP": 0})
+    line = with_formula(line, Formula(terms={"speed": 0}, classes=classes))
+    intercepts = train(
+        heater_table, None, line=line, options=Options(**QUICK)
+    ).line.law.formula.classes.intercepts
+    assert list(intercepts) == ["if", "TRIP", "BH", "CQ", "DP", "HSLA"]
+    assert intercepts["if"] > 400 and intercepts["TRIP"] == 0
 
 
 def test_a_label_that_the_agent_would_refuse_does_not_bend_the_formula(heater_table):
@@ -107,10 +126,12 @@ def test_both_forms_of_the_mill_are_scored_on_the_crown(mill_table, form):
     evaluation, test = result.evaluation, result.evaluation.task.split.test
     assert np.array_equal(evaluation.nothing.predicted, mill_table.columns["target"][test])
     assert np.array_equal(evaluation.measured, mill_table.columns["crown"][test])
-    answers = result.predict(evaluation.task.x[test]) + evaluation.nothing.predicted * (form == "error")
+    answers = evaluation.best.fitted.predict(evaluation.task.x[test]) + evaluation.nothing.predicted * (
+        form == "error"
+    )
     assert answers == pytest.approx(evaluation.best.predicted)
     assert list(result.refitted) == ["formula"] and len(result.refitted["formula"]["terms"]) == 7
-    assert result.card.form == form and evaluation.beats_nothing(evaluation.best)
+    assert result.card.form == form and evaluation.beats(evaluation.best, evaluation.nothing)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -122,9 +143,9 @@ def test_on_a_plant_with_nothing_to_learn_the_model_does_not_go_live(kind, seed,
     )
     assert "lost to the formula" in unfit_for_live(live(shipped(kind)), result.card).detail
     if kind == "hsm":
-        assert verdict(result.later).startswith("Doing nothing wins")
+        assert verdict(result.later).startswith(("Doing nothing wins", "The model is not proven better"))
         assert yaml.safe_load((tmp_path / "formula.yaml").read_text())["formula_aim"] == 0
-        assert result.line.mill.formula_aim == 0
+        assert result.line.law.formula_aim == 0
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])

@@ -14,6 +14,7 @@ from millside_compile.papers import PAPERS
 from millside_compile.scores import clearly_better, conformal, score
 from millside_compile.training.options import COMPILABLE, Options
 from millside_compile.training.registry import MODELS, presets
+from millside_compile.training.summary import findings
 from millside_compile.training.train import compare, train
 from tests.compile.training.histories import FEW, changed, curved
 from tests.support.measured import real_sets, stock_rmse
@@ -71,16 +72,32 @@ def test_no_choice_depends_on_the_test_rows():
         table, **{name: np.append(table.columns[name][:320], np.full(80, 77.0)) for name in "aby"}
     )
     one, two = (train(each, None, options=options) for each in (table, other))
-    rows = encode(table, one.card.inputs)
-    assert (one.card.inputs, one.card.interval) == (two.card.inputs, two.card.interval)
-    assert np.array_equal(one.predict(rows), two.predict(rows))
+    one, two = one.later, two.later
+    assert (one.task.inputs, one.best.interval) == (two.task.inputs, two.best.interval)
+    assert np.array_equal(one.best.fitted.predict(one.task.x), two.best.fitted.predict(one.task.x))
+
+
+@pytest.mark.parametrize("model", COMPILABLE)
+def test_the_delivered_model_and_its_ranges_have_learned_the_latest_rows_too(model):
+    table = curved(500, coil_id=np.arange(500.0))
+    table.columns["grade"][420::2], table.columns["a"][499] = "TRIP", 14
+    table.columns["y"][420::2] += 40
+    result = train(table, None, options=replace(FEW, model=model, epochs=3))
+    errors = result.predict(encode(table, result.card.inputs)) - table.columns["y"]
+    assert abs(errors[420::2].mean()) < 8 and result.card.scores["bias"] < -10
+    assert (result.card.inputs[0].high, result.card.inputs[2].categories[-1]) == (14, "TRIP")
+    assert result.card.learned.last_coils[-2:] == ("498", "499")
+    assert [finding[:32] for finding in findings(result)[:2]] == [
+        "Warning: the model has a bias. O",
+        "Warning: 41.0 % of later rows wo",
+    ]
 
 
 def test_every_model_of_both_papers_learns_a_table_with_text_and_gaps():
     table = curved(300)
     table.columns["a"][::50] = np.nan
     result = compare(table, None, options=replace(FEW, epochs=2))
-    scores = {entry.name: entry.rmse for entry in result.evaluation.entries}
+    scores = {entry.name: entry.rmse for entry in result.evaluation.candidates}
     assert set(scores) == {*MODELS, "formula", "nothing"} and len(MODELS) == 12
     assert [name for name in scores if scores[name] > 0.75 * scores["nothing"]] == ["nothing"]
 
@@ -93,7 +110,7 @@ def test_every_papers_preset_runs():
             options = replace(FEW, **PAPERS[paper] | {"split": "time"}, paper=paper, params=fewer)
             evaluation = compare(curved(200), None, options=options, models=[name]).evaluation
             assert evaluation.best.params == preset | fewer
-            assert evaluation.beats_nothing(evaluation.best)
+            assert evaluation.beats(evaluation.best, evaluation.nothing)
 
 
 def test_the_papers_presets_are_the_published_ones():
@@ -106,15 +123,15 @@ def test_the_papers_presets_are_the_published_ones():
 
 
 @pytest.mark.parametrize("model", COMPILABLE)
-def test_a_train_folder_compiles_to_a_bundle_that_gives_the_scored_predictions(model, tmp_path):
+def test_a_train_folder_compiles_to_a_bundle_that_gives_the_same_predictions(model, tmp_path):
     table = curved(300)
     table.columns["a"][::50] = np.nan
     result = train(table, tmp_path / "model", options=replace(FEW, model=model, epochs=2))
     compile_model(tmp_path / "model", tmp_path / "bundle")
     bundle = load_bundle(tmp_path / "bundle")
     assert bundle.card.interval == result.card.interval
-    predicted = bundle.predict(encode(table, bundle.card.inputs)[240:])
-    assert predicted == pytest.approx(result.evaluation.best.predicted, abs=0.4 if model == "vitnr" else 1e-3)
+    rows = encode(table, bundle.card.inputs)
+    assert bundle.predict(rows) == pytest.approx(result.predict(rows), abs=0.4 if model == "vitnr" else 1e-3)
     assert json.loads((tmp_path / "model" / "metrics.json").read_text())["test"]["rows"] == 60
 
 

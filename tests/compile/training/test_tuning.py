@@ -69,7 +69,7 @@ def test_a_file_that_is_not_a_study_is_left_alone(tmp_path):
 def test_the_budget_ends_a_trial_that_would_run_for_hours(model):
     options = replace(FEW, model=model, trials=5, budget_s=0.3, params={"n_estimators": 10**8})
     evaluation = train(curved(), None, options=options).evaluation
-    assert evaluation.best.trials == [] and evaluation.beats_formula(evaluation.best)
+    assert evaluation.best.trials == [] and evaluation.beats(evaluation.best, evaluation.formula)
 
 
 def test_tuning_wins_where_the_preset_is_poor():
