@@ -160,7 +160,8 @@ def test_rehearsed_coils_are_simulated_whatever_the_line_file_says(tmp_path):
 
 def test_a_closed_loop_serves_scaled_tags_as_the_plc_holds_them(tmp_path):
     site = Site(tmp_path, edits={"node: s=Req.Width,": "node: s=Req.Width, scale: 1000,"})
-    assert site.roll(1)[0].request.values["B"] == 1.2
+    request = site.roll(1)[0].request
+    assert (request.raw["B"], request.values["B"]) == (1.2, 1200)
 
 
 def test_shadow_trims_are_exported_as_not_applied(tmp_path):

@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 from millside.frontend.users import Users
-from millside.journal.database import KINDS, Journal
+from millside.journal.bodies import KINDS
+from millside.journal.database import Journal
 from millside.linefile import load_line
 from tests.support.format1 import FOLDER, assert_same, command, copy_to, printed, rows_of
 
@@ -48,13 +49,18 @@ def test_the_journal_keeps_its_names_for_the_kinds_of_record(site):
 
 def test_the_heaters_journal_exports_and_replays_as_it_did(site):
     config = ("--config", site / "cgl.yaml")
-    assert_same(rows_of(command("export", *config)), printed("cgl-export.csv"))
+    then = printed("cgl-export.csv")
+    then[8]["good"] = ""  # a superseded request is no longer learned from
+    assert_same(rows_of(command("export", *config)), then)
     assert "19 coils replayed: 0 differ" in command("replay", *config)
 
 
 def test_the_mills_journal_exports_as_it_did_and_its_step_test_goes_on(site):
     config = ("--config", site / "hsm.yaml")
-    assert_same(rows_of(command("export", *config))[4:], printed("hsm-export.csv")[4:])
+    # Release 0.1.0 put today's scale on the first four bars, which ran under another line file.
+    right = printed("hsm-earlier-export.csv") + printed("hsm-export.csv")[4:]
+    assert_same(rows_of(command("export", *config)), right)
+    assert "26 coils replayed: 0 differ" in command("replay", *config)
     then = json.loads((site / "printed/hsm-steptest.json").read_text())
     now = json.loads(command("steptest", "analyse", "--json", *config))
     assert (now["gain"], now["verdict"]) == (approx(then["gain"]), "confirmed")

@@ -16,10 +16,13 @@ if TYPE_CHECKING:
 
 
 def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Line":
+    from millside.journal.database import keep_scales
     from millside.linefile import find_line, load_line
 
-    ctx.meta["line_file"] = find_line(path)
-    return load_line(ctx.meta["line_file"])
+    ctx.meta["line_file"] = path = find_line(path)
+    line = load_line(path)
+    keep_scales(line, path.read_bytes())
+    return line
 
 
 _config = partial(

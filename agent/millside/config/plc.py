@@ -130,8 +130,11 @@ class Result(Section):
     """A counter that moves once the result's values are written."""
     coil_id: Node
     """The coil that the result is for."""
-    measured: Source
-    """Mill: the measured crown, NaN for a cobble. Other lines: the setpoint that was used."""
+    measured: Source | None = None
+    """Mill: the measured crown, NaN for a cobble. Other lines: the setpoint that was used; left out, it is
+    the one that the PLC acknowledged."""
+    quality: Source | None = None
+    """The coil's measured quality, for `setpoint.quality`."""
     good: Source | None = None
     """False for a coil that must not be learned from."""
     length: Source | None = None

@@ -64,6 +64,11 @@ def fate_of(decision: Decision, delivery: Delivery | None, ack: Ack | None) -> F
     return Fate.REFUSED if ack and fate in (Fate.SENT, Fate.PUBLISHED) else fate
 
 
+def was_applied(decision: Decision | None, delivery: Delivery | None, ack: Ack | None) -> bool:
+    """Whether the PLC took the setpoint. Without an acknowledgement, whether it was written."""
+    return decision is not None and fate_of(decision, delivery, ack) in (Fate.APPLIED, Fate.SENT)
+
+
 def gap_text(missed: int) -> str:
     coils = "1 coil" if missed == 1 else f"{missed:,} coils"
     return f"{coils} got no answer: Millside was stopped, or cut off from the PLC."

@@ -1,8 +1,13 @@
 """What is remembered of one coil."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from millside.core.records import Decision, Outcome, Value
+from millside.core.account import was_applied
+from millside.core.records import Ack, Decision, Delivery, Outcome, Value
+
+Item = TypeVar("Item")
 
 
 @dataclass(slots=True)
@@ -13,11 +18,39 @@ class Coil:
     gap: float | None = None  # the pause before it, s
     decision: Decision | None = None
     after_break: bool = False  # requests before it may have been missed
-    accepted: bool | None = None  # the PLC's own word on the setpoint
-    applied: bool = False
+    pause_unknown: bool = False  # the line may have stood still before it, for any length of time
+    request: int = 0  # the journal's id of its latest request
+    delivery: Delivery | None = None
+    ack: Ack | None = None
     trim_effect: float = 0.0  # of the trim that was applied
-    outcome: Outcome | None = None
+    outcome: Outcome | None = None  # all the parts so far, merged
     right_value: float | None = None  # what `Law.right_value` says of it, kept up to date
+
+    @property
+    def applied(self) -> bool:
+        return was_applied(self.decision, self.delivery, self.ack)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it has a result that belongs with its inputs. A superseded request's may be mixed."""
+        return self.outcome is not None and not (self.delivery and self.delivery.state == "superseded")
+
+    @property
+    def sound(self) -> bool:
+        """Whether it may be learned from as a good coil."""
+        return self.outcome is not None and self.outcome.sound and self.trusted
+
+    @property
+    def setpoint_used(self) -> float | None:
+        """The result's `measured`. Where none is reported, the one number that the PLC acknowledged."""
+        if self.outcome is None:
+            return None
+        if self.outcome.measured is not None or "measured" in self.outcome.unreadable:
+            return self.outcome.measured
+        if self.ack is None and self.delivery and self.delivery.ack_expected:
+            return None
+        setpoint = self.decision.setpoint if self.decision and self.applied else None
+        return None if isinstance(setpoint, list) else setpoint
 
     def number(self, name: str | None) -> float | None:
         value = self.values.get(name or "")
@@ -32,3 +65,37 @@ class Arrival:
     previous: Coil | None  # the last other coil
     in_step: bool  # no request was missed since the last one
     repeated: bool  # the last request was for this coil too
+
+
+def clock_went_back(earlier: Coil | None, later: Coil) -> bool:
+    if earlier is None or earlier.steady is None or later.steady is None:
+        return False
+    return later.steady < earlier.steady
+
+
+class Evidence(Generic[Item]):
+    """What the latest results say, one item a coil. A result that changes keeps its place."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._items: dict[int, tuple[Coil, Item]] = {}  # holding the coil keeps its id() from being reused
+
+    def __iter__(self) -> Iterator[Item]:
+        return (item for _, item in self._items.values())
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __contains__(self, coil: Coil) -> bool:
+        return id(coil) in self._items
+
+    def put(self, coil: Coil, item: Item) -> None:
+        self._items[id(coil)] = coil, item
+        if len(self._items) > self.size:
+            del self._items[next(iter(self._items))]
+
+    def drop(self, coil: Coil) -> None:
+        self._items.pop(id(coil), None)
+
+    def clear(self) -> None:
+        self._items.clear()

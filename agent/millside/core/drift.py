@@ -7,7 +7,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
-from millside.core.coil import Coil
+from millside.core.coil import Coil, Evidence
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.model_card import Card
@@ -24,7 +24,7 @@ class DriftMonitor:
     def __init__(self, line: Line) -> None:
         self.line, self.rules = line, line.watch
         self.faults: deque[bool] = deque(maxlen=20)
-        self.results: deque[Score] = deque(maxlen=WINDOWS_TO_RECOVER * self.rules.window)
+        self.results: Evidence[Score] = Evidence(WINDOWS_TO_RECOVER * self.rules.window)
         self.since_drift = 0  # results since the drift latch closed
         self.bundle: str | None = None
 
@@ -39,8 +39,9 @@ class DriftMonitor:
         if decision is None:
             return
         if decision.bundle == self.bundle and not decision.step:  # a step's gain is still in question
-            self.results.append(score(self.line, coil))
-            self.since_drift += 1
+            if coil not in self.results:
+                self.since_drift += 1
+            self.results.put(coil, score(self.line, coil))
 
     def forget(self, fault: Fault) -> None:
         """Drops the evidence for a latch that was reset."""

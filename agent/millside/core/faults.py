@@ -171,6 +171,12 @@ class Fault(Enum):
     MQTT_DENIED = (56, "none", _SERVICE,
         "The MQTT broker denies the agent's messages.",
         "Have the named topic allowed in the broker's access list. Missed decisions are sent later.")
+
+    RESULTS_MISSED = (90, "none", _SERVICE,
+        "The PLC's result counter has jumped, so results were missed.",
+        "If the agent was running, have the PLC hold each result longer.")
+    RECORD_DAMAGED = (91, "none", _SERVICE,
+        "A record in the journal is damaged, and is left out.", "Have the IPC's disk checked.")
     # fmt: on
 
     def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:

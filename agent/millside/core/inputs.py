@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
@@ -15,6 +15,11 @@ from millside.text import category_text
 class Inputs:
     good: dict[str, Value] = field(default_factory=dict)
     bad: dict[str, Finding] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, request: Request) -> "Inputs":
+        """The request must have been converted."""
+        return cls({name: v for name, v in request.values.items() if v is not None}, request.flaws)
 
     def get(self, name: str) -> Value:
         if name in self.good:
@@ -38,15 +43,19 @@ class Inputs:
         return Inputs({name: value for name, value in good.items() if name not in bad} if bad else good, bad)
 
 
-def check(tags: Mapping[str, InputRules], request: Request) -> Inputs:
-    inputs = Inputs()
+def convert(tags: Mapping[str, InputRules], request: Request) -> Request:
+    """The request in engineering units, with its verdicts. Its meaning no longer rests on the line file."""
+    converted = replace(request, values={}, flaws={}, raw={})
     for name, tag in tags.items():
-        result = request.flaws.get(name) or engineering_value(name, tag, request.values.get(name))
+        raw = request.values.get(name)
+        result = request.flaws.get(name) or engineering_value(name, tag, raw)
         if isinstance(result, Finding):
-            inputs.bad[name] = result
+            converted.flaws[name] = result
         else:
-            inputs.good[name] = result
-    return inputs
+            converted.values[name] = result
+        if result != raw:
+            converted.raw[name] = raw
+    return converted
 
 
 def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | Finding:

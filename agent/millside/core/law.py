@@ -98,7 +98,7 @@ class LawMemory:
         """Any decision, also one that refused its request."""
 
     def note_result(self, coil: Coil) -> None:
-        """The coil has its result."""
+        """The coil has a result, or one that has changed."""
 
     def note_missed_coils(self) -> None:
         """Coils may have gone by unseen."""
@@ -229,12 +229,12 @@ class Law(Section):
 
     def right_value(self, coil: Coil) -> float | None:
         """The prediction that would have been right for a finished coil. None if its result does not say."""
-        outcome = coil.outcome
-        if outcome is None or outcome.measured is None or not outcome.good:
+        used = coil.setpoint_used
+        if used is None or not coil.sound:
             return None
-        if self.reports_own_setpoint(coil, outcome.measured):  # that is no evidence for any source
+        if self.reports_own_setpoint(coil, used):  # that is no evidence for any source
             return None
-        return outcome.measured
+        return used
 
     def reports_own_setpoint(self, coil: Coil, measured: float) -> bool:
         prediction = coil.decision.prediction if coil.decision else None

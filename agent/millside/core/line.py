@@ -48,6 +48,10 @@ class History(Section):
     """Rows that a split keeps together. Default: the campaign, else `coil_id`."""
     good: str = "good"
     """Rows where this is 0 or false are not learned from."""
+    coil_id: str = "coil_id"
+    """The coil's id."""
+    quality: str = "quality"
+    """The measured quality, for `setpoint.quality`."""
 
 
 class JournalRules(Section):

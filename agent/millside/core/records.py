@@ -1,11 +1,14 @@
 """What passes through the core, and what the journal keeps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from millside.core.faults import Finding
 
 AGENT = "agent"  # who works a switch where no person does
+PLC = "plc"  # the origin of the results that come from its tags
+RESULT_VALUES = ("measured", "good", "quality", "length", "rolling_time", "gap")
+COUNTER_ENDS = {2**bits - 1 for bits in (7, 8, 15, 16, 31, 32)} | {-1}
 
 Value = float | str
 Numbers = float | list[float]  # one value, or one for each stand
@@ -15,13 +18,16 @@ SOURCE_CODES: dict[Source, int] = {"none": 0, "model": 1, "formula": 2}
 
 @dataclass
 class Request:
+    """It comes from the PLC with raw values. `inputs.convert` gives the form that a decision keeps."""
+
     coil_id: str
     sequence: int | None  # None where the trigger is not a counter
     time: float  # the wall clock, s since 1970
     steady: float  # a clock that does not step, s: for durations
-    values: dict[str, Value | None]  # as the PLC held them, before any scale
-    flaws: dict[str, Finding] = field(default_factory=dict)  # the inputs whose status was not good
+    values: dict[str, Value | None]  # once converted: the good inputs, in engineering units
+    flaws: dict[str, Finding] = field(default_factory=dict)  # the verdict on each of the others
     void: Finding | None = None  # why this snapshot cannot be answered at all
+    raw: dict[str, Value | None] = field(default_factory=dict)  # what a tag held, where that is not its value
 
 
 @dataclass
@@ -43,6 +49,7 @@ class Situation:
     no_trim: str | None = None  # why the mill's history forbids a trim
     gap: float | None = None  # the pause before this bar, s
     step: Step | None = None  # takes the place of the trim, unless a rule forbids any
+    after_gap: bool = False  # requests may have been missed just before this one
 
 
 @dataclass
@@ -70,6 +77,7 @@ class Decision:
     outputs: dict[str, Numbers] = field(default_factory=dict)  # what else the law gives with the setpoint
     bundle: str | None = None
     line_hash: str | None = None
+    id: int = field(default=0, compare=False)  # the journal gives it
 
     @property
     def reference_speed(self) -> Any:
@@ -106,27 +114,57 @@ class Delivery:
     state: Literal["written", "not written", "failed", "superseded"]
     latency_ms: float  # from noticing the trigger
     detail: str = ""
+    ack_expected: bool = False  # this PLC says whether it applies an answer
+    request: int | None = None  # the id of its decision. The journal finds it, or gives 0 if there is none
 
 
 @dataclass
 class Ack:
     coil_id: str
-    sequence: int
+    sequence: int | None
     accepted: bool
+    request: int | None = None
 
 
 @dataclass
 class Outcome:
-    """A finished coil, in engineering units."""
+    """A coil's result, or a part of it, in engineering units. None is a value that was not given."""
 
     coil_id: str
-    counter: int | None
-    steady: float
-    measured: float | None  # None for a cobble
-    good: bool = True
+    counter: int | None = None  # the PLC's count of results
+    steady: float | None = None  # when the coil ended, if the agent saw that
+    measured: float | None = None  # a cobble has none
+    good: bool | None = None
     length: float | None = None
     rolling_time: float | None = None
     gap: float | None = None
+    quality: float | None = None
+    origin: str = PLC  # or the name of a feed or a file
+    unreadable: list[str] = field(default_factory=list)  # the values that its origin should have given
+    corrects: bool = True  # whether it counts for a coil that has a result already
+    request: int | None = None
+
+    @property
+    def spoilt(self) -> bool:
+        return self.good is False
+
+    @property
+    def sound(self) -> bool:
+        """Whether the coil counts as good. One whose `good` was unreadable is neither sound nor spoilt."""
+        return "good" not in self.unreadable if self.good is None else self.good
+
+    def values(self) -> dict[str, Any]:
+        """Those that were given."""
+        return {name: value for name in RESULT_VALUES if (value := getattr(self, name)) is not None}
+
+
+@dataclass
+class Gap:
+    """A stretch in which the agent may not have seen all that happened at the line."""
+
+    requests: int | None  # how many were missed. None if that is unknown, and 0 if only the time is
+    sequence: int | None = None  # of the last one that was missed, where known
+    coil_id: str = ""
 
 
 @dataclass
@@ -159,8 +197,30 @@ class Switch:
     value: str = ""
 
 
+FollowUp = Delivery | Ack | Outcome
+Record = Decision | FollowUp | Gap | Resync | Switch
+
+
+def merge(earlier: Outcome | None, part: Outcome) -> Outcome:
+    """A coil's result with one more part. Each value is the latest that was given."""
+    if earlier is None:
+        return part
+    if not part.corrects:
+        return earlier
+    steady = part.steady if earlier.steady is None else earlier.steady
+    unreadable = sorted({*earlier.unreadable, *part.unreadable})
+    return replace(earlier, steady=steady, unreadable=unreadable, **part.values())
+
+
 def follows(previous: int | None, counter: int | None) -> bool:
-    """Whether no count was skipped. A counter that wraps, or whose PLC restarts, goes on at 1."""
-    if previous is None or counter is None:
+    """Whether no count was skipped. A counter may wrap, but a PLC that has restarted may have missed any."""
+    if previous is None or counter is None or counter == previous + 1:
         return True
-    return counter in (previous + 1, 1, -previous - 1)
+    return previous in COUNTER_ENDS and counter in (1, -previous - 1)
+
+
+def skipped(previous: int | None, counter: int | None) -> int | None:
+    """How many counts lie between the two. None if the counter went back."""
+    if previous is None or counter is None or follows(previous, counter):
+        return 0
+    return counter - previous - 1 if counter > previous else None

@@ -24,7 +24,7 @@ def score(line: Line, coil: Coil) -> Score:
     truth = coil.right_value
     if truth is None:
         on_model = coil.applied and decision.source == "model"
-        return Score(spoilt=line.law.judged_by_good and on_model and not outcome.good)
+        return Score(spoilt=line.law.judged_by_good and on_model and outcome.spoilt)
     model, formula = (
         None if guess is None else guess - truth for guess in (decision.model, decision.formula)
     )

@@ -3,17 +3,26 @@
 from millside.core.decide import Case, open_case
 from millside.core.drift import DriftMonitor
 from millside.core.faults import Fault, Finding
-from millside.core.inputs import check
+from millside.core.inputs import Inputs, convert
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.recent_coils import RecentCoils
-from millside.core.records import AGENT, Ack, Decision, Delivery, Outcome, Request, Resync, Switch
+from millside.core.records import (
+    AGENT,
+    Ack,
+    Decision,
+    Delivery,
+    Gap,
+    Outcome,
+    Record,
+    Request,
+    Resync,
+    Switch,
+)
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
 LATCHES = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.TRIMS_HARM, Fault.SWITCHES_LOST)
-
-Record = Decision | Delivery | Ack | Outcome | Resync | Switch
 
 
 def fallback_switch(channel: str) -> str:
@@ -33,7 +42,9 @@ class LineState:
         self.switches: dict[str, Switch] = {}  # those that are on
 
     def open(self, card: Card | Finding, request: Request) -> Case:
-        inputs = check(self.line.inputs, request)
+        """Takes the request as it comes from the PLC."""
+        request = convert(self.line.inputs, request)
+        inputs = Inputs.of(request)
         situation = self.recent.situation(request.coil_id, inputs.good, request.sequence, request.steady)
         situation.holds = self.holds() + situation.holds
         if not asking(self.switches):
@@ -45,13 +56,11 @@ class LineState:
             case Decision():
                 self.recent.note_decision(record)
                 self.drift.note_decision(record)
-            case Delivery():
-                self.recent.note_delivery(record)
-            case Ack():
-                self.recent.note_ack(record)
-            case Outcome():
-                if coil := self.recent.note_outcome(record):
+            case Delivery() | Ack() | Outcome():
+                if coil := self.recent.note_follow_up(record):
                     self.drift.note_result(coil)
+            case Gap():
+                self.recent.note_gap(record)
             case Resync():
                 self.recent.law_memory.note_resync(record)
             case Switch(on=True):

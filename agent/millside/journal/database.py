@@ -3,39 +3,31 @@
 Records are only ever appended, each as JSON. A delivery, acknowledgement or result points at its decision.
 """
 
-import os
 import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
-from millside.core.records import Ack, Decision, Delivery, Outcome, Resync, Switch
-from millside.core.state import Record
-from millside.errors import MillsideError
+from millside.core.line import Line
+from millside.core.records import Decision, FollowUp, Record, Switch
+from millside.journal import format1
+from millside.journal.bodies import KIND_NAMES, encode
+from millside.journal.matching import match
+from millside.journal.reader import Entry, JournalError, JournalReader, sqlite_errors
 from millside.journal.seal import repairs, write_seal
 from millside.system.files import inherit_owner, inode, make_folder
 
-FORMAT = 1
+__all__ = ["Entry", "Journal", "JournalError", "keep_scales", "set_aside"]
+
+FORMAT = 2
 FILE = "journal.sqlite"
 FILES = (FILE, f"{FILE}-wal", f"{FILE}-shm")
 SEALED = "sealed"  # a mark
-# Journals hold these names, so none is ever changed.
-KINDS: dict[str, type] = {
-    "decision": Decision,
-    "delivery": Delivery,
-    "ack": Ack,
-    "outcome": Outcome,
-    "resync": Resync,
-    "switch": Switch,
-}
-_KIND_NAMES = {kind: name for name, kind in KINDS.items()}
+UPGRADED = "upgraded"  # a mark: no record up to it has format 2
+COMMITS_TO_A_CHECKPOINT = 20
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
     id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL,
@@ -47,46 +39,18 @@ CREATE TABLE IF NOT EXISTS switches (name TEXT PRIMARY KEY, time REAL NOT NULL, 
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, id INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
-_FOLLOW_UP = "(SELECT body FROM records f WHERE f.decision = d.id AND f.kind = '{}' ORDER BY f.id {} LIMIT 1)"
-_ENTRIES = (
-    f"SELECT id, body, {_FOLLOW_UP.format('delivery', 'DESC')}, {_FOLLOW_UP.format('ack', 'DESC')}, "
-    f"{_FOLLOW_UP.format('outcome', 'ASC')} FROM records d WHERE kind = 'decision'"
-)
+_LINE_FILES = "CREATE TABLE IF NOT EXISTS line_files (hash TEXT PRIMARY KEY, last_id INTEGER, scales TEXT)"
+# A record that was rewritten for release 0.1.0 carries its original inside.
+_UNWRAP = """
+UPDATE records SET kind = json_extract(body, '$.format2.kind'), body = json_extract(body, '$.format2.body')
+WHERE id > ? AND CASE WHEN json_valid(body) THEN json_extract(body, '$.format2') IS NOT NULL END
+"""
 
 
-class JournalError(MillsideError):
-    @property
-    def damaged(self) -> bool:
-        """Whether the file itself is broken, so that no waiting will help."""
-        name = getattr(self.__cause__, "sqlite_errorname", "")
-        return name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-
-
-@dataclass
-class Entry:
-    """A decision with all that is known of it."""
-
-    id: int
-    decision: Decision
-    delivery: Delivery | None
-    ack: Ack | None
-    outcome: Outcome | None
-
-    @property
-    def applied(self) -> bool:
-        """Whether the PLC took the setpoint. Without an acknowledgement, whether it was written."""
-        written = self.delivery is not None and self.delivery.state == "written"
-        return self.decision.valid and (self.ack.accepted if self.ack else written)
-
-
-@cache
-def _codec(kind: Any) -> TypeAdapter[Any]:
-    # By default an overflow would be written as null, and its record could never be read again.
-    return TypeAdapter(kind | None, config=ConfigDict(ser_json_inf_nan="strings"))
-
-
-def _parse(kind: type, body: str | None) -> Any:
-    return body and _codec(kind).validate_json(body)
+def keep_scales(line: Line, text: bytes) -> None:
+    """For a journal with records of format 1. `text` is the line file's. Release 0.1.0 takes no notice."""
+    with suppress(JournalError), Journal(line.state_dir) as journal:
+        journal.keep_scales(line, format1.hashes_in_either_mode(text))
 
 
 def set_aside(state_dir: Path) -> Path:
@@ -98,26 +62,27 @@ def set_aside(state_dir: Path) -> Path:
     return folder
 
 
-class Journal:
+class Journal(JournalReader):
     def __init__(self, state_dir: Path, *, create: bool = False, wait_s: float = 5) -> None:
         self.path = state_dir / FILE
         if not create and not self.path.exists():
             raise JournalError(f"there is no journal at {self.path}: the agent has not run here yet")
-        with self._errors():
+        with sqlite_errors(self.path):
             if not self.path.exists():
                 make_folder(state_dir)
                 self.path.touch()
                 inherit_owner(self.path)
-            self.db = sqlite3.connect(
-                self.path, timeout=wait_s, isolation_level=None, check_same_thread=False
-            )
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
+            db = sqlite3.connect(self.path, timeout=wait_s, isolation_level=None, check_same_thread=False)
+            super().__init__(self.path, db)
+            version = self.version()
             if version > FORMAT:
                 raise JournalError(f"{self.path} has format {version}, from a later Millside than this one")
             if version == 0:
                 self.db.executescript(f"PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; {SCHEMA}")
             self.db.execute("PRAGMA journal_size_limit = 8000000")
+            self.db.execute("PRAGMA wal_autocheckpoint = 0")
             self._durable: bool | None = None
+            self._commits = 0
             if create and (self.mark(SEALED) is None or self._repairs()):
                 self.seal()
             self._inodes = {file: inode(file) for file in map(state_dir.joinpath, FILES)}
@@ -140,7 +105,7 @@ class Journal:
         main, *sides = self._inodes
         ours = {file: inode(file) == number for file, number in self._inodes.items()}
         try:
-            with self._errors():
+            with sqlite_errors(self.path):
                 for file in sides:
                     if ours[file] != ours[main]:  # one database's log would corrupt another
                         file.unlink(missing_ok=True)
@@ -151,55 +116,73 @@ class Journal:
         self.close()
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, ValidationError) as error:
-            hint = "" if os.access(self.path, os.W_OK) or not self.path.exists() else "; run this with sudo"
-            raise JournalError(f"{self.path}: {error}{hint}") from error
-
-    @contextmanager
-    def _writing(self, *, durable: bool) -> Iterator[None]:
-        with self._errors():
+    def writing(self, *, durable: bool) -> Iterator[None]:
+        with sqlite_errors(self.path):
             if durable != self._durable:
                 self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                # A checkpoint is slow, so it never happens in the commit that a PLC is waiting for.
-                self.db.execute(f"PRAGMA wal_autocheckpoint = {0 if durable else 100}")
                 self._durable = durable
             self.db.execute("BEGIN IMMEDIATE")
             with self.db:
                 yield
+        self._commits += 1
+        # A checkpoint is slow, so it never follows the commit that a PLC is waiting for.
+        if not durable and self._commits >= COMMITS_TO_A_CHECKPOINT:
+            self._checkpoint()
 
-    def _rows(self, sql: str, *arguments: object) -> Iterator[Any]:
-        with self._errors():
-            yield from self.db.execute(sql, arguments)
+    def _checkpoint(self) -> None:
+        """SQLite before 3.51.3 can lose a commit that restarts the log while another connection checkpoints.
+        So none does that by itself, and this one holds the write lock while a second does it."""
+        self._commits = 0
+        with suppress(sqlite3.Error), self.db:
+            self.db.execute("BEGIN IMMEDIATE")
+            if not self.replaced():
+                with closing(sqlite3.connect(self.path)) as second:
+                    second.execute("PRAGMA wal_checkpoint")
 
     def append(self, record: Record, *, durable: bool = True, at: float | None = None) -> int:
-        """Returns the record's id. One that is not durable survives a crash, but maybe not a power cut."""
+        """Returns the record's id, or 0 for a follow-up that is left out as it tells nothing new. A record
+        that is not durable survives a crash, but maybe not a power cut."""
         if isinstance(record, Switch):
             return self.seal(record, at=at)
-        kind = _KIND_NAMES[type(record)]
-        body = _codec(KINDS[kind]).dump_json(record).decode()
-        when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
-        with self._writing(durable=durable):
+        self.upgrade()
+        when, coil_id, decision = at or time.time(), None, None
+        with self.writing(durable=durable):
             if isinstance(record, Decision):
                 when, coil_id = record.request.time, record.request.coil_id
-            elif coil_id is not None:
-                latest = (
-                    "SELECT max(id) FROM records INDEXED BY by_coil WHERE kind = 'decision' AND coil_id = ?1"
-                )
-                decision = self.db.execute(
-                    f"{latest} AND coil_id = ?1 COLLATE BINARY", (coil_id,)
-                ).fetchone()[0]
-            row = (when, kind, coil_id, decision, body)
-            return self.db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
+            elif isinstance(record, FollowUp):
+                if not match(self, record):
+                    return 0
+                coil_id, decision = record.coil_id, record.request or None
+            row = (when, KIND_NAMES[type(record)], coil_id, decision, encode(record))
+            number = self.db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
+        if isinstance(record, Decision):
+            record.id = number
+        return number
+
+    def upgrade(self) -> None:
+        """From here on, release 0.1.0 refuses the journal. Reading, or a switch, does not call for that."""
+        if self.version() < FORMAT:
+            with self.writing(durable=True):
+                self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (UPGRADED, self.last_id()))
+                self.db.execute(_UNWRAP, (self.mark(UPGRADED),))
+                self.db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def keep_scales(self, line: Line, hashes: set[str]) -> None:
+        has_format_1 = self.version() == 1 or self.mark(UPGRADED) is not None
+        if has_format_1 and hashes - {file.line_hash for file in self._known_files}:
+            scales = format1.Scales.of(line).model_dump_json()
+            with self.writing(durable=True):
+                self.db.execute(_LINE_FILES)
+                rows = [(line_hash, self.last_id(), scales) for line_hash in hashes]
+                self.db.executemany("INSERT OR IGNORE INTO line_files VALUES (?, ?, ?)", rows)
+            del self._known_files
 
     def seal(self, *changes: Switch, at: float | None = None) -> int:
         """Records these switches, and renews the seal. A journal that does not match it is repaired first."""
         when = at or time.time()
-        with self._writing(durable=True):
+        with self.writing(durable=True):
             for switch in [*self._repairs(), *changes]:
-                body = _codec(Switch).dump_json(switch).decode()
+                body = encode(switch)
                 self.db.execute("REPLACE INTO switches VALUES (?, ?, ?)", (switch.name, when, body))
                 self.db.execute(
                     "INSERT INTO records (time, kind, body) VALUES (?, 'switch', ?)", (when, body)
@@ -211,66 +194,16 @@ class Journal:
     def _repairs(self) -> list[Switch]:
         return repairs(self.path.parent, self.last_id(), self.switches(), self.mark(SEALED) is not None)
 
-    def last_id(self) -> int:
-        return next(self._rows("SELECT coalesce(max(id), 0) FROM records"))[0] or 0
-
-    def records(self, after: int = 0, kind: str | None = None) -> Iterator[tuple[int, float, Record]]:
-        """Each record's id, time and content, oldest first."""
-        where, arguments = ("AND kind = ?", [kind]) if kind else ("", [])
-        query = f"SELECT id, time, kind, body FROM records WHERE id > ? {where} ORDER BY id"
-        for number, when, name, body in self._rows(query, after, *arguments):
-            with self._errors():
-                record = _parse(KINDS[name], body)
-            yield number, when, record
-
-    def entries(
-        self,
-        *,
-        after: int = 0,
-        before: int | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        coil_id: str | None = None,
-        newest_first: bool = False,
-        limit: int = -1,
-    ) -> Iterator[Entry]:
-        filters: dict[str, object] = {"id > ?": after or None, "id < ?": before, "coil_id = ?": coil_id}
-        filters |= {"time >= ?": since, "time < ?": until}
-        filters = {test: value for test, value in filters.items() if value is not None}
-        query = _ENTRIES if coil_id is None else _ENTRIES.replace("records d", "records d INDEXED BY by_coil")
-        query += "".join(f" AND {test}" for test in filters)
-        query += f" ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?"
-        for number, *bodies in self._rows(query, *filters.values(), limit):
-            with self._errors():
-                entry = Entry(number, *map(_parse, (Decision, Delivery, Ack, Outcome), bodies))
-            yield entry
-
-    def decision_ids(self, after: int, up_to: int, limit: int) -> list[int]:
-        query = "SELECT id FROM records WHERE kind = 'decision' AND id > ? AND id <= ? ORDER BY id LIMIT ?"
-        return [number for (number,) in self._rows(query, after, up_to, limit)]
-
-    def switches(self) -> dict[str, Switch]:
-        """Those that are on. They outlast the records that set them."""
-        with self._errors():
-            every = [_parse(Switch, body) for (body,) in self._rows("SELECT body FROM switches")]
-        return {switch.name: switch for switch in every if switch.on}
-
-    def mark(self, name: str) -> int | None:
-        """How far a reader, such as MQTT, has come."""
-        return next((number for (number,) in self._rows("SELECT id FROM marks WHERE name = ?", name)), None)
-
     def set_mark(self, name: str, number: int) -> None:
-        with self._writing(durable=False):
+        with self.writing(durable=False):
             self.db.execute("REPLACE INTO marks VALUES (?, ?)", (name, number))
 
     def prune(self, max_mb: float) -> bool:
         """Drops a few of the oldest records if the journal is over its size. Age plays no part, because
         a wrong clock would then erase it. Freed pages are used again, so the file stops growing."""
-        pages, free, size = (
-            next(self._rows(f"PRAGMA {p}"))[0] for p in ("page_count", "freelist_count", "page_size")
-        )
+        pages, free, size = (self._one(f"PRAGMA {p}") for p in ("page_count", "freelist_count", "page_size"))
         if (pages - free) * size <= max_mb * 1e6:
             return False
-        with self._writing(durable=False):
+        with self.writing(durable=False):
             self.db.execute("DELETE FROM records WHERE id < (SELECT min(id) + 100 FROM records)")
         return True

@@ -1,11 +1,9 @@
 """Why a coil got its setpoint, in plain words."""
 
-from millside.config.plc import Input
 from millside.core.faults import Fault
 from millside.core.formatting import number_text, setpoint_text
-from millside.core.inputs import check
 from millside.core.line import Line
-from millside.core.records import Decision
+from millside.core.records import Decision, Value
 from millside.journal.database import Entry
 from millside.system import clock
 
@@ -20,14 +18,14 @@ DELIVERIES = {
 def explain(line: Line, entry: Entry, line_hash: str | None = None) -> list[tuple[str, list[str]]]:
     """Headings, each with its sentences. `line_hash` is that of the file behind `line`."""
     decision = entry.decision
-    changed = line_hash not in (None, decision.line_hash)  # so today's scales and ranges did not apply
     record = [f"Journal id {entry.id}, bundle {decision.bundle or 'none'}, line file {decision.line_hash}."]
-    record += ["The line file has changed since, so the inputs are shown as the tags held them."] * changed
+    if line_hash not in (None, decision.line_hash):
+        record.append("The line file has changed since.")
     return [
         ("Answer", _answer(line, entry)),
         ("Why", _why(line, decision)),
         ("What the PLC did", _afterwards(line, entry)),
-        ("Inputs", _inputs({} if changed else line.plc.inputs, decision)),
+        ("Inputs", _inputs(decision)),
         ("Record", record),
     ]
 
@@ -80,22 +78,27 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
         sentences.append("The coil ended with no measurement.")
     elif outcome:
         what = line.law.words.result
-        quality = "" if outcome.good else " The coil was marked as not good."
+        quality = " The coil was marked as not good." if outcome.spoilt else ""
         sentences.append(f"{what} was {setpoint_text(outcome.measured, line.predicted_unit)}.{quality}")
     return sentences
 
 
-def _inputs(tags: dict[str, Input], decision: Decision) -> list[str]:
+def _value_text(value: Value | None) -> str:
+    if value is None:
+        return "no value"
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _inputs(decision: Decision) -> list[str]:
     request = decision.request
-    inputs = check(tags, request)
     sentences = []
-    for name, raw in request.values.items():
-        text = "no value" if raw is None else raw if isinstance(raw, str) else f"{raw:g}"
-        if isinstance(value := inputs.good.get(name), float) and value != raw:
-            text = f"{value:g} (the tag held {text})"
-        flaw = request.flaws.get(name) or inputs.bad.get(name)
+    for name, value in request.values.items():
+        raw = request.raw.get(name, value)
+        held = "" if raw == value else f" (the tag held {_value_text(raw)})"
         frozen = " - frozen" if name in decision.situation.frozen else ""
-        sentences.append(f"{name} = {text}" + (f" - not used: {flaw.detail}" if flaw else frozen))
+        sentences.append(f"{name} = {_value_text(value)}{held}{frozen}")
+    for name, flaw in request.flaws.items():
+        sentences.append(f"{name} = {_value_text(request.raw.get(name))} - not used: {flaw.detail}")
     derived = decision.situation.derived.items()
     return sentences + [
         f"{name} = {value:g} (derived)" for name, value in derived if name not in request.values

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from millside.core import names
-from millside.core.inputs import check
+from millside.core.coil import Coil
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Entry, Journal
-from millside.journal.queries import last_simulated, settled
+from millside.journal.queries import as_coil, last_simulated, settled
 from millside.system import clock
 from millside.system.csvfile import Cell
 
 AGENT = ("mode", "source", "reason", "bundle", "model", "formula", "setpoint", "applied")
+OWN_SETPOINT = "agent_own_setpoint"  # the label is only the agent's answer, reported back
 
 
 class Export:
@@ -20,11 +21,16 @@ class Export:
         self.line, self.rolled = line, line.history_rules.result_columns
         self.inputs = {name: tag.column or name for name, tag in line.inputs.items()}
         self.trims = line.history_rules.trim_columns
-        self.header = ["origin", "coil_id", line.history.time or "time", *self.inputs.values()]
+        time = line.history.time or "time"
+        self.time = time if isinstance(time, str) else time[0]
+        self.header = ["origin", line.history.coil_id, self.time, *self.inputs.values()]
         self.header += [line.target, line.history.good]
+        if line.law.quality or "quality" in line.results:
+            self.header.append(line.history.quality)
         self.header += [column for column in self.rolled.values() if column not in self.inputs.values()]
         self.header += [*self.trims, names.TRIM_EFFECT] if self.trims else []
         self.header += [names.MISSED, *(f"agent_{n}" for n in AGENT if not (self.trims and n == "setpoint"))]
+        self.header.append(OWN_SETPOINT)
         if twice := [name for name, count in Counter(self.header).items() if count > 1]:
             raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
         self.labelled = 0
@@ -34,7 +40,7 @@ class Export:
     ) -> Iterator[Iterable[Cell]]:
         simulated = last_simulated(self.line, journal)
         for entry, missed in settled(journal.entries(since=since, until=until)):
-            cells = self._plant(entry) | self._agent(entry)
+            cells = self._plant(entry) | self._result(as_coil(self.line, entry)) | self._agent(entry)
             cells[names.MISSED] = missed
             cells["origin"] = "simulated" if entry.id <= simulated else "measured"
             self.labelled += cells.get(self.line.target) is not None
@@ -42,19 +48,29 @@ class Export:
 
     def _plant(self, entry: Entry) -> dict[str, Cell]:
         line, request, situation = self.line, entry.decision.request, entry.decision.situation
-        values = check(line.inputs, request).good
         cells: dict[str, Cell] = {
-            self.inputs[name]: value for name, value in values.items() if name not in situation.frozen
+            column: request.values.get(name)
+            for name, column in self.inputs.items()
+            if name not in situation.frozen
         }
-        cells["coil_id"], cells[line.history.time or "time"] = request.coil_id, clock.iso(request.time)
+        cells[line.history.coil_id], cells[self.time] = request.coil_id, clock.iso(request.time)
         if "gap" in self.rolled:
             cells[self.rolled["gap"]] = situation.gap
-        if outcome := entry.outcome:
-            cells[line.target], cells[line.history.good] = outcome.measured, outcome.good
-            for name, column in self.rolled.items():
-                if (value := getattr(outcome, name)) is not None:
-                    cells[column] = value
         return cells
+
+    def _result(self, coil: Coil) -> dict[str, Cell]:
+        line, outcome, label = self.line, coil.outcome, coil.setpoint_used
+        if outcome is None:
+            return {}
+        cells: dict[str, Cell] = {line.target: label}
+        if coil.sound or outcome.spoilt:
+            cells[line.history.good] = coil.sound
+        if outcome.quality is not None and coil.trusted:
+            cells[line.history.quality] = outcome.quality
+        if label is not None:
+            cells[OWN_SETPOINT] = not line.law.aim_input and line.law.reports_own_setpoint(coil, label)
+        values = outcome.values()
+        return cells | {column: values[name] for name, column in self.rolled.items() if name in values}
 
     def _agent(self, entry: Entry) -> dict[str, Cell]:
         decision, applied = entry.decision, entry.applied

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from millside.core.coil import Coil
-from millside.core.inputs import check
+from millside.core.inputs import Inputs
 from millside.core.line import Line
-from millside.core.records import Switch, follows
+from millside.core.recent_coils import judge
+from millside.core.records import Ack, Switch, follows
 from millside.journal.database import Entry, Journal
 from millside.laws.bending import steptest
 from millside.laws.bending.steptest import StepTest
@@ -36,11 +38,17 @@ def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:
     sequence, missed = None, False
     for entry in entries:
         request = entry.decision.request
-        missed, sequence = missed or not follows(sequence, request.sequence), request.sequence
+        missed |= entry.decision.situation.after_gap or not follows(sequence, request.sequence)
+        sequence = request.sequence
+        again = waiting and waiting[0].decision.request.coil_id == request.coil_id and not waiting[0].outcome
+        if request.void and waiting and again:  # the PLC has cleared the earlier answer
+            refusal = Ack(request.coil_id, request.sequence, accepted=False)
+            waiting = replace(waiting[0], ack=refusal, outcome=entry.outcome), waiting[1]
+            continue
         if request.void:
             missed = missed or entry.outcome is not None
             continue
-        if waiting and waiting[0].decision.request.coil_id == request.coil_id and not waiting[0].outcome:
+        if waiting and again:
             missed = missed or waiting[1]
         elif waiting:
             yield waiting
@@ -50,15 +58,10 @@ def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:
 
 
 def as_coil(line: Line, entry: Entry) -> Coil:
-    """As far as scoring needs it: of the inputs, it has only the one from which errors count."""
-    decision, aim = entry.decision, line.law.aim_input
-    values = check({aim: line.inputs[aim]}, decision.request).good if aim else {}
-    coil = Coil(
-        decision.request.coil_id, values, decision=decision, applied=entry.applied, outcome=entry.outcome
-    )
-    if decision.trim and coil.applied:
-        coil.trim_effect = decision.trim.effect
-    coil.right_value = line.law.right_value(coil)
+    request = entry.decision.request
+    coil = Coil(request.coil_id, Inputs.of(request).good, request.steady, decision=entry.decision)
+    coil.request, coil.delivery, coil.ack, coil.outcome = entry.id, entry.delivery, entry.ack, entry.outcome
+    judge(coil, line.law)
     return coil
 
 

@@ -12,7 +12,7 @@ from millside.bundle.store import Store
 from millside.core.decide import NO_MODEL, decide_with, open_case
 from millside.core.faults import Fault
 from millside.core.fit import check_fit
-from millside.core.inputs import check
+from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import Decision
 from millside.errors import MillsideError
@@ -49,7 +49,7 @@ class Replayer:
         card = bundle.card if bundle else absence or NO_MODEL
         holds = [hold for hold in old.situation.holds if not (self.candidate and hold.fault in VERDICTS)]
         situation = replace(old.situation, holds=holds)
-        case = open_case(line, card, old.request, check(line.plc.inputs, old.request), situation)
+        case = open_case(line, card, old.request, Inputs.of(old.request), situation)
         if absence:
             case.row = absence
         return decide_with(case, lambda row: float(bundle.predict([row])[0]) if bundle else math.nan)

@@ -4,6 +4,8 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
 
 from millside.core.account import Fate, fate_of
 from millside.core.answer import answer_of
@@ -12,7 +14,20 @@ from millside.core.faults import Fault, Finding
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.records import Ack, Decision, Delivery, Outcome, Request, Situation, Source, Switch
+from millside.core.records import (
+    PLC,
+    Ack,
+    Decision,
+    Delivery,
+    Gap,
+    Outcome,
+    Record,
+    Request,
+    Situation,
+    Source,
+    Switch,
+    skipped,
+)
 from millside.core.source import next_source
 from millside.core.state import LATCHES, fallback_switch
 from millside.core.status import Answer, CoilCount, LinkStates, RunningBundle, Status
@@ -47,9 +62,12 @@ class Coordinator:
         self.started = time.time()
         self.last: Answer | None = None
         self.counts: Counter[tuple[Source, str]] = Counter()
-        self.rejected = self.unmeasured = 0
+        self.rejected = 0
+        self.last_request: tuple[int | None, str | None] | None = None  # its sequence and coil id
+        self.recorder.listeners.append(self._noted)
 
     async def decide(self, request: Request) -> Entry:
+        self._mind_the_gap(request)
         informed = self.recorder.catch_up()
         async with self.supervisor.busy:
             worker = self.supervisor.worker
@@ -61,22 +79,45 @@ class Coordinator:
                 decision = decide(case, answer)
             except Exception as error:
                 log.exception("Coil %s could not be decided", request.coil_id)
-                decision = Decision(request, Situation(), self.line.mode)
+                decision = Decision(
+                    replace(request, values={}, raw=request.values), Situation(), self.line.mode
+                )
                 withdraw(decision, Finding.of(Fault.AGENT_ERROR, repr(error)))
         decision.bundle, decision.line_hash = worker.id if worker else None, self.line_hash
         number = self.recorder.append(decision, durable=True) if informed else 0
         if not number:
             withdraw(decision, Finding.of(Fault.JOURNAL_DOWN, self.recorder.failure))
-        return Entry(number, decision, None, None, None)
+            self.recorder.keep(decision)
+        return Entry(number, decision)
+
+    def _last_request(self) -> tuple[int | None, str | None]:
+        recent = self.recorder.state.recent
+        return self.last_request or (recent.sequence, recent.coil_id)
+
+    def _mind_the_gap(self, request: Request) -> None:
+        missed = skipped(self._last_request()[0], request.sequence)
+        if missed != 0:
+            self.recorder.keep(Gap(missed))
+        self.last_request = request.sequence, request.coil_id
+
+    def linked(self, sequence: int | None, coil_id: str) -> None:
+        """A request that stands in the PLC unanswered. Unless it is the last one, coils were missed."""
+        last_sequence, last_coil = self._last_request()
+        if last_coil is None or (sequence, coil_id) == (last_sequence, last_coil):
+            return
+        self.last_request = sequence, coil_id
+        between = skipped(last_sequence, sequence) if sequence and last_sequence is not None else None
+        missed = None if between is None else between + 1
+        self.recorder.record(Gap(missed, sequence, "" if sequence == 0 else coil_id))
 
     def delivered(self, entry: Entry, delivery: Delivery) -> None:
         entry.delivery = delivery
+        delivery.ack_expected = self.line.plc.ack is not None
         last = self._show_as_last(entry)
         self.counts[last.source, last.reason] += 1
         for listener in self.listeners:
             listener(last)
-        if entry.id:
-            self.recorder.record(delivery)
+        self.recorder.keep(delivery)
         self.upkeep()
         about = f"{setpoint_text(last.setpoint, last.unit)} ({last.source}, {last.reason})"
         log.info("Coil %s: %s in %.1f ms", last.coil_id, about, delivery.latency_ms)
@@ -89,6 +130,7 @@ class Coordinator:
                 self._count_refusals(entry)
             if latest:
                 self._show_as_last(latest[0])
+        self._check_results()
 
     def _answer(self, entry: Entry) -> Answer:
         return answer_of(self.line, entry.id, entry.decision, entry.delivery, entry.ack, clock.iso)
@@ -102,14 +144,15 @@ class Coordinator:
         return self.last
 
     def acknowledged(self, sequence: int | str, accepted: bool) -> None:
-        with self.recorder.guarded():
-            for entry in list(self.recorder.opened().entries(newest_first=True, limit=3)):
-                if entry.decision.request.sequence == sequence:
-                    if entry.ack is None:
-                        entry.ack = Ack(entry.decision.request.coil_id, int(sequence), accepted)
-                        self.recorder.record(entry.ack)
-                        self._tell_fate(entry)
-                    return
+        if isinstance(sequence, int) and (coil_id := self._last_request()[1]):
+            self.recorder.record(Ack(coil_id, sequence, accepted))
+
+    def _noted(self, record: Record) -> None:
+        """A record has reached the journal, from here or from another process."""
+        if isinstance(record, Outcome):
+            self._check_results()
+        elif isinstance(record, Ack) and (entry := self.recorder.opened().entry(record.request or 0)):
+            self._tell_fate(entry)
 
     def _tell_fate(self, entry: Entry) -> None:
         """Once the PLC has said what it did with an answer."""
@@ -127,13 +170,24 @@ class Coordinator:
             self.rejected += 1
         self.alarms.report_if(self.rejected >= IN_A_ROW, "acks", Finding.of(Fault.PLC_REJECTED))
 
-    def finished(self, outcome: Outcome, found_on_connecting: bool) -> None:
-        coil = self.recorder.state.recent.find(outcome.coil_id)
-        if not found_on_connecting or (coil and not coil.outcome):
-            self.recorder.record(outcome)
-            self.unmeasured = self.unmeasured + 1 if self.line.mill and outcome.measured is None else 0
-            self.alarms.report_if(self.unmeasured >= IN_A_ROW, "results", Finding.of(Fault.NO_MEASUREMENT))
-            self.upkeep()
+    def finished(self, outcome: Outcome, found_on_connecting: bool = False) -> None:
+        """Takes a result, or a part of one. The journal finds its request, and leaves out a repeat."""
+        if found_on_connecting:
+            outcome.steady = None  # no one knows when that coil ended
+        if outcome.origin == PLC and self.line.plc.result:
+            outcome.unreadable = sorted(self.line.plc.result.values().keys() - outcome.values().keys())
+        self.recorder.keep(outcome)
+        self.upkeep()
+
+    def _check_results(self) -> None:
+        recent = self.recorder.state.recent
+        outcomes = (coil.outcome for coil in reversed(recent.coils) if coil.outcome)
+        blind = [o for o in islice(outcomes, IN_A_ROW) if o.measured is None and "measured" in o.unreadable]
+        trims_unchecked = len(blind) == IN_A_ROW and self.line.law.aim_input is not None
+        self.alarms.report_if(trims_unchecked, "measurements", Finding.of(Fault.NO_MEASUREMENT))
+        missed = recent.results_missed
+        detail = "it went back" if missed is None else f"{missed} before result {recent.result_counter}"
+        self.alarms.report_if(missed != 0, "results", Finding.of(Fault.RESULTS_MISSED, detail))
 
     def plc_asks(self, flag: object) -> None:
         """A fallback tag that cannot be read counts as asking."""

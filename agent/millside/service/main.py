@@ -79,12 +79,12 @@ async def serve(line: Line, path: Path) -> None:
             for task in running:
                 task.cancel()  # more than once if need be: asyncua swallows a cancellation here and there
             await asyncio.wait(running, timeout=1)
-    if coordinator.recorder.journal:
-        coordinator.recorder.journal.close()  # merges the write-ahead log, so that one file is a whole copy
+    coordinator.recorder.close()
     log.info("Stopped")
 
 
 def _resume(coordinator: Coordinator) -> None:
+    coordinator.recorder.check_clock()
     coordinator.upkeep()
     coordinator.recall_last_coil()
     line, switches = coordinator.line, coordinator.recorder.state.switches

@@ -1,20 +1,30 @@
 """The running agent's hold on its journal: it reopens it, and follows what any process appends."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
-from millside.core.state import LineState, Record
+from millside.core.recent_coils import KEPT
+from millside.core.records import Gap, Record, Switch
+from millside.core.state import LineState
 from millside.journal.database import Journal, JournalError, set_aside
 from millside.service.alarms import Alarms
+from millside.system import clock
 
 log = logging.getLogger(__name__)
 
-REBUILD_RECORDS = 1600
+REBUILD_COILS = KEPT + 50  # the oldest coil in memory has some before it, as it had then
+MAX_WAITING = 10_000  # records: days of a line's work
 LOCK_WAIT_S = 0.3
+LAST_WAIT_S = 5
+CLOCK_SLACK_S = 60
+ALARM_RECORDS = 1600  # a damaged record raises its alarm while it is among so many latest ones
 MQTT_MARK = "mqtt"
+BOOT_MARK = "booted"
 
 
 class Recorder:
@@ -25,6 +35,10 @@ class Recorder:
         self.journal: Journal | None = None
         self.cursor = 0
         self.failure = ""
+        self.waiting: deque[tuple[Record, float]] = deque(
+            maxlen=MAX_WAITING
+        )  # for the journal, with their times
+        self.listeners: list[Callable[[Record], None]] = []  # of each new record, once the state has it
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -36,6 +50,9 @@ class Recorder:
             self.alarms.report("journal", Finding.of(Fault.JOURNAL_DOWN, self.failure))
             if error.damaged:
                 self._set_aside()
+            elif error.read_only and self.journal and not self.journal.replaced():
+                self.journal.close()
+                self.journal = None
 
     def _set_aside(self) -> None:
         with suppress(OSError):
@@ -56,6 +73,9 @@ class Recorder:
         return self.journal
 
     def _rebuild(self, journal: Journal) -> None:
+        if self.failure:  # it is tried twice a second, so it must fail before the slow part
+            journal.set_mark("probe", 0)
+        journal.upgrade()
         switches = journal.switches()
         if journal.last_id() == 0 or Fault.SWITCHES_LOST.key in switches:  # the seal may be lost or old, too
             journal.seal(
@@ -63,37 +83,75 @@ class Recorder:
             )
         if self.line.mqtt and journal.mark(MQTT_MARK) is None:
             journal.set_mark(MQTT_MARK, journal.last_id())
-        self.state, self.cursor = LineState(self.line), max(0, journal.last_id() - REBUILD_RECORDS)
-        self._follow(journal)
+        self.state, self.cursor = LineState(self.line), journal.before_latest(REBUILD_COILS)
+        self._follow(journal, listeners=[])
         self.state.switches = journal.switches()
 
-    def _follow(self, journal: Journal) -> None:
+    def _follow(self, journal: Journal, listeners: list[Callable[[Record], None]]) -> None:
         for number, _, record in journal.records(self.cursor):
             self.cursor = number
             self.state.note(record)
+            for listener in listeners:
+                listener(record)
 
     def catch_up(self) -> bool:
-        """The mind learns only from the journal, so a restart finds it just as it was."""
+        """Writes what has been waiting. The state learns only from the journal, so a restart rebuilds it."""
         with self.guarded():
-            self._follow(self.opened())
+            journal = self.opened()
+            while self.waiting:
+                record, when = self.waiting[0]
+                journal.append(record, durable=False, at=when)
+                self.waiting.popleft()
+            self._follow(journal, self.listeners)
             return True
         return False
 
     def append(self, record: Record, *, durable: bool = False) -> int:
-        """The record's id, or 0 if it could not be written."""
+        """Writes it now or never. Returns the record's id, or 0."""
         with self.guarded():
             return self.opened().append(record, durable=durable)
         return 0
 
     def record(self, record: Record, *, durable: bool = False) -> None:
-        if not (self.append(record, durable=durable) and self.catch_up()):
+        """Writes it as soon as the journal takes it. A switch is always durable, and acts at once."""
+        self.waiting.append((record, time.time()))
+        if not self.catch_up() and isinstance(record, Switch):
             self.state.note(record)
+
+    def keep(self, record: Record) -> None:
+        """Like `record`, where there is no time to wait for the journal."""
+        self.waiting.append((record, time.time()))
 
     def upkeep(self) -> None:
         with self.guarded():
-            self.opened().prune(self.line.journal.max_mb)
-            if self.failure:
-                self._follow(self.opened())
-                self.opened().set_mark("probe", self.cursor)
+            journal = self.opened()
+            journal.prune(self.line.journal.max_mb)
+            if self.failure and not self.waiting:
+                journal.set_mark("probe", self.cursor)
                 self.failure = ""
                 self.alarms.report("journal")
+            recent = [
+                str(number) for number in sorted(journal.damaged) if number > self.cursor - ALARM_RECORDS
+            ]
+            self.alarms.report_if(
+                bool(recent), "records", Finding.of(Fault.RECORD_DAMAGED, ", ".join(recent[:10]))
+            )
+
+    def check_clock(self) -> None:
+        """At the start. After a restart of the machine, or a step of its clock, the pause is unknown."""
+        with self.guarded():
+            journal = self.opened()
+            before = journal.mark(BOOT_MARK)
+            if before is not None and abs(clock.BOOTED - before) > CLOCK_SLACK_S:
+                self.record(Gap(requests=0))
+            journal.set_mark(BOOT_MARK, round(clock.BOOTED))
+
+    def close(self) -> None:
+        """Gives a locked journal a last chance. Closing merges its log, so that one file is a whole copy."""
+        deadline = time.monotonic() + LAST_WAIT_S
+        while self.waiting and not self.catch_up() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        if self.waiting:
+            log.error("%d records are lost, as the journal could not be written", len(self.waiting))
+        if self.journal:
+            self.journal.close()

@@ -3,12 +3,12 @@
 import time
 from datetime import UTC, datetime
 
-_EPOCH = time.time() - time.monotonic()
+BOOTED = time.time() - time.monotonic()  # when the machine started, by the wall clock of the agent's start
 
 
 def steady() -> float:
     """Never steps while the agent runs, and is near the wall clock, so durations also span a restart."""
-    return _EPOCH + time.monotonic()
+    return BOOTED + time.monotonic()
 
 
 def iso(seconds: float) -> str:

@@ -35,7 +35,7 @@ def read_campaign(table: Table, memory: RecentCoils, running: Campaign, who: str
             _check(running, line.results, coil, len(bars) + 1)
             effect = 0.0 if effects is None else float(effects[row])
             outcome = replace(coil.outcome, steady=_ended(law, memory.find(coil.id), coil))
-            outcome.good &= effect == effect
+            outcome.good = outcome.sound and effect == effect
             bars[coil.id] = Rolled(coil.values, outcome, coil.gap, effect if outcome.good else 0.0)
     if not bars:
         raise MillsideError(f"no bar of campaign {campaign} has a result in the file")
@@ -60,7 +60,7 @@ def _check(running: Campaign, results: Mapped, bar: Coil, place: int) -> None:
 
 def _ended(law: MillSettings, own: Coil | None, listed: Coil) -> float:
     """On the agent's clock, from which it times the next pause. The file's clock may be in any zone."""
-    if own and own.outcome:
+    if own and own.outcome and own.outcome.steady is not None:
         return own.outcome.steady
     if own and own.steady is not None and listed.outcome:
         return own.steady + law.lead_time_s + (listed.outcome.rolling_time or 0)

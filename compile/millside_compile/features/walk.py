@@ -1,6 +1,5 @@
 """Tells the agent's own memory of a history table's coils, one by one, as the PLC would have."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -30,13 +29,13 @@ def walk(table: Table, line: Line) -> Iterator[tuple[int, Coil, Situation]]:
         sequence += 2 if missed[row] else 1
         if pause and outcome.gap is not None:
             coil.values.setdefault(pause, outcome.gap)
-        if math.isnan(outcome.steady) and outcome.measured is not None:
+        if outcome.steady is None and outcome.measured is not None:
             coil.steady = None  # with no end to count from, the next pause cannot be timed
         situation = memory.situation(coil.id, coil.values, sequence, key[1])
         coil.gap = situation.gap
         memory.note(coil, sequence)
         if (outcome.measured, outcome.length, outcome.rolling_time) != (None, None, None):
-            memory.note_outcome(outcome)
+            memory.note_follow_up(outcome)
         last = key, (coil, situation)
         yield row, coil, situation
 
@@ -89,7 +88,7 @@ def _coils(table: Table, line: Line) -> Iterator[tuple[int, Coil, Outcome]]:
     for row, values in zip(order.tolist(), good_cells(table, rules.looked_back_on, order), strict=True):
         asked, measured, good, length, rolling_s, gap = [x if x == x else None for x in results[row].tolist()]
         coil = Coil(category_text(ids[row]) if ids[row] == ids[row] else "", values, asked)
-        ended = math.nan
+        ended = None
         if (
             rules.lead_time_s is not None
             and asked is not None

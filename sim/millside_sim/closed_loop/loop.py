@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from millside.config.plc import Input
 from millside.core.decide import NO_MODEL, decide_with
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.records import Ack, Decision, Delivery, Outcome, Request
-from millside.core.state import LineState, Record
+from millside.core.records import Ack, Decision, Delivery, Outcome, Record, Request
+from millside.core.state import LineState
 from millside_sim.plants.plant import Plant, Result, Setpoint, Value
 
 
@@ -44,14 +45,10 @@ class Loop:
         for _ in range(coils):
             decision = self._decide()
             result = self.plant.finish(self._deliver(decision))
-            values = {name: None if math.isnan(value) else value for name, value in result.values.items()}
-            rolled = [values.get(name) for name in ("length", "rolling_time", "gap")]
-            good = values.get("good") != 0
-            self.note(
-                Outcome(
-                    decision.request.coil_id, self.sequence, result.time, values["measured"], good, *rolled
-                )
-            )
+            values: dict[str, Any] = {name: v for name, v in result.values.items() if not math.isnan(v)}
+            if "good" in values:
+                values["good"] = bool(values["good"])
+            self.note(Outcome(decision.request.coil_id, self.sequence, result.time, **values))
             for switch in self.state.due(self.model.card if self.model else None):
                 self.note(switch)
             yield Turn(decision, result)

@@ -14,9 +14,8 @@ from millside.core.faults import Fault
 from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.records import Switch
+from millside.core.records import Record, Switch
 from millside.core.scores import rms
-from millside.core.state import Record
 from millside.errors import MillsideError
 from millside.linefile import load_line
 from millside.system.files import shipped_folder

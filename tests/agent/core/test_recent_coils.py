@@ -71,10 +71,10 @@ def test_a_refusal_that_comes_after_the_result_still_counts():
 
 def test_a_result_counts_once_and_a_restart_changes_nothing():
     bench = campaign(3)
-    bench.finish("bar 3", length=999)
-    bench.finish("bar 1", length=999)
+    bench.finish("bar 3")
+    bench.finish("bar 1", length=650)  # a correction
     bench.restart()
-    assert seen(bench.ask(campaign=2), "NO", "Lm") == [4, 1800]
+    assert seen(bench.ask(campaign=2), "NO", "Lm") == [4, 1850]
 
 
 def test_asking_again_for_a_bar_does_not_count_it_twice():

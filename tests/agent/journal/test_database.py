@@ -24,7 +24,7 @@ def test_follow_ups_belong_to_the_latest_decision_for_exactly_that_coil(tmp_path
     assert [entry.decision for entry in entries] == [decision(coil) for coil in ("a", "a", "A")]
     assert [(e.applied, e.outcome and e.outcome.measured) for e in entries] == [
         (False, None),
-        (True, 5),
+        (True, 6),
         (False, None),
     ]
 
@@ -52,6 +52,6 @@ def test_a_number_that_overflowed_can_be_read_back(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     Journal(tmp_path, create=True).close()
-    sqlite3.connect(tmp_path / "journal.sqlite").execute("PRAGMA user_version = 2").connection.close()
+    sqlite3.connect(tmp_path / "journal.sqlite").execute("PRAGMA user_version = 3").connection.close()
     with pytest.raises(JournalError, match="later Millside"):
         Journal(tmp_path)

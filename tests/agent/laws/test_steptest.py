@@ -33,12 +33,12 @@ def test_a_step_that_a_limit_cuts_short_is_as_large_up_as_down():
 
 def test_bars_that_may_not_be_trimmed_get_no_step_and_use_up_none():
     bench = stepping(line=mill_line(bar_number="bar", blocked="blocked{}"))
-    assert not bench.ask(bar=2).step
-    assert not bench.ask(bar=9, blocked3=1).step
+    assert not bench.ask(bar=3).step
+    assert not bench.ask(bar=4, blocked3=1).step
     bench.note(Switch("fallback.web", True, "maintenance"))
-    assert not bench.ask(bar=10).step
+    assert not bench.ask(bar=5).step
     bench.note(Switch("fallback.web", False, "maintenance"))
-    assert bench.ask(bar=11).step.number == 1
+    assert bench.ask(bar=6).step.number == 1
 
 
 def test_a_test_runs_although_trimming_has_stopped_and_sets_off_no_latch():

@@ -76,9 +76,11 @@ class Campaign:
         pauses = deque([*(other.gap for other in self.bars), gap_s], maxlen=law.warm_up_bars)
         if any(pause and pause >= law.long_stop_s for pause in pauses):
             return "warm-up after a stop"
+        if any(other.pause_unknown for other in deque([*self.bars, bar], maxlen=law.warm_up_bars)):
+            return "warm-up after a pause of unknown length"
         # A missed bar may hide a stop, and the last error and the changes would refer to the wrong bar.
         recent = pairwise([*self.bars[-max(1, law.warm_up_bars) :], bar])
-        if law.campaign and any(self._missed_between(*pair) for pair in recent):
+        if any(self._missed_between(*pair) for pair in recent):
             return "bars were missed just before"
         return None
 

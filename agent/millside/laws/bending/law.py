@@ -111,7 +111,7 @@ class Bending(MillSettings):
     def right_value(self, coil: Coil) -> float | None:
         """The crown error that Level 2's preset alone would have given."""
         target, outcome = coil.number(self.target), coil.outcome
-        if target is None or outcome is None or outcome.measured is None or not outcome.good:
+        if target is None or outcome is None or outcome.measured is None or not coil.sound:
             return None
         error = outcome.measured - target - coil.trim_effect
         low, high = self.limits

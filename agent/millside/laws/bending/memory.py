@@ -1,12 +1,10 @@
 """What a mill's agent carries from bar to bar: the roll campaign, what trims did, and a running step test."""
 
-from collections import deque
-
-from millside.core.coil import Arrival, Coil
+from millside.core.coil import Arrival, Coil, Evidence, clock_went_back
 from millside.core.faults import Fault, Finding
 from millside.core.law import LawMemory, Mapped
 from millside.core.model_card import Card
-from millside.core.records import AGENT, Decision, Resync, Situation, Step, Switch
+from millside.core.records import AGENT, Decision, Resync, Situation, Step, Switch, merge
 from millside.laws.bending import harm, steptest
 from millside.laws.bending.campaign import Campaign
 from millside.laws.bending.history import derived_inputs
@@ -20,7 +18,7 @@ class MillMemory(LawMemory):
         self.has_results = bool(results)
         self.totals = {name for name in derived_inputs(law, results) if name in CAMPAIGN} - inputs.keys()
         self.campaign = Campaign(law)
-        self.rolled: deque[harm.Trimmed] = deque(maxlen=harm.OVERSHOOT_BARS)
+        self.rolled: Evidence[harm.Trimmed] = Evidence(harm.OVERSHOOT_BARS)
         self.step_test = steptest.Progress()
 
     def describe(self, arrival: Arrival, situation: Situation) -> None:
@@ -45,7 +43,9 @@ class MillMemory(LawMemory):
         decision, effect = coil.decision, coil.trim_effect
         if decision and decision.prediction is not None and coil.right_value is not None:
             error = coil.right_value + effect
-            self.rolled.append(harm.Trimmed(error, decision.prediction, effect, bool(decision.step)))
+            self.rolled.put(coil, harm.Trimmed(error, decision.prediction, effect, bool(decision.step)))
+        else:
+            self.rolled.drop(coil)
 
     def note_missed_coils(self) -> None:
         self.campaign.whole = False
@@ -62,7 +62,8 @@ class MillMemory(LawMemory):
             if listed.gap is not None:
                 bar.gap = listed.gap
             bar.after_break = False
-            bar.outcome = listed.outcome
+            bar.pause_unknown &= listed.gap is None
+            bar.outcome = merge(bar.outcome, listed.outcome)
             bar.right_value = self.law.right_value(bar)
             _take_measured_pause(bar)
             bars.append(bar)
@@ -84,7 +85,7 @@ class MillMemory(LawMemory):
     def due(self, switches: dict[str, Switch], card: Card | None) -> list[Switch]:
         due = []
         noise_um = card.scores.get("rmse") if card else None
-        if Fault.TRIMS_HARM.key not in switches and (why := harm.harm_done(self.rolled, noise_um or 1)):
+        if Fault.TRIMS_HARM.key not in switches and (why := harm.harm_done(list(self.rolled), noise_um or 1)):
             due.append(Switch(Fault.TRIMS_HARM.key, True, AGENT, why))
         if why := self.step_test.why_over(switches, self.step_test.time):
             due.append(Switch(steptest.SWITCH, False, AGENT, why))
@@ -94,11 +95,11 @@ class MillMemory(LawMemory):
         bar, last = arrival.coil, arrival.previous
         if (given := bar.number(self.law.pause)) is not None:
             return given
-        if bar.steady is None or last is None or last.steady is None:
+        if bar.steady is None or last is None or last.steady is None or clock_went_back(last, bar):
             return None
-        if last.outcome:
+        if last.outcome and last.outcome.steady is not None:
             return max(0.0, bar.steady - last.outcome.steady) + self.law.lead_time_s
-        return max(0.0, bar.steady - last.steady)  # too long by one bar, so that no stop is overlooked
+        return bar.steady - last.steady  # too long by one bar, so that no stop is overlooked
 
 
 def _take_measured_pause(bar: Coil) -> None:

@@ -1,0 +1,197 @@
+"""Reading the journal. A record that is damaged is left out, and costs nothing else."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from millside.core.account import was_applied
+from millside.core.records import (
+    PLC,
+    Ack,
+    Decision,
+    Delivery,
+    FollowUp,
+    Outcome,
+    Record,
+    Switch,
+    merge,
+)
+from millside.errors import MillsideError
+from millside.journal import format1
+from millside.journal.bodies import DAMAGE, decode
+
+log = logging.getLogger(__name__)
+
+_RECORDS = "SELECT id, time, CAST(kind AS BLOB), decision, CAST(body AS BLOB) FROM records"
+
+
+class JournalError(MillsideError):
+    @property
+    def damaged(self) -> bool:
+        """Whether the file itself is broken, so that no waiting will help."""
+        return self._is("SQLITE_CORRUPT", "SQLITE_NOTADB")
+
+    @property
+    def read_only(self) -> bool:
+        """A connection that was opened so stays so, even once the file may be written."""
+        return self._is("SQLITE_READONLY")
+
+    def _is(self, *names: str) -> bool:
+        return str(getattr(self.__cause__, "sqlite_errorname", "")).startswith(names)
+
+
+@dataclass
+class Entry:
+    """A decision with all that is known of it."""
+
+    id: int
+    decision: Decision
+    delivery: Delivery | None = None
+    ack: Ack | None = None
+    outcome: Outcome | None = None  # its parts, merged
+    parts: list[Outcome] = field(default_factory=list)
+
+    @property
+    def applied(self) -> bool:
+        return was_applied(self.decision, self.delivery, self.ack)
+
+    def note(self, record: Record) -> None:
+        if isinstance(record, Delivery):
+            self.delivery = record
+        elif isinstance(record, Outcome):
+            self.outcome = merge(self.outcome, record)
+            self.parts.append(record)
+        elif isinstance(record, Ack) and record.sequence == self.decision.request.sequence:
+            self.ack = record  # format 1 may have filed it under another request for the same coil
+
+
+class JournalReader:
+    def __init__(self, path: Path, db: sqlite3.Connection) -> None:
+        self.path = path
+        self.db = db
+        self.damaged: set[int] = set()  # the ids of the records that were left out
+
+    def _rows(self, sql: str, *arguments: object) -> Iterator[Any]:
+        with sqlite_errors(self.path):
+            yield from self.db.execute(sql, arguments)
+
+    def _one(self, sql: str, *arguments: object) -> Any:
+        return next(self._rows(sql, *arguments), [None])[0]
+
+    def _read(self, clauses: str, *arguments: object) -> Iterator[tuple[int, float, Any]]:
+        for number, when, kind, decision, body in self._rows(f"{_RECORDS} {clauses}", *arguments):
+            try:
+                record = self._parse(number, kind.decode(), body)
+            except DAMAGE:
+                if number not in self.damaged:
+                    log.warning("Record %d of %s is damaged, and is left out", number, self.path)
+                self.damaged.add(number)
+                continue
+            if isinstance(record, Decision):
+                record.id = number
+            elif isinstance(record, FollowUp):
+                record.request = decision or 0
+            yield number, when, record
+
+    def _parse(self, number: int, kind: str, body: bytes) -> Any:
+        return decode(kind, body) or format1.read(number, kind, body, self._known_files)
+
+    @cached_property
+    def _known_files(self) -> list[format1.KnownFile]:
+        if not self._one("SELECT 1 FROM sqlite_master WHERE name = 'line_files'"):
+            return []
+        rows = self._rows("SELECT hash, last_id, scales FROM line_files ORDER BY rowid")
+        return [
+            format1.KnownFile(line_hash, last_id, format1.Scales.model_validate_json(scales))
+            for line_hash, last_id, scales in rows
+        ]
+
+    def version(self) -> int:
+        return int(self._one("PRAGMA user_version"))
+
+    def last_id(self) -> int:
+        return self._one("SELECT max(id) FROM records") or 0
+
+    def records(self, after: int = 0, kind: str | None = None) -> Iterator[tuple[int, float, Any]]:
+        """Each record's id, time and content, oldest first."""
+        if kind:
+            return self._read("WHERE id > ? AND kind = ? ORDER BY id", after, kind)
+        return self._read("WHERE id > ? ORDER BY id", after)
+
+    def entries(
+        self,
+        *,
+        after: int = 0,
+        before: int | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        coil_id: str | None = None,
+        newest_first: bool = False,
+        limit: int = -1,
+    ) -> Iterator[Entry]:
+        filters: dict[str, object] = {"id > ?": after or None, "id < ?": before, "coil_id = ?": coil_id}
+        filters |= {"time >= ?": since, "time < ?": until}
+        filters = {test: value for test, value in filters.items() if value is not None}
+        clauses = "" if coil_id is None else "INDEXED BY by_coil "
+        clauses += " AND ".join(["WHERE kind = 'decision'", *filters])
+        clauses += f" ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?"
+        for number, _, decision in self._read(clauses, *filters.values(), limit):
+            entry = Entry(number, decision)
+            for _, _, record in self._read("WHERE decision = ? ORDER BY id", number):
+                entry.note(record)
+            yield entry
+
+    def entry(self, number: int) -> Entry | None:
+        return next(self.entries(after=number - 1, before=number + 1), None)
+
+    def decision_ids(self, after: int, up_to: int, limit: int) -> list[int]:
+        query = "SELECT id FROM records WHERE kind = 'decision' AND id > ? AND id <= ? ORDER BY id LIMIT ?"
+        return [number for (number,) in self._rows(query, after, up_to, limit)]
+
+    def before_latest(self, coils: int) -> int:
+        """The id after which come so many coils, and as many with a result, within ten times the requests."""
+        finished = "EXISTS (SELECT 1 FROM records f WHERE f.decision = d.id AND f.kind = 'outcome')"
+        query = f"SELECT id, CAST(coil_id AS BLOB), {finished} FROM records d WHERE kind = 'decision'"
+        start, later, seen, results = self.last_id(), None, 0, 0
+        for number, coil_id, has_result in self._rows(f"{query} ORDER BY id DESC LIMIT ?", 10 * coils):
+            if seen < coils or (has_result and results < coils):
+                start = number - 1
+            if coil_id != later:
+                seen += 1
+            if has_result:
+                results += 1
+            later = coil_id
+        return start if seen > coils else max(0, start - coils)
+
+    def last_plc_result(self) -> Outcome | None:
+        clauses = "WHERE kind = 'outcome' AND (instr(body, ?) OR NOT instr(body, ?)) ORDER BY id DESC LIMIT 1"
+        found = self._read(clauses, f'"origin":"{PLC}"', '"origin":')  # format 1 had no other origin
+        return next((result for _, _, result in found), None)
+
+    def switches(self) -> dict[str, Switch]:
+        """Those that are on. They outlast the records that set them. The seal makes up for a damaged one."""
+        every: list[Switch] = []
+        for (body,) in self._rows("SELECT CAST(body AS BLOB) FROM switches"):
+            with suppress(*DAMAGE):
+                every.append(self._parse(0, "switch", body))
+        return {switch.name: switch for switch in every if switch.on}
+
+    def mark(self, name: str) -> int | None:
+        """How far a reader, such as MQTT, has come."""
+        number: int | None = self._one("SELECT id FROM marks WHERE name = ?", name)
+        return number
+
+
+@contextmanager
+def sqlite_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        hint = "" if os.access(path, os.W_OK) or not path.exists() else "; run this with sudo"
+        raise JournalError(f"{path}: {error}{hint}") from error
