@@ -16,10 +16,11 @@ def _has_namespace(node: str, info: ValidationInfo) -> str:
     return node
 
 
+URL = r"opc\.tcp://(\[[^\s@/]+\]|[^\s@/:]+)(:\d{1,5})?(/\S*)?"
 Node = Annotated[
     str,
     matching(
-        r"(ns=\d+;|nsu=[^;]+;)?(i=(\d|\{\})+|s=.+|g=[0-9a-fA-F-]{36}|b=.+)",
+        r"(ns=\d+;|nsu=[^;]+;)?(i=(\d|\{\})+|[sxb]=.+|g=[0-9a-fA-F-]{36})(;member=.+)?",
         "a node id such as s=Speed, i=1001, ns=3;s=Speed or nsu=urn:plant:plc;s=Speed",
     ),
     AfterValidator(_has_namespace),
@@ -149,14 +150,22 @@ class Result(Section):
 
 
 class Plc(Section):
-    url: Annotated[str, matching(r"opc\.tcp://[^\s@/]+(/\S*)?", "like opc.tcp://host:4840, with no password")]
-    """Such as opc.tcp://host:4840."""
+    url: Annotated[str, matching(URL, "like opc.tcp://host:4840, with no password")]
+    """Such as opc.tcp://host:4840. Left out, the port is 4840."""
     security: Annotated[Literal["sign-and-encrypt", "none"], AnyCase] = "sign-and-encrypt"
-    """With sign-and-encrypt, the PLC must have been accepted with `millside cert trust`."""
+    """With sign-and-encrypt, the PLC must have been accepted with `millside cert trust`, or by `ca_file`."""
+    ca_file: File | None = None
+    """The plant's CA. It vouches for a PLC whose certificate it issued for the host in `url`."""
+    cert_file: File | None = None
+    """A certificate for the agent from the plant's CA, in place of the one that the agent makes."""
+    key_file: File | None = None
+    """Its private RSA key, with no passphrase."""
     username: str | None = None
     """Left out, the session is anonymous."""
     password_file: File | None = None
     """Left out, the password is the systemd credential `plc-password`."""
+    password_in_clear: bool = False
+    """With `security: none`, sends the password unencrypted to a PLC that takes it in no other way."""
     namespace: str | None = None
     """The namespace URI for node ids that name none."""
     trigger: Node
@@ -202,4 +211,10 @@ class Plc(Section):
             if tag.node in taken:
                 raise ValueError(f"outputs.{name} would overwrite {tag.node}, which is mapped already")
             taken.add(tag.node)
+        return self
+
+    @model_validator(mode="after")
+    def _certificate_has_key(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
         return self
