@@ -9,10 +9,11 @@ plc:
   namespace: urn:plant:plc      # for node ids that name none
   trigger: s=ReqSeq             # a counter that moves once the inputs are written. In shadow, the coil id will do
   coil_id: s=CoilId
-  # begin: s=ReqBegin           # the next trigger value, set before the inputs are touched
+  begin: s=ReqBegin             # the next trigger value, set before the inputs are touched. Optional
   # heartbeat: s=PlcHeartbeat
 
-  # Keyed by the model's input names. `range` is what is physically possible; `scale` converts the unit.
+  # Keyed by the model's input names. `scale` converts the unit. A coil with an input outside its `range` gets
+  # no recommendation, so widen it for products that are still to come.
   inputs:
     speed: {node: s=Speed, range: [20, 200]}
     coating: {node: s=Coating, range: [40, 200]}
@@ -38,7 +39,7 @@ setpoint:
   # List its terms here, and `millside train --update-line` fits the figures.
   # formula: {intercept: 0, terms: {speed: 0, coating: 0}}
 
-# model: {max_gap: 15}          # the formula answers where the model is further from it than this
+# model: {max_gap: 15}          # how far the model may be from the formula. Default: a fifth of the limits' span
 # mqtt:
 #   url: mqtt://127.0.0.1:1883
 #   topic: plant/generic

@@ -83,9 +83,10 @@ setpoint:
   campaign: campaign
   bar_number: bar
   gap: gap
-  # The fallback: the crown error at the preset, µm. These figures fit the simulated mill only, so put in the
-  # ones that `millside train` writes to formula.yaml.
+  # The fallback: the crown error at the preset, µm. These figures fit the simulated mill only, and may not
+  # go live on a real one. `millside train --update-line` puts in yours.
   formula:
+    origin: simulated
     intercept: 0.0
     terms: {level2_error: 0.94, smoothed_error: 0.17, last_error: 0.38,
             d_width: -0.0125, d_thickness: -0.12, d_carbon: 41.5, d_target: 0.004}

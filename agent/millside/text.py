@@ -1,5 +1,6 @@
 """How users' names and categories are compared and spelled."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection
@@ -34,3 +35,20 @@ def find_name(name: str, known: Collection[str]) -> str | None:
 def category_text(value: float | str) -> str:
     """A category as text, so that class 3 is the same whether it comes as 3.0, "3" or "3.0"."""
     return _WHOLE.sub(r"\1", value.strip()) if isinstance(value, str) else f"{value:.15g}"
+
+
+def number_in(text: str) -> float | None:
+    """The finite number that a line file's text is, if it is one."""
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def same_unit(one: str, other: str) -> bool:
+    def plain(unit: str) -> str:  # letter case stays: mN is not MN
+        text = "".join(unicodedata.normalize("NFKC", unit).split())
+        return text.replace("deg", "°").replace("μ", "u").replace("^", "").strip("[]")
+
+    return plain(one) == plain(other)

@@ -18,6 +18,8 @@ BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiv
 
 def kind(spec, key, headings):
     """What a key takes, in words. Sections are given a heading when they are first met."""
+    if not spec:
+        return "cells"
     if "$ref" in spec:
         name = spec["$ref"].rpartition("/")[2]
         heading = headings.setdefault(name, (TAGS | LAWS).get(name, key))

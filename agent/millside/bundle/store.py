@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from millside.bundle.manifest import MANIFEST, SIGNATURE, read_manifest
+from millside.bundle.manifest import MANIFEST, SIGNATURE, Manifest, read_manifest
 from millside.core.line import Line
 from millside.core.records import Switch
 from millside.errors import MillsideError
@@ -21,11 +21,15 @@ class Store:
         self.line = line
         self.folder = line.state_dir / "bundles"
 
-    def base(self) -> str | None:
-        """The id of the line file's own bundle, if it is whole."""
+    def own_manifest(self) -> Manifest | None:
+        """Of the line file's own bundle, if that is whole."""
         with suppress(MillsideError, OSError):
-            return read_manifest(self.line.bundle).id if self.line.bundle else None
+            return read_manifest(self.line.bundle) if self.line.bundle else None
         return None
+
+    def base(self) -> str | None:
+        own = self.own_manifest()
+        return own.id if own else None
 
     def stack(self, choice: Switch | None) -> list[str]:
         """The activated bundles, the newest last. Changing or removing the line file's overrides them."""

@@ -9,8 +9,8 @@ import click
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, Store
 from millside.cli.options import json_option, line_option
-from millside.core.decide import unfit_for_live
 from millside.core.line import Line
+from millside.core.live import objections
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.switches import one_line, shell_user
@@ -104,8 +104,8 @@ async def _try_out(line: Line, path: Path) -> str:
     """In a process of its own, just as the agent will. Returns the bundle's id."""
     worker = await start_worker(line, path)
     await stop(worker.process)
-    if unfit := unfit_for_live(line, worker.card):
-        raise MillsideError(f"{path} may not run live: {unfit.detail}")
+    if line.mode == "live" and (reasons := objections(line, worker.card)):
+        raise MillsideError(f"{path} may not run live: {'; '.join(reasons)}")
     return worker.id
 
 

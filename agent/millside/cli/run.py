@@ -14,8 +14,12 @@ def run(line: Line, verbose: bool) -> None:
     """
     import asyncio
 
+    from millside.bundle.store import Store
+    from millside.core.live import check_live
     from millside.service import host, main
 
+    own = Store(line).own_manifest()
+    check_live(line, own.card if own else None)
     host.start_logging(verbose)
     with host.sole_agent(line):
         asyncio.run(main.serve(line, line_file().absolute()))

@@ -1,6 +1,7 @@
 """A line file to start from, and the JSON Schema with which editors complete it."""
 
 import json
+import math
 import os
 import re
 from pathlib import Path
@@ -12,11 +13,13 @@ from pydantic_core.core_schema import ListSchema
 from millside.bundle.manifest import read_manifest
 from millside.core.formatting import number_text
 from millside.core.model_card import CardInput
+from millside.core.plausibility import believable
 from millside.errors import MillsideError
 from millside.linefile import Place
 from millside.linefile.editing import inline, with_values, write_new
 from millside.linefile.schema import line_model
 from millside.system.files import shipped_folder, write_atomically
+from millside.text import number_in
 
 SCHEMA_FILE = "line.schema.json"
 SCHEMA_ID = "urn:millside:line-file"
@@ -72,7 +75,25 @@ def _for_bundle(text: str, name: str, bundle: Path) -> str:
 
 
 def _input(spec: CardInput) -> str:
-    known = "text" if spec.categories is not None else "no training range"
-    if spec.categories is None and spec.low is not None and spec.high is not None:
+    keys, known = "", "no training range: add a `range`"
+    if spec.categories is not None:
+        is_coded = all(number_in(category) is not None for category in spec.categories)
+        keys, known = (", category: true", "a code") if is_coded else ("", "text")
+    elif spec.low is not None and spec.high is not None:
         known = f"trained on {number_text(spec.low)} to {number_text(spec.high)}"
-    return f"    {inline(spec.name)}: {{node: {inline(f's={spec.name}')}}}".ljust(55) + f" # {known}\n"
+        if span := _plausible_range(spec):
+            keys = ", range: [{:.10g}, {:.10g}]".format(*span)
+    mapping = f"    {inline(spec.name)}: {{node: {inline(f's={spec.name}')}{keys}}}"
+    return f"{mapping:<70} # {known}\n"
+
+
+def _plausible_range(spec: CardInput) -> tuple[float, float] | None:
+    """Half as wide again as the training range on each side, in round figures, and never down to a dead 0."""
+    widest = believable(spec)
+    if widest is None:
+        return None
+    low, high = spec.allowed(0.5) or widest
+    low, high = max(low, widest[0]), min(high, widest[1])
+    size = min(high - low, low) if low > 0 else high - low
+    step = 10.0 ** math.floor(math.log10(size) - 1)
+    return math.floor(low / step) * step, math.ceil(high / step) * step

@@ -1,7 +1,7 @@
 """The building blocks of the line file's schema."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,12 +31,17 @@ def expand(name: str) -> dict[str, int | None]:
     return {name.replace(match[0], str(k)): k for k in range(int(match[1]), int(match[2]) + 1)}
 
 
-def check_known(name: str, info: ValidationInfo, kind: str = "inputs") -> str:
+def check_known(name: str, info: ValidationInfo) -> str:
     """Names are checked field by field against the context, so that all errors show in one pass."""
-    known = (info.context or {}).get(kind)
-    if known is not None and name not in known:
-        raise ValueError(f"{name!r} is not in plc.inputs{did_you_mean(name, known)}")
+    known = (info.context or {}).get("inputs")
+    if known is not None:
+        check_among(name, known)
     return name
+
+
+def check_among(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise ValueError(f"{name!r} is not one of the line's inputs{did_you_mean(name, known)}")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
@@ -76,5 +81,4 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 File = Annotated[Path, AfterValidator(_beside_file)]
-InputName = Annotated[str, AfterValidator(lambda name, info: check_known(name, info))]
-FeatureName = Annotated[str, AfterValidator(lambda name, info: check_known(name, info, "features"))]
+InputName = Annotated[str, AfterValidator(check_known)]

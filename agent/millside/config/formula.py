@@ -1,19 +1,127 @@
-"""The line file's fallback formula."""
+"""The line file's fallback formula: expression + intercept + terms + classes. Each part is optional."""
 
-from millside.config.fields import FeatureName, InputName, Section
+from collections.abc import Container
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from millside.config.expression import Expression, expression
+from millside.config.fields import Section, check_among
+from millside.config.table import FormulaTable
+from millside.text import name_key
+
+MAX_TABLES = 20
+MAX_TERMS = 200
+
+
+def is_expression(term: str, inputs: Container[str]) -> bool:
+    """An input's name may hold any sign, so a name comes first."""
+    return term not in inputs and not term.isidentifier()
+
+
+def _check_names(names: list[str], info: ValidationInfo) -> None:
+    """Where the inputs or the tables have errors of their own, those are reported instead."""
+    inputs, tables = (info.context or {}).get("features"), info.data.get("tables")
+    if inputs is None or tables is None:
+        return
+    for name in names:
+        check_among(name, inputs | tables.keys())
+
+
+def _sound_expression(text: str, info: ValidationInfo) -> str:
+    parsed = expression(text)
+    _check_names([*parsed.numbers, *(name for name, _ in parsed.words)], info)
+    return text
+
+
+def _sound_term(term: str, info: ValidationInfo) -> str:
+    if is_expression(term, (info.context or {}).get("features", [term])):
+        return _sound_expression(term, info)
+    _check_names([term], info)
+    return term
 
 
 class Classes(Section):
-    input: InputName
-    """The input that holds the steel class."""
+    input: str
+    """The input, or the table, that gives the steel class."""
     intercepts: dict[str, float]
     """Added for each class. A class that is not listed gets no recommendation."""
 
 
 class Formula(Section):
+    tables: Annotated[dict[str, FormulaTable], Field(max_length=MAX_TABLES)] = {}
+    """Each gives a number or a word, under its name. `train` never changes them."""
+    expression: Annotated[str, AfterValidator(_sound_expression)] | None = None
+    """The plant's own arithmetic on inputs and tables. `train` never changes it."""
     intercept: float = 0.0
     """The constant."""
-    terms: dict[FeatureName, float] = {}
-    """The coefficient of each input."""
+    terms: dict[Annotated[str, AfterValidator(_sound_term)], float] = {}
+    """The coefficient of each input, or of an expression. `train` fits them, the constant and the classes."""
     classes: Classes | None = None
     """A further constant for each steel class."""
+    origin: Literal["measured", "simulated"] | None = None
+    """The history that the figures were fitted on. Simulated figures never go live on a real line."""
+
+    @field_validator("tables", mode="before")
+    @classmethod
+    def _read_files(cls, tables: Any, info: ValidationInfo) -> Any:
+        """The loader lends a reader, since the schema does no I/O."""
+        read = (info.context or {}).get("read_table")
+        if read is None or not isinstance(tables, dict) or len(tables) > MAX_TABLES:
+            return tables
+        return {name: read(name, table) for name, table in tables.items()}
+
+    @model_validator(mode="after")
+    def _is_whole(self, info: ValidationInfo) -> Self:
+        known = (info.context or {}).get("features")
+        if known is None:
+            return self
+        if clash := sorted(known & self.tables.keys()):
+            raise ValueError(f"{clash[0]} is the name of both a table and an input")
+        if sum(is_expression(key, known) for key in self.terms) > MAX_TERMS:
+            raise ValueError(f"has more than {MAX_TERMS} terms that are expressions")
+        for name in self.names(known):
+            check_among(name, known | self.tables.keys())
+        self._check_tables(known)
+        return self
+
+    def quantities(self, inputs: Container[str]) -> list[str]:
+        """The inputs and tables that it reads as numbers."""
+        names = [key for key in self.terms if not is_expression(key, inputs)]
+        names += [name for each in self._expressions(inputs) for name in each.numbers]
+        names += [name for table in self.tables.values() for name in table.banded]
+        return list(dict.fromkeys(names))
+
+    def names(self, inputs: Container[str]) -> list[str]:
+        """All the inputs and tables that it reads."""
+        names = self.quantities(inputs) + [name for name, _ in self.words(inputs)]
+        names += [name for table in self.tables.values() for name in table.by]
+        names += [self.classes.input] if self.classes else []
+        return list(dict.fromkeys(names))
+
+    def words(self, inputs: Container[str]) -> list[tuple[str, str]]:
+        """Each name that an expression compares with a word, and the word."""
+        return [pair for each in self._expressions(inputs) for pair in each.words]
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether `train` has anything to fit. A plant's own expression alone is left as it is."""
+        return self.expression is None or bool(self.terms or self.classes)
+
+    def _expressions(self, inputs: Container[str]) -> list[Expression]:
+        texts = [self.expression, *(key for key in self.terms if is_expression(key, inputs))]
+        return [expression(text) for text in texts if text]
+
+    def _check_tables(self, known: set[str]) -> None:
+        for name in self.quantities(known):
+            if name in self.tables and not self.tables[name].gives_numbers:
+                raise ValueError(f"table {name} is used as a number, and some of its rows give text")
+        for name, word in self.words(known):
+            table = self.tables.get(name)
+            if table and name_key(word) not in {name_key(row.value) for row in table.parsed}:
+                raise ValueError(f"no row of table {name} gives {word!r}")
+        try:
+            TopologicalSorter({name: table.by for name, table in self.tables.items()}).prepare()
+        except CycleError as error:
+            raise ValueError(f"tables choose each other's rows: {' -> '.join(error.args[1])}") from None

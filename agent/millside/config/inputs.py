@@ -1,10 +1,12 @@
 """What the line file says of an input, wherever it is read from."""
 
-from typing import Annotated
+from functools import cached_property
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from millside.config.fields import Section, Span
+from millside.text import category_text, name_key, number_in
 
 
 class Scaled(Section):
@@ -30,3 +32,30 @@ class InputRules(Scaled):
     """Whether `train` gives it to the model."""
     column: str | None = None
     """Its header in history files, where that is not its name."""
+    map: dict[str, str] | None = None
+    """What each code stands for, such as {1: GI, 2: GA}. A code that is not listed is a bad input."""
+    category: bool | None = None
+    """Whether a number is a name, such as a grade's code, and no quantity. Default: `train` judges it."""
+
+    @model_validator(mode="after")
+    def _codes_are_not_quantities(self) -> Self:
+        if self.map is not None and not self.map:
+            raise ValueError("map lists no code")
+        if self.map and len(self._meanings) < len(self.map):
+            raise ValueError("map lists a code twice")
+        if (self.map or self.category) and (self.scale != 1 or self.offset != 0):
+            raise ValueError("a code is a name, so it takes no scale or offset")
+        if self.map and self.range:
+            raise ValueError("map lists the possible codes, so leave out `range`")
+        return self
+
+    def meaning(self, code: float | str) -> float | str | None:
+        """What `map` makes of a code. None if it is not listed."""
+        return self._meanings.get(name_key(category_text(code)))
+
+    @cached_property
+    def _meanings(self) -> dict[str, float | str]:
+        """They are numbers if they all can be, unless `category` says that they are names."""
+        written = {name_key(category_text(code)): text for code, text in (self.map or {}).items()}
+        numbers = {code: number for code, text in written.items() if (number := number_in(text)) is not None}
+        return {**written} if self.category or len(numbers) < len(written) else {**numbers}

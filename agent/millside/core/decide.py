@@ -7,11 +7,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from millside.core import formula
 from millside.core.faults import Fault, Finding, Refusal
+from millside.core.formula import Calculation
 from millside.core.inputs import Inputs, model_row
 from millside.core.line import Line
+from millside.core.live import unfit_for_live as unfit_for_live
 from millside.core.model_card import Card
+from millside.core.plausibility import check_formula_inputs
 from millside.core.records import Decision, Request, Situation
 
 NO_MODEL = Finding.of(Fault.NO_MODEL)
@@ -75,22 +77,14 @@ def check_applicable(line: Line, inputs: Inputs, void: Finding | None = None) ->
         raise Refusal(void.fault, void.detail)
     line.law.check_applicable(inputs)
     if line.setpoint.formula and line.setpoint.formula.classes:
-        formula.class_intercept(line.setpoint.formula.classes, inputs)
-
-
-def unfit_for_live(line: Line, card: Card) -> Finding | None:
-    if line.mode == "live" and card.origin == "simulated" and not line.simulated:
-        return Finding.of(Fault.MODEL_UNFIT, "it was trained on simulated history")
-    if line.mode == "live" and card.lost_to_formula:
-        return Finding.of(Fault.MODEL_UNFIT, "it lost to the formula on held-out rows")
-    return None
+        Calculation(line.setpoint.formula, inputs).class_intercept()
 
 
 def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
     low, high = case.line.setpoint.limits
     no_formula = None
     try:
-        decision.formula = formula.evaluate(case.line.setpoint.formula, case.inputs)
+        _work_out_formula(case, decision)
     except Refusal as refusal:
         no_formula = refusal
 
@@ -110,6 +104,16 @@ def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
         raise Refusal(Fault.FORMULA_WILD, f"{decision.formula:g}, outside {low:g} to {high:g}")
 
 
+def _work_out_formula(case: Case, decision: Decision) -> None:
+    formula = case.line.law.formula
+    if formula is None:
+        raise Refusal(Fault.NO_FORMULA)
+    check_formula_inputs(case.line, case.card if isinstance(case.card, Card) else None, case.inputs)
+    calculation = Calculation(formula, case.inputs)
+    decision.formula = calculation.total()
+    decision.table_rows = {name: str(row) for name, row in calculation.rows.items()}
+
+
 def _take_model(
     case: Case, answer: float | Finding, decision: Decision, no_formula: Refusal | None
 ) -> Finding | None:
@@ -125,8 +129,6 @@ def _take_model(
     low, high = line.setpoint.limits
     if not low <= answer <= high:
         return Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
-    if line.max_gap is None:
-        return None
     if decision.formula is None:  # a line with a formula takes no model result that it cannot cross-check
         return no_formula.finding if no_formula and line.setpoint.formula else None
     if abs(answer - decision.formula) > line.max_gap:

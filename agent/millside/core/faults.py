@@ -64,6 +64,9 @@ class Fault(Enum):
         "Wait for the next roll change, or load the campaign's bars with `millside resync`.")
     COIL_ID_BAD = (17, "no answer", _OFF_SPEC,
         "The coil id is empty or unreadable.", "Check the coil id tag in the PLC.")
+    INPUT_IMPLAUSIBLE = (18, "no answer", _OFF_SPEC,
+        "An input is so far from the line's history that the formula may not take it either.",
+        "Check the named sensor and its unit. If the value is true, have the model retrained.")
 
     MODEL_MISSING = (20, "formula", _SERVICE,
         "The bundle is missing, damaged or refused.",
@@ -79,7 +82,7 @@ class Fault(Enum):
     MODEL_FAR = (25, "formula", _SERVICE,
         "The model's result is too far from the formula's.", "Tell the process engineer.")
     MODEL_UNFIT = (26, "formula", _SERVICE,
-        "The bundle may not run live: it lost to the formula, or learned from simulated data.",
+        "The bundle may not run live.",
         "Have the model retrained on this line's own history.")
     MODEL_DRIFT = (27, "formula", _SERVICE,
         "The model has drifted, or does worse than the formula.",
@@ -106,6 +109,11 @@ class Fault(Enum):
         "Then reset it on the web page or with `millside fallback reset`.")
     STEP_TEST = (37, "none", _CHECK,
         "A bending step test is running.", "Nothing. `millside steptest stop` ends it early.")
+
+    NO_TABLE_ROW = (70, "no answer", _OFF_SPEC,
+        "No row of the formula's table fits this coil.", "Set this coil by hand, and have the row added.")
+    FORMULA_UNDEFINED = (71, "no answer", _OFF_SPEC,
+        "The formula has no value for this coil.", "Check the coil's data. The PLC keeps its preset.")
 
     PLC_DOWN = (40, "no answer", _FAILED,
         "There is no link to the PLC.", "Check the cable and the PLC. The agent keeps trying.")

@@ -61,6 +61,11 @@ def convert(tags: Mapping[str, InputRules], request: Request) -> Request:
 def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | Finding:
     if raw is None or raw == "":
         return Finding.of(Fault.INPUT_BAD, f"{name} is empty")
+    if tag.map:
+        meaning = tag.meaning(raw)
+        if meaning is None:
+            return Finding.of(Fault.INPUT_BAD, f"{name} has the code {category_text(raw)}, which `map` lacks")
+        return meaning
     if isinstance(raw, str):
         return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {raw!r}, not a number") if tag.range else raw
     value = raw * tag.scale + tag.offset
@@ -70,7 +75,7 @@ def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | 
         return Finding.of(
             Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}"
         )
-    return value
+    return category_text(value) if tag.category else value
 
 
 def model_row(card: Card, inputs: Inputs, margin: float) -> list[float]:

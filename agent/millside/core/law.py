@@ -7,7 +7,7 @@ prediction is its setpoint.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -124,6 +124,8 @@ class Law(Section):
     defaults: ClassVar = LawDefaults()
     words: ClassVar = LawWords()
     derivable: ClassVar[frozenset[str]] = frozenset()  # the derived inputs that a formula may name
+    setpoint_outputs: ClassVar[tuple[str, ...]] = ("setpoint",)  # a PLC that is answered needs one of them
+    template_terms: ClassVar[tuple[dict[str, float], ...]] = ()  # of every shipped, so simulated, formula
     judged_by_good: ClassVar = False  # a coil that is not good was spoilt by its setpoint
     simulator: ClassVar[str | None] = None  # the simulated plant that behaves like this kind of line
 
@@ -142,14 +144,24 @@ class Law(Section):
     """Learns from each coil's measured quality, and not from the setpoint that was used. Not for a mill."""
 
     @classmethod
+    def key(cls) -> str:
+        """What the line file says after `law:`."""
+        [key] = get_args(cls.model_fields["law"].annotation)
+        return str(key)
+
+    @classmethod
     def reads(cls, section: dict[str, Any]) -> bool:
         """Whether this `setpoint` section is one of this law's."""
-        return bool(section.get("law") == cls.model_fields["law"].default)
+        return section.get("law") == cls.key()
 
     # Inputs
 
     def derived_inputs(self, results: Mapped) -> list[str]:
         """What its memory can work out on a line with these parts of a result, in the model's order."""
+        return []
+
+    def derived_from(self, name: str) -> list[str]:
+        """The inputs whose fault would pass straight into this derived input."""
         return []
 
     def new_memory(self, inputs: Mapped, results: Mapped) -> LawMemory:

@@ -15,7 +15,8 @@ class ModelRules(Section):
     deadline_ms: Positive | None = None
     """Default: 500 with a heater, else 200."""
     max_gap: Positive | None = None
-    """How far the model may be from the formula. Default: 15 for a mill or a heater, else no limit."""
+    """How far the model may be from the formula. Default: 15 for a mill or a heater, else a fifth of the
+    limits' span."""
     max_correction: Annotated[float, Field(ge=0)] | None = None
     """How far the latest results may move the model's answer; 0 switches that off. Default: ten times the
     bundle's RMSE, and at most 15 for a mill or a heater, else a quarter of the span of `setpoint.limits`."""
@@ -67,7 +68,7 @@ class Line(Section):
     mode: Annotated[Literal["shadow", "live"], AnyCase] = "shadow"
     """Shadow computes, records and publishes as not valid, and writes nothing to the PLC."""
     simulated: bool = False
-    """Lets a bundle that was trained on simulated history run live."""
+    """Lets a bundle or a formula that was fitted on simulated history run live."""
     bundle: File | None = None
     """The bundle's folder. Without one, the formula answers."""
     trusted_keys: list[File] = []
@@ -158,8 +159,9 @@ class Line(Section):
         return (self.model.deadline_ms or self.law.defaults.deadline_ms) / 1000
 
     @property
-    def max_gap(self) -> float | None:
-        return self.model.max_gap or self.law.defaults.max_gap
+    def max_gap(self) -> float:
+        low, high = self.law.limits
+        return self.model.max_gap or self.law.defaults.max_gap or (high - low) / 5
 
     @property
     def max_bias(self) -> float | None:

@@ -75,6 +75,7 @@ class Decision:
     interval: tuple[float, float] | None = None  # 90 %, of the setpoint or of the crown at the preset
     trim: Trim | None = None
     outputs: dict[str, Numbers] = field(default_factory=dict)  # what else the law gives with the setpoint
+    table_rows: dict[str, str] = field(default_factory=dict)  # the row of each table that the formula used
     bundle: str | None = None
     line_hash: str | None = None
     id: int = field(default=0, compare=False)  # the journal gives it

@@ -52,6 +52,7 @@ def _why(line: Line, decision: Decision) -> list[str]:
             sentences.append(
                 f"The {source} gave {words.prediction.format(setpoint_text(value, unit))}.{used}"
             )
+    sentences += [f"In table {name}, {row}." for name, row in decision.table_rows.items()]
     if decision.interval:
         low, high = decision.interval
         subject = words.interval

@@ -10,7 +10,7 @@ from millside.core.law import Law
 class Direct(Law):
     """The prediction is the setpoint."""
 
-    law: Literal["direct"] = "direct"
+    law: Literal["direct"]
     """The prediction is the setpoint."""
 
     @classmethod

@@ -67,10 +67,11 @@ class Heater(Law):
     defaults: ClassVar = LawDefaults(deadline_ms=500, max_gap=15, max_bias=5, max_correction=15)
     words: ClassVar = LawWords(predicted="Recommended", measured="Used")
     derivable = frozenset([COATING_EXPECTED])
+    template_terms = ({"coating_target": 0.557, "speed": 0.4},)
     judged_by_good = True
     simulator = "cgl"
 
-    law: Literal["direct"] = "direct"
+    law: Literal["direct"]
     """The prediction is the setpoint."""
     unit: str = "°C"
     """Shown beside the setpoint."""
@@ -83,6 +84,10 @@ class Heater(Law):
 
     def derived_inputs(self, results: Mapped) -> list[str]:
         return [COATING_EXPECTED] if self.heater.coating_gauge else []
+
+    def derived_from(self, name: str) -> list[str]:
+        target = self.heater.coating_target
+        return [target] if target and name == COATING_EXPECTED else []
 
     def new_memory(self, inputs: Mapped, results: Mapped) -> LawMemory:
         return CoatingGauge(self.heater) if self.heater.coating_gauge else LawMemory()

@@ -1,7 +1,9 @@
 """Reads a line file, and reports every error in it at once, each with its place."""
 
 import hashlib
+from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,6 +15,7 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile.reading import Place, Settings, dotted
 from millside.linefile.schema import law_names, law_of, line_model
+from millside.linefile.table_file import with_rows
 
 INSTALLED = Path("/etc/millside")
 STATE_DIR = Line.model_fields["state_dir"].default
@@ -32,7 +35,13 @@ def find_line(path: Path | None) -> Path:
 
 
 def fingerprint(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    """Of the line file, and of the formula's tables that it names."""
+    digest = hashlib.sha256(path.read_bytes())
+    with suppress(MillsideError, OSError, LookupError, TypeError, AttributeError):  # it need not be sound
+        for table in Settings(path).data["setpoint"]["formula"]["tables"].values():
+            if table.get("file"):
+                digest.update((path.resolve().parent / table["file"]).read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def state_dir_of(path: Path) -> Path:
@@ -61,7 +70,7 @@ def load_line(path: Path) -> Line:
 
 def parse_line(data: dict[str, Any], folder: Path) -> Line:
     """Checks settings that are in memory already. Their paths are relative to `folder`."""
-    context: dict[str, Any] = {"folder": folder}
+    context: dict[str, Any] = {"folder": folder, "read_table": partial(with_rows, folder)}
     plc = data.get("plc")
     if isinstance(plc, dict):
         context["namespace"] = bool(plc.get("namespace"))

@@ -18,7 +18,7 @@ def law_of(section: Any) -> type[Law] | None:
 
 
 def law_names() -> list[str]:
-    return list(dict.fromkeys(law.model_fields["law"].default for law in LAWS))
+    return list(dict.fromkeys(law.key() for law in LAWS))
 
 
 def line_model() -> type[Line]:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from millside.bundle.store import ACTIVE, RUNNING, Store
-from millside.core.decide import unfit_for_live
 from millside.core.faults import Fault, Finding
 from millside.core.fit import check_fit
 from millside.core.line import Line
+from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
 from millside.core.records import Switch
 from millside.errors import MillsideError

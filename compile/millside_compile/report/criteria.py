@@ -9,9 +9,9 @@ import numpy as np
 
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, Store
-from millside.core.decide import unfit_for_live
 from millside.core.formatting import number_text
 from millside.core.line import Line
+from millside.core.live import objections
 from millside.core.records import Switch
 from millside.core.state import LATCHES
 from millside.errors import MillsideError
@@ -111,7 +111,7 @@ def _set_up(review: Review, switches: dict[str, Switch]) -> Iterator[Criterion]:
     with suppress(MillsideError, OSError):  # beside a copied journal, there may be no bundle
         path = Store(line).wanted(switches.get(ACTIVE))
         if path and (manifest := read_manifest(path)).id == review.bundle:
-            unfit = unfit_for_live(line.model_copy(update={"mode": "live"}), manifest.card)
+            reasons = objections(line, manifest.card)
             yield Criterion(
-                "The bundle may run live", not unfit, unfit.detail if unfit else manifest.card.model
+                "The line and its bundle may run live", not reasons, "; ".join(reasons) or manifest.card.model
             )

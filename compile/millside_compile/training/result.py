@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from millside.config.formula import Formula
-from millside.core.decide import unfit_for_live
 from millside.core.fit import history_settings
 from millside.core.line import Line
+from millside.core.live import model_objections
 from millside.core.model_card import Card, Learned
 from millside_compile.features.inputs import Floats, as_text
 from millside_compile.learners.job import Fitted
@@ -85,8 +85,7 @@ class TrainingResult:
         """Why the agent would not run this model live."""
         if (line := self.line) is None:
             return [] if self.later.proven else ["it is not proven better than doing nothing"]
-        unfit = unfit_for_live(line.model_copy(update={"mode": "live"}), self.card)
-        return [unfit.detail] if unfit else []
+        return model_objections(line, self.card)
 
     @property
     def refitted(self) -> dict[str, Any]:

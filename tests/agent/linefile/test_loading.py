@@ -34,7 +34,8 @@ def test_every_error_is_reported_at_once_with_its_line(tmp_path):
         "range:": "plc.inputs.speed.range: must be [low, high]",
         "outputs:": "plc.outputs.valid: missing",
         "limit:": "setpoint.limit: unknown key; did you mean 'limits'?",
-        "coatng:": "setpoint.formula.terms.coatng: 'coatng' is not in plc.inputs; did you mean 'coating'?",
+        "coatng:": "setpoint.formula.terms.coatng: 'coatng' is not one of the line's inputs; "
+        "did you mean 'coating'?",
         "topic:": "mqtt.topic:",
         "line: again": "line: given twice",
     }.items():

@@ -3,9 +3,9 @@ import pytest
 import yaml
 
 from millside.config.formula import Classes, Formula
-from millside.core.decide import unfit_for_live
-from millside.core.formula import evaluate
+from millside.core.formula import Calculation
 from millside.core.inputs import Inputs
+from millside.core.live import unfit_for_live
 from millside.errors import MillsideError
 from millside.linefile import load_line
 from millside.system.files import shipped_folder
@@ -70,7 +70,7 @@ def test_the_formula_is_scored_as_the_agent_computes_it(heater_table):
     rows = [
         Inputs({name: column[row] for name, column in columns.items()}) for row in evaluation.task.split.test
     ]
-    assert [evaluate(shipped("cgl").law.formula, row) for row in rows] == pytest.approx(
+    assert [Calculation(shipped("cgl").law.formula, row).total() for row in rows] == pytest.approx(
         evaluation.formula_as_is.predicted
     )
     assert evaluation.best.rmse < 0.9 * evaluation.formula.rmse

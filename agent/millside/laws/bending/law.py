@@ -32,10 +32,18 @@ class Bending(MillSettings):
         nothing="Level 2 alone",
     )
     derivable = frozenset(names.DERIVED)
+    setpoint_outputs = ("setpoint", "trim")
+    template_terms = ({"level2_error": 0.94, "d_width": -0.0125, "d_carbon": 41.5},)
     simulator = "hsm"
 
     def derived_inputs(self, results: Mapped) -> list[str]:
         return history.derived_inputs(self, results)
+
+    def derived_from(self, name: str) -> list[str]:
+        if name == names.LEVEL2_ERROR and self.level2_crown:
+            return [self.level2_crown, self.target]
+        compared = self.compared()
+        return [compared[name]] if name in compared else []
 
     def new_memory(self, inputs: Mapped, results: Mapped) -> LawMemory:
         return MillMemory(self, inputs, results)

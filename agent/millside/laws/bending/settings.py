@@ -16,7 +16,7 @@ RESERVE, LAST_RESERVE = 0.1, 0.2
 
 
 class MillSettings(Law):
-    law: Literal["bending"] = "bending"
+    law: Literal["bending"]
     """The prediction is the crown error, and the setpoint is the preset plus a trim."""
     unit: str = "kN"
     """Shown beside the setpoint."""

@@ -1,0 +1,81 @@
+"""May this run live? `run`, `doctor`, `bundle activate`, `train`, `report` and each decision ask here."""
+
+from millside.core.faults import Fault, Finding
+from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.plausibility import without_a_check
+from millside.errors import MillsideError
+from millside.text import find_name, same_unit
+
+
+def check_live(line: Line, card: Card | None) -> None:
+    """Refuses a live line whose file could put a wrong setpoint on the PLC, and names all that is wrong."""
+    if line.mode == "live" and (objections := line_objections(line, card)):
+        listed = "".join(f"\n  {objection}" for objection in objections)
+        raise MillsideError(f"line {line.line} may not run live:{listed}")
+
+
+def objections(line: Line, card: Card | None) -> list[str]:
+    """All that stands in the way of `mode: live`, whatever the mode is now. Each says what to change."""
+    return line_objections(line, card) + (model_objections(line, card) if card else [])
+
+
+def unfit_for_live(line: Line, card: Card) -> Finding | None:
+    """Why a live line sets its model aside. The formula answers then."""
+    if line.mode == "live" and (reasons := model_objections(line, card)):
+        return Finding.of(Fault.MODEL_UNFIT, "; ".join(reasons))
+    return None
+
+
+def line_objections(line: Line, card: Card | None) -> list[str]:
+    reasons = []
+    outputs, carriers = line.plc.outputs, line.law.setpoint_outputs
+    if outputs and not outputs.mapped().keys() & carriers:
+        keys = " or ".join(f"plc.outputs.{name}" for name in carriers)
+        reasons.append(f"the PLC would get `valid` beside an old setpoint: add {keys}")
+    # While a bundle cannot be read, each coil's own check stands in for this one.
+    if (card or not line.bundle) and (unchecked := without_a_check(line, card)):
+        reasons.append(
+            f"the formula would take any value of {', '.join(unchecked)}: give each a `range: [low, high]`"
+        )
+    if not line.simulated and _has_simulated_formula(line, card):
+        reasons.append(
+            "the formula's figures were fitted on a simulator: run `millside train --update-line` on this "
+            "line's own history, or put in the plant's own figures with `origin: measured`"
+        )
+    return reasons
+
+
+def model_objections(line: Line, card: Card) -> list[str]:
+    reasons = []
+    if card.origin == "simulated" and not line.simulated:
+        reasons.append("it was trained on simulated history")
+    if card.lost_to_formula:
+        reasons.append("it lost to the formula on held-out rows")
+    if card.target and not find_name(line.target, [card.target, _label_in_training(card)]):
+        reasons.append(
+            f"it predicts {card.target}, and this line's label is {line.target} "
+            f"(if they are one, add `history: {{target: {card.target}}}`)"
+        )
+    if card.unit and line.predicted_unit and not same_unit(card.unit, line.predicted_unit):
+        reasons.append(f"it predicts in {card.unit}, and this line works in {line.predicted_unit}")
+    return reasons
+
+
+def _label_in_training(card: Card) -> str:
+    """As its line file spelled it, which need not be as the history file did."""
+    history = (card.history or {}).get("history", {})
+    return str(history.get("target", ""))
+
+
+def _has_simulated_formula(line: Line, card: Card | None) -> bool:
+    formula = line.law.formula
+    if formula is None:
+        return False
+    if any(terms.items() <= formula.terms.items() for terms in line.law.template_terms):
+        return True
+    if formula.origin is None:  # as release 0.1.0 left it, which fitted the model and the formula together
+        return (
+            bool(formula.terms) and card is not None and (card.origin, card.line) == ("simulated", line.line)
+        )
+    return formula.origin == "simulated"
