@@ -186,7 +186,7 @@ class Plc(Section):
     """How long the PLC waits for an answer. None is given later. Default: 1500 for a mill, else 5000."""
     settle_ms: Annotated[int, Field(ge=0, le=5000)] = 120
     """Without `begin`: how long the inputs must stand still before they are taken."""
-    inputs: Inputs
+    inputs: Inputs = {}
     """The tags that are read for each coil, by the model's and the formula's names for them."""
     outputs: Outputs | None = None
     """The tags that are written, in live mode only."""

@@ -185,6 +185,16 @@ class Fault(Enum):
         "If the agent was running, have the PLC hold each result longer.")
     RECORD_DAMAGED = (91, "none", _SERVICE,
         "A record in the journal is damaged, and is left out.", "Have the IPC's disk checked.")
+
+    FEED_DOWN = (90, "formula", _SERVICE,
+        "A database or broker that supplies inputs does not answer.",
+        "Run `millside doctor`, and check the named feed's source. The agent keeps trying.")
+    RESULT_FEED_DOWN = (91, "none", _SERVICE,
+        "A database or broker that supplies results does not answer.",
+        "Run `millside doctor`, and check the named feed's source. The results are fetched later.")
+    FEED_DATA = (92, "none", _SERVICE,
+        "A feed sends data that cannot be used.",
+        "Compare what its source sends with the feed in the line file.")
     # fmt: on
 
     def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:

@@ -25,4 +25,9 @@ def history_settings(line: Line) -> dict[str, Any]:
         mode="json", include=parts, exclude={"setpoint": {"formula"}}, exclude_none=True
     )
     settings["plc"]["url"] = "opc.tcp://unused"
+    settings["feeds"] = {
+        name: feed.model_dump(mode="json", include={"inputs", "result"}, exclude_none=True)
+        | {"sql": "unused://unused", "query": ":coil_id"}
+        for name, feed in line.feeds.items()
+    }
     return settings

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from millside.config.feeds import FeedName, FeedSettings
 from millside.config.fields import AnyCase, File, Positive, Section, did_you_mean, matching
+from millside.config.inputs import InputRules
 from millside.config.links import Mqtt, OpcUa, Web
 from millside.config.plc import Plc
 from millside.core.law import HistoryRules, Law, Mapped
@@ -77,6 +79,8 @@ class Line(Section):
     """Where the journal, certificates, logins and activated bundles are kept."""
     plc: Plc
     """The link to the PLC, and its tags."""
+    feeds: dict[FeedName, FeedSettings] = {}
+    """Databases and MQTT topics that supply inputs or results, each under a name of your choice."""
     setpoint: Law
     """The law, its limits and the fallback formula."""
     model: ModelRules = Field(default_factory=ModelRules)
@@ -105,6 +109,17 @@ class Line(Section):
             self.law.check_scales(self.inputs, scaled)
         return self
 
+    @model_validator(mode="after")
+    def _feeds_fit(self) -> Self:
+        taken = set(self.plc.inputs)
+        for name, feed in self.feeds.items():
+            if twice := taken & feed.inputs.keys():
+                raise ValueError(f"feeds.{name}: the input {min(twice)} is mapped twice")
+            if feed.mqtt and not self.mqtt:
+                raise ValueError(f"feeds.{name} needs the line's broker: add the section mqtt")
+            taken |= feed.inputs.keys()
+        return self
+
     @property
     def law(self) -> Law:
         return self.setpoint
@@ -112,12 +127,20 @@ class Line(Section):
     @property
     def inputs(self) -> Mapped:
         """All that is read for each coil, by name."""
-        return self.plc.inputs
+        inputs: dict[str, InputRules] = dict(self.plc.inputs)
+        for feed in self.feeds.values():
+            inputs |= feed.inputs
+        return inputs
 
     @property
     def results(self) -> Mapped:
         """The parts of a result that the line reports, by name. Empty if it reports none."""
-        return self.plc.result.values() if self.plc.result else {}
+        parts: dict[str, InputRules] = {}
+        for feed in self.feeds.values():
+            parts |= feed.results
+        if self.plc.result:
+            parts |= self.plc.result.values()
+        return parts
 
     @property
     def derived_inputs(self) -> list[str]:

@@ -74,8 +74,13 @@ def parse_line(data: dict[str, Any], folder: Path) -> Line:
     plc = data.get("plc")
     if isinstance(plc, dict):
         context["namespace"] = bool(plc.get("namespace"))
-        if isinstance(plc.get("inputs"), dict):
-            names = {name for key in plc["inputs"] for name in expand(str(key))}
+        feeds = data.get("feeds")
+        sections = [plc, *feeds.values()] if isinstance(feeds, dict) else [plc]
+        mapped = [section.get("inputs") for section in sections if isinstance(section, dict)]
+        names = {
+            name for keys in mapped if isinstance(keys, dict) for key in keys for name in expand(str(key))
+        }
+        if names:
             context["inputs"] = names
             if law := law_of(data.get("setpoint")):
                 context["features"] = names | law.derivable
