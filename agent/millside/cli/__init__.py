@@ -44,6 +44,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
         "bundle": ("millside.cli.bundle", "", "Activate, roll back, list and sign bundles."),
         "resync": ("millside_compile.cli.resync", "compile", "Load the bars of the running roll campaign."),
         "replay": ("millside.cli.replay", "", "Decide a stretch of the journal again."),
+        "downgrade": ("millside.cli.downgrade", "", "Make the journal readable by release 0.1.0."),
         "export": ("millside.cli.export", "", "Write the journal as a table for `train`."),
     },
 }

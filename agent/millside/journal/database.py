@@ -17,7 +17,7 @@ from millside.journal import format1
 from millside.journal.bodies import KIND_NAMES, encode
 from millside.journal.matching import match
 from millside.journal.reader import Entry, JournalError, JournalReader, sqlite_errors
-from millside.journal.seal import repairs, write_seal
+from millside.journal.seal import SEAL_FILE, repairs, write_seal
 from millside.system.files import inherit_owner, inode, make_folder
 
 __all__ = ["Entry", "Journal", "JournalError", "keep_scales", "set_aside"]
@@ -166,6 +166,7 @@ class Journal(JournalReader):
                 self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (UPGRADED, self.last_id()))
                 self.db.execute(_UNWRAP, (self.mark(UPGRADED),))
                 self.db.execute(f"PRAGMA user_version = {FORMAT}")
+            self.seal()
 
     def keep_scales(self, line: Line, hashes: set[str]) -> None:
         has_format_1 = self.version() == 1 or self.mark(UPGRADED) is not None
@@ -187,8 +188,10 @@ class Journal(JournalReader):
                 self.db.execute(
                     "INSERT INTO records (time, kind, body) VALUES (?, 'switch', ?)", (when, body)
                 )
-            self.db.execute("REPLACE INTO marks VALUES (?, 1)", (SEALED,))
-            write_seal(self.path.parent, self.last_id(), self.switches())
+            # While the journal has format 1, release 0.1.0 may still change switches, and renews no seal.
+            if self.version() > 1 or self.path.with_name(SEAL_FILE).exists():
+                self.db.execute("REPLACE INTO marks VALUES (?, 1)", (SEALED,))
+                write_seal(self.path.parent, self.last_id(), self.switches())
             return self.last_id()
 
     def _repairs(self) -> list[Switch]:

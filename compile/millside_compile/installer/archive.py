@@ -16,6 +16,7 @@ from millside.commissioning.host_checks import named_files
 from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.journal import database
 from millside.linefile import Place, load_line
 from millside.linefile.editing import read_text, with_values
 from millside.system.files import replacing, shipped_folder
@@ -76,6 +77,7 @@ def _contents(
     files["install.py"] = Path(install.__file__).read_bytes()
     release = {
         "format": install.FORMAT,
+        "journal_format": database.FORMAT,
         "line": line.line,
         "version": metadata.version("millside"),
         "bundle": manifest and manifest.id,

@@ -1,4 +1,4 @@
-"""Installs, upgrades, rolls back or removes this archive's Millside line. It never touches the journal."""
+"""Installs, upgrades, rolls back or removes this archive's Millside line. No record is ever lost."""
 
 # This file runs alone on the IPC: no pip, no network, no Millside yet, and perhaps the wrong Python.
 from __future__ import annotations
@@ -16,6 +16,7 @@ import sys
 import time
 import venv
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 FORMAT = 1
@@ -68,6 +69,10 @@ def write(path: Path, data: bytes, mode: int = 0o644) -> None:
     draft.replace(path)
 
 
+def journal_format(release: Path) -> int:
+    return int(json.loads((release / "release.json").read_text()).get("journal_format", 1))
+
+
 class Site:
     """One line on one machine. Each release is a folder; `current` and `previous` point at two."""
 
@@ -98,7 +103,12 @@ class Site:
         """Nothing that the running agent uses changes until the release has passed its trial."""
         old = self.current.resolve() if self.current.exists() else None
         replaced, kept = self._settings(old, release)
-        self._try_out(release, replaced)
+        if old and journal_format(release) < journal_format(old):
+            self._try_out_older(release, replaced)
+        else:
+            if old and journal_format(release) > journal_format(old):
+                self._show_line_file(release)
+            self._try_out(release, replaced)
         if self.real:
             os.sync()
         self.systemctl("stop", running=old is not None)
@@ -219,6 +229,21 @@ class Site:
         finally:
             for path in trial.values():
                 path.unlink(missing_ok=True)
+
+    def _try_out_older(self, release: Path, replaced: dict[Path, bytes]) -> None:
+        """It cannot read today's journal, so here the agent must stop before the trial."""
+        self.systemctl("stop", running=True)
+        try:
+            run(self.current / "runtime/bin/millside", "downgrade", "--config", self.line_file)
+            self._try_out(release, replaced)
+        except BaseException:
+            self.systemctl("start", running=True)  # and the agent takes its journal back
+            raise
+
+    def _show_line_file(self, release: Path) -> None:
+        """Before it is replaced. Any command keeps its scales, by which the older records are read."""
+        with suppress(InstallError):
+            run(release / "runtime/bin/millside", "bundle", "list", "--config", self.line_file)
 
     def _put(self, path: Path, data: bytes) -> None:
         write(path, data, 0o644 if path.parent == self.line_file.parent else 0o640)
