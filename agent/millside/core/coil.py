@@ -1,7 +1,9 @@
 """What is remembered of one coil."""
 
+from bisect import insort
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Generic, TypeVar
 
 from millside.core.account import was_applied
@@ -25,6 +27,7 @@ class Coil:
     trim_effect: float = 0.0  # of the trim that was applied
     outcome: Outcome | None = None  # all the parts so far, merged
     right_value: float | None = None  # what `Law.right_value` says of it, kept up to date
+    serial: int = field(default_factory=count().__next__, compare=False)  # a later coil has a higher one
 
     @property
     def applied(self) -> bool:
@@ -74,28 +77,34 @@ def clock_went_back(earlier: Coil | None, later: Coil) -> bool:
 
 
 class Evidence(Generic[Item]):
-    """What the latest results say, one item a coil. A result that changes keeps its place."""
+    """What the latest coils with a result say, in the order of the coils, however their results came."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._items: dict[int, tuple[Coil, Item]] = {}  # holding the coil keeps its id() from being reused
+        self._serials: list[int] = []  # rising
+        self._items: dict[int, Item] = {}
 
     def __iter__(self) -> Iterator[Item]:
-        return (item for _, item in self._items.values())
+        return map(self._items.__getitem__, self._serials)
 
     def __len__(self) -> int:
         return len(self._items)
 
     def __contains__(self, coil: Coil) -> bool:
-        return id(coil) in self._items
+        return coil.serial in self._items
 
     def put(self, coil: Coil, item: Item) -> None:
-        self._items[id(coil)] = coil, item
-        if len(self._items) > self.size:
-            del self._items[next(iter(self._items))]
+        if coil not in self:
+            insort(self._serials, coil.serial)
+        self._items[coil.serial] = item
+        if len(self._serials) > self.size:
+            del self._items[self._serials.pop(0)]
 
     def drop(self, coil: Coil) -> None:
-        self._items.pop(id(coil), None)
+        if coil in self:
+            self._serials.remove(coil.serial)
+            del self._items[coil.serial]
 
     def clear(self) -> None:
+        self._serials.clear()
         self._items.clear()

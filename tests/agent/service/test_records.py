@@ -160,7 +160,11 @@ def test_with_no_measured_the_setpoint_used_is_the_one_that_the_plc_acknowledged
     for coil_id, accepted in {"taken": True, "refused": False, "unsaid": None}.items():
         lab_site.ask(coil_id, accepted=accepted)
         lab_site.lab(coil_id, quality=10.0)
-    assert lab_site.exported("setpoint", "agent_own_setpoint") == [(formula(), 1), (None, None), (None, None)]
+    assert lab_site.exported("setpoint", "agent_own_setpoint") == [
+        (pytest.approx(formula()), 1),
+        (None, None),
+        (None, None),
+    ]
 
 
 def test_an_unreadable_good_is_neither_good_nor_spoilt_until_someone_says(lab_site):
