@@ -10,11 +10,11 @@ from millside.core.inputs import Inputs, engineering_value, model_row
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.core.records import Value
-from millside.plc import outputs
+from millside.plc.inspection import inspect
 from millside.plc.layout import output_nodes, plc_tags
 from millside.plc.opcua.driver import OpcUaDriver
 from millside.plc.opcua.session import Session
-from millside.plc.tags import Group, Tags
+from millside.plc.tags import Group
 from millside.plc.values import trigger_value
 
 Level = Literal["ok", "warn", "fail"]
@@ -57,22 +57,18 @@ async def check_tags(session: Session, line: Line, card: Card | None) -> list[Ro
     ]
     by_key = {row.key: row for row in rows}
     driver = OpcUaDriver(session)
-    tags = Tags(driver, line.plc)
-    signals = await tags.read_signals()
-    trigger = trigger_value(signals["trigger"])
-    await _judge_values(tags.inputs, "inputs", by_key, line, card, filled=bool(trigger))
-    await _judge_values(tags.results, "result", by_key, line, None, filled=False)
-    problems = tags.problems(signals)
-    if line.plc.outputs and (line.plc.trigger == line.plc.coil_id or not isinstance(trigger, int | None)):
-        problems.append("the trigger must be an integer counter of its own, to be answered")
-    if problems:
-        by_key["trigger"].level, by_key["trigger"].note = "fail", "; ".join(problems)
-    faulty = (await outputs.inspect(driver, line))[1]
+    (trigger,) = await driver.read([line.plc.trigger])
+    inputs = Group(driver, line.plc.inputs)
+    results = Group(driver, line.plc.result.values() if line.plc.result else {})
+    await _judge_values(inputs, "inputs", by_key, line, card, filled=bool(trigger_value(trigger)))
+    await _judge_values(results, "result", by_key, line, None, filled=False)
+    places = {("trigger", line.plc.trigger): by_key["trigger"]}
     for name, texts in output_nodes(line).items():
-        for row, text in zip([row for row in rows if row.key == f"outputs.{name}"], texts, strict=False):
-            for problem in faulty:
-                if problem.startswith((f"{text} ", f"{text}:")):
-                    row.level, row.note = "fail", problem
+        own = [row for row in rows if row.key == f"outputs.{name}"]
+        places |= {(row.key, text): row for row, text in zip(own, texts, strict=False)}
+    for problem in (await inspect(driver, line, answering=line.plc.outputs is not None))[1]:
+        if row := places.get((problem.key, problem.tag)):
+            row.level, row.note = "fail", str(problem)
     for row in rows:
         if not row.type and not row.status.startswith("Good"):
             row.level, row.note = "fail", "the PLC has no such variable"

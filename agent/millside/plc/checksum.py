@@ -4,7 +4,6 @@ import struct
 import zlib
 from collections.abc import Iterable
 
-COVERED = ("setpoint", "trim", "reference_speed", "speed_slope")  # those that are mapped, in this order
 RAW = "surrogateescape"  # a PLC's text need not be UTF-8, and it must get its own bytes back
 
 

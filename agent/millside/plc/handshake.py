@@ -1,239 +1,285 @@
-"""The request loop: it waits for the trigger, takes a snapshot, and writes the answer back."""
+"""The request loop: it waits for the trigger, takes a snapshot, and writes the answer back.
+
+Three rules hold throughout. Inputs count only between two reads that show the same request. A request is as
+old as the last read that did not show it. Nothing is written without the lease.
+"""
 
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
-from millside.core.records import Delivery
-from millside.plc import outputs
-from millside.plc.driver import LINK_ERRORS, Driver, LinkError, Reading, describe
+from millside.core.records import Decision, Delivery, Request
+from millside.plc.driver import LINK_ERRORS, Driver, LinkError, Write, describe
 from millside.plc.handler import Clock, Handler
-from millside.plc.tags import Signals, Tags
-from millside.plc.values import good_value, identity, trigger_value
+from millside.plc.inputs import Taken, confirmed, has_begun, settled, was_replaced
+from millside.plc.inspection import inspect
+from millside.plc.lease import BEAT_S, READ_WITH_SIGNALS, Lease
+from millside.plc.outputs import Outputs
+from millside.plc.reports import PlcReports
+from millside.plc.signals import DEAD_S as DEAD_S
+from millside.plc.signals import Signals, Snapshot
+from millside.plc.tags import Group
+from millside.plc.values import MAX_TEXT, identity
 
 log = logging.getLogger(__name__)
 
-BEAT_S = 0.5
-DEAD_S = 3.0
-SILENT_POLL_S = 0.1
-QUIET_SIGNALS = ("begin", "coil_id", "ack.accepted")  # read, but not subscribed to
+LEASE_POLL_S = 0.1
+LATE_WRITE_S = 10.0  # how long a write that got no reply may still land: the life of its session
 
 
-@dataclass
 class Handshake:
     """All that lasts from one session to the next."""
 
-    line: Line
-    handler: Handler
-    clock: Clock
+    def __init__(self, line: Line, handler: Handler, clock: Clock) -> None:
+        self.line = line
+        self.handler = handler
+        self.clock = clock
+        self.lease = Lease(line.answer_life_s)
+        self.lost_writes: list[Write] = []  # numbers that may yet land, with no checksum to show it
+        self.lost_at = 0.0
 
     async def run(self, driver: Driver) -> None:
-        await Link(self, driver).run()
-
-
-class Link:
-    """All that is known within one session. A new session starts from nothing."""
-
-    def __init__(self, handshake: Handshake, driver: Driver) -> None:
-        self.line, self.handler, self.clock = handshake.line, handshake.handler, handshake.clock
-        self.driver = driver
-        self.tags = Tags(driver, self.line.plc)
-        self.outputs: outputs.Outputs | None = None
-        self.wake = asyncio.Event()
-        self.seen: dict[str, object] = {}  # the signals' values that have been dealt with
-        self.notified: dict[str, object] = {}
-        self.hint: int | str | None = None  # a trigger value that a notification brought
-        self.unheard_since: float | None = None  # since when a change has gone without a notification
-        self.silent = False
-        self.unreadable: list[str] = []
-        self.last_read = self.read_began = self.heartbeat_moved = self.next_beat = self.clock.steady()
-
-    async def run(self) -> None:
-        await self._bind()
-        try:
-            await self._listen()
-        except asyncio.CancelledError:  # a PLC without the heartbeat cannot tell that the agent has stopped
-            if self.outputs:
-                with suppress(*LINK_ERRORS):
-                    await self.outputs.clear()
-            raise
-
-    async def _listen(self) -> None:
-        while True:
-            self.wake.clear()
-            hint, self.hint = self.hint, None
-            if hint and hint != self.seen["trigger"]:
-                await self._serve(hint)
-            else:
-                signals = await self._read_signals()
-                in_time = await self._handle_signals(signals)
-                trigger = trigger_value(signals["trigger"])
-                if trigger and in_time and trigger != self.seen["trigger"]:
-                    await self._serve(trigger)
-                else:
-                    self.seen["trigger"] = trigger
-            await self._upkeep()
-            poll_s = SILENT_POLL_S if self.silent else self.line.plc.poll_ms / 1000
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(poll_s, self.next_beat - self.clock.steady())):
-                    await self.wake.wait()
-
-    async def _bind(self) -> None:
-        signals = await self._read_signals()
-        problems = self.tags.problems(signals)
-        targets: outputs.Types = {}
-        if self.line.mode == "live":
-            targets, faulty = await outputs.inspect(self.driver, self.line)
-            problems += faulty
-        plc = self.line.plc
-        if targets and (
-            plc.trigger == plc.coil_id or not isinstance(trigger_value(signals["trigger"]), int | None)
-        ):
-            problems.append(f"the trigger, {plc.trigger}, must be an integer counter of its own")
-        await self.tags.results.read()  # checks the units now, and not in the middle of a request
-        doubts = [flaw.detail for flaw in (await self.tags.inputs.read())[1].values()]
+        """Serves the PLC until the session fails."""
+        line = self.line
+        inputs, reports = Group(driver, line.plc.inputs), PlcReports(driver, line, self.handler)
+        answering = line.mode == "live" and line.plc.outputs is not None
+        types, problems = await inspect(driver, line, answering)
+        await reports.results.read()  # checks the units now, and not in the middle of a request
+        doubts = [flaw.detail for flaw in (await inputs.read())[1].values()]
         if problems:
-            raise LinkError("; ".join(problems + doubts))
+            raise LinkError("; ".join([*map(str, problems), *doubts]), Fault.PLC_MAPPING)
         if doubts:
             log.warning("Some tags cannot be used at present: %s", "; ".join(doubts))
-        if targets:
-            self.outputs = outputs.Outputs(self.driver, self.line, targets)
-            await self.outputs.clear()
-        interval_ms = await self._subscribe()
-        signals = await self._read_signals()
-        self.seen["trigger"] = trigger_value(signals["trigger"])  # of unknown age, so it is not answered
-        self.hint = None
-        await self._handle_signals(signals)
-        self.handler.plc_interval_ms = interval_ms  # only now is the next request sure to be answered
-
-    async def _subscribe(self) -> float:
-        """Returns the interval that the PLC granted, in ms."""
-        nodes = [node for name, node in self.tags.texts.items() if name not in QUIET_SIGNALS]
-        self.unheard_since = None
-        self.notified.clear()
-        granted = await self.driver.subscribe(nodes, self.line.plc.interval_ms, self._notify)
-        if granted is None:
-            self.silent = True
-            return 1000 * SILENT_POLL_S
-        return granted
-
-    async def _read_signals(self) -> Signals:
-        self.read_began = self.clock.steady()  # what comes back is no older than this
-        return await self.tags.read_signals()
-
-    def _notify(self, node: str, data: Reading) -> None:
-        self.silent &= node not in self.notified  # a new subscription's first value proves nothing
-        self.notified[node], self.unheard_since = data.value, None
-        if node == self.tags.texts["trigger"]:
-            self.hint = trigger_value(data)
-        if node == self.tags.texts.get("heartbeat"):
-            self._note_heartbeat(data)
-        else:
-            self.wake.set()
-
-    def _note_heartbeat(self, data: Reading) -> None:
-        if data.good and self.seen.get("heartbeat") != data.value:
-            self.seen["heartbeat"], self.heartbeat_moved = data.value, self.clock.steady()
-
-    @property
-    def stopped(self) -> bool:
-        return "heartbeat" in self.tags.texts and self.clock.steady() - self.heartbeat_moved > DEAD_S
-
-    async def _handle_signals(self, signals: Signals) -> bool:
-        """Deals with all but the trigger. False if the last read is so old that a request may be stale."""
-        if problems := self.tags.problems(signals):
-            raise LinkError("; ".join(problems))
-        now, before = self.clock.steady(), self.last_read
-        self.last_read = self.read_began
-        self.unheard_since = (self.unheard_since or now) if self._unheard(signals) else None
-        self.unreadable = [
-            f"{self.tags.texts[name]}: {data.why}" for name, data in signals.items() if not data.good
-        ]
-        if "heartbeat" in signals:
-            self._note_heartbeat(signals["heartbeat"])
-        if "fallback" in signals:
-            self.handler.plc_asks(good_value(signals["fallback"]))
-        if (sequence := self._moved(signals, "ack.sequence")) and signals["ack.accepted"].good:
-            self.handler.acknowledged(sequence, bool(signals["ack.accepted"].value))
-        found_on_connecting = "result.trigger" not in self.seen
-        if (counter := self._moved(signals, "result.trigger")) and (
-            outcome := await self.tags.outcome(counter, self.clock)
-        ):
-            self.handler.finished(outcome, found_on_connecting)
-        return now - before < self.line.answer_life_s + BEAT_S
-
-    def _unheard(self, signals: Signals) -> bool:
-        """Whether a read shows what no notification has. A PLC may decline to monitor the heartbeat."""
-        nodes = self.tags.texts
-        watched = ["trigger"] + ["heartbeat"] * (nodes.get("heartbeat") in self.notified)
-        return any(signals[name].value != self.notified.get(nodes[name]) for name in watched)
-
-    def _moved(self, signals: Signals, name: str) -> int | str | None:
-        if name not in signals or (value := trigger_value(signals[name])) in (None, self.seen.get(name)):
-            return None
-        self.seen[name] = value
-        return value
-
-    async def _serve(self, trigger: int | str) -> None:
-        began = self.read_began = self.clock.steady()
-        request, signals = await self.tags.snapshot(trigger, self.clock)
-        if request.void and trigger_value(signals["trigger"]) == trigger:
-            await asyncio.sleep(0.05)  # most likely the next request is being written, and replaces this one
-            request, signals = await self.tags.snapshot(trigger, self.clock)
-        in_time = await self._handle_signals(signals)
-        now_at = trigger_value(signals["trigger"])
-        if not in_time:
-            self.seen["trigger"] = now_at
-            log.warning("Request %s is not answered: the link stalled, so its age is unknown", now_at)
-        if not in_time or now_at != trigger:
-            self.hint = now_at
-            self.wake.set()
-            return
-        self.seen["trigger"] = trigger
-        if self.stopped:
-            request.void = Finding.of(Fault.PLC_STOPPED)
-
-        entry = await self.handler.decide(request)
-        delivery = Delivery(request.coil_id, "failed", 0, "the link ended")
+        outputs = Outputs(driver, line, types, self.clock.steady) if answering else None
         try:
-            if (
-                self.hint not in (None, trigger)
-                and trigger_value((await self._read_signals())["trigger"]) != trigger
-            ):
-                delivery.state, delivery.detail = "superseded", ""
-            elif self.clock.steady() - request.steady > self.line.answer_life_s:
-                delivery.detail = "the answer was ready too late"
-            elif self.outputs:
-                await self.outputs.answer(entry.decision, identity(signals["coil_id"]))
-                delivery.state, delivery.detail = "written", ""
-            else:
-                delivery.state, delivery.detail = "not written", ""
+            await RequestLoop(self, driver, inputs, reports, outputs).run()
+        except asyncio.CancelledError:  # a PLC without the heartbeat cannot tell that the agent has stopped
+            if outputs and self.lease.holds(self.clock.steady()):
+                with suppress(*LINK_ERRORS):
+                    await self.lease.release()
+            raise
         except LINK_ERRORS as error:
-            delivery.detail = describe(error)
-            raise  # a tag's type may have changed, and a new session clears `valid` again
-        finally:
-            delivery.latency_ms = round(1000 * (self.clock.steady() - began), 3)
-            self.handler.delivered(entry, delivery)
+            refused = isinstance(error, LinkError) and error.fault is Fault.PLC_WRITE
+            if outputs and outputs.in_flight and not refused:
+                self.lost_writes, self.lost_at = outputs.in_flight, self.clock.steady()
+            raise
 
-    async def _upkeep(self) -> None:
-        now = self.clock.steady()
-        if now >= self.next_beat:  # from this loop, so that both heartbeat and watchdog prove it alive
-            self.next_beat = now + BEAT_S
+
+class RequestLoop:
+    """All that is known within one session."""
+
+    def __init__(
+        self,
+        handshake: Handshake,
+        driver: Driver,
+        inputs: Group,
+        reports: PlcReports,
+        outputs: Outputs | None,
+    ) -> None:
+        self.handshake = handshake
+        self.line, self.handler, self.lease = handshake.line, handshake.handler, handshake.lease
+        self.now = handshake.clock.steady
+        self.inputs, self.reports, self.outputs = inputs, reports, outputs
+        own = {}
+        if outputs:
+            self.lease.attach(outputs)
+            own = {
+                f"outputs.{name}": tags[0] for name, tags in outputs.tags.items() if name in READ_WITH_SIGNALS
+            }
+        self.signals = Signals(driver, self.line.plc, own, self.now)
+        # Such a PLC refuses an answer to a request that it has replaced, so that need not be ruled out first.
+        self.checked_by_plc = outputs is not None and "checksum" in outputs.tags
+        self.request: int | str = 0  # the one that is being served, or has been
+        self.request_seen = self.next_beat = self.now()  # the last read that still showed it
+        self.closed: int | str = 0  # the last request for which `done` was raised
+
+    async def run(self) -> None:
+        await self.signals.subscribe()
+        snapshot = await self.signals.read()
+        self.request, self.request_seen = snapshot.request, snapshot.began  # of unknown age: not answered
+        self.handler.linked(snapshot.sequence, snapshot.coil_id)
+        await self._note(snapshot)
+        await self._tidy(snapshot)
+        while True:
+            while self.latest.request != self.request:
+                await self._take_request(self.latest)
+            if not self.signals.announced:  # a request goes first
+                await self._keep_alive()
+                await self.signals.renew_if_silent()
+                await self.signals.wait(self._poll_s())
+            snapshot = await self._read(self.signals.announced)
+            if snapshot.request == self.request:
+                await self._tidy(snapshot)
+
+    def _poll_s(self) -> float:
+        if self.outputs and not self.lease.held:
+            return LEASE_POLL_S
+        return min(self.line.plc.poll_ms / 1000, self.line.answer_life_s / 4, self.next_beat - self.now())
+
+    async def _read(self, with_inputs: bool) -> Snapshot:
+        snapshot = await self.signals.read(self.inputs.nodes if with_inputs else ())
+        await self._note(snapshot)
+        if self.now() > self.next_beat + BEAT_S / 2:  # requests leave no pause, or one takes long
+            await self._keep_alive()
+        return snapshot
+
+    async def _note(self, snapshot: Snapshot) -> None:
+        self.latest = snapshot
+        if snapshot.request == self.request:
+            self.request_seen = snapshot.began
+        if self.signals.take_gap():
+            self.handler.linked(None, "")
+        if self.outputs:
+            self.lease.observe(snapshot)
+        await self.reports.pass_on(snapshot)
+
+    async def _keep_alive(self) -> None:
+        """From the request loop, so that both the heartbeat and the watchdog prove that alive."""
+        if self.now() >= self.next_beat:
+            self.next_beat = self.now() + BEAT_S
             self.handler.pulse()
-            if self.outputs:
-                await self.outputs.beat()
-        if (
-            self.unheard_since
-            and now - self.unheard_since > DEAD_S + (self.handler.plc_interval_ms or 0) / 500
-        ):
-            self.silent = True
-            self.handler.plc_interval_ms = await self._subscribe()
-        troubles = {
-            Finding.of(Fault.PLC_STOPPED): self.stopped,
-            Finding.of(Fault.PLC_SILENT): self.silent,
-            Finding.of(Fault.TAG_UNREADABLE, ", ".join(self.unreadable)): self.unreadable,
-        }
-        self.handler.alarms.report("plc", *(finding for finding, present in troubles.items() if present))
+            if self.lease.holds(self.now()):
+                await self.lease.beat()
+        findings = self.signals.findings()
+        if self.lease.rival:
+            findings.append(Finding.of(Fault.SECOND_AGENT, self.line.plc.url))
+        self.handler.alarms.report("plc", *findings)
+        if not (self.outputs and self.lease.watching):
+            self.handler.plc_interval_ms = self.signals.interval_ms
+
+    async def _tidy(self, snapshot: Snapshot) -> None:
+        """Between requests: takes back whatever must not stand, a write that has landed late included."""
+        outputs = self.outputs
+        if not outputs:
+            return
+        unanswered = "done" in outputs.tags and snapshot.request not in (0, self.closed)
+        if not self.lease.holds(self.now()):
+            if unanswered and not snapshot.value("outputs.done"):
+                self.lease.note_unanswered(snapshot.began, self.now())
+            return
+        if snapshot.value("outputs.valid") and not outputs.valid:
+            await outputs.withdraw()
+        if unanswered:  # it gets no answer, and its PLC may wait for `done` for ever
+            await outputs.withdraw()
+            self.closed, self.lease.answered = snapshot.request, (None, snapshot.text("outputs.coil_id"))
+            await outputs.put(done=True)
+        elif not snapshot.request and snapshot.value("outputs.done"):
+            await outputs.withdraw(done=False)
+        await self.lease.leave_mark(snapshot)
+
+    async def _take_request(self, first: Snapshot) -> None:
+        earliest = self.request_seen
+        self.request, self.request_seen = first.request, first.began
+        outputs = self.outputs
+        stands = outputs and "done" in outputs.tags and (outputs.valid or first.value("outputs.done"))
+        if outputs and stands and self.lease.holds(self.now()):
+            await outputs.withdraw(done=False)
+        if first.sequence == 0:  # the PLC has restarted
+            self.handler.linked(0, first.coil_id)
+        if not first.request:
+            return
+        self.reports.undecided = first.coil_id
+        try:
+            await self._answer(first, earliest)
+        finally:
+            self.reports.note_decided()
+
+    async def _answer(self, first: Snapshot, earliest: float) -> None:
+        deadline = earliest + self.line.answer_life_s
+        taken = await self._take_inputs(first) if self.now() < deadline else None
+        if taken and self.outputs and not self.lease.holds(self.now()):
+            self.lease.note_unanswered(earliest, self.now())
+            taken = taken if await self._await_lease(deadline) else None
+        if taken and self.now() < deadline:
+            await self._serve(taken, first.began, earliest)
+            return
+        self.handler.linked(first.sequence, first.coil_id)
+        if self.now() >= deadline:
+            log.warning("Coil %s is not answered: the PLC's timeout may have passed", first.coil_id)
+
+    async def _take_inputs(self, first: Snapshot) -> Taken | None:
+        snapshot = first if first.inputs else await self._read(True)
+        if snapshot.request != first.request:
+            return None
+        if not self.line.plc.begin:
+            return await settled(snapshot, self._read, self.signals.wait, self.line)
+        if self.checked_by_plc and has_begun(snapshot):
+            return Taken(snapshot)
+        return await confirmed(snapshot, self._read)
+
+    async def _await_lease(self, deadline: float) -> bool:
+        """Whether this agent has the lease while the request still stands."""
+        while not self.lease.rival and self.now() < deadline:
+            if (await self._read(False)).request != self.request:
+                return False
+            if self.lease.held:
+                return True
+            await asyncio.sleep(LEASE_POLL_S)
+        return False
+
+    async def _serve(self, taken: Taken, noticed: float, earliest: float) -> None:
+        (snapshot, moving), begin, check = taken, self.line.plc.begin, None
+        if begin and self.checked_by_plc and not moving:
+            check = asyncio.create_task(was_replaced(snapshot, self.signals.driver, begin))
+        try:
+            await asyncio.sleep(0)  # lets the check go out
+            asked = self.handshake.clock.wall() - (self.now() - earliest)
+            values = await self.inputs.values(snapshot.inputs)
+            request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
+            request.void = await self._refusal(snapshot, moving)
+            entry = await self.handler.decide(request)
+            delivery = Delivery(request.coil_id, "failed", 0, "the link ended")
+            try:
+                await self._deliver(entry.decision, delivery, snapshot, earliest + self.line.answer_life_s)
+                delivery.latency_ms = round(1000 * (self.now() - noticed), 3)
+                if check and await check:
+                    delivery.state, delivery.detail = "superseded", ""
+            except LINK_ERRORS as error:
+                delivery.detail = describe(error) if delivery.state == "failed" else ""
+                raise  # a tag's type may have changed, and a new session clears `valid` again
+            finally:
+                delivery.latency_ms = delivery.latency_ms or round(1000 * (self.now() - noticed), 3)
+                self.handler.delivered(entry, delivery)
+        finally:
+            if check:
+                check.cancel()
+
+    async def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
+        if self.signals.plc_stopped:
+            return Finding.of(Fault.PLC_STOPPED)
+        if moving:
+            return Finding.of(Fault.INPUTS_MOVING, moving)
+        if not 0 < len(snapshot.coil_id) <= MAX_TEXT:
+            return Finding.of(Fault.COIL_ID_BAD, f"status {snapshot.signals['coil_id'].why}")
+        lost = self.handshake.lost_writes
+        recent = self.now() - self.handshake.lost_at < LATE_WRITE_S
+        if self.outputs and lost and recent and await self.outputs.differing(lost):
+            return Finding.of(Fault.PLC_WRITE, "an earlier answer got no reply, and may still land")
+        self.handshake.lost_writes = []
+        return None
+
+    async def _deliver(
+        self, decision: Decision, delivery: Delivery, snapshot: Snapshot, deadline: float
+    ) -> None:
+        if not self.outputs:
+            delivery.state, delivery.detail = "not written", ""
+            return
+        in_doubt = self.signals.changed.is_set() or not self.lease.holds(self.now())
+        if in_doubt and not await self._await_lease(deadline) and self.now() < deadline:
+            if self.lease.rival:
+                delivery.detail = "another agent has taken over"
+            else:
+                delivery.state, delivery.detail = "superseded", ""
+            return
+        if self.now() >= deadline:
+            delivery.detail = "the answer was ready too late"
+            return
+        self.lease.answered = snapshot.sequence, snapshot.coil_id
+        echo, was_valid = identity(snapshot.signals["coil_id"]), bool(snapshot.value("outputs.valid"))
+        failure = await self.outputs.answer(decision, echo, was_valid, deadline)
+        if failure:
+            delivery.detail = failure
+        else:
+            self.closed, delivery.state, delivery.detail = self.request, "written", ""

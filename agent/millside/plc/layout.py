@@ -17,12 +17,11 @@ OPC_UA_TYPES: dict[Kind, str] = {
     "STRING": "String",
 }
 KINDS: dict[Kind, tuple[str, ...]] = {
-    "BOOL": ("fallback", "outputs.valid", "ack.accepted", "result.good"),
+    "BOOL": ("fallback", "outputs.valid", "outputs.done", "ack.accepted", "result.good"),
     "INT": ("heartbeat", "outputs.heartbeat", "outputs.source", "outputs.reason"),
     "DINT": ("trigger", "begin", "outputs.sequence", "outputs.checksum", "ack.sequence", "result.trigger"),
     "STRING": ("coil_id", "outputs.coil_id", "result.coil_id"),
 }
-PER_STAND = ("setpoint", "preset", "trim")
 
 
 @dataclass
@@ -45,6 +44,8 @@ class PlcTag:
 def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
     """Each node once. `text` names inputs that hold text although the line file does not show it."""
     kinds = {key: kind for kind, keys in KINDS.items() for key in keys} | _input_kinds(line, text)
+    if has_boolean_trigger(line.plc):
+        kinds["trigger"] = "BOOL"
     tags: dict[tuple[str | int, str], PlcTag] = {}
     for key, source, length in _mapped(line):
         kind, place = kinds.get(key, "REAL"), split_node(source.node, line.plc.namespace)
@@ -54,6 +55,11 @@ def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
         if isinstance(source, Input):
             tag.unit, tag.keys[key] = tag.unit or source.unit, source.index
     return list(tags.values())
+
+
+def has_boolean_trigger(plc: Plc) -> bool:
+    """As far as the line file shows it. The agent itself goes by the tag's type."""
+    return bool((plc.outputs and plc.outputs.done) or (plc.ack and not plc.ack.sequence))
 
 
 def split_node(node: str, default_namespace: str | None) -> tuple[str | int, str]:
@@ -67,7 +73,7 @@ def split_node(node: str, default_namespace: str | None) -> tuple[str | int, str
 
 def signal_nodes(plc: Plc) -> dict[str, str]:
     nodes = {name: getattr(plc, name) for name in ("trigger", "begin", "coil_id", "heartbeat", "fallback")}
-    if plc.ack:  # the sequence is read first, so `accepted` is never older than it
+    if plc.ack:
         nodes |= {"ack.sequence": plc.ack.sequence, "ack.accepted": plc.ack.accepted}
     if plc.result:
         nodes["result.trigger"] = plc.result.trigger
@@ -77,12 +83,25 @@ def signal_nodes(plc: Plc) -> dict[str, str]:
 def output_nodes(line: Line) -> dict[str, list[str]]:
     """Each mapped output's node ids: one, or one a stand."""
     tags = line.plc.outputs.mapped() if line.plc.outputs else {}
-    return {
-        name: line.mill.per_stand(tag.node)
-        if line.mill and name in PER_STAND and "{}" in tag.node
-        else [tag.node]
-        for name, tag in tags.items()
-    }
+    lengths = {name: output.length for name, output in line.law.outputs().items()}
+    nodes = {name: [tag.node] for name, tag in tags.items()}
+    for name, tag in tags.items():
+        if "{}" in tag.node and (length := lengths.get(name)):
+            nodes[name] = [tag.node.replace("{}", str(stand)) for stand in range(1, length + 1)]
+    return nodes
+
+
+def output_length(line: Line, name: str) -> int | None:
+    """The length that a mapped output needs of an array."""
+    assert line.plc.outputs
+    output, tag = line.law.outputs().get(name), line.plc.outputs.mapped()[name]
+    return output.length if output and "{}" not in tag.node else None
+
+
+def checked_outputs(line: Line) -> list[str]:
+    """The mapped outputs that the PLC applies, in the order in which the checksum covers them."""
+    mapped = line.plc.outputs.mapped() if line.plc.outputs else {}
+    return [name for name, output in line.law.outputs().items() if output.applied and name in mapped]
 
 
 def choices(line: Line) -> dict[str, list[str]]:
@@ -104,15 +123,12 @@ def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
                 None if source.index is None else source.length or source.index + 1,
             )
     for name, nodes in output_nodes(line).items():
-        length = len(line.mill.ranges) if line.mill and name in PER_STAND and len(nodes) == 1 else None
+        length = output_length(line, name)
         yield from ((f"outputs.{name}", Tag(node=node), length) for node in nodes)
 
 
 def _input_kinds(line: Line, text: Collection[str]) -> dict[str, Kind]:
-    kinds: dict[str | None, Kind] = {}
-    if mill := line.mill:
-        kinds |= dict.fromkeys((mill.campaign, mill.bar_number), "DINT")
-        kinds |= dict.fromkeys(mill.per_stand(mill.blocked) if mill.blocked else (), "BOOL")
+    kinds: dict[str, Kind] = dict(line.law.input_types())
     for name, values in choices(line).items():
         coded = line.plc.inputs[name].range or (values and all(value.isdecimal() for value in values))
         kinds[name] = "DINT" if coded else "STRING"

@@ -1,138 +1,133 @@
-"""The output tags: checked once on connecting, then written in the order that a PLC can trust."""
+"""The output tags, written in an order that a PLC can trust."""
 
+import asyncio
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from millside.core.answer import numbers
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES, Decision
-from millside.plc.checksum import COVERED, RAW, checksum
+from millside.plc.checksum import checksum
 from millside.plc.driver import Driver, LinkError, TagType, Write
-from millside.plc.layout import PER_STAND, output_nodes, plc_tags
-from millside.plc.values import INTEGERS, REALS, fitted
+from millside.plc.layout import checked_outputs, output_nodes
+from millside.plc.values import INTEGERS, fitted, is_stored
 
-NUMBERS = (*INTEGERS, *REALS)
-ACCEPTED = {
-    "valid": ("Boolean", *NUMBERS),
-    "heartbeat": ("Boolean", *NUMBERS),
-    "coil_id": ("String", "ByteString", *NUMBERS),
-    "reason": ("String", *NUMBERS),
-    "sequence": tuple(INTEGERS),
-    "checksum": ("Int32", "UInt32", "Int64", "UInt64"),
-}
-
-Writes = list[Write]
-Types = dict[str, dict[str, TagType]]  # by output, then by tag
-
-
-async def inspect(driver: Driver, line: Line) -> tuple[Types, list[str]]:
-    """Reads each output's type and access, and lists all that is wrong with them."""
-    texts = output_nodes(line)
-    places = [(name, text) for name in texts for text in texts[name]]
-    types = await driver.types([text for _, text in places])
-    targets: Types = {}
-    problems = []
-    uses = [(driver.address(tag.node), key) for tag in plc_tags(line) for key in tag.keys]
-    for (name, text), found in zip(places, types, strict=True):
-        node, kind, length = driver.address(text), found.name, found.length
-        wanted = len(line.mill.ranges) if line.mill and name in PER_STAND and len(texts[name]) == 1 else None
-        if found.missing:
-            problems.append(f"{text}: {found.missing}")
-        elif not found.writable:
-            problems.append(f"{text} is not writable")
-        elif kind not in ACCEPTED.get(name, NUMBERS):
-            problems.append(f"{text} is {kind}, which cannot hold the {name}")
-        elif length != wanted and not (name == "coil_id" and kind == "Byte"):
-            problems.append(f"{text} has {length or 'no'} elements, and needs {wanted or 'none'}")
-        elif others := [key for used, key in uses if used == node and key != f"outputs.{name}"]:
-            problems.append(f"{text} is also plc.{others[0]}, which outputs.{name} would overwrite")
-        elif kind in INTEGERS and (lost := _lost_in_integer(line, name, INTEGERS[kind])):
-            problems.append(f"{text} is {kind}, which cannot hold {lost} at this scale")
-        targets.setdefault(name, {})[text] = found
-    return targets, problems
-
-
-def _lost_in_integer(line: Line, name: str, whole: range) -> str | None:
-    """What would not fit, or would be rounded by more than a twentieth."""
-    assert line.plc.outputs
-    scale = line.plc.outputs.mapped()[name].scale
-    if name == "speed_slope" and line.heater:
-        slope = line.heater.speed_slope
-        return None if math.isclose(round(slope / scale) * scale, slope, rel_tol=0.05) else f"{slope:g}"
-    if name in ("setpoint", "prediction") and not line.mill:
-        low, high = line.setpoint.limits
-        fits = round(low / scale) in whole and round(high / scale) in whole
-        return None if fits and abs(scale) / 2 <= (high - low) / 20 else f"{low:g} to {high:g}"
-    return None
+READ_BACK_S = 0.8  # a server may take a write at once, and store it a few cycles later
+READ_AGAIN_S = 0.02
 
 
 class Outputs:
-    def __init__(self, driver: Driver, line: Line, targets: Types) -> None:
+    def __init__(self, driver: Driver, line: Line, types: dict[str, TagType], now: Callable[[], float]):
+        assert line.plc.outputs
         self.driver = driver
-        self.line = line
-        self.targets = targets
-        self.tags = line.plc.outputs.mapped() if line.plc.outputs else {}
-        self.beats = 0
+        self.law = line.law
+        self.numbers = line.law.outputs()
+        self.scales = {name: tag.scale for name, tag in line.plc.outputs.mapped().items()}
+        self.tags = output_nodes(line)
+        self.checked = [tag for name in checked_outputs(line) for tag in self.tags[name]]
+        self.types = types
+        self.now = now
+        self.valid = False  # whether this session has a valid answer standing
+        self.in_flight: list[Write] = []  # numbers with no checksum, until the PLC has replied to them
 
-    async def clear(self) -> None:
-        await self.driver.write(self._writes("valid", False))
+    def type(self, name: str) -> TagType:
+        return self.types[self.tags[name][0]]
 
-    async def beat(self) -> None:
-        if "heartbeat" in self.targets:
-            self.beats = self.beats % 100 + 1
-            toggles = self._type("heartbeat").name == "Boolean"
-            await self.driver.write(self._writes("heartbeat", self.beats % 2 if toggles else self.beats))
+    async def put(self, **values: Any) -> None:
+        """In one call. It passes over outputs that are not mapped."""
+        await self.driver.write(self._writes(values))
 
-    async def answer(self, decision: Decision, echo: str) -> None:
-        """`echo` is the coil id as the PLC wrote it. A multi-node write is not atomic, hence three calls."""
-        await self.clear()
-        try:
-            payload = self._payload(decision, echo)
-            commit = self._writes("valid", decision.valid) + self._writes(
-                "sequence", decision.request.sequence
-            )
-        except (ValueError, OverflowError) as error:
-            raise LinkError(str(error), Fault.PLC_WRITE) from error
-        await self.driver.write(payload)
-        await self.driver.write(commit)
+    async def withdraw(self, **more: Any) -> None:
+        self.valid = False
+        await self.put(valid=False, **more)
 
-    def _payload(self, decision: Decision, echo: str) -> Writes:
-        writes = {name: self._scaled(name, value) for name, value in numbers(decision).items()}
+    async def answer(self, decision: Decision, echo: str, was_valid: bool, deadline: float) -> str | None:
+        """Returns why the answer was not given, if it was not. `echo` is the coil id as the PLC wrote it."""
+        numbers = self._numbers(decision)
+        payload = numbers + self._labels(decision, echo, numbers)
+        valid = self._writes({"valid": decision.valid})
+        commit = self._writes({"sequence": decision.request.sequence, "done": True})
+        if "checksum" not in self.tags:
+            if was_valid or self.valid:
+                await self.withdraw()
+            self.in_flight = numbers
+            await self.driver.write(payload)
+            self.in_flight = []
+            if wrong := await self._read_back(payload + self._writes({"valid": False}), deadline):
+                await self.driver.write(commit)  # so that the PLC need not wait for its timeout
+                return f"the PLC did not store {', '.join(wrong)} as sent"
+            calls = [valid, commit] if decision.valid else [commit]
+        elif "done" in self.tags:  # such a PLC judges the answer once, when `done` rises
+            calls = [payload + valid, commit]
+        else:  # the PLC waits until the checksum shows that all has arrived, in whatever order
+            calls = [payload + valid + commit]
+        self.valid = decision.valid
+        for call in calls:
+            if self.now() < deadline:
+                await self.driver.write(call)
+        if self.now() < deadline:
+            return None
+        await self.withdraw()
+        return "the answer would have come after the PLC's timeout"
+
+    async def differing(self, writes: Sequence[Write]) -> list[str]:
+        """The tags that do not hold what was written."""
+        readings = await self.driver.read([write.tag for write in writes])
+        pairs = zip(writes, readings, strict=True)
+        return [write.tag for write, reading in pairs if not is_stored(write.value, reading)]
+
+    async def _read_back(self, writes: Sequence[Write], deadline: float) -> list[str]:
+        deadline = min(deadline, self.now() + READ_BACK_S)
+        while (wrong := await self.differing(writes)) and self.now() + READ_AGAIN_S < deadline:
+            await asyncio.sleep(READ_AGAIN_S)
+        return wrong
+
+    def _numbers(self, decision: Decision) -> list[Write]:
+        """The law's outputs, in its order and in the tags' own units."""
+        raw: dict[str, Any] = {}
+        for name, value in self.law.output_values(decision).items():
+            if name not in self.tags:
+                continue
+            length, scale = self.numbers[name].length, self.scales[name]
+            if value is None:
+                raw[name] = [self._no_value(name)] * length if length else self._no_value(name)
+            else:
+                raw[name] = [item / scale for item in value] if isinstance(value, list) else value / scale
+        return self._writes(raw)
+
+    def _no_value(self, name: str) -> float:
+        """0, unless that could pass for a setpoint. Never NaN, which stops some PLCs."""
+        low, high = sorted(end / self.scales[name] for end in self.numbers[name].span)
+        if name != "setpoint" or not low <= 0 <= high:
+            return 0
+        integers = INTEGERS.get(self.type(name).name)
+        if integers is None:
+            return -1e30
+        return integers[0] if integers[0] < math.floor(low) else integers[-1]
+
+    def _labels(self, decision: Decision, echo: str, numbers: list[Write]) -> list[Write]:
+        written = {write.tag: write.value for write in numbers}
         covered: list[float] = []
-        for written in (write for name in COVERED for write in writes[name]):
-            covered += written.value if isinstance(written.value, list) else [written.value]
+        for tag in self.checked:
+            covered += written[tag] if isinstance(written[tag], list) else [written[tag]]
         reason = decision.reason.fault
-        as_text = "reason" in self.targets and self._type("reason").name == "String"
-        return [
-            *(write for group in writes.values() for write in group),
-            *self._writes("source", SOURCE_CODES[decision.source]),
-            *self._writes("reason", reason.key if as_text else reason.code),
-            *self._writes("coil_id", self._echo(echo)),
-            *self._writes(
-                "checksum", checksum(decision.request.sequence or 0, decision.valid, echo, covered)
-            ),
-        ]
+        as_text = "reason" in self.tags and self.type("reason").name == "String"
+        labels = {
+            "source": SOURCE_CODES[decision.source],
+            "reason": reason.key if as_text else reason.code,
+            "coil_id": echo,
+            "checksum": checksum(decision.request.sequence or 0, decision.valid, echo, covered),
+        }
+        return self._writes(labels)
 
-    def _echo(self, text: str) -> Any:
-        length = self._type("coil_id").length
-        return text if length is None else text.encode(errors=RAW).ljust(length, b"\0")
-
-    def _scaled(self, name: str, value: float | list[float] | None) -> Writes:
-        if name not in self.tags:
-            return []
-        if value is None:
-            value = (
-                [math.nan] * len(self.line.mill.ranges) if self.line.mill and name in PER_STAND else math.nan
-            )
-        scale = self.tags[name].scale
-        return self._writes(name, [v / scale for v in value] if isinstance(value, list) else value / scale)
-
-    def _writes(self, name: str, value: Any) -> Writes:
-        targets = self.targets.get(name, {})
-        values = value if len(targets) > 1 else [value]
-        pairs = zip(targets.items(), values, strict=False)
-        return [Write(tag, fitted(item, kind.name), kind) for (tag, kind), item in pairs]
-
-    def _type(self, name: str) -> TagType:
-        return next(iter(self.targets[name].values()))
+    def _writes(self, values: dict[str, Any]) -> list[Write]:
+        writes = []
+        for name, value in values.items():
+            tags = self.tags.get(name, [])
+            for tag, item in zip(tags, value if len(tags) > 1 else [value], strict=False):
+                try:
+                    writes.append(Write(tag, fitted(item, self.types[tag]), self.types[tag]))
+                except (ValueError, OverflowError) as error:
+                    raise LinkError(f"{tag}: {error}", Fault.PLC_WRITE) from error
+        return writes

@@ -1,6 +1,7 @@
 """Values as PLCs hold them, to and from the agent's numbers and text."""
 
 import math
+import struct
 import unicodedata
 from typing import Any
 
@@ -8,7 +9,7 @@ from millside.config.plc import Input
 from millside.core.faults import Fault, Finding
 from millside.core.records import Value
 from millside.plc.checksum import RAW
-from millside.plc.driver import Reading
+from millside.plc.driver import Reading, TagType
 
 MAX_TEXT = 254  # the longest STRING of an S7
 INTEGERS = {
@@ -36,8 +37,15 @@ def buffer_text(value: Any) -> str | None:
 
 
 def clean(text: str) -> str:
+    """Text that is safe to show and store. Two ids that differ in the PLC still differ."""
     text = text.partition("\0")[0].strip()[: MAX_TEXT + 1]
-    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
+    return text if text.isprintable() else "".join(map(_printable, text))
+
+
+def _printable(character: str) -> str:
+    if character.isprintable():
+        return character
+    return "".join(f"\\x{byte:02x}" for byte in character.encode(errors=RAW))
 
 
 def identity(data: Reading) -> str:
@@ -85,29 +93,40 @@ def same_unit(one: str, other: str) -> bool:
     return plain(one) == plain(other)
 
 
-def fitted(value: float | str | bytes | list[float] | None, kind: str) -> Any:
-    """In the tag's own type, since PLCs refuse any other. No value is NaN where the type has one."""
-    if isinstance(value, bytes):
-        return value
-    return [_fit(v, kind) for v in value] if isinstance(value, list) else _fit(value, kind)
+def fitted(value: float | str | list[float], kind: TagType) -> Any:
+    """As the tag's own type holds it, since PLCs refuse any other. Raises ValueError if it does not fit."""
+    if isinstance(value, list):
+        items = [_fitted_item(item, kind.name) for item in value]
+        return bytes(items) if kind.name == "Byte" else items
+    if isinstance(value, str) and kind.length is not None:  # a buffer of characters
+        data = value.encode(errors=RAW)
+        if len(data) > kind.length:
+            raise ValueError(f"{clean(value)} does not fit in {kind.length} bytes")
+        return data.ljust(kind.length, b"\0")
+    return _fitted_item(value, kind.name)
 
 
-def _fit(value: float | str | None, kind: str) -> Any:
+def _fitted_item(value: float | str, kind: str) -> Any:
     if kind == "String":
         return str(value)
     if kind == "ByteString":
         return str(value).encode(errors=RAW)
     if kind == "Boolean":
         return bool(value)
-    if kind in REALS:
-        return math.nan if value is None else float(value or 0)
-    whole = (
-        int(value or 0)
-        if isinstance(value, str)
-        else 0
-        if value is None or math.isnan(value)
-        else round(value)
-    )
-    if whole not in INTEGERS[kind]:
+    number = int(value or 0) if isinstance(value, str) else value
+    if not math.isfinite(number):  # one comparison with it stops some PLCs
+        raise ValueError(f"{number} is not a finite number")
+    if kind == "Double":
+        return float(number)
+    if kind == "Float":
+        return struct.unpack("<f", struct.pack("<f", number))[0]
+    if round(number) not in INTEGERS[kind]:
         raise ValueError(f"{value} does not fit in {kind}")
-    return whole
+    return round(number)
+
+
+def is_stored(written: Any, reading: Reading) -> bool:
+    """Whether a tag holds what was written to it. A PLC may pad text."""
+    if isinstance(written, str) and reading.good:
+        return (buffer_text(reading.value) or "").rstrip() == written.rstrip()
+    return reading.good and bool(reading.value == written)

@@ -143,9 +143,8 @@ class Coordinator:
         self.alarms.report("coil", *findings, since=entry.decision.request.time)
         return self.last
 
-    def acknowledged(self, sequence: int | str, accepted: bool) -> None:
-        if isinstance(sequence, int) and (coil_id := self._last_request()[1]):
-            self.recorder.record(Ack(coil_id, sequence, accepted))
+    def acknowledged(self, coil_id: str, sequence: int | None, accepted: bool) -> None:
+        self.recorder.record(Ack(coil_id, sequence, accepted))
 
     def _noted(self, record: Record) -> None:
         """A record has reached the journal, from here or from another process."""

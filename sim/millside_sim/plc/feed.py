@@ -18,9 +18,8 @@ from millside_sim.plants.hsm.physics import STANDS
 from millside_sim.plants.plant import Order, Plant, Result, Setpoint, Value
 
 TRIAL_COILS = 200
-PER_STAND = {"preset": "Fb", "thickness": "h", "blocked": "blocked"}
-MILL_ROLES = {"width": "B", "carbon": "C", "bar_number": "bar"}
-MILL_ROLES |= {name: name for name in ("target", "level2_crown", "campaign", "gap")}
+# The plant's names for the inputs that have a job in a law, where they differ from the job's own name.
+PLANT_NAMES = {"width": "B", "carbon": "C", "bar_number": "bar", "preset": "Fb", "thickness": "h"}
 
 
 class Feed(Plant, Protocol):
@@ -33,7 +32,7 @@ class Simulated:
     length: int | None = None
 
     def __init__(self, line: Line, seed: int = 0) -> None:
-        kind = "hsm" if line.mill else "cgl"
+        kind = line.law.simulator or "cgl"
         self.line, self.plant, self.rng = line, make_plant(kind, seed), Random(seed)
         self.known, self.choices = _model_inputs(line), choices(line)
         self.choices |= {
@@ -42,7 +41,7 @@ class Simulated:
         trial = list(history_rows(make_plant(kind), TRIAL_COILS))
         self.sources = {
             name: source
-            for name, source in _plant_names(line).items()
+            for name, source in _plant_names(line, set(trial[0])).items()
             if source in trial[0] and 2 * sum(self._fits(name, row[source]) for row in trial) > len(trial)
         }
         self._check_mill()
@@ -68,7 +67,7 @@ class Simulated:
         if setpoint and isinstance(setpoint.value, list):  # a shorter mill is the plant's last stands
             ahead = range(1, len(STANDS) - len(setpoint.value) + 1)
             setpoint = Setpoint([float(self.order.values[f"Fb{i}"]) for i in ahead] + setpoint.value)
-        if self.line.mill or self.line.heater:
+        if self.line.law.simulator:
             return self.plant.finish(setpoint)
         used = setpoint.value if setpoint and isinstance(setpoint.value, float) else math.nan
         return Result(self.plant.finish().time, {"measured": used, "good": 1.0}, {})
@@ -91,31 +90,34 @@ class Simulated:
 
     def _check_mill(self) -> None:
         """Drawn thicknesses and presets would make no bar that could be rolled."""
-        if mill := self.line.mill:
-            needed = [mill.width, *mill.per_stand(mill.preset), *mill.per_stand(mill.thickness)]
-            if unfit := [name for name in needed if name not in self.sources]:
-                raise MillsideError(
-                    f"the simulated mill, with its {len(STANDS)} stands, has no values in range for "
-                    f"{', '.join(unfit)}: use --replay with a history file"
-                )
+        roles = self.line.law.roles()
+        needed = [name for role in ("width", "preset", "thickness") for name in roles.get(role, [])]
+        if unfit := [name for name in needed if name not in self.sources]:
+            raise MillsideError(
+                f"the simulated mill, with its {len(STANDS)} stands, has no values in range for "
+                f"{', '.join(unfit)}: use --replay with a history file"
+            )
 
 
-def _plant_names(line: Line) -> dict[str, str]:
-    """The plant's name for each input: by the job that the line file gives it, else the same name."""
-    roles: dict[str | None, str] = {}
-    if mill := line.mill:
-        roles = {getattr(mill, key): name for key, name in MILL_ROLES.items()}
-        first = len(STANDS) - len(mill.ranges) + 1
-        for key, stem in PER_STAND.items():
-            names = mill.per_stand(pattern) if (pattern := getattr(mill, key)) else []
-            roles |= {name: f"{stem}{number}" for number, name in enumerate(names, first)}
-    else:
-        roles = {"coating": "coating_target"}
-        if classes := line.setpoint.formula and line.setpoint.formula.classes:
-            roles[classes.input] = "steel_class"
-        if line.heater:
-            roles |= {getattr(line.heater, key): key for key in ("speed", "coating_target", "coating_gauge")}
-    return {name: roles.get(name, name) for name in line.plc.inputs}
+def _plant_names(line: Line, columns: set[str]) -> dict[str, str]:
+    """The plant's name for each input: by the job that the line file gives it, else the same name.
+
+    A shorter mill is the plant's last stands, for every value that the plant has for each stand.
+    """
+    stands = line.law.outputs()["setpoint"].length or len(STANDS)
+    skipped = len(STANDS) - stands
+    names = {"coating": "coating_target"}
+    for name in line.plc.inputs:
+        match = re.fullmatch(r"(\D+)(\d+)", name)
+        if match and all(f"{match[1]}{stand}" in columns for stand in range(1, len(STANDS) + 1)):
+            names[name] = f"{match[1]}{int(match[2]) + skipped}"
+    if classes := line.law.formula and line.law.formula.classes:
+        names[classes.input] = "steel_class"
+    for role, inputs in line.law.roles().items():
+        stem = PLANT_NAMES.get(role, role)
+        for stand, name in enumerate(inputs, skipped + 1):
+            names[name] = stem if stem in columns else f"{stem}{stand}"
+    return {name: names.get(name, name) for name in line.plc.inputs}
 
 
 def _coils_made(line: Line) -> int:

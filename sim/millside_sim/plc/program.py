@@ -10,13 +10,14 @@ from typing import Any
 
 from millside.config.plc import Input
 from millside.core.faults import Fault
+from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES
-from millside.plc.checksum import COVERED
+from millside.plc.layout import checked_outputs
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
-from millside_sim.plc.rules import BEAT_S, Answer, Judge, Span, Verdict, next_count, own_limits
+from millside_sim.plc.rules import BEAT_S, Answer, Judge, Span, Verdict, next_count
 
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
 SOURCES = {code: name for name, code in SOURCE_CODES.items()}
@@ -48,8 +49,10 @@ class Program:
         self.tags = tags
         self.outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
         self.answered = line.mode == "live" and bool(self.outputs)
-        self.handshake = Judge(line.answer_life_s)
-        self.results = 0
+        self.checked = checked_outputs(line)
+        self.boolean = tags.kind("trigger") == "BOOL"
+        self.judge = Judge(line.answer_life_s)
+        self.requests = self.results = 0
         self.first: Order | None = None
 
     async def boot(self) -> None:
@@ -76,30 +79,41 @@ class Program:
         await self._ask(order)
         verdict, told = await self._await_answer(order)
         setpoint = self._setpoint(order) if verdict == "applied" else None
-        await self.tags.set({"ack.accepted": verdict == "applied", "ack.sequence": self.handshake.sequence})
+        await self.tags.set({"ack.accepted": verdict == "applied", "ack.sequence": self.requests})
+        if self.boolean:
+            await self._drop_trigger()
         result = self.feed.finish(setpoint).values
         await self._report(order.coil_id, result)
         if setpoint:
             told |= {"setpoint": setpoint.value, "trim": _trims(setpoint.value, self._presets(order))}
         measured = result.get("measured", math.nan)
         told["measured"] = measured if math.isfinite(measured) else None
-        return Coil(order.coil_id, self.handshake.sequence, verdict, **told)
+        return Coil(order.coil_id, self.requests, verdict, **told)
 
     async def let_agent_finish(self) -> None:
         """So that the last acknowledgement is read before the server goes."""
-        self.tags.expect_reads("trigger")
+        self.tags.expect_reads("trigger", "trigger")
         await self.tags.until(lambda: not self.tags.awaited, self.line.answer_life_s)
 
     async def _ask(self, order: Order) -> None:
-        handshake, inputs = self.handshake, self.line.plc.inputs
-        handshake.sequence, handshake.coil_id = next_count(handshake.sequence), order.coil_id
-        await self.tags.set({"begin": handshake.sequence})
-        cleared = {f"outputs.{name}": 0.0 for name in self.outputs if name != "heartbeat"}
-        await self.tags.set(cleared | {"outputs.coil_id": ""})
+        self.requests = next_count(self.requests)
+        self.judge.sequence, self.judge.coil_id = 0 if self.boolean else self.requests, order.coil_id
+        if not self.boolean:  # such a PLC leaves it to the agent to take its answer back
+            await self.tags.set({"begin": self.requests})
+            cleared = {f"outputs.{name}": 0.0 for name in self.outputs if name != "heartbeat"}
+            await self.tags.set(cleared | {"outputs.coil_id": ""})
         await self._load(order)
-        self.tags.expect_reads(*[f"inputs.{name}" for name in inputs][-1:], "trigger")
-        await self._announce("coil_id", order.coil_id, "trigger", handshake.sequence)
-        handshake.asked = time.monotonic()
+        self.tags.expect_reads(*[f"inputs.{name}" for name in self.line.plc.inputs][-1:], "trigger")
+        await self._announce("coil_id", order.coil_id, "trigger", self.requests)
+        self.judge.asked = time.monotonic()
+
+    async def _drop_trigger(self) -> None:
+        self.tags.expect_reads("trigger", "trigger")
+        await self.tags.set({"trigger": 0})
+        if self.answered:
+            await self.tags.until(lambda: not self._output("done"), self.line.answer_life_s)
+        else:
+            await self._let_agent_read()
 
     async def _load(self, order: Order) -> None:
         inputs = self.line.plc.inputs
@@ -108,6 +122,8 @@ class Program:
     async def _await_answer(self, order: Order) -> tuple[str, dict[str, Any]]:
         if not self.answered:
             await self._let_agent_read()
+            if not self.line.plc.begin:
+                await asyncio.sleep(2 * self.line.plc.settle_ms / 1000)
             return "shadow", {}
         limits = self._raw_limits(order)
         verdict: Verdict | None = None
@@ -115,7 +131,7 @@ class Program:
         def settled() -> bool:
             nonlocal verdict
             self._alive()
-            verdict = self.handshake.judge(self._answer(), limits, time.monotonic())
+            verdict = self.judge.judge(self._answer(), limits, time.monotonic())
             return verdict is not None
 
         while verdict is None:
@@ -125,7 +141,7 @@ class Program:
         return verdict.name.lower(), {
             "source": SOURCES.get(self._output("source")),
             "reason": REASONS.get(self._output("reason")),
-            "latency_ms": round(1000 * (time.monotonic() - self.handshake.asked), 2),
+            "latency_ms": round(1000 * (time.monotonic() - self.judge.asked), 2),
         }
 
     async def _report(self, coil_id: str, values: dict[str, float]) -> None:
@@ -152,22 +168,24 @@ class Program:
     def _alive(self) -> bool:
         now = time.monotonic()
         beat = self._output("heartbeat")
-        self.handshake.hear(self.handshake.beat + 1 if beat is None else beat, now)
-        return self.handshake.alive(now)
+        self.judge.hear(self.judge.beat + 1 if beat is None else beat, now)
+        return self.judge.alive(now)
 
     def _output(self, name: str) -> Any:
         return next(iter(self.tags.get(f"outputs.{name}")), None)
 
     def _answer(self) -> Answer:
         sequence, valid, coil_id, check = map(self._output, ("sequence", "valid", "coil_id", "checksum"))
-        values = [value for name in COVERED for value in self.tags.get(f"outputs.{name}")]
+        values = [value for name in self.checked for value in self.tags.get(f"outputs.{name}")]
+        if self.boolean:
+            sequence = 0 if self._output("done") else None
         return Answer(sequence, valid, coil_id, check, values)
 
     def _raw_limits(self, order: Order) -> list[Span]:
         """In the tags' own units and precision, so that a setpoint on a limit is not rounded out of it."""
-        limits = own_limits(self.line, order.values)
+        limits = self.line.law.plc_limits(Inputs(order.values))
         spans: list[Span] = []
-        for name in (name for name in COVERED if name in self.outputs):
+        for name in self.checked:
             scale = self.outputs[name].scale
             ends = limits[name] if scale > 0 else [(high, low) for low, high in limits[name]]
             spans += [(real(low / scale), real(high / scale)) for low, high in ends]
@@ -177,19 +195,19 @@ class Program:
         """None if the line file maps no tag that carries one."""
         got = {
             name: [value * self.outputs[name].scale for value in self.tags.get(f"outputs.{name}")]
-            for name in COVERED
-            if name in self.outputs
+            for name in self.checked
         }
-        if not self.line.mill:
-            first = {name: values[0] for name, values in got.items()}
-            return Setpoint(first.pop("setpoint"), **first) if "setpoint" in first else None
         presets = self._presets(order)
+        if not presets:
+            first = {name: values[0] for name, values in got.items()}
+            if "setpoint" not in first:
+                return None
+            return Setpoint(first["setpoint"], first.get("reference_speed"), first.get("speed_slope"))
         trims = _trims(got["setpoint"], presets) if "setpoint" in got else got.get("trim")
         return Setpoint([kn + trim for kn, trim in zip(presets, trims, strict=True)]) if trims else None
 
     def _presets(self, order: Order) -> list[float]:
-        mill = self.line.mill
-        return [float(order.values[name]) for name in mill.per_stand(mill.preset)] if mill else []
+        return [float(order.values[name]) for name in self.line.law.roles().get("preset", [])]
 
 
 @asynccontextmanager

@@ -4,16 +4,11 @@ import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from millside.core.line import Line
 from millside.plc.checksum import checksum
-from millside_sim.plants.plant import Value
 
 BEAT_S = 0.5
 DEAD_S = 3.0
 LAST_COUNT = 2**31 - 1
-ROUNDING_KN = 0.5
-REFERENCE_SPEEDS = (1.0, 300.0)  # m/min
-SPEED_SLOPES = (0.0, 1.0)  # K per m/min
 
 Span = tuple[float, float]
 
@@ -33,7 +28,7 @@ class Verdict(IntEnum):
 class Answer:
     """The output tags at one moment."""
 
-    sequence: int
+    sequence: int | None  # with a Boolean trigger: 0 once `done` is high, and None before
     valid: bool
     coil_id: str
     checksum: int | None  # None where the line file maps none
@@ -43,22 +38,6 @@ class Answer:
 def next_count(count: int) -> int:
     """Never 0, which is what a PLC holds after a restart."""
     return count % LAST_COUNT + 1
-
-
-def own_limits(line: Line, inputs: dict[str, Value]) -> dict[str, list[Span]]:
-    """For each output that the checksum covers, in engineering units."""
-    if not (mill := line.mill):
-        speeds = {"reference_speed": [REFERENCE_SPEEDS], "speed_slope": [SPEED_SLOPES]}
-        return {"setpoint": [line.setpoint.limits], **speeds}
-    caps = [cap + ROUNDING_KN for cap in mill.caps or [math.inf] * len(mill.ranges)]
-    presets = [float(inputs[name]) for name in mill.per_stand(mill.preset)]
-    stands = zip(mill.ranges, presets, caps, strict=True)
-    return {
-        "setpoint": [
-            (max(preset - cap, low), min(preset + cap, high)) for (low, high), preset, cap in stands
-        ],
-        "trim": [(-cap, cap) for cap in caps],
-    }
 
 
 class Judge:

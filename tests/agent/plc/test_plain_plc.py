@@ -1,8 +1,6 @@
 """The smallest line file, against a PLC of another make that does the least it may."""
 
 import asyncio
-import math
-import time
 
 import pytest
 from asyncua import ua
@@ -35,7 +33,7 @@ def test_whole_number_ids_and_an_answer_that_the_plc_never_clears(plain, agent):
     agent.start()
     assert plain.ask(4_000_000_001, 65535) == approx(formula())
     assert plain.ask(2, 1, speed=0) is None
-    assert math.isnan(plain.get("Setpoint"))
+    assert plain.get("Setpoint") == 0
     assert plain.ask(3, 2, speed=70) == approx(formula(70))
     assert agent.stop() == 0
     assert not plain.get("Valid")  # such a PLC has no heartbeat to tell it that the agent has gone
@@ -93,8 +91,7 @@ def test_a_plc_that_refuses_to_monitor_is_polled_with_one_subscription_at_most(p
     agent.start()
     assert plain.ask(1, 1) == approx(formula())
     wait_for(lambda: len(tries) > 1)
-    time.sleep(0.2)
-    assert len(set(subscriptions) - others) <= 1
+    wait_for(lambda: len(set(subscriptions) - others) <= 1)
     agent.alarm(Fault.PLC_SILENT)
 
 
@@ -108,4 +105,4 @@ def test_a_plc_that_refuses_to_monitor_is_polled_with_one_subscription_at_most(p
 )
 def test_a_mapping_that_could_only_give_wrong_answers_is_refused(plain, agent, changes, complaint):
     agent.start(linked=False, plc=changes)
-    assert complaint in agent.alarm(Fault.PLC_DOWN)["detail"]
+    assert complaint in agent.alarm(Fault.PLC_MAPPING)["detail"]

@@ -59,7 +59,7 @@ def test_doubtful_inputs_go_down_the_chain(plc, agent, bundle):
     for value in ("NaN", "Infinity", "-Infinity"):
         assert outcome(Thickness=value) == (*by_formula, Fault.INPUT_BAD.code)
         assert outcome(Speed=value) == (None, 0, Fault.INPUT_BAD.code)
-    assert plc.get("Setpoint") == "NaN"
+    assert plc.get("Setpoint") == 0
     assert outcome(Speed=200, Coating=200) == (None, 0, Fault.FORMULA_WILD.code)
     assert outcome(coil="") == (None, 0, Fault.COIL_ID_BAD.code)
 
@@ -155,7 +155,7 @@ def test_a_string_buffer_is_read_up_to_its_end_mark(plc, agent):
     assert plc.ask("K17  \0old rubbish").applied == approx(formula())
     assert plc.get("CoilIdEcho") == "K17  "
     assert plc.ask("卷\x1b[2J").applied == approx(formula())
-    assert [entry.decision.request.coil_id for entry in agent.entries()] == ["K17", "卷\ufffd[2J"]
+    assert [entry.decision.request.coil_id for entry in agent.entries()] == ["K17", r"卷\x1b[2J"]
 
 
 def test_each_tag_is_written_in_its_own_type(plc, agent):
@@ -182,6 +182,6 @@ def test_each_tag_is_written_in_its_own_type(plc, agent):
         plc={"outputs": {"source": None, "speed_slope": "s=Source", "setpoint": {"scale": 0.01}}},
         setpoint={"heater": {"speed": "speed"}},
     )
-    detail = agent.alarm(Fault.PLC_DOWN)["detail"]
+    detail = agent.alarm(Fault.PLC_MAPPING)["detail"]
     assert "cannot hold 490 to 570" in detail  # 53570 would wrap round in an INT
     assert "cannot hold 0.4" in detail  # and the slope would become 0

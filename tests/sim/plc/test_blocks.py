@@ -10,6 +10,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as some
 
+from millside.core.inputs import Inputs
+from millside.laws.bending.law import ROUNDING_KN
 from millside.plc.checksum import checksum
 from millside.plc.layout import plc_tags
 from millside_sim.plants.cgl import control
@@ -80,14 +82,15 @@ def test_the_blocks_have_the_shipped_line_files_tags(kind):
 
 
 def test_the_blocks_have_the_simulated_plcs_constants():
-    mill, heater, law = st.instance("MS_Mill"), st.instance("MS_Heater"), shipped_line("hsm").mill
+    mill, heater, law = st.instance("MS_Mill"), st.instance("MS_Heater"), shipped_line("hsm").law
     assert (mill["Link"]["BEAT"], mill["Link"]["DEAD"]) == (1000 * rules.BEAT_S, 1000 * rules.DEAD_S)
     assert list(zip(mill["Lowest"], mill["Highest"], strict=True)) == law.ranges
-    assert (list(mill["Cap"]), mill["ROUNDING"]) == (law.caps, rules.ROUNDING_KN)
+    assert (list(mill["Cap"]), mill["ROUNDING"]) == (law.caps, ROUNDING_KN)
     assert mill["NO_CROWN"] < shipped_line("hsm").plc.result.measured.range[0]
     assert (heater["Lowest"], heater["Highest"]) == shipped_line("cgl").setpoint.limits == control.LIMITS_C
-    assert (heater["SLOWEST"], heater["FASTEST"]) == rules.REFERENCE_SPEEDS
-    assert (0, heater["STEEPEST"]) == rules.SPEED_SLOPES
+    limits = shipped_line("cgl").law.plc_limits(Inputs())
+    assert [(heater["SLOWEST"], heater["FASTEST"])] == limits["reference_speed"]
+    assert [(0, heater["STEEPEST"])] == limits["speed_slope"]
 
 
 FLAWS = {
@@ -107,7 +110,7 @@ def verdicts(kind, writes=(), beats_until=99, values=None, valid=True):
     rig.ask()
     simulated.sequence, simulated.coil_id, simulated.asked = 1, "C1", rig.now_ms / 1000
     simulated.hear(rig.tags["RspHeartbeat"], simulated.asked)
-    spans = rules.own_limits(line, {f"Fb{i}": kn for i, kn in enumerate(PRESETS, 1)})
+    spans = line.law.plc_limits(Inputs({f"Fb{i}": kn for i, kn in enumerate(PRESETS, 1)}))
     limits = [span for group in spans.values() for span in group]
     values = [real(value) for value in values or rig.good_values()]
     whole = Answer(1, valid, "C1", checksum(1, valid, "C1", values), values)

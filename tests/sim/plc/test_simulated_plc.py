@@ -125,7 +125,8 @@ def test_a_mill_with_its_own_names_ids_scales_and_login_runs_once_its_certificat
     agent.cli(*advice[1].split())
     coils = [json.loads(row) for row in rehearsal.finish().splitlines()]
     decisions = [entry.decision for entry in agent.entries()]
-    first, values = make_plant("hsm").next_coil().values, decisions[0].request.values
+    first, request = make_plant("hsm").next_coil().values, decisions[0].request
+    values = request.values | request.raw
     raw = {
         "Width": first["B"] / 1000,
         "Aim": first["target"] - 10,

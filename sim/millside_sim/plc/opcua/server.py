@@ -84,8 +84,9 @@ class TagServer:
                 await variable.add_property(own_id, "0:EngineeringUnits", unit)
             for key in tag.keys:
                 self.places.setdefault(key, []).append((tag, node))
-        # The agent does not answer the trigger value that it reads just after subscribing.
-        self.awaited = [SUBSCRIBED, self.places["trigger"][0][1]]
+        # The agent does not answer the trigger value that it reads just after subscribing, twice at most.
+        trigger = self.places["trigger"][0][1]
+        self.awaited = [SUBSCRIBED, trigger, trigger]
         for event in (CallbackType.ItemSubscriptionCreated, CallbackType.PostRead, CallbackType.PostWrite):
             self.server.subscribe_server_callback(event, self._note)
 
@@ -103,7 +104,8 @@ class TagServer:
     def _note(self, event: ServerItemCallback, _dispatcher: object) -> None:
         request = event.request_params
         done: list[ua.NodeId | str] = [item.NodeId for item in getattr(request, "NodesToRead", ())]
-        done += [SUBSCRIBED] * isinstance(request, ua.CreateMonitoredItemsParameters)
+        if isinstance(request, ua.CreateMonitoredItemsParameters):
+            done.append(SUBSCRIBED)
         if event.is_external and self.awaited and self.awaited[0] in done:
             del self.awaited[0]
         self.stirred.set()

@@ -1,0 +1,71 @@
+"""Takes a request's inputs so that they are all of one coil, as far as the PLC's tags can show it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from millside.core.line import Line
+from millside.plc.driver import LINK_ERRORS, Driver
+from millside.plc.signals import Snapshot
+
+NEXT_REQUEST_S = 0.05  # a PLC that has moved `begin` most likely raises its trigger within this
+
+Read = Callable[[bool], Awaitable[Snapshot]]  # the argument: whether with the inputs
+
+
+class Taken(NamedTuple):
+    snapshot: Snapshot
+    moving: str = ""  # why its inputs may be mixed, if they may
+
+
+def has_begun(snapshot: Snapshot) -> bool:
+    """Whether `begin` is at this request, and not yet at the next."""
+    return bool(snapshot.value("begin") == snapshot.request)
+
+
+async def confirmed(snapshot: Snapshot, read: Read) -> Taken | None:
+    """With `begin`: a later read proves that the PLC had not touched the inputs. None if it asked anew."""
+    after = await read(False)
+    if after.request == snapshot.request and not has_begun(after):
+        await asyncio.sleep(NEXT_REQUEST_S)
+        after = await read(False)
+    if after.request != snapshot.request:
+        return None
+    if has_begun(after):
+        return Taken(snapshot)
+    return Taken(snapshot, f"begin is {after.value('begin')}, trigger {after.request}")
+
+
+async def was_replaced(snapshot: Snapshot, driver: Driver, begin: str) -> bool:
+    """The same proof, for an answer that does not wait for it."""
+    with suppress(*LINK_ERRORS):  # the write, or the next read, then fails too
+        (reading,) = await driver.read([begin])
+        return reading.good and reading.value != snapshot.request
+    return False
+
+
+async def settled(
+    first: Snapshot, read: Read, wait: Callable[[float], Awaitable[None]], line: Line
+) -> Taken | None:
+    """Without `begin`, only time can show that the PLC has finished writing. None if it asked anew."""
+    settle_s = line.plc.settle_ms / 1000
+    # A live measurement never stands still, so the wait has an end.
+    end = first.began + max(settle_s, min(4 * settle_s, line.answer_life_s / 4))
+    last, changed = first, first.began
+    repeated = None  # the latest snapshot that the next read bore out
+    while True:
+        snapshot = await read(True)
+        same_coil = snapshot.coil_id == first.coil_id
+        if snapshot.request != first.request:
+            # In shadow the PLC may go on at once. But if it asks for this coil again, the inputs were torn.
+            asks_again = snapshot.request and same_coil
+            return repeated if line.mode == "shadow" and not asks_again else None
+        if repr(snapshot.inputs) != repr(last.inputs):  # as text, so that NaN equals itself
+            changed = snapshot.began
+        elif same_coil:
+            repeated = Taken(last)
+        if snapshot.began >= min(changed + settle_s, end):
+            return Taken(last, "" if same_coil else "the coil id changed")
+        last = snapshot
+        await wait(settle_s / 4)

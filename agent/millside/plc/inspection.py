@@ -1,0 +1,111 @@
+"""Whether a PLC's tags can do the jobs that the line file gives them. The agent and `tags check` ask here."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from millside.core.law import LawOutput
+from millside.core.line import Line
+from millside.plc.driver import Driver, TagType
+from millside.plc.layout import output_length, output_nodes, plc_tags
+from millside.plc.values import INTEGERS, REALS, trigger_value
+
+NUMBERS = (*INTEGERS, *REALS)
+FLAGS = ("Boolean", *NUMBERS)
+ACCEPTED = {  # any other output is a number
+    "valid": FLAGS,
+    "done": FLAGS,
+    "heartbeat": FLAGS,
+    "coil_id": ("String", "ByteString", *NUMBERS),
+    "reason": ("String", *NUMBERS),
+    "sequence": tuple(INTEGERS),
+    "checksum": ("Int32", "UInt32", "Int64", "UInt64"),
+}
+
+
+class TagProblem(NamedTuple):
+    key: str  # under `plc`, such as trigger or outputs.setpoint
+    tag: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.tag} {self.why}"
+
+
+async def inspect(driver: Driver, line: Line, answering: bool) -> tuple[dict[str, TagType], list[TagProblem]]:
+    """Each output tag's type, and all that is wrong. The outputs count only if the agent is `answering`."""
+    problems = []
+    (trigger,) = await driver.read([line.plc.trigger])
+    value = trigger_value(trigger)
+    why = f"cannot be read: {trigger.why}" if value is None else _unfit_trigger(line, value, answering)
+    if why:
+        problems.append(TagProblem("trigger", line.plc.trigger, why))
+    if not answering:
+        return {}, problems
+    tags = [tag for group in output_nodes(line).values() for tag in group]
+    types = dict(zip(tags, await driver.types(tags), strict=True))
+    return types, [*problems, *_output_problems(driver, line, types)]
+
+
+def unfit_output(name: str, kind: TagType) -> str | None:
+    """Why this type cannot hold this output on any line."""
+    if kind.missing:
+        return f"cannot be read: {kind.missing}"
+    if not kind.writable:
+        return "is not writable"
+    if kind.name not in ACCEPTED.get(name, NUMBERS):
+        return f"is {kind.name}, which cannot hold the {name}"
+    return None
+
+
+def _unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
+    plc = line.plc
+    outputs = plc.outputs if answering else None
+    if isinstance(value, bool):
+        if plc.begin:
+            return "is a Boolean, and plc.begin goes only with a counter"
+        if outputs and not outputs.done:
+            return "is a Boolean, which is answered with outputs.done and not with outputs.sequence"
+    elif outputs and outputs.done:
+        return "must be a Boolean to be answered with outputs.done; a counter takes outputs.sequence"
+    elif outputs and (isinstance(value, str) or plc.trigger == plc.coil_id):
+        return "must be a Boolean or an integer counter of its own, to be answered"
+    elif outputs and plc.ack and not plc.ack.sequence:
+        return "is a counter, so plc.ack needs its sequence"
+    return None
+
+
+def _output_problems(driver: Driver, line: Line, types: dict[str, TagType]) -> Iterator[TagProblem]:
+    uses = [(driver.address(tag.node), key) for tag in plc_tags(line) for key in tag.keys]
+    for name, tags in output_nodes(line).items():
+        key = f"outputs.{name}"
+        for tag in tags:
+            why = unfit_output(name, types[tag]) or _unfit_for_line(line, name, types[tag])
+            others = [other for address, other in uses if address == driver.address(tag) and other != key]
+            if why:
+                yield TagProblem(key, tag, why)
+            elif others:
+                yield TagProblem(key, tag, f"is also plc.{others[0]}, which {key} would overwrite")
+
+
+def _unfit_for_line(line: Line, name: str, kind: TagType) -> str | None:
+    assert line.plc.outputs
+    wanted = output_length(line, name)
+    if kind.length != wanted and not (name == "coil_id" and kind.name == "Byte"):
+        return f"has {kind.length or 'no'} elements, and needs {wanted or 'none'}"
+    output = line.law.outputs().get(name)
+    if output and kind.name in INTEGERS:
+        lost = _lost_in_integer(output, line.plc.outputs.mapped()[name].scale, INTEGERS[kind.name])
+        return lost and f"is {kind.name}, which cannot hold {lost} at this scale"
+    return None
+
+
+def _lost_in_integer(output: LawOutput, scale: float, integers: range) -> str | None:
+    """What would not fit, or would be rounded by too much."""
+    low, high = output.span
+    if low == high:
+        span, rounding = f"{low:g}", abs(round(low / scale) * scale - low)
+    else:
+        span, rounding = f"{low:g} to {high:g}", abs(scale) / 2
+    if round(low / scale) not in integers or round(high / scale) not in integers:
+        return span
+    return f"{span} to within {output.precision:g}" if rounding > output.precision else None

@@ -1,0 +1,390 @@
+"""The handshake's races, with a PLC in memory and a clock that the test owns."""
+
+import asyncio
+import math
+import random
+from asyncio import sleep
+
+import pytest
+from pytest import approx
+
+from millside.core.faults import Fault
+from tests.support.agent import formula
+from tests.support.memory_plc import WALL, MemoryPlc, in_no_time, now, started
+
+NO_CHECKSUM = {"outputs": {"checksum": None}}
+NO_BEGIN = {"begin": None}
+BOOLEAN = {"trigger": "s=Request", "begin": None, "ack": {"sequence": None}}
+BOOLEAN["outputs"] = {"sequence": None, "done": "s=Done", "checksum": None}
+ORDERS = [list, lambda tags: list(tags)[::-1]]
+
+
+def shuffled(seed):
+    rng = random.Random(seed)
+    return lambda tags: sorted(tags, key=lambda _: rng.random())
+
+
+@pytest.mark.parametrize(("changes", "calls", "waits"), [({}, "RRW", 2), (NO_CHECKSUM, "RRWRWW", 6)])
+@in_no_time
+async def test_the_calls_of_a_request_and_how_many_of_them_the_plc_waits_for(changes, calls, waits):
+    plc, agent = await started(plc=changes)
+    await sleep(0.1)
+    plc.call_s = 0.02
+    del agent.calls[:]
+    asked = now()
+    assert await plc.ask(1) == approx(formula())
+    assert "".join(kind[0].upper() for kind, *_ in agent.calls) == calls
+    assert math.ceil((now() - asked) / plc.call_s) == waits
+
+
+@pytest.mark.parametrize("changes", [{}, NO_CHECKSUM, NO_BEGIN])
+@pytest.mark.parametrize("seed", range(12))
+@in_no_time
+async def test_a_request_that_is_replaced_in_mid_read_is_never_given_out_in_any_order(changes, seed):
+    def replace(name):
+        if name == "Coating" and plc["ReqSeq"] == 1 and plc["Begin"] == 1:
+            plc.set(Begin=2, Speed=100, Coating=120, CoilId="TWO")
+            asyncio.get_running_loop().call_later(0.02, lambda: plc.set(ReqSeq=2))
+
+    plc, agent = await started(plc=changes)
+    plc.order, plc.on_read = shuffled(seed), replace
+    plc.raise_request(1, "ONE", Speed=60, Coating=70)
+    assert await plc.answer(lambda: plc["RspSeq"] == 2) == approx(formula(100, 120))
+    await sleep(1)
+    assert [(a.coil_id, a.sequence) for a in agent.answers if a.state == "written"] == [("TWO", 2)]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@in_no_time
+async def test_without_a_checksum_valid_stands_only_beside_the_values_decided(order):
+    plc, _ = await started(plc=NO_CHECKSUM)
+    plc.order = order
+    for sequence, speed in enumerate((60, 0, 100), 1):
+        plc.set(Begin=sequence, Speed=speed, CoilId=f"C{sequence}", ReqSeq=sequence)  # it clears nothing
+        await sleep(1)
+    right = {"C1": approx(formula(60)), "C3": approx(formula(100))}
+    assert {tags["CoilIdEcho"] for tags in plc.history if tags["Valid"]} == right.keys()
+    assert all(tags["Setpoint"] == right[tags["CoilIdEcho"]] for tags in plc.history if tags["Valid"])
+    assert all(tags["Valid"] for tags in plc.history if tags["RspSeq"] == 3)
+
+
+@pytest.mark.parametrize(("delay_s", "change", "taken"), [(0.3, 0, True), (0, 5, False), (3, 0, False)])
+@in_no_time
+async def test_a_value_that_is_stored_late_is_awaited_and_one_stored_otherwise_is_not_valid(
+    delay_s, change, taken
+):
+    def store(**values):
+        if setpoint := values.pop("Setpoint", None):
+            asyncio.get_running_loop().call_later(delay_s, lambda: plc.set(Setpoint=setpoint + change))
+        plc.set(**values)
+
+    plc, agent = await started(plc=NO_CHECKSUM)
+    plc.store = store
+    assert await plc.ask(1) == (approx(formula()) if taken else None)
+    await sleep(5)
+    assert (plc["RspSeq"], plc["Valid"]) == (1, taken)
+    assert agent.answers[0].detail == ("" if taken else "the PLC did not store s=Setpoint as sent")
+
+
+@in_no_time
+async def test_without_a_checksum_nothing_is_valid_while_a_write_with_no_reply_may_still_land():
+    def hold_back(**values):
+        if "Setpoint" in values:
+            plc.store = plc.set
+            late.update(values)
+            raise TimeoutError
+
+    late = {}
+    plc, agent = await started(plc=NO_CHECKSUM)
+    plc.store = hold_back
+    plc.raise_request(1, Speed=60)
+    await sleep(2)
+    assert await plc.ask(2, Speed=100) is None
+    assert plc["Reason"] == Fault.PLC_WRITE.code
+    plc.set(**late)
+    assert await plc.ask(3, Speed=100) == approx(formula(100))
+    assert len(agent.errors) == 1
+
+
+@in_no_time
+async def test_a_valid_flag_that_lands_late_is_taken_back():
+    plc, _ = await started()
+    plc.set(Valid=True)
+    await sleep(0.6)
+    assert plc["Valid"] is False
+
+
+@pytest.mark.parametrize(
+    ("limits", "tag", "nothing"),
+    [([490, 570], ("Float", 1), 0), ([-50, 600], ("Float", 1), -1e30), ([0, 600], ("UInt16", 1), 65535)],
+)
+@in_no_time
+async def test_no_recommendation_is_a_finite_value_outside_the_limits(limits, tag, nothing):
+    plc, _ = await started(MemoryPlc(Setpoint=tag), setpoint={"limits": limits})
+    assert await plc.ask(1, Speed=math.nan) is None
+    assert (plc["RspSeq"], plc["Valid"], plc["Setpoint"]) == (1, False, approx(nothing))
+
+
+@pytest.mark.parametrize("timeout_ms", [None, 1000])
+@pytest.mark.parametrize("changes", [{}, NO_CHECKSUM])
+@pytest.mark.parametrize("slow", ["notice", "decide", "write"])
+@in_no_time
+async def test_nothing_is_left_valid_that_came_after_the_plcs_timeout(timeout_ms, changes, slow):
+    def store_slowly(**values):
+        if values.get("Valid"):
+            asyncio.get_running_loop().seconds += timeout_s
+            plc.store = plc.set
+        plc.set(**values)
+
+    timeout_s = (timeout_ms or 5000) / 1000
+    plc, agent = await started(plc=changes | {"timeout_ms": timeout_ms})
+    await sleep(0.1)
+    plc.raise_request(1)
+    if slow == "notice":
+        asyncio.get_running_loop().seconds += timeout_s
+    elif slow == "decide":
+        agent.deciding_s = timeout_s
+    else:
+        plc.store = store_slowly
+    await sleep(3 * timeout_s)
+    assert not plc["Valid"]
+    assert [answer.state for answer in agent.answers] == ([] if slow == "notice" else ["failed"])
+    agent.deciding_s = 0
+    assert await plc.ask(2) == approx(formula())
+
+
+@in_no_time
+async def test_a_requests_time_is_never_later_than_the_plc_asked_even_with_no_notifications():
+    plc, agent = await started()
+    plc.notifying = False
+    await sleep(0.1)
+    asked = now()
+    assert await plc.ask(1) == approx(formula())
+    await sleep(0.1)
+    assert asked - 0.5 <= agent.answers[0].time - WALL <= asked
+    await sleep(4)
+    assert agent.faults == {Fault.PLC_SILENT}
+    await sleep(10)
+    assert agent.faults == {Fault.PLC_SILENT}  # a new subscription's first value proves nothing
+
+
+@in_no_time
+async def test_the_request_found_on_connecting_and_a_restart_of_the_plc_are_passed_on_unanswered():
+    plc = MemoryPlc()
+    plc.raise_request(7, "OLD")
+    plc.set(Valid=True)
+    plc, agent = await started(plc)
+    assert not plc["Valid"]
+    assert await plc.ask(8) == approx(formula())
+    plc.set(Begin=0, ReqSeq=0, CoilId="")
+    await sleep(1)
+    assert await plc.ask(1) == approx(formula())
+    await sleep(1)
+    assert [answer.coil_id for answer in agent.answers] == ["C8", "C1"]
+    assert agent.unanswered == [(7, "OLD"), (0, "")]
+
+
+@in_no_time
+async def test_a_heartbeat_that_stops_means_that_coils_may_be_missed():
+    plc, agent = await started(plc={"heartbeat": "s=PlcBeat"})
+    await sleep(10)
+    assert agent.unanswered == [(0, ""), (None, "")]
+    assert await plc.ask(1) is None
+
+
+@pytest.mark.parametrize("lag_s", [0.02, 0.05, 0.1])
+@in_no_time
+async def test_a_coil_id_trigger_waits_for_its_inputs(lag_s):
+    plc, agent = await started(mode="shadow", plc=NO_BEGIN | {"trigger": "s=CoilId"})
+    for speed in (60, 70, 80):
+        plc.set(CoilId=f"at {speed}")
+        await sleep(lag_s)
+        plc.set(Speed=speed)
+        await sleep(0.2)
+    assert [(a.coil_id, a.values["speed"]) for a in agent.answers] == [(f"at {v}", v) for v in (60, 70, 80)]
+    assert agent.writes == []
+
+
+@pytest.mark.parametrize("mode", ["shadow", "live"])
+@in_no_time
+async def test_without_begin_a_request_that_is_being_written_over_is_not_decided(mode):
+    plc, agent = await started(mode=mode, plc=NO_BEGIN)
+    plc.set(CoilId="A", Speed=60, Coating=75, ReqSeq=1)
+    plc.set(CoilId="B", Speed=115)
+    await sleep(0.1)
+    plc.set(Coating=108, ReqSeq=2)
+    await sleep(1)
+    assert [(a.coil_id, a.sequence, a.decision.setpoint) for a in agent.answers] == [
+        ("B", 2, approx(formula(115, 108)))
+    ]
+
+
+@in_no_time
+async def test_without_begin_a_live_measurement_does_not_hold_up_the_answer_for_ever():
+    plc, _ = await started(plc=NO_BEGIN)
+    plc.on_read = lambda _: plc.set(Thickness=plc["Thickness"] + 1e-6)
+    asked = now()
+    assert await plc.ask(1) == approx(formula())
+    assert now() - asked < 0.6
+
+
+@pytest.mark.parametrize("changes", [NO_BEGIN, BOOLEAN])
+@in_no_time
+async def test_in_shadow_a_plc_that_hurries_on_loses_no_coil_and_no_result(changes):
+    plc, agent = await started(mode="shadow", plc=changes)
+    for count in range(1, 6):
+        plc.set(Speed=60 + count, CoilId=f"C{count}", ReqSeq=count, Request=True)
+        await sleep(0.02)
+        plc.set(ResCoilId=f"C{count}", Measured=500 + count, ResSeq=count)
+        await sleep(0.04)
+        plc.set(Request=False)
+    await sleep(1)
+    assert [(a.coil_id, a.values["speed"]) for a in agent.answers] == [(f"C{n}", 60 + n) for n in range(1, 6)]
+    assert [(o.coil_id, o.after) for o in agent.outcomes] == [(f"C{n}", n) for n in range(1, 6)]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@in_no_time
+async def test_an_acknowledgement_that_comes_in_mid_read_keeps_its_own_flag(order):
+    def acknowledge(name):
+        if name == "AckSeq":
+            plc.set(AckAccepted=True, AckSeq=1)
+
+    plc, agent = await started()
+    await plc.ask(1)
+    plc.notifying = False
+    plc.order, plc.on_read = order, acknowledge
+    await sleep(1)
+    assert agent.acks == [("C1", 1, True)]
+
+
+@pytest.mark.parametrize(("acknowledged", "passed_on"), [(5, [("NOW", 5, True)]), (4, []), (6, [])])
+@in_no_time
+async def test_an_acknowledgement_found_on_connecting_counts_only_for_the_request_beside_it(
+    acknowledged, passed_on
+):
+    plc = MemoryPlc()
+    plc.raise_request(5, "NOW")
+    plc.set(AckAccepted=True, AckSeq=acknowledged, ResCoilId="OLD", ResSeq=3)
+    plc, agent = await started(plc)
+    await plc.ask(6)
+    await sleep(1)
+    assert agent.acks == passed_on
+    assert [(outcome.coil_id, outcome.counter, outcome.found) for outcome in agent.outcomes] == [
+        ("OLD", 3, True)
+    ]
+
+
+@in_no_time
+async def test_an_unreadable_good_is_unknown():
+    plc, agent = await started(MemoryPlc(Good=("Boolean", True)), plc={"result": {"good": "s=Good"}})
+    for count, (good, unreadable) in enumerate([(True, ()), (False, ()), (True, {"Good"})], 1):
+        plc.unreadable = unreadable
+        plc.set(Good=good, ResCoilId="C", ResSeq=count)
+        await sleep(0.1)
+    assert [outcome.good for outcome in agent.outcomes] == [True, False, None]
+
+
+@in_no_time
+async def test_coil_ids_that_are_not_utf_8_stay_distinct_and_are_echoed_as_they_came():
+    buffers = dict.fromkeys(["CoilId", "CoilIdEcho"], ("Byte", bytes(4)))
+    plc, agent = await started(MemoryPlc(**buffers), plc=NO_CHECKSUM)
+    for sequence, coil in enumerate([b"\xbe\xed7\0", b"\xbe\xee7\0", b"A\x01  ", b"A\x02  "], 1):
+        assert await plc.ask(sequence, coil) == approx(formula())
+    await sleep(0.1)
+    assert [answer.coil_id for answer in agent.answers] == [r"\xbe\xed7", r"\xbe\xee7", r"A\x01", r"A\x02"]
+
+
+async def raise_flag(plc, coil, **inputs):
+    plc.set(**inputs, CoilId=coil, Request=True)
+    await sleep(0.01)
+    return await plc.answer(lambda: plc["Done"])
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("checksum", [None, "s=Checksum"])
+@pytest.mark.parametrize("notifying", [True, False])
+@in_no_time
+async def test_a_boolean_request_gets_its_answer_then_done_and_its_fall_acknowledges(
+    order, checksum, notifying
+):
+    plc, agent = await started(plc=BOOLEAN | {"outputs": BOOLEAN["outputs"] | {"checksum": checksum}})
+    plc.order, plc.notifying = order, notifying
+    for coil, speed, taken in (("A", 60, True), ("A", 70, False), ("B", 0, False)):
+        assert await raise_flag(plc, coil, Speed=speed) == (approx(formula(speed)) if speed else None)
+        first_done = next(tags for tags in plc.history if tags["Done"])
+        assert (first_done["Setpoint"], first_done["Valid"]) == (plc["Setpoint"], bool(speed))
+        await sleep(6)
+        assert plc["Valid"] is bool(speed)  # for as long as the PLC holds its request
+        plc.set(AckAccepted=taken, Request=False)
+        await sleep(0.6)
+        assert (plc["Done"], plc["Valid"]) == (False, False)
+        del plc.history[:]
+    assert agent.acks == [("A", None, True), ("A", None, False), ("B", None, False)]
+    assert (len(agent.answers), agent.unanswered) == (3, [(None, "")])
+
+
+@pytest.mark.parametrize("answered", [True, False])
+@in_no_time
+async def test_a_flag_that_is_high_on_connecting_gets_done_and_no_valid_answer(answered):
+    plc = MemoryPlc()
+    plc.set(CoilId="OLD", Request=True, Valid=answered, Done=answered)
+    plc, agent = await started(plc, plc=BOOLEAN)
+    await sleep(1)
+    assert (plc["Done"], plc["Valid"], agent.answers) == (True, False, [])
+    plc.set(Request=False)
+    await sleep(0.1)
+    assert await raise_flag(plc, "NEW") == approx(formula())
+
+
+@pytest.mark.parametrize(("coil", "notifying"), [("B", False), ("A", True)])
+@in_no_time
+async def test_a_fall_that_no_read_sees_still_ends_the_answer(coil, notifying):
+    plc, _ = await started(plc=BOOLEAN)
+    await raise_flag(plc, "A", Speed=60)
+    plc.notifying = notifying
+    plc.set(Request=False)
+    plc.set(Speed=100, CoilId=coil, Request=True)
+    await sleep(1)
+    assert await plc.answer(lambda: plc["Done"]) == approx(formula(100))
+
+
+@in_no_time
+async def test_a_pulse_that_no_read_sees_is_a_missed_coil():
+    plc, agent = await started(mode="shadow", plc=BOOLEAN)
+    plc.set(CoilId="A", Request=True)
+    plc.set(Request=False)
+    await sleep(1)
+    assert (agent.answers, agent.unanswered[1:]) == ([], [(None, "")])
+
+
+@pytest.mark.parametrize(
+    ("changes", "tags", "complaint"),
+    [
+        ({"trigger": "s=Request", "begin": None}, {}, "answered with outputs.done"),
+        (BOOLEAN | {"trigger": "s=ReqSeq"}, {}, "must be a Boolean"),
+        (BOOLEAN | {"begin": "s=Begin"}, {}, "plc.begin goes only with a counter"),
+        ({"ack": {"sequence": None}}, {}, "plc.ack needs its sequence"),
+        (
+            {"outputs": {"setpoint": {"node": "s=Setpoint", "scale": 10}}},
+            {"Setpoint": ("Int16", 0)},
+            "within 4",
+        ),
+    ],
+)
+@in_no_time
+async def test_tags_that_cannot_do_their_job_are_refused(changes, tags, complaint):
+    _, agent = await started(MemoryPlc(**tags), plc=changes)
+    assert (agent.errors[0].fault, agent.writes) == (Fault.PLC_MAPPING, [])
+    assert complaint in str(agent.errors[0])
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("Int16", 1000), ("Int16", 0.01), ("SByte", 1)])
+@in_no_time
+async def test_a_mill_is_refused_integer_forces_that_are_too_coarse_or_too_short(kind, scale):
+    law = {"law": "bending", "ranges": [[100, 2300]] * 2, "limits": None, "unit": None, "formula": None}
+    inputs = dict.fromkeys(["B", "target", "h1", "h2", "Fb1", "Fb2"], "s=Speed")
+    outputs = {"setpoint": {"node": "s=Setpoint", "scale": scale}}
+    plc = MemoryPlc(Setpoint=(kind, [0, 0]))
+    _, agent = await started(plc, plc={"inputs": inputs, "outputs": outputs}, setpoint=law)
+    assert "cannot hold 100 to 2300" in str(agent.errors[0])
