@@ -19,7 +19,8 @@ from millside.laws.bending.names import CAMPAIGN
 from millside.linefile import load_line
 from millside.system.csvfile import write_csv
 from millside.system.files import shipped_folder
-from millside_compile.features.derive import add_derived
+from millside_compile.features import derive
+from millside_compile.features.served import as_served
 from millside_compile.tables import read_table
 from millside_sim.closed_loop.loop import Loop, Model
 from millside_sim.plants.history import history_rows, make_plant, write_history
@@ -69,6 +70,10 @@ class Site:
     def report(self, *arguments):
         self.command("report", "--out", self.folder / "report.html", *arguments)
         return (self.folder / "report.html").read_text("utf-8")
+
+
+def add_derived(table, line):
+    return derive.add_derived(as_served(table, line), line)
 
 
 def history(folder, coils=200, without=()):

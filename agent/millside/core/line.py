@@ -45,12 +45,12 @@ class History(Section):
 
     target: str | None = None
     """The label. Default: `crown` for a mill, else `setpoint`."""
-    time: str | None = None
-    """Default: the first column of dates, else the order of the rows."""
+    time: str | tuple[str, str] | None = None
+    """One column, or [date, time of day]. Default: the first column of dates, else the order of the rows."""
     group: str | None = None
     """Rows that a split keeps together. Default: the campaign, else `coil_id`."""
     good: str = "good"
-    """Rows where this is 0 or false are not learned from."""
+    """A row that is bad or empty here is not learned from, unless it has a quality."""
     coil_id: str = "coil_id"
     """The coil's id."""
     quality: str = "quality"

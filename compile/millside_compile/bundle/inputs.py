@@ -15,6 +15,7 @@ from millside.errors import MillsideError
 from millside.laws import LAWS
 from millside.text import category_text, find_name
 from millside_compile.features.derive import add_derived
+from millside_compile.features.served import as_served
 from millside_compile.tables import Table, read_table
 
 Note = Callable[[str], None]
@@ -55,7 +56,7 @@ def find_inputs(
 ) -> tuple[Table, list[CardInput]]:
     """The table with a line's derived inputs added, and the inputs under the names of their columns."""
     if line:
-        known, table = len(table.notes), add_derived(table, line)
+        known, table = len(table.notes), add_derived(as_served(table, line), line)
         for remark in table.notes[known:]:
             note(remark)
     names = [spec.name for spec in inputs]

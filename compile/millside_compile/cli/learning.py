@@ -42,6 +42,10 @@ def learning_options(command: Command) -> Command:
         click.option("--target", metavar="COL", help="The column to predict."),
         names_option("--ignore", "COL,COL", "Columns that are not inputs."),
         names_option("--inputs", "COL,COL", "The inputs, in place of the automatic choice."),
+        names_option(
+            "--categories", "COL,COL", "Numbers that are names. Default: those that look like codes."
+        ),
+        names_option("--quantities", "COL,COL", "Numbers that are not codes, although they look so."),
         click.option("--time", metavar="COL", help="Orders the rows. Default: the first column of dates."),
         click.option("--group", metavar="COL", help="Rows that stay together. Default: campaign or coil."),
         click.option(

@@ -7,19 +7,18 @@ import numpy as np
 
 from millside.core import names
 from millside.core.faults import Refusal
-from millside.core.inputs import Inputs, widened
+from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.system.csvfile import plain_cell
-from millside_compile.features.inputs import Floats, numbers
-from millside_compile.features.walk import good_cells, time_column, time_order, walk
-from millside_compile.tables.table import Column, Table
+from millside_compile.features.inputs import Floats, good_cells, numbers
+from millside_compile.features.walk import walk
+from millside_compile.tables.table import Table
+from millside_compile.tables.times import time_column, time_order
 
 
 def add_derived(table: Table, line: Line) -> Table:
-    """The same rows, with inputs under their line-file names, impossible values blank, applied trims taken
-    out of the label, and whatever the agent derives filled in where the table lacks it."""
-    table = as_served(table, line)
+    """The same rows of a table as served, with applied trims taken out of the label, and whatever the agent
+    derives filled in where the table lacks it."""
     if (effects := trim_effects(table, line)) is not None:
         trims = {table.find(name) for name in (names.TRIM_EFFECT, *line.history_rules.trim_columns)}
         columns = {name: column for name, column in table.columns.items() if name not in trims}
@@ -44,36 +43,6 @@ def add_derived(table: Table, line: Line) -> Table:
         if name in known or not np.isnan(column).all()
     }
     return replace(table, columns=table.columns | filled)
-
-
-def as_served(table: Table, line: Line) -> Table:
-    """Each input under its name in the line file, and blank wherever the agent would refuse the value."""
-    columns, notes, inputs = dict(table.columns), list(table.notes), line.inputs
-    results, result_columns = line.results, line.history_rules.result_columns
-    spans = {column: results[name].range for name, column in result_columns.items() if name in results}
-    spans |= {name: tag.range for name, tag in inputs.items()}
-    renamed: dict[str, Column] = {}
-    for name in [*spans, *sorted(set(line.derived_inputs) - spans.keys())]:
-        header = inputs[name].column if name in inputs else None
-        own = table.find(header or name) or table.find(name)
-        if own is None or (own != name and own in spans and not header):
-            continue  # `b` is not `B` where the line file has both
-        column, span = table.columns[own], spans.get(name)
-        if column.dtype.kind == "O":  # undo what `export` does for spreadsheets
-            column = np.array([plain_cell(cell) for cell in column], dtype=object)
-        elif span and column.dtype.kind == "f" and (wild := _outside(column, *span)).any():
-            notes.append(
-                f"{wild.sum()} values of {own} are outside {span[0]:g} to {span[1]:g}, and count as missing."
-            )
-            column = np.where(wild, np.nan, column)
-        columns.pop(own, None)
-        renamed[name] = column
-    return replace(table, columns=columns | renamed, notes=notes)
-
-
-def _outside(column: Column, low: float, high: float) -> Column:
-    low, high = widened(low, high)
-    return (column < low) | (column > high)
 
 
 def trim_effects(table: Table, line: Line) -> Floats | None:

@@ -1,12 +1,13 @@
 """A table's columns as a model's inputs. It needs only numpy, so that the base install can predict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from millside.core.model_card import CardInput
+from millside.core.records import Value
 from millside.errors import MillsideError
 from millside.text import category_text, name_key
 from millside_compile.tables import Table
@@ -49,6 +50,24 @@ def numbers(table: Table, name: str) -> Floats:
     return np.where(np.isfinite(column), column, np.nan)
 
 
+def optional(table: Table, name: str | None) -> Floats:
+    return numbers(table, name) if name and table.find(name) else np.full(table.rows, np.nan)
+
+
+def good_cells(table: Table, wanted: list[str], rows: Indexes) -> Iterator[dict[str, Value]]:
+    """Each row's filled cells, as the agent holds its good inputs.
+
+    They become Python objects a block at a time, which keeps memory flat. Only NaN differs from itself.
+    """
+    present = [name for name in dict.fromkeys(wanted) if name in table.columns]
+    for start in range(0, len(rows), 4096):
+        block = rows[start : start + 4096]
+        for _, *cells in zip(block, *(table.columns[name][block].tolist() for name in present), strict=True):
+            yield {
+                name: cell for name, cell in zip(present, cells, strict=True) if cell == cell and cell != ""
+            }
+
+
 def distinct(column: NDArray[np.generic]) -> tuple[list[str], Indexes]:
     """A column's values as categories ("" is missing), and each row's position among them."""
     positions: dict[str, int] = {}  # by folded name: spellings that the agent takes as equal are one
@@ -64,9 +83,7 @@ def distinct(column: NDArray[np.generic]) -> tuple[list[str], Indexes]:
 
 
 def as_text(column: NDArray[np.generic]) -> NDArray[np.object_]:
-    """Numbers and dates as names. Text stays as it is."""
-    if column.dtype.kind == "O":
-        return np.asarray(column, dtype=object)
+    """Each cell as a name, in the one spelling by which the agent would know it."""
     names, codes = distinct(column.astype(str) if column.dtype.kind == "M" else column)
     return np.where(is_missing(column), "", np.array(names, dtype=object)[codes])
 

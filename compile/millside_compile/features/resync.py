@@ -9,8 +9,9 @@ from millside.core.records import Resync, Rolled
 from millside.errors import MillsideError
 from millside.laws.bending.campaign import LONGEST, Campaign
 from millside.laws.bending.settings import MillSettings
-from millside_compile.features.derive import as_served, trim_effects
+from millside_compile.features.derive import trim_effects
 from millside_compile.features.inputs import distinct, numbers
+from millside_compile.features.served import as_served
 from millside_compile.features.walk import walk
 from millside_compile.tables import Table
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, Store
+from millside.core.account import Fate
 from millside.core.formatting import number_text
 from millside.core.line import Line
 from millside.core.live import objections
@@ -19,6 +20,7 @@ from millside_compile.report.review import PLANT, Review
 from millside_compile.scores import clearly_better, rmse
 
 ENOUGH_RESULTS = 200
+ONE_MISHAP_IN = 1000  # coils
 SERVED_SHARE, COVERAGE = 0.95, 0.8
 
 
@@ -30,7 +32,13 @@ class Criterion:
 
 
 def criteria(review: Review, switches: dict[str, Switch]) -> list[Criterion]:
-    return [*_predictions(review), *_bad_coils(review), *_answers(review), *_set_up(review, switches)]
+    return [
+        *_predictions(review),
+        *_bad_coils(review),
+        *_answers(review),
+        *_deliveries(review),
+        *_set_up(review, switches),
+    ]
 
 
 def verdict(line: Line, checked: list[Criterion]) -> str:
@@ -102,16 +110,32 @@ def _answers(review: Review) -> Iterator[Criterion]:
         yield Criterion(name, slow_ms < 500 * life_s, f"{slow_ms:.1f} ms")
 
 
+def _deliveries(review: Review) -> Iterator[Criterion]:
+    coils, fates = review.sources.total(), review.fates
+    allowed = coils // ONE_MISHAP_IN
+    limit = f"At most {allowed}" if allowed else "No"
+    if any(mode == "live" for mode, _ in review.sources):
+        refused, lost = fates[Fate.REFUSED], fates[Fate.UNDELIVERED]
+        yield Criterion(
+            f"{limit} answers were refused by the PLC", refused <= allowed, f"{refused} of {coils}"
+        )
+        yield Criterion(f"{limit} answers failed to reach the PLC", lost <= allowed, f"{lost} of {coils}")
+    found = str(review.missed)
+    if review.unknown_gaps:
+        found += f", and {review.unknown_gaps} gaps of unknown length"
+    yield Criterion(f"{limit} coils were missed", review.missed + review.unknown_gaps <= allowed, found)
+
+
 def _set_up(review: Review, switches: dict[str, Switch]) -> Iterator[Criterion]:
     line = review.line
     mapped = line.plc.outputs is not None
     yield Criterion("The PLC's output tags are mapped", mapped, "plc.outputs" if mapped else "no plc.outputs")
     latches = [latch.key for latch in LATCHES if latch.key in switches]
     yield Criterion("No latch is closed", not latches, ", ".join(latches) or "none")
+    card = None
     with suppress(MillsideError, OSError):  # beside a copied journal, there may be no bundle
         path = Store(line).wanted(switches.get(ACTIVE))
         if path and (manifest := read_manifest(path)).id == review.bundle:
-            reasons = objections(line, manifest.card)
-            yield Criterion(
-                "The line and its bundle may run live", not reasons, "; ".join(reasons) or manifest.card.model
-            )
+            card = manifest.card
+    reasons = objections(line, card)
+    yield Criterion("The line and its bundle may run live", not reasons, "; ".join(reasons) or "no objection")

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from millside.core.account import Fate, fate_of
 from millside.core.coil import Coil
 from millside.core.faults import Fault
 from millside.core.line import Line
+from millside.core.records import Gap
 from millside.core.scores import Score, rms, score
 from millside.journal.database import Entry
 from millside.journal.queries import as_coil, settled
@@ -56,10 +58,13 @@ class Results:
 class Review:
     """Counts cover every coil. Scores cover those of the latest bundle, since it is the one to decide on."""
 
-    def __init__(self, line: Line, entries: Iterable[Entry]) -> None:
+    def __init__(self, line: Line, entries: Iterable[Entry], gaps: Iterable[Gap]) -> None:
         self.line, self.bundle = line, ""
+        missed = [gap.requests for gap in gaps]
+        self.missed, self.unknown_gaps = sum(filter(None, missed)), missed.count(None)
         self.first_id, self.span = math.inf, (math.inf, -math.inf)
         self.sources = Counter[tuple[str, str]]()  # by mode and source
+        self.fates = Counter[Fate]()
         self.reasons, self.examples = Counter[str](), dict[str, str]()
         self.bindings = Counter[str]()  # what decided each trim's size
         self.results = {whose: Results() for whose in (PLANT, "model", "formula")}
@@ -83,6 +88,7 @@ class Review:
         self.first_id = min(self.first_id, entry.id)
         self.span = min(self.span[0], time), max(self.span[1], time)
         self.sources[decision.mode, decision.source] += 1
+        self.fates[fate_of(decision, entry.delivery, entry.ack)] += 1
         for finding in decision.findings:
             self.reasons[finding.reason] += 1
             self.examples[finding.reason] = f"{decision.request.coil_id} {finding.detail}".strip()
@@ -91,12 +97,16 @@ class Review:
 
     def _count_result(self, entry: Entry, coil: Coil) -> None:
         law, decision, outcome = self.line.law, entry.decision, entry.outcome
-        if outcome is None or decision.source == "none" or decision.step:
+        if outcome is None or not coil.trusted or decision.source == "none" or decision.step:
             return
         results = self.results[decision.source if entry.applied else PLANT]
-        if law.judged_by_good and "good" in self.line.results:
+        if law.quality and outcome.quality is not None:
+            results.misses.append(outcome.quality - law.quality.target)
             results.judged += 1
-            results.spoilt += outcome.good is False
+            results.spoilt += outcome.spoilt or not law.quality.is_good(outcome.quality)
+        elif law.judged_by_good and outcome.good is not None:
+            results.judged += 1
+            results.spoilt += outcome.spoilt
         if law.aim_input and coil.right_value is not None:
             results.misses.append(coil.right_value + coil.trim_effect)
 

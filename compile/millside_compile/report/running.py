@@ -1,11 +1,14 @@
 """The page that `report` writes."""
 
+import math
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from markupsafe import Markup
 
 from millside.core.faults import Fault
 from millside.core.line import Line
-from millside.core.records import Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.queries import last_simulated, last_step_test
@@ -23,7 +26,9 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
     earlier = []
     if since is None and until is None:
         earlier = journal.decision_ids(0, journal.last_id(), -1)[:-USUAL_COILS]
-    review = Review(line, journal.entries(after=max(earlier, default=0), since=since, until=until))
+    after = max(earlier, default=0)
+    gaps = [gap for _, gap in _between(journal.records(after, "gap"), since, until)]
+    review = Review(line, journal.entries(after=after, since=since, until=until), gaps)
     if not review.sources:
         raise MillsideError("the journal has no coil in that time")
     checked, step_test = criteria(review, journal.switches()), last_step_test(line, journal)
@@ -31,11 +36,7 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
         name = "The last step test found no reversed sign"
         checked.append(Criterion(name, gain.verdict != "reversed", f"gain {gain.value:.2f}"))
     faults = [(Fault.named(reason), count) for reason, count in review.reasons.most_common()]
-    switches = [
-        (time, switch)
-        for _, time, switch in journal.records(kind="switch")
-        if isinstance(switch, Switch) and review.span[0] <= time and (until is None or time < until)
-    ]
+    switches = _between(journal.records(kind="switch"), review.span[0], until)
     page = render(
         "running.html",
         line=line,
@@ -52,6 +53,12 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
         switches=switches[::-1],
     )
     return page, verdict(line, checked)
+
+
+def _between(
+    records: Iterable[tuple[int, float, Any]], since: float | None, until: float | None
+) -> list[tuple[float, Any]]:
+    return [(time, record) for _, time, record in records if (since or 0) <= time < (until or math.inf)]
 
 
 def _with_and_without_trims(review: Review, applied: bool) -> dict[str, float]:

@@ -22,11 +22,7 @@ from millside_compile.tables.trimming import drop_other_rows, name_columns
 
 def read_table(paths: Sequence[Path | Query], *, text: Collection[str] = ()) -> Table:
     """Reads the files, in the order given, as one table. The columns named in `text` stay text."""
-    if not paths:
-        raise MillsideError("No table was given.")
-    files = Counter(path.resolve() for path in paths if isinstance(path, Path))
-    if twice := [path for path, count in files.items() if count > 1]:
-        raise MillsideError(f"{twice[0]} is given twice.")
+    check_sources(paths)
     forced = set(map(bare_name, text))
     tables = [_read_file(path, forced) for path in paths]
     if len(tables) == 1:
@@ -36,7 +32,7 @@ def read_table(paths: Sequence[Path | Query], *, text: Collection[str] = ()) -> 
     mixed = {name for name, kind in kinds if kind in "fM" and (name, "O") in kinds}
     if mixed:
         tables = [_read_file(path, forced | mixed) for path in paths]
-    joined = join(tables, [_short_name(path) for path in paths])
+    joined = join(tables, [short_name(path) for path in paths])
     for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
         sample = sample_of(cells)
@@ -44,7 +40,15 @@ def read_table(paths: Sequence[Path | Query], *, text: Collection[str] = ()) -> 
     return with_times(joined) if mixed else joined
 
 
-def _short_name(path: Path | Query) -> str:
+def check_sources(paths: Sequence[Path | Query]) -> None:
+    if not paths:
+        raise MillsideError("No table was given.")
+    files = Counter(path.resolve() for path in paths if isinstance(path, Path))
+    if twice := [path for path, count in files.items() if count > 1]:
+        raise MillsideError(f"{twice[0]} is given twice.")
+
+
+def short_name(path: Path | Query) -> str:
     return path.name if isinstance(path, Path) else str(path)
 
 
@@ -61,7 +65,7 @@ def _read_file(path: Path | Query, text: set[str]) -> Table:
         raise MillsideError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (MillsideError, pa.ArrowException, csv.Error) as error:
         raise MillsideError(f"Cannot read {path}: {error}") from None
-    table.notes[:] = [f"{_short_name(path)}: {note}" for note in table.notes]
+    table.notes[:] = [f"{short_name(path)}: {note}" for note in table.notes]
     table.doubts.update({name: f"Cannot read {path}: {why}" for name, why in table.doubts.items()})
     return table
 

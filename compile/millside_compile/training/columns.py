@@ -1,13 +1,19 @@
 """Which columns a model gets, and why the others are left out."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from millside.core.line import Line
+from millside.core.names import MISSED
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Indexes, distinct
+from millside.text import bare_name
+from millside_compile.features.inputs import Indexes, as_text, distinct, is_missing
+from millside_compile.features.served import is_export
 from millside_compile.tables import Table
+from millside_compile.tables.dates import is_date
+from millside_compile.tables.layout import UNITS
 from millside_compile.training.splits import LATER_SHARE
 
 ID_NAMES = ("campaign", "coil_id")
@@ -21,19 +27,32 @@ def spelled(table: Table, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(table.find(name) or name for name in names))
 
 
+def unit_of(table: Table, name: str) -> str:
+    """From a row of units, or from a header such as `Width [mm]`."""
+    own = table.find(name) or name
+    bracket = re.search(r"[\[(]([^\[(]+)[\])]$", own)
+    in_header = bracket[1] if bracket and UNITS.fullmatch(bare_name(bracket[1])) else ""
+    return table.units.get(own, in_header)
+
+
 def unfit_columns(table: Table) -> dict[str, str]:
     """The columns of a table in time order that cannot help on later rows, each with the reason."""
     early = table.take(slice(0, max(2, round((1 - LATER_SHARE) * table.rows))))
     reasons = {name: _reason(early, name) for name in table.columns}
     reasons |= {table.find(name) or "": "an id" for name in ID_NAMES}
     reasons[table.find("origin") or ""] = "it marks where the rows came from"
+    if is_export(table):
+        own = [name for name in table.columns if name.startswith("agent_") or name == MISSED]
+        reasons |= dict.fromkeys(own, "Millside's own record")
     return {name: reason for name, reason in reasons.items() if name and reason}
 
 
 def _reason(table: Table, name: str) -> str | None:
     column = table.columns[name]
-    if column.dtype.kind == "M":
+    if column.dtype.kind == "M" or (name in table.doubts and any(map(is_date, column[:100]))):
         return "dates"
+    if name in table.doubts:  # as an input, it refuses the file and says why
+        return None
     if column.dtype.kind == "O":
         names, codes = distinct(column)
         if not any(names):
@@ -56,16 +75,11 @@ def coarsest(table: Table, ids: Sequence[str]) -> str | None:
 
 def group_codes(table: Table, name: str | None) -> Indexes:
     """A row with no id stays with the row before it."""
-    if name is None:
+    if name is None or is_missing(table.require(name)).all():
         return np.arange(table.rows)
     column = table.require(name)
-    names, codes = distinct(column.astype(str) if column.dtype.kind == "M" else column)
-    known = np.array([bool(text) for text in names])[codes]
-    return (
-        codes[np.maximum.accumulate(np.where(known, np.arange(table.rows), 0))]
-        if known.any()
-        else np.arange(table.rows)
-    )
+    latest_known = np.maximum.accumulate(np.where(is_missing(column), 0, np.arange(table.rows)))
+    return distinct(as_text(column))[1][latest_known]
 
 
 def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[str, str]]:
@@ -80,6 +94,14 @@ def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[st
         reasons = dict.fromkeys(rules.only_for_errors, "not in the paper's form") | reasons
     names = [name for name in dict.fromkeys([*line.inputs, *line.derived_inputs]) if name not in reasons]
     return names, reasons
+
+
+def quantities(line: Line) -> set[str]:
+    """The inputs that the line file itself treats as quantities."""
+    names = {name for name, rules in line.inputs.items() if rules.category is False or rules.map}
+    names |= {name for name, rules in line.inputs.items() if (rules.scale, rules.offset) != (1, 0)}
+    names |= set(line.law.formula.quantities(line.inputs) if line.law.formula else ())
+    return names.union(line.derived_inputs, line.history_rules.looked_back_on, *line.law.roles().values())
 
 
 def require_all(table: Table, names: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """A history table as a learning problem: its usable rows in time order, its inputs and its label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,13 +11,28 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.text import name_key
 from millside_compile.features.derive import add_derived, counter_column
-from millside_compile.features.inputs import Flags, Floats, Indexes, distinct, numbers
-from millside_compile.features.walk import time_column, time_order
-from millside_compile.tables import Table, read_table
+from millside_compile.features.history import JoinedHistory, join_history, read_each
+from millside_compile.features.inputs import (
+    Flags,
+    Floats,
+    Indexes,
+    absurd,
+    as_text,
+    distinct,
+    numbers,
+    optional,
+)
+from millside_compile.features.labels import right_labels
+from millside_compile.features.served import is_export
+from millside_compile.tables import Query, Table, read_table
+from millside_compile.tables.times import time_column, time_order
 from millside_compile.training import columns
+from millside_compile.training.codes import code_columns
 from millside_compile.training.options import Options
+from millside_compile.training.rows import copied_rows, unfit_rows, usable_rows
+from millside_compile.training.splits import LATER_SHARE
 
-Data = Table | Path | Sequence[Path]
+Data = Table | Path | Sequence[Path | Query]
 
 MIN_ROWS = 30
 
@@ -28,7 +43,7 @@ class Dataset:
     places: Indexes  # each row's position in the files, from 0
     rows_read: int
     target: str
-    measured: Floats
+    measured: Floats  # the label: with a quality, the setpoint that would have hit its target
     line: Line | None = None
     form: Literal["absolute", "error"] = "absolute"
     names: list[str] = field(default_factory=list)
@@ -57,17 +72,14 @@ class Dataset:
     @property
     def groups(self) -> Indexes:
         """Rows with the same number stay together in a split by time."""
-        bar = counter_column(self.table, self.line) if self.line else None
-        if bar and self.group in (
-            None,
-            self.table.find("coil_id"),
-        ):  # no campaign id, but the count starts anew
-            return np.cumsum(np.diff(numbers(self.table, bar), prepend=0) < 0)
+        counter = counter_column(self.table, self.line) if self.line else None
+        if counter and self.group in (None, "coil_id"):  # no campaign id, but the count starts anew
+            return np.cumsum(np.diff(numbers(self.table, counter), prepend=0) < 0)
         return columns.group_codes(self.table, self.group)
 
     @property
     def unit(self) -> str:
-        return (self.line.predicted_unit if self.line else "") or self.table.units.get(self.target, "")
+        return (self.line.predicted_unit if self.line else "") or columns.unit_of(self.table, self.target)
 
     @property
     def origin(self) -> Literal["measured", "simulated"]:
@@ -79,74 +91,59 @@ class Dataset:
 def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if line:
         changes = {key: value for key in ("target", "time", "group") if (value := getattr(options, key))}
-        line = line.model_copy(update={"history": line.history.model_copy(update=changes)})
+        line = _with_history(line, **changes)
     elif not options.target:
         raise MillsideError("name the label with --target, or a line file with --config")
-    table = _read(data, line)
-    copied = _copied(table)
-    table = add_derived(table, line) if line else table
-    notes = list(table.notes)
+    history = _read(data, line, options)
+    table, time = history.table.ignoring(options.ignore), history.time
+    unfit = {"are copies of earlier rows": copied_rows(table)}
+    if line:
+        table = add_derived(table, _with_history(line, time=time))
     [target] = columns.spelled(table, [line.target if line else options.target or ""])
-    time = time_column(table, line.history.time if line else options.time)
+    label = right_labels(table, line) if line else numbers(table, target)
+    notes = list(table.notes)
+    if doubled := history.rows_read - table.rows:
+        notes.append(f"Left out {doubled} rows that repeat coils of the journal's export.")
+    if line and line.law.quality and np.isnan(optional(table, line.history.quality)).all():
+        notes.append(f"The history has no {line.history.quality}: name its column in history.quality.")
+    usable = usable_rows(unfit | unfit_rows(table, target, label, line), notes)
     order = time_order(table, time)
-    places = order[_usable(table, target, line, copied, notes)[order]]
-    if len(places) < MIN_ROWS:
+    rows = order[usable[order]]
+    if len(rows) < MIN_ROWS:
         causes = "".join(f" {note}" for note in notes)
-        raise MillsideError(f"only {len(places)} rows can be learned from; {MIN_ROWS} are needed.{causes}")
-    rows_read = table.rows
-    if not np.array_equal(places, np.arange(table.rows)):
-        table = table.take(places)
-    dataset = Dataset(table, places, rows_read, target, numbers(table, target), line, time=time, notes=notes)
+        raise MillsideError(f"only {len(rows)} rows can be learned from; {MIN_ROWS} are needed.{causes}")
+    if not np.array_equal(rows, np.arange(table.rows)):
+        table = table.take(rows)
+    dataset = Dataset(
+        table, history.places[rows], history.rows_read, target, label[rows], line, time=time, notes=notes
+    )
     if line and line.law.aim_input and options.form == "error":
         dataset.form = "error"
     _choose_columns(dataset, options)
+    _take_codes_as_names(dataset, options)
     return dataset
 
 
-def _read(data: Data, line: Line | None) -> Table:
-    classes = line.setpoint.formula.classes if line and line.setpoint.formula else None
-    if not isinstance(data, Table):
-        text = [line.plc.inputs[classes.input].column or classes.input] if line and classes else []
-        data = read_table([data] if isinstance(data, Path) else data, text=text)
-    return data
+def _with_history(line: Line, **changes: str | None) -> Line:
+    return line.model_copy(update={"history": line.history.model_copy(update=changes)})
 
 
-def _copied(table: Table) -> Flags:
-    """Stretches that repeat earlier ones, as where exports overlap: a model would be scored on known rows.
-
-    A few equal rows are no copy: in a table of coarse values they come by chance.
-    """
-    keys = np.zeros(table.rows, dtype=np.uint64)
-    for column in table.columns.values():
-        bits = np.fromiter(map(hash, column), np.int64) if column.dtype.kind == "O" else column
-        keys = (keys ^ bits.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    lag = np.arange(table.rows) - first[which]
-    stretch = np.cumsum(np.diff(lag, prepend=0) != 0)
-    return np.asarray((lag > 0) & (np.bincount(stretch)[stretch] >= MIN_ROWS))
-
-
-def _usable(table: Table, target: str, line: Line | None, copied: Flags, notes: list[str]) -> Flags:
-    """Rows with a label, and of the kind that the agent would recommend for."""
-    rules = {"are copies of earlier rows": copied, f"have no {target}": np.isnan(numbers(table, target))}
-    if line:
-        if table.find(line.history.good) or "good" in line.history.model_fields_set:
-            rules["are marked as not good"] = numbers(table, line.history.good) == 0
-        for name, allowed in line.setpoint.only.items():
-            values, codes = distinct(table.require(name))
-            listed = np.isin([name_key(value) for value in values], [name_key(value) for value in allowed])
-            rules[f"have a {name} that gets no recommendation"] = ~listed[codes]
-        for name, least in line.law.least_speeds().items():
-            rules["are too slow for a recommendation"] = numbers(table, name) < least
-        if aim := line.law.aim_input:
-            rules[f"have no {aim}"] = np.isnan(numbers(table, aim))
-    usable = np.ones(table.rows, dtype=bool)
-    for reason, broken in rules.items():
-        if count := np.count_nonzero(usable & broken):
-            notes.append(f"Left out {count} rows that {reason}.")
-        usable &= ~broken
-    return usable
+def _read(data: Data, line: Line | None, options: Options) -> JoinedHistory:
+    data = [data] if isinstance(data, Path) else data
+    if line is None:
+        table = data if isinstance(data, Table) else read_table(data, text=options.categories)
+        return JoinedHistory(table, time_column(table, options.time), np.arange(table.rows), table.rows)
+    classes = line.law.formula.classes if line.law.formula else None
+    text = [line.history.coil_id, *options.categories]  # 007 must not become 7, nor 304L a missing number
+    for name, rules in line.inputs.items():
+        if rules.map or rules.category or (classes and classes.input == name):
+            text.append(rules.column or name)
+    files = [("the table", data)] if isinstance(data, Table) else read_each(data, text)
+    history = join_history(files, line)
+    for key in line.history.model_fields_set & {"good", "coil_id"}:  # a column that is named must be there
+        if not any(table.find(getattr(line.history, key)) or is_export(table) for _, table in files):
+            files[0][1].require(getattr(line.history, key))
+    return history
 
 
 def _choose_columns(dataset: Dataset, options: Options) -> None:
@@ -186,3 +183,26 @@ def _choose_columns(dataset: Dataset, options: Options) -> None:
         raise MillsideError(
             "no column is left as an input; name some with --inputs. " + " ".join(dataset.notes)
         )
+
+
+def _take_codes_as_names(dataset: Dataset, options: Options) -> None:
+    """Turns each column of codes into text, so that a new code gets no answer from the model."""
+    table, line = dataset.table, dataset.line
+    asked = columns.spelled(table, options.categories)
+    settled = {
+        *asked,
+        *columns.spelled(table, options.quantities),
+        *(columns.quantities(line) if line else ()),
+    }
+    early = slice(0, round((1 - LATER_SHARE) * table.rows))  # no choice sees the test rows
+    label = (dataset.measured - dataset.aim)[early]
+    believable = np.flatnonzero(~absurd(label) & ~dataset.outside_limits[early])
+    spotted = code_columns(table.take(believable), dataset.names, settled, label[believable])
+    if spotted:
+        overrule = "give it `category: false` in the line file" if line else "name it with --quantities"
+        dataset.notes.append(
+            f"Taken as codes and not as quantities, so that a new one gets no answer from the model: "
+            f"{', '.join(spotted)}. If one is a quantity, {overrule}."
+        )
+    texts = {name: as_text(table.require(name)) for name in columns.spelled(table, [*asked, *spotted])}
+    dataset.table = replace(table, columns=table.columns | texts)

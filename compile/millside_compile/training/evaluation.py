@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
-from millside.core.line import ModelRules
+from millside.core.line import Line, ModelRules
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats, absurd, known_mean, trained_on
+from millside_compile.features.inputs import Floats, absurd, known_mean, numbers, optional, trained_on
+from millside_compile.features.served import APPLIED
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
 from millside_compile.training.dataset import Dataset
@@ -25,6 +26,7 @@ class Evaluation:
     formula: Candidate  # refitted on the training rows
     has_formula: bool  # false where that is only a yardstick, and no line would fall back on it
     formula_as_is: Candidate | None = None  # with the figures that the line file has now
+    plant: Candidate | None = None  # the setpoints that the plant itself chose, where a quality judges them
     models: list[Candidate] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the models that could not be fitted, and why
 
@@ -101,10 +103,19 @@ def _baselines(task: Task) -> Evaluation:
         raise MillsideError(
             "the formula answers none of the latest rows: they lack its inputs or its classes"
         )
-    as_is = (
-        _scored("formula as it is", rows.answers(rows.formula), task) if line and line.law.formula else None
-    )
-    return Evaluation(task, nothing, formula, own is not None, as_is)
+    evaluation = Evaluation(task, nothing, formula, own is not None)
+    if line and line.law.formula and line.law.formula.is_fitted:
+        evaluation.formula_as_is = _scored("formula as it is", rows.answers(rows.formula), task)
+    if line and line.law.quality:
+        evaluation.plant = _scored("plant", _plants_own_setpoints(dataset, line), task)
+    return evaluation
+
+
+def _plants_own_setpoints(dataset: Dataset, line: Line) -> Floats:
+    """Of the coils whose quality shows how good they were."""
+    table = dataset.table
+    judged = ~np.isnan(optional(table, line.history.quality)) & (optional(table, APPLIED) != 1)
+    return np.where(judged, numbers(table, dataset.target), np.nan)
 
 
 def _scored(name: str, answers: Floats, task: Task) -> Candidate | None:

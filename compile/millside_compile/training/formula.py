@@ -1,13 +1,19 @@
 """The line's formula on a history: its answers, and its terms and constants fitted by least squares."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from millside.config.formula import Classes, Formula
+from millside.core.faults import Fault, Finding, Refusal
+from millside.core.formula import Calculation
+from millside.core.inputs import Inputs
 from millside.errors import MillsideError
 from millside.text import name_key
-from millside_compile.features.inputs import Floats, Indexes, distinct, known_mean, numbers
+from millside_compile.features.inputs import Floats, Indexes, distinct, good_cells, known_mean, numbers
+from millside_compile.tables import Table
 from millside_compile.training.columns import require_all
 from millside_compile.training.task import Task
 
@@ -61,20 +67,45 @@ def in_all_inputs(task: Task) -> Formula:
 
 
 def formula_rows(task: Task, formula: Formula, *, fill_gaps: bool) -> FormulaRows:
-    table = task.dataset.table
-    require_all(table, list(formula.terms))
-    terms = np.array([numbers(table, name) for name in formula.terms]).reshape(-1, table.rows).T
-    if fill_gaps:
-        terms = np.where(np.isnan(terms), [known_mean(column) for column in terms[task.uncleaned].T], terms)
-    classes, codes = ["all"], np.zeros(table.rows, dtype=np.intp)
-    if formula.classes:
-        classes, codes = distinct(table.require(formula.classes.input))
-    return FormulaRows(formula, task.dataset.aim, terms, classes, codes)
+    """Whatever is more than a plain column is worked out by the agent's own code, row by row."""
+    table, line = task.dataset.table, task.dataset.line
+    inputs = [*line.inputs, *line.derived_inputs] if line else list(table.columns)
+    needed = [name for name in formula.names(inputs) if name not in formula.tables]
+    require_all(table, needed)
+    needed_cells = Table({name: table.require(name) for name in needed})
+
+    def each_row(step: Callable[[Calculation], object], no_answer: object) -> Iterator[object]:
+        for values in good_cells(needed_cells, needed, np.arange(table.rows)):
+            absent = {name: Finding.of(Fault.INPUT_BAD) for name in needed if name not in values}
+            try:
+                yield step(Calculation(formula, Inputs(values, absent)))
+            except Refusal:
+                yield no_answer
+
+    fixed = task.dataset.aim
+    if formula.expression:
+        fixed = fixed + np.fromiter(each_row(Calculation.own_part, np.nan), float)
+    terms = np.empty((table.rows, len(formula.terms)))
+    for at, key in enumerate(formula.terms):
+        if key in needed:
+            terms[:, at] = numbers(table, key)
+        else:
+            terms[:, at] = np.fromiter(each_row(partial(Calculation.term, key=key), np.nan), float)
+        if fill_gaps:
+            terms[np.isnan(terms[:, at]), at] = known_mean(terms[task.uncleaned, at])
+    classes = np.full(table.rows, "all", dtype=object)
+    if formula.classes and formula.classes.input in needed:
+        classes = table.require(formula.classes.input)
+    elif formula.classes:
+        classes[:] = list(each_row(partial(Calculation.text, name=formula.classes.input), ""))
+    return FormulaRows(formula, fixed, terms, *distinct(classes))
 
 
 def refit(task: Task, rows: FormulaRows) -> tuple[Formula, list[str]]:
     """Also gives notes. It uses uncleaned rows: the fallback must answer the coils that cleaning removes."""
     old, left = rows.formula, task.dataset.measured - rows.fixed
+    if not old.is_fitted:
+        return old, []
     complete = ~np.isnan(left) & ~np.isnan(rows.terms).any(axis=1)
     used = task.uncleaned[complete[task.uncleaned]]
     if len(used) < CLASS_ROWS:
@@ -82,6 +113,7 @@ def refit(task: Task, rows: FormulaRows) -> tuple[Formula, list[str]]:
     weights = _weights(rows.terms[used], rows.codes[used], left[used], old)
     left = (left - rows.terms @ weights)[used]
     terms = dict(zip(old.terms, map(_rounded, weights), strict=True))
+    old = old.model_copy(update={"origin": task.dataset.origin})
     if old.classes is None:
         return old.model_copy(update={"terms": terms, "intercept": _rounded(left.mean())}), []
     counts = np.bincount(rows.codes[used], minlength=len(rows.classes))

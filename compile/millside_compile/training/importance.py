@@ -8,8 +8,7 @@ import numpy as np
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
 from millside.core.line import Line
-from millside_compile.features.inputs import Floats, Indexes, absurd
-from millside_compile.features.walk import good_cells
+from millside_compile.features.inputs import Floats, Indexes, absurd, good_cells
 from millside_compile.scores import rmse
 from millside_compile.training.evaluation import Evaluation
 

@@ -19,7 +19,7 @@ def update_line(path: Path, keys: dict[str, Any]) -> None:
     path = path.resolve()
     changes: dict[Place, Any] = {("setpoint", key): value for key, value in keys.items()}
     if load_line(path).law.formula:  # it may have been edited while the model trained
-        fitted = changes.pop(("setpoint", "formula"))  # the formula's other keys stay as they are written
+        fitted = changes.pop(("setpoint", "formula"), {})  # its other keys stay as they are written
         changes |= {("setpoint", "formula", key): value for key, value in fitted.items()}
     try:
         text = with_values(read_text(path), changes)

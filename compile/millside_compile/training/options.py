@@ -12,6 +12,8 @@ class Options:
     target: str | None = None
     ignore: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()  # in place of the automatic choice
+    categories: tuple[str, ...] = ()  # numbers that are names
+    quantities: tuple[str, ...] = ()  # numbers that only look like names
     time: str | None = None
     group: str | None = None
     form: str = "error"  # for a mill; any other line's model is absolute

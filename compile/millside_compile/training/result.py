@@ -18,6 +18,7 @@ from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import fit_settled
 from millside_compile.training.formula import formula_rows, line_formula, refit
 from millside_compile.training.options import Options
+from millside_compile.training.slope import QualitySlope, estimate_slope
 from millside_compile.training.task import Task
 
 FORMAT = 1
@@ -54,6 +55,10 @@ class TrainingResult:
         old = line_formula(self.whole)
         return refit(self.whole, formula_rows(self.whole, old, fill_gaps=False)) if old else (None, [])
 
+    @cached_property
+    def slope(self) -> QualitySlope | None:
+        return estimate_slope(self.dataset)
+
     @property
     def notes(self) -> list[str]:
         task = self.whole if self.command == "train" else self.evaluation.task
@@ -75,6 +80,7 @@ class TrainingResult:
             # Times are left out, so that the same history gives the same bundle.
             scores={key: value for key, value in best.scores.items() if key not in ("train_s", "predict_us")},
             interval=best.interval,
+            quality_slope=self.slope.value if self.slope and self.slope.sure_of_sign else None,
             lost_to_formula=not self.later.proven,
             learned=_learned(dataset),
             history=history_settings(dataset.line) if dataset.line else None,
@@ -93,7 +99,10 @@ class TrainingResult:
         formula, line = self._refit[0], self.dataset.line
         if formula is None or line is None:
             return {}
-        keys = {"formula": formula.model_dump(include={"intercept", "terms", "classes"}, exclude_none=True)}
+        keys = {}
+        if formula.is_fitted:
+            fitted = {"intercept", "terms", "classes", "origin"}
+            keys["formula"] = formula.model_dump(include=fitted, exclude_none=True)
         if self.later.beats(self.later.formula, self.later.nothing):
             return keys
         return keys | line.history_rules.if_formula_fails
@@ -125,6 +134,7 @@ class TrainingResult:
             "interval": self.later.best.interval,
             "outside_range": self.later.outside_range()[0],
             "lost_to_formula": not self.later.proven,
+            "quality_slope": self.slope.value if self.slope else None,
             "may_go_live": not self.obstacles,
             "params": {each.name: each.params for each in self.evaluation.models},
             "trials": {each.name: each.trials for each in self.evaluation.models if each.trials},

@@ -3,6 +3,7 @@
 import numpy as np
 
 from millside.core.formatting import number_text
+from millside.core.live import line_objections
 from millside_compile.features.inputs import absurd
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Candidate
@@ -52,9 +53,13 @@ def with_and_without(evaluation: Evaluation) -> dict[str, Candidate]:
     """What a line would run on, under names that need no key."""
     line = evaluation.task.dataset.line
     rows = {f"Without Millside: {line.law.words.nothing if line else 'a constant'}": evaluation.nothing}
+    if evaluation.plant:
+        rows = {"Without Millside: the plant's own setpoints": evaluation.plant}
     if evaluation.formula_as_is:
         rows["The formula in the line file"] = evaluation.formula_as_is
-    rows["The formula, refitted" if evaluation.has_formula else "A linear formula"] = evaluation.formula
+        rows["The formula, refitted"] = evaluation.formula
+    else:
+        rows["The formula" if evaluation.has_formula else "A linear formula"] = evaluation.formula
     return rows | {f"With Millside's model ({evaluation.best.name})": evaluation.best}
 
 
@@ -103,6 +108,8 @@ def verdict(evaluation: Evaluation) -> str:
 def go_live(result: TrainingResult) -> str:
     if obstacles := result.obstacles:
         return f"The model may not go live: {'; '.join(obstacles)}. It still runs in shadow."
+    if result.line and (reasons := line_objections(result.line, result.card)):
+        return f"The model may go live once the line file is put right: {'; '.join(reasons)}."
     if result.dataset.origin == "simulated":
         return "The model may go live only on a simulated line, as its history is simulated."
     return "The model may go live. Run it in shadow first, until `millside report` agrees."
@@ -128,9 +135,31 @@ def findings(result: TrainingResult) -> list[str]:
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
-    said += _about_the_formula(result)
+    said += _about_the_quality(result) + _about_the_formula(result)
     if result.options.trials or result.options.budget_s:
         said += map(_tuning, result.evaluation.models)
+    return said
+
+
+def _about_the_quality(result: TrainingResult) -> list[str]:
+    line, later, slope = result.dataset.line, result.later, result.slope
+    if line is None or line.law.quality is None or later.plant is None:
+        return []
+    stated, said = line.law.quality.slope, []
+    warning = "Warning: the model did worse than the plant. " if later.beats(later.plant, later.best) else ""
+    said.append(
+        f"{warning}The label is the setpoint that would have hit the quality's target. The plant's own "
+        f"setpoints missed it with an RMSE of {number_text(later.plant.rmse)}."
+    )
+    if slope:
+        said.append(
+            f"The quality's slope is {stated:g} in the line file. This history suggests {slope.value:.3g} "
+            f"± {2 * slope.error:.2g}, which may be too small if the operators react to what no input shows."
+        )
+    if slope and slope.sure_of_sign and not 0.5 <= stated / slope.value <= 2:
+        said.append(
+            "Warning: the two slopes disagree. Check setpoint.quality.slope, as every label rests on it."
+        )
     return said
 
 

@@ -47,7 +47,7 @@ def test_train_with_a_line_file_writes_the_folder_and_updates_the_line_only_when
         run("train", mill_file, "--config", config, "--out", out, "--quick", "--update-line").exit_code == 0
     )
     refitted = yaml.safe_load((out / "formula.yaml").read_text())["formula"]
-    assert load_line(config).setpoint.formula.model_dump(exclude_none=True) == refitted
+    assert load_line(config).setpoint.formula.model_dump(exclude_unset=True) == refitted
     assert (out / "card.json").read_text() == card
 
 

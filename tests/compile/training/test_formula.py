@@ -170,7 +170,7 @@ def test_updating_a_line_file_changes_the_formula_and_keeps_every_comment(setpoi
     path.chmod(0o640)
     update_line(path, KEYS)
     after = path.read_bytes().decode()
-    assert load_line(path).setpoint.formula.model_dump() == KEYS["formula"]
+    assert load_line(path).setpoint.formula == Formula(**KEYS["formula"])
     for comment in "# the name", "# one", "# two", "# three", "# four":
         assert after.count(comment) == before.count(comment)
     assert after.startswith(before.partition("setpoint")[0]) and after.count("\n") == after.count(newline)
@@ -181,7 +181,7 @@ def test_updating_the_shipped_mill_touches_only_its_formula(tmp_path):
     path, link = tmp_path / "hsm.yaml", tmp_path / "link.yaml"
     path.write_text(before := (shipped_folder("configs") / "hsm.yaml").read_text())
     link.symlink_to(path)
-    formula = shipped("hsm").setpoint.formula.model_dump(exclude_none=True) | {"intercept": 0.25}
+    formula = shipped("hsm").setpoint.formula.model_dump(exclude_unset=True) | {"intercept": 0.25}
     update_line(link, {"formula": formula, "formula_aim": 0})
     assert link.is_symlink()
     assert set(path.read_text().splitlines()) - set(before.splitlines()) == {

@@ -1,0 +1,37 @@
+"""What would have been right for each row of a history: the law says, as it does for the running agent."""
+
+import math
+
+import numpy as np
+
+from millside.core.coil import Coil
+from millside.core.line import Line
+from millside.core.records import Ack, Decision, Outcome, Request, Situation
+from millside_compile.features.inputs import Floats, numbers, optional
+from millside_compile.features.served import APPLIED, OWN_ANSWER, counts_as_good
+from millside_compile.tables import Table
+
+
+def right_labels(table: Table, line: Line) -> Floats:
+    """NaN where the row teaches nothing."""
+    used, good = numbers(table, line.target), counts_as_good(table, line)
+    if line.law.aim_input:  # the label is a measurement, from which the agent's trims have been taken out
+        return np.where(good == 1, used, np.nan)
+    own = np.where(optional(table, APPLIED) == 1, optional(table, OWN_ANSWER), np.nan)
+    quality = optional(table, line.history.quality if line.law.quality else None)
+    cells = np.column_stack([used, good, quality, own]).tolist()
+    coils = (_coil(*(None if math.isnan(cell) else cell for cell in row)) for row in cells)
+    return np.array([line.law.right_value(coil) for coil in coils], dtype=float)
+
+
+def _coil(used: float | None, good: float | None, quality: float | None, own: float | None) -> Coil:
+    """`own` is the agent's setpoint, if the PLC applied it."""
+    outcome = Outcome("", measured=used, quality=quality)
+    if good is None:
+        outcome.unreadable.append("good")
+    else:
+        outcome.good = bool(good)
+    if own is None:
+        return Coil("", {}, outcome=outcome)
+    decision = Decision(Request("", None, 0, 0, {}), Situation(), "live", "model", setpoint=own, model=own)
+    return Coil("", {}, outcome=outcome, decision=decision, ack=Ack("", None, accepted=True))

@@ -1,0 +1,64 @@
+"""Which rows of a history are learned from, and why the others are left out."""
+
+import numpy as np
+
+from millside.core.line import Line
+from millside.text import name_key
+from millside_compile.features.inputs import Flags, Floats, distinct, numbers, optional
+from millside_compile.features.served import APPLIED, counts_as_good
+from millside_compile.tables import Table
+
+COPIED_ROWS = 30
+
+
+def copied_rows(table: Table) -> Flags:
+    """Stretches that repeat earlier ones, as where exports overlap: a model would be scored on known rows.
+
+    A few equal rows are no copy: in a table of coarse values they come by chance.
+    """
+    keys = np.zeros(table.rows, dtype=np.uint64)
+    for column in table.columns.values():
+        bits = np.fromiter(map(hash, column), np.int64) if column.dtype.kind == "O" else column
+        keys = (keys ^ bits.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    lag = np.arange(table.rows) - first[which]
+    stretch = np.cumsum(np.diff(lag, prepend=0) != 0)
+    return np.asarray((lag > 0) & (np.bincount(stretch)[stretch] >= COPIED_ROWS))
+
+
+def unfit_rows(table: Table, target: str, label: Floats, line: Line | None) -> dict[str, Flags]:
+    """The rows that teach nothing, or that the agent would not recommend for, under each reason."""
+    unlabelled, applied = np.isnan(label), optional(table, APPLIED) == 1
+    if line is None:
+        return {
+            f"have no {target}": unlabelled,
+            "ran on Millside's own setpoint (with --config, their results can be used)": applied,
+        }
+    reasons = {}
+    for name, allowed in line.law.only.items():
+        values, codes = distinct(table.require(name))
+        listed = np.isin([name_key(value) for value in values], [name_key(value) for value in allowed])
+        reasons[f"have a {name} that gets no recommendation"] = ~listed[codes]
+    for name, least in line.law.least_speeds().items():
+        reasons[f"have a {name} too low for a recommendation"] = numbers(table, name) < least
+    if aim := line.law.aim_input:
+        reasons[f"have no {aim}"] = np.isnan(numbers(table, aim))
+    good = counts_as_good(table, line)
+    return reasons | {
+        f"have no {target}": unlabelled & np.isnan(numbers(table, target)),
+        "are marked as not good": unlabelled & (good == 0),
+        f"do not say whether they were good ({line.history.good} is empty)": unlabelled & np.isnan(good),
+        "only report Millside's own setpoint back": unlabelled & applied,
+        f"have no {line.history.quality}": unlabelled,
+    }
+
+
+def usable_rows(reasons: dict[str, Flags], notes: list[str]) -> Flags:
+    """Each row that is left out counts under its first reason."""
+    usable = np.ones_like(next(iter(reasons.values())))
+    for reason, rows in reasons.items():
+        if count := np.count_nonzero(usable & rows):
+            notes.append(f"Left out {count} rows that {reason}.")
+        usable &= ~rows
+    return usable
