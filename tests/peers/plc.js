@@ -5,12 +5,13 @@ const zlib = require("node:zlib");
 const reply = process.stdout.write.bind(process.stdout);
 console.log = console.warn = console.error;
 const ua = require("node-opcua");
+const { OpaqueStructure } = require("node-opcua-extension-object");
 
 let server, settings, namespace, pending;
 let tags = {}, faults, counts, late;
 
 function reset() {
-  [faults, counts, late] = [{}, { writes: 0, decoyWrites: 0, stamped: 0, sessions: 0 }, []];
+  [faults, counts, late] = [{}, { writes: 0, decoyWrites: 0, stamped: 0, sessions: 0, logins: 0 }, []];
 }
 reset();
 
@@ -21,7 +22,12 @@ ua.MonitoredItem.prototype.recordValue = function (...values) {
   return record.apply(this, values);
 };
 
-function variant({ type, value }) {
+function variant({ type, value, dimensions, fields }) {
+  if (fields) { // the test has packed the bytes, in hex
+    const opaque = new OpaqueStructure(new ua.NodeId(ua.NodeId.NodeIdType.NUMERIC, 7, 2), Buffer.from(value, "hex"));
+    return new ua.Variant({ dataType: "ExtensionObject", value: opaque });
+  }
+  if (dimensions) return new ua.Variant({ dataType: type, arrayType: "Matrix", dimensions, value });
   const array = Array.isArray(value);
   const real = (v) => (type === "Float" || type === "Double" ? Number(v) : v); // "NaN" comes as text
   return new ua.Variant({
@@ -31,9 +37,18 @@ function variant({ type, value }) {
   });
 }
 
+function structureType(space, browseName, fields) {
+  const partialDefinition = fields.map(([name, type, valueRank = -1]) => ({
+    name, valueRank, dataType: Array.isArray(type) ? structureType(space, browseName + name, type) : ua.resolveNodeId(type),
+  }));
+  const type = space.createDataType({ browseName, isAbstract: false, subtypeOf: "Structure", partialDefinition });
+  return type.nodeId;
+}
+
 function addTag(space, name, decoy) {
   const tag = tags[name];
   const read = () => {
+    for (const began = performance.now(); performance.now() - began < faults.readMs; ); // a slow CPU
     if (faults.onRead?.after === name) delete faults.onRead.after;
     if (faults.onRead?.tag === name && !faults.onRead.after) {
       const { next } = faults.onRead;
@@ -50,6 +65,7 @@ function addTag(space, name, decoy) {
       scan();
     };
     counts[decoy ? "decoyWrites" : "writes"]++;
+    if (settings.wantsTimestamps && !faults.stamped) return done(null, ua.StatusCodes.BadWriteNotSupported);
     if (faults.refuseWrite === name) {
       delete faults.refuseWrite;
       return done(null, ua.StatusCodes.BadDeviceFailure);
@@ -64,8 +80,9 @@ function addTag(space, name, decoy) {
   };
   const node = space.addVariable({
     organizedBy: server.engine.addressSpace.rootFolder.objects,
-    nodeId: `s=${name}`, browseName: name, dataType: tag.anyType ? "BaseDataType" : tag.type,
-    valueRank: tag.anyType ? -2 : Array.isArray(tag.value) ? 1 : -1, minimumSamplingInterval: 1,
+    nodeId: `s=${name}`, browseName: name, minimumSamplingInterval: 1,
+    dataType: tag.fields ? structureType(space, `${name}Type`, tag.fields) : tag.anyType ? "BaseDataType" : tag.type,
+    valueRank: tag.dimensions?.length ?? (tag.anyType ? -2 : Array.isArray(tag.value) ? 1 : -1),
     accessLevel: tag.readOnly ? 1 : 3, userAccessLevel: tag.readOnly ? 1 : 3,
     value: { timestamped_get: read, timestamped_set: write },
   });
@@ -129,12 +146,13 @@ const commands = {
     });
     server = new ua.OPCUAServer({
       port: given.port, host: "127.0.0.1", hostname: "127.0.0.1", serverCertificateManager: manager,
+      certificateFile: given.certificate, privateKeyFile: given.key,
       userCertificateManager: new ua.OPCUACertificateManager({ rootFolder: `${given.pki}/users` }),
       securityModes: given.modes.map((mode) => ua.MessageSecurityMode[mode]),
       securityPolicies: (given.policies ?? ["None", "Basic256Sha256"]).map((name) => ua.SecurityPolicy[name]),
       allowAnonymous: !given.user, maxConnectionsPerEndpoint: 50, defaultSecureTokenLifetime: given.tokenMs,
       userManager: {
-        isValidUser: (name, password) => name === given.user && password === given.password,
+        isValidUser: (name, password) => ++counts.logins && name === given.user && password === given.password,
         getUserRoles: () => ua.makeRoles([ua.WellKnownRoles.AuthenticatedUser]),
       },
       serverCapabilities: {
@@ -156,7 +174,8 @@ const commands = {
     server.on("create_session", () => counts.sessions++);
     server.on("request", (request) => {
       for (const item of request.nodesToWrite ?? []) { // as an S7-1500 does
-        if (!given.takesTimestamps && (item.value.sourceTimestamp || item.value.serverTimestamp)) {
+        faults.stamped = Boolean(item.value.sourceTimestamp);
+        if (!given.takesTimestamps && !given.wantsTimestamps && (item.value.sourceTimestamp || item.value.serverTimestamp)) {
           counts.stamped++;
           item.attributeId = ua.AttributeIds.NodeClass;
         }

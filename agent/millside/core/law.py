@@ -226,6 +226,10 @@ class Law(Section):
         applied = {name: output for name, output in self.outputs().items() if output.applied}
         return {name: [output.span] * (output.length or 1) for name, output in applied.items()}
 
+    def plc_block(self) -> tuple[str, dict[str, Numbers]]:
+        """Its function block's file in configs/plc, and this line's values for the block's settings."""
+        return "generic", {"Lowest": self.limits[0], "Highest": self.limits[1]}
+
     def check_scales(self, inputs: Mapped, scaled_outputs: dict[str, bool]) -> None:
         """Raises ValueError for outputs whose scale is in doubt. Each says whether it states one."""
 

@@ -9,7 +9,7 @@ from millside.core.coil import Arrival, Coil
 from millside.core.formatting import number_text
 from millside.core.inputs import Inputs
 from millside.core.law import HistoryRules, Law, LawDefaults, LawMemory, LawOutput, LawWords, Mapped
-from millside.core.records import Decision, Situation
+from millside.core.records import Decision, Numbers, Situation
 
 COATING_EXPECTED = "coating_expected"
 GAUGE_WEIGHT = 0.2
@@ -122,6 +122,10 @@ class Heater(Law):
 
     def plc_limits(self, inputs: Inputs) -> dict[str, list[tuple[float, float]]]:
         return super().plc_limits(inputs) | {"speed_slope": [(0.0, 1.0)]}
+
+    def plc_block(self) -> tuple[str, dict[str, Numbers]]:
+        _, limits = super().plc_block()
+        return "cgl", limits | {"OwnSlope": self.heater.speed_slope}
 
     def explain_outputs(self, decision: Decision) -> list[str]:
         speed, slope = decision.outputs.get("reference_speed"), decision.outputs.get("speed_slope")

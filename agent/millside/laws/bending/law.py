@@ -107,6 +107,11 @@ class Bending(MillSettings):
             setpoints.append((max(preset - cap, low), min(preset + cap, high)))
         return {"setpoint": setpoints, "trim": [(-cap, cap) for cap in caps]}
 
+    def plc_block(self) -> tuple[str, dict[str, Numbers]]:
+        lowest, highest = [low for low, _ in self.ranges], [high for _, high in self.ranges]
+        caps = list(map(float, self.stand_caps()))
+        return "hsm", {"STANDS": len(self.ranges), "Lowest": lowest, "Highest": highest, "Cap": caps}
+
     def check_scales(self, inputs: Mapped, scaled_outputs: dict[str, bool]) -> None:
         first_preset = inputs[self.per_stand(self.preset)[0]]
         for name in ("preset", "setpoint", "trim"):
