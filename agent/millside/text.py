@@ -7,6 +7,8 @@ from collections.abc import Collection
 from functools import lru_cache
 
 _WHOLE = re.compile(r"^(\d+)[.,]0+$")
+_GOOD = {"1", "true", "wahr", "yes", "ja", "ok", "io", "good", "gut", "pass", "合格"}
+_NOT_GOOD = {"0", "false", "falsch", "no", "nein", "nok", "nio", "ng", "bad", "schlecht", "fail", "不合格"}
 
 
 @lru_cache(maxsize=4096)
@@ -35,6 +37,12 @@ def find_name(name: str, known: Collection[str]) -> str | None:
 def category_text(value: float | str) -> str:
     """A category as text, so that class 3 is the same whether it comes as 3.0, "3" or "3.0"."""
     return _WHOLE.sub(r"\1", value.strip()) if isinstance(value, str) else f"{value:.15g}"
+
+
+def truth_of(value: float | str) -> bool | None:
+    """Whether a cell says that a coil was good, as 1 and `i.O.` do. None if it says neither."""
+    word = bare_name(category_text(value)).replace(".", "") if isinstance(value, str) else f"{value:g}"
+    return word in _GOOD if word in _GOOD or word in _NOT_GOOD else None
 
 
 def number_in(text: str) -> float | None:

@@ -42,6 +42,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
         "fallback": ("millside.cli.fallback", "", "Switch to the formula, or back to the model."),
         "explain": ("millside.cli.explain", "", "Say why a coil got its setpoint."),
         "bundle": ("millside.cli.bundle", "", "Activate, roll back, list and sign bundles."),
+        "results": ("millside_compile.cli.results", "", "Import results from a table, such as the lab's."),
         "resync": ("millside_compile.cli.resync", "compile", "Load the bars of the running roll campaign."),
         "replay": ("millside.cli.replay", "", "Decide a stretch of the journal again."),
         "downgrade": ("millside.cli.downgrade", "", "Make the journal readable by release 0.1.0."),

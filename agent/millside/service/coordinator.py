@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import islice
 
@@ -44,7 +44,7 @@ IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alar
 # These stand or fall with their own part of the agent, not with the last coil. JOURNAL_DOWN does both:
 # a journal that takes the agent's small probe may still refuse every coil.
 NOT_PER_COIL = {Fault.FALLBACK_ON, Fault.MODEL_MISSING, Fault.MODEL_UNFIT, Fault.PLC_STOPPED}
-NOT_PER_COIL |= {Fault.STEP_TEST, *LATCHES}
+NOT_PER_COIL |= {Fault.STEP_TEST, Fault.FEED_DOWN, *LATCHES}
 
 
 class Coordinator:
@@ -57,6 +57,7 @@ class Coordinator:
         self.supervisor = Supervisor(self.recorder)
         self.listeners: list[Callable[[Answer], None]] = []  # of each new answer; none of them may wait
         self.fate_listeners: list[Callable[[Answer], None]] = []  # of what the PLC then did with it
+        self.add_feed_inputs: Callable[[Request], Awaitable[None]] | None = None
         self.plc_interval_ms: float | None = None  # as the PLC revised it; None with no link
         self.broker_linked = False
         self.started = time.time()
@@ -68,6 +69,8 @@ class Coordinator:
 
     async def decide(self, request: Request) -> Entry:
         self._mind_the_gap(request)
+        if self.add_feed_inputs and not request.void:
+            await self.add_feed_inputs(request)
         informed = self.recorder.catch_up()
         async with self.supervisor.busy:
             worker = self.supervisor.worker

@@ -61,6 +61,10 @@ async def serve(line: Line, path: Path) -> None:
             coordinator.listeners.append(publisher.publish_answer)
             coordinator.fate_listeners.append(publisher.publish_fate)
             start("mqtt", publisher.run())
+        if line.feeds:
+            from millside.service.feeding import connect_feeds
+
+            start("feeds", connect_feeds(coordinator))
         with suppress(TimeoutError):
             await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
         gc.collect()

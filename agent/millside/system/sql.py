@@ -7,18 +7,19 @@ from pathlib import Path
 
 from millside.errors import MillsideError
 
-# The start of a URL -> the package with its driver, and the driver's option that limits connecting.
-DRIVERS = {
-    "sqlite": ("", "timeout"),
-    "postgresql": ("psycopg[binary]", "connect_timeout"),
-    "postgresql+psycopg": ("psycopg[binary]", "connect_timeout"),
-    "postgresql+psycopg2": ("psycopg2-binary", "connect_timeout"),
-    "mssql+pymssql": ("pymssql", "login_timeout"),
-    "mysql+pymysql": ("pymysql", "connect_timeout"),
-    "mariadb+pymysql": ("pymysql", "connect_timeout"),
-    "oracle+oracledb": ("oracledb", "tcp_connect_timeout"),
+# libpq notices within seconds that a link has died without a word, where the system would take hours.
+_LIBPQ = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+# The start of a URL -> the package with its driver, and the options that limit its waiting.
+DRIVERS: dict[str, tuple[str, dict[str, int]]] = {
+    "sqlite": ("", {"timeout": 5}),
+    "postgresql": ("psycopg[binary]", _LIBPQ),
+    "postgresql+psycopg": ("psycopg[binary]", _LIBPQ),
+    "postgresql+psycopg2": ("psycopg2-binary", _LIBPQ),
+    "mssql+pymssql": ("pymssql", {"login_timeout": 5}),
+    "mysql+pymysql": ("pymysql", {"connect_timeout": 5}),
+    "mariadb+pymysql": ("pymysql", {"connect_timeout": 5}),
+    "oracle+oracledb": ("oracledb", {"tcp_connect_timeout": 5}),
 }
-CONNECT_S = 5
 
 
 def without_password(url: str) -> str:
@@ -28,7 +29,7 @@ def without_password(url: str) -> str:
 
 def packages_for(url: str) -> list[str]:
     """What must be installed to reach this database, as far as that is known."""
-    driver, _ = DRIVERS.get(url.partition(":")[0], ("", ""))
+    driver, _ = DRIVERS.get(url.partition(":")[0], ("", {}))
     return ["sqlalchemy", driver] if driver else ["sqlalchemy"]
 
 
@@ -36,12 +37,12 @@ class Database:
     """It never commits. An SQLite file is opened read-only, and its path is relative to `folder`."""
 
     def __init__(self, url: str, folder: Path, password: str | None = None) -> None:
-        _, limit = DRIVERS.get(url.partition(":")[0], ("", ""))
+        _, limits = DRIVERS.get(url.partition(":")[0], ("", {}))
         with _explained(url):
             import sqlalchemy
 
             address = sqlalchemy.make_url(url).set(password=password)
-            options = {"pool_pre_ping": True, "connect_args": {limit: CONNECT_S} if limit else {}}
+            options = {"pool_pre_ping": True, "connect_args": limits}
             if address.get_backend_name() == "sqlite":
                 file = (folder / (address.database or "")).absolute()
                 address = address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
@@ -76,8 +77,8 @@ def _explained(url: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         wanted = " ".join(f"'{package}'" for package in packages_for(url))
         raise MillsideError(
-            f"the Python package {error.name} is missing. `millside pack` includes it for a line file with "
-            f"this database; elsewhere: pip install {wanted}"
+            f"the Python package {error.name} is missing. `millside pack` includes it for a line that needs "
+            f"it; elsewhere: pip install {wanted}"
         ) from None
     except Exception as error:  # each driver has errors of its own
         cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]

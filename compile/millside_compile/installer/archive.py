@@ -21,6 +21,7 @@ from millside.linefile import Place, load_line
 from millside.linefile.editing import read_text, with_values
 from millside.system.files import replacing, shipped_folder
 from millside.system.outputs import own_output
+from millside.system.sql import DRIVERS, packages_for
 from millside_compile.installer import install
 from millside_compile.installer.wheels import GLIBC_MINOR, IpcPlatform, dependencies, own_wheel, read_wheel
 
@@ -68,7 +69,7 @@ def _contents(
         files |= {f"bundle/{path.name}": path.read_bytes() for path in parts if path.exists()}
     with tempfile.TemporaryDirectory() as scratch:
         own = own_wheel(Path(scratch))
-        wheels = [own, *dependencies(own, target, cache or Path(scratch), note)]
+        wheels = [own, *dependencies(own, target, cache or Path(scratch), note, _sql_packages(line))]
         files |= {f"wheels/{wheel.name}": wheel.read_bytes() for wheel in wheels}
         files["bom.json"] = _json(_bill_of_materials(line, wheels, manifest, files))
     files |= {
@@ -93,6 +94,13 @@ def _contents(
     return files, release
 
 
+def _sql_packages(line: Line) -> list[str]:
+    urls = [feed.sql for feed in line.feeds.values() if feed.sql]
+    if unknown := {url.partition(":")[0] for url in urls} - DRIVERS.keys():
+        raise MillsideError(f"pack knows no driver for {min(unknown)}://. Use one of {', '.join(DRIVERS)}")
+    return [package for url in urls for package in packages_for(url)]
+
+
 def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> tuple[Files, list[str]]:
     """The line file as it will stand on the IPC, the files that it names, and those left for the site."""
     changes: dict[Place, Any] = {("mode",): "shadow", ("state_dir",): f"/{install.STATE}/{line.line}"}
@@ -115,6 +123,11 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
     for name, link in (("plc", line.plc), ("mqtt", line.mqtt)):
         if link and link.username and not link.password_file:
             left_out.append(f"/{install.ETC}/{line.line}/{name}-password")
+    for name, feed in line.feeds.items():
+        if feed.sql and feed.sql.startswith("sqlite"):  # a copy would be out of date at once
+            left_out.append(f"the database of feeds.{name} (a relative path starts at /{install.ETC})")
+        elif feed.sql and not feed.password_file:
+            left_out.append(f"/{install.ETC}/{line.line}/sql-password")
     return files | {f"etc/{line.line}.yaml": with_values(text, changes).encode()}, left_out
 
 

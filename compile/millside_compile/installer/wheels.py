@@ -97,18 +97,20 @@ def _digest(data: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
-def dependencies(own: Path, target: IpcPlatform, cache: Path, note: Callable[[str], None]) -> list[Path]:
-    """Walks the wheels' own requirements. pip would judge their markers by this machine, not by the IPC."""
+def dependencies(
+    own: Path, target: IpcPlatform, cache: Path, note: Callable[[str], None], more: Iterable[str] = ()
+) -> list[Path]:
+    """Walks the wheels' requirements, and `more`. pip would judge markers by this machine, not by the IPC."""
     folder = cache / f"{target.machine}-{target.python}"
     folder.mkdir(parents=True, exist_ok=True)
     wheels: dict[str, Path] = {}
     seen: set[tuple[str, frozenset[str]]] = set()
-    level = [(own, set[str]())]
+    level = [([*(read_wheel(own).requires or ()), *more], set[str]())]
     while level:
         needed = [
             requirement
-            for wheel, extras in level
-            for requirement in map(Requirement, read_wheel(wheel).requires or ())
+            for requirements, extras in level
+            for requirement in map(Requirement, requirements)
             if target.needs(requirement, extras)
         ]
         fresh = {(canonicalize_name(r.name), frozenset(r.extras)): _pinned(r) for r in needed}
@@ -119,7 +121,7 @@ def dependencies(own: Path, target: IpcPlatform, cache: Path, note: Callable[[st
             _download(absent, target, folder)
         for (name, _), requirement in fresh.items():
             wheels.setdefault(name, _cached(folder, requirement)[-1])
-        level = [(wheels[name], set(extras)) for name, extras in fresh]
+        level = [(read_wheel(wheels[name]).requires or [], set(extras)) for name, extras in fresh]
     return sorted(wheels.values())
 
 

@@ -1,0 +1,121 @@
+"""Takes the results in a plant's table into the journal. It needs only the base install."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+from millside.config.inputs import InputRules
+from millside.core.line import Line
+from millside.core.records import Outcome, merge
+from millside.errors import MillsideError
+from millside.feeds.values import Cells, plain, result_part
+from millside.journal.database import Entry, Journal
+from millside.system.csvfile import plain_cell
+from millside.text import category_text
+from millside_compile.tables import Table
+from millside_compile.tables.times import time_column, time_order, with_time
+
+PAUSE_S = 0.002  # after each write, so that a running agent gets the journal's lock in time
+
+
+@dataclass
+class ImportReport:
+    added: int = 0
+    known: int = 0
+    empty: int = 0
+    unmatched: list[str] = field(default_factory=list)
+    unusable: list[str] = field(default_factory=list)
+
+
+def id_columns(line: Line) -> list[str]:
+    return [line.history.coil_id, "coil_id"]
+
+
+def import_results(journal: Journal, line: Line, table: Table, origin: str) -> ImportReport:
+    report, new = ImportReport(), []
+    columns = _result_columns(table, line)
+    rules = {name: _without_scale(line.results.get(name)) for name in columns}
+    for coil_id, cells in _coils(table, line, columns).items():
+        entries = list(journal.entries(coil_id=coil_id, newest_first=True, limit=20))
+        spellings = {entry.decision.request.coil_id for entry in entries}
+        if len(spellings) == 1:  # it may differ in letter case
+            coil_id = spellings.pop()
+        entries = [entry for entry in entries if entry.decision.request.coil_id == coil_id]
+        if not entries:
+            report.unmatched.append(coil_id)
+            continue
+        part, complaints = result_part(coil_id, origin, rules, cells)
+        report.unusable += complaints
+        if part is None:
+            report.empty += 1
+        elif _is_known(part, entries):
+            report.known += 1
+        else:
+            new.append((entries[0].id, part))
+    new.sort(key=lambda item: item[0])  # as the coils were made
+    for number, (_, part) in enumerate(new, 1):
+        if journal.append(part, durable=number == len(new)):
+            report.added += 1
+        elif part.request:
+            report.known += 1
+        else:
+            report.unmatched.append(part.coil_id)
+        time.sleep(PAUSE_S)
+    return report
+
+
+def _is_known(part: Outcome, entries: Sequence[Entry]) -> bool:
+    """The coil has it already, or an earlier coil with the same id had, and the lab still lists that."""
+    latest, *earlier = entries
+    if latest.outcome and merge(latest.outcome, part).values() == latest.outcome.values():
+        return True
+    return any(old.values() == part.values() for entry in earlier for old in entry.parts)
+
+
+def _without_scale(rules: InputRules | None) -> InputRules:
+    """A table holds engineering values, as a history does."""
+    return InputRules(range=rules.range) if rules else InputRules()
+
+
+def _result_columns(table: Table, line: Line) -> dict[str, str]:
+    history = line.history
+    headers = {"measured": line.target, "quality": history.quality, "good": history.good}
+    headers |= line.history_rules.result_columns
+    columns = {}
+    for name, header in headers.items():
+        own = line.results[name].column if name in line.results else None
+        if found := next(filter(None, map(table.find, (header, own or name, name))), None):
+            columns[name] = found
+    if not columns:
+        raise MillsideError(
+            f"the table has none of the result columns {', '.join(headers.values())}, only "
+            f"{', '.join(list(table.columns)[:12])}. `history` in the line file names them"
+        )
+    return columns
+
+
+def _coils(table: Table, line: Line, columns: dict[str, str]) -> dict[str, Cells]:
+    """Where a coil has several rows, its latest values count."""
+    id_column = next(filter(table.find, id_columns(line)), line.history.coil_id)
+    ids = [category_text(plain_cell(text)) for text in table.require(id_column).tolist()]
+    order = list(range(table.rows))
+    if len(set(ids) - {""}) < table.rows - ids.count(""):
+        order = _oldest_first(table, line)
+    values = {name: table.require(column).tolist() for name, column in columns.items()}
+    coils: dict[str, Cells] = {coil_id: {} for coil_id in ids if coil_id}
+    for row, name in product(order, values):
+        cell = values[name][row]
+        if ids[row] and cell != "" and cell == cell:  # only NaN differs from itself
+            meaning = line.results[name].meaning(cell) if name in line.results else None
+            coils[ids[row]][name] = plain(cell) if meaning is None else meaning
+    return coils
+
+
+def _oldest_first(table: Table, line: Line) -> list[int]:
+    named = line.history.time
+    parts = named if isinstance(named, tuple) else [named or ""]
+    if not all(map(table.find, parts)):  # a lab's file has times of its own
+        named = None
+    table = with_time(table, named)
+    return list(time_order(table, time_column(table, named)))

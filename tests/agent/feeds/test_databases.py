@@ -1,0 +1,149 @@
+"""Feeds from SQLite and from a real PostgreSQL."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import closing, suppress
+
+import pytest
+
+from millside.core.faults import Fault
+from millside.core.inputs import convert
+from millside.core.records import Request
+from millside.errors import MillsideError
+from millside.feeds.hub import Feeds
+from millside.feeds.source import FeedHost
+from millside.linefile import parse_line
+from millside.service.alarms import Alarms
+from millside_compile.tables import read_table, sources
+from tests.support import wait_for
+from tests.support.agent import formula, line_settings
+from tests.support.postgres import PASSWORD, Postgres
+
+QUERY = "SELECT kohle, grade FROM coils WHERE id = :coil_id"
+INPUTS = {"carbon": {"column": "Kohle", "range": [0, 1.5]}, "grade": {}}
+ROWS = "('4711', 0.05, '007'), ('twice', 0.1, 'IF'), ('twice', 0.2, 'IF'), ('null', NULL, 'IF')"
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def level2(request, tmp_path):
+    """A feed's settings, and a way to connect to its database."""
+    if request.param == "sqlite":
+        feed = {"sql": "sqlite:///level2.db"}
+
+        def connect():
+            return closing(sqlite3.connect(tmp_path / "level2.db", isolation_level=None))
+    else:
+        server = request.getfixturevalue("postgres")
+        (tmp_path / "secret").write_text(f"{PASSWORD}\n", "utf-8")
+        feed, connect = {"sql": server.url, "password_file": "secret"}, server.connect
+    with connect() as db:
+        db.execute("DROP TABLE IF EXISTS coils")
+        db.execute("CREATE TABLE coils (id varchar(20), kohle numeric(5, 3), grade char(8))")
+        db.execute(f"INSERT INTO coils VALUES {ROWS}")
+    return feed | {"query": QUERY, "inputs": INPUTS, "timeout_ms": 2000, "poll_s": 0.1}, connect
+
+
+class Rig:
+    def __init__(self, folder, feed):
+        self.line = parse_line(line_settings(1) | {"feeds": {"level2": feed}}, folder)
+        self.alarms, self.parts, self.coils = Alarms(), [], []
+        self.feeds = Feeds(
+            self.line, FeedHost(self.alarms.report, self.parts.append, lambda: self.coils, list)
+        )
+
+    async def ask(self, coil_id):
+        request = Request(coil_id, 1, 0, 0, {})
+        await self.feeds.complete(request)
+        return convert(self.line.feeds["level2"].inputs, request)
+
+    async def until(self, condition):
+        running = asyncio.create_task(self.feeds.run(lambda: True))
+        await asyncio.to_thread(wait_for, condition)
+        running.cancel()
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+async def test_one_row_gives_the_inputs_and_anything_else_is_a_bad_input(level2, tmp_path):
+    rig = Rig(tmp_path, level2[0])
+    assert (await rig.ask("4711")).values == {"carbon": 0.05, "grade": "007"}
+    causes = {"twice": "more than one row", "null": "carbon is empty", "x' OR id = '4711": "no row"}
+    for coil_id, cause in causes.items():
+        flaw = (await rig.ask(coil_id)).flaws["carbon"]
+        assert flaw.fault is Fault.INPUT_BAD and cause in flaw.detail
+    assert not rig.alarms.standing
+
+
+async def test_a_locked_database_costs_only_the_timeout_and_recovers_by_itself(level2, tmp_path):
+    feed, connect = level2
+    rig = Rig(tmp_path, feed | {"timeout_ms": 200})
+    with connect() as db:
+        db.execute("BEGIN EXCLUSIVE" if "sqlite" in feed["sql"] else "BEGIN; LOCK TABLE coils")
+        for _ in range(6):
+            assert (await rig.ask("4711")).flaws["carbon"].fault is Fault.FEED_DOWN
+        assert list(rig.alarms.standing) == [Fault.FEED_DOWN]
+        db.execute("ROLLBACK")
+    await rig.until(lambda: not rig.alarms.standing)
+
+
+async def test_a_missing_column_is_named(level2, tmp_path):
+    rig = Rig(tmp_path, level2[0] | {"query": QUERY.replace("kohle", "kohle AS c")})
+    assert "gives no Kohle, only c, grade" in (await rig.ask("4711")).flaws["carbon"].detail
+
+
+async def test_a_list_of_results_gives_each_coils_last_row_once(level2, tmp_path):
+    listing = {"query": "SELECT id, kohle FROM coils ORDER BY kohle", "coil_id": "id", "inputs": {}}
+    rig = Rig(tmp_path, level2[0] | listing | {"result": {"quality": {"column": "kohle", "scale": 100}}})
+    await rig.until(lambda: len(rig.parts) == 2)
+    assert {part.coil_id: part.quality for part in rig.parts} == {"4711": 5, "twice": 20}
+
+
+def test_train_reads_a_query(postgres, monkeypatch):
+    query = "SELECT n AS bar, 1.250 AS gauge, n > 1 AS good, date '2025-03-01' + n AS day"
+    query += " FROM generate_series(1, 2) n"
+    with pytest.raises(MillsideError, match="password authentication failed") as refusal:
+        read_table(sources([postgres.url.replace("@", ":hunter2@")], query))
+    assert "hunter2" not in str(refusal.value)
+    monkeypatch.setenv("MILLSIDE_SQL_PASSWORD", PASSWORD)
+    table = read_table(sources([postgres.url], query))
+    assert [table.require(name).tolist() for name in ("gauge", "good")] == [[1.25, 1.25], [0, 1]]
+    assert table.require("day").dtype.kind == "M"
+
+
+def test_an_agent_rides_out_a_dead_database_and_loses_no_result(postgres, plc, agent):
+    with postgres.connect() as db:
+        db.execute(
+            "CREATE TABLE orders (id bigint, coating real, fe real); INSERT INTO orders VALUES (1, 110)"
+        )
+    (agent.folder / "credentials").mkdir()
+    (agent.folder / "credentials" / "sql-password").write_text(PASSWORD, "utf-8")
+    env = {"CREDENTIALS_DIRECTORY": str(agent.folder / "credentials")}
+    feed = {"sql": postgres.url, "query": "SELECT * FROM orders WHERE id = :coil_id", "timeout_ms": 2000}
+    feed |= {"inputs": {"coating": {"range": [40, 200]}}, "result": {"quality": "fe"}, "poll_s": 0.1}
+    plc.start()
+    agent.start(env=env, plc={"inputs": {"coating": None}}, feeds={"mes": feed})
+    assert plc.ask("1").applied == pytest.approx(formula(coating=110))
+
+    postgres.stop()
+    assert plc.ask("1").applied is None
+    assert [alarm["reason"] for alarm in agent.status()["alarms"]].count("feed_down") == 1
+    postgres.start()
+    agent.cleared(Fault.FEED_DOWN)
+    assert plc.ask("1").applied == pytest.approx(formula(coating=110))
+
+    agent.stop()
+    with postgres.connect() as db:
+        db.execute("UPDATE orders SET fe = 9.5")
+        agent.start(env=env)
+        wait_for(lambda: agent.entries()[-1].outcome)
+        db.execute("UPDATE orders SET fe = 10.5, coating = 50")
+    wait_for(lambda: [part.quality for part in agent.entries()[-1].parts] == [9.5, 10.5])
+    assert json.loads(agent.cli("replay", "--json").stdout)["different"] == 0
