@@ -180,10 +180,10 @@ class Fault(Enum):
         "The MQTT broker denies the agent's messages.",
         "Have the named topic allowed in the broker's access list. Missed decisions are sent later.")
 
-    RESULTS_MISSED = (90, "none", _SERVICE,
+    RESULTS_MISSED = (57, "none", _SERVICE,
         "The PLC's result counter has jumped, so results were missed.",
         "If the agent was running, have the PLC hold each result longer.")
-    RECORD_DAMAGED = (91, "none", _SERVICE,
+    RECORD_DAMAGED = (58, "none", _SERVICE,
         "A record in the journal is damaged, and is left out.", "Have the IPC's disk checked.")
 
     FEED_DOWN = (90, "formula", _SERVICE,

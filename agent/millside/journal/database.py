@@ -145,14 +145,14 @@ class Journal(JournalReader):
         if isinstance(record, Switch):
             return self.seal(record, at=at)
         self.upgrade()
-        when, coil_id, decision = at or time.time(), None, None
+        when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
         with self.writing(durable=durable):
             if isinstance(record, Decision):
                 when, coil_id = record.request.time, record.request.coil_id
             elif isinstance(record, FollowUp):
                 if not match(self, record):
                     return 0
-                coil_id, decision = record.coil_id, record.request or None
+                decision = record.request or None
             row = (when, KIND_NAMES[type(record)], coil_id, decision, encode(record))
             number = self.db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
         if isinstance(record, Decision):

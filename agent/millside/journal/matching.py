@@ -29,10 +29,10 @@ def match(journal: JournalReader, record: FollowUp) -> bool:
 
 def _may_be_another_coils(journal: JournalReader, entry: Entry, record: FollowUp) -> bool:
     """Ids are used again, so the record may be about a coil that went by unseen since."""
-    gaps = [gap for _, _, gap in journal.records(entry.id, "gap")]
+    gaps = (gap for _, _, gap in journal.records(entry.id, "gap"))
     if isinstance(record, Ack):  # a counter that went back may have come to the same number again
         return record.sequence is not None and any(gap.requests is None for gap in gaps)
-    if any(gap.coil_id == record.coil_id for gap in gaps):
+    if journal.missed_since(entry.id, record.coil_id):
         return True
     if not (isinstance(record, Outcome) and record.origin == PLC):
         return False

@@ -169,6 +169,11 @@ class JournalReader:
             later = coil_id
         return start if seen > coils else max(0, start - coils)
 
+    def missed_since(self, number: int, coil_id: str) -> bool:
+        """Whether a later request for a coil of this name is known to have gone unanswered."""
+        query = "SELECT 1 FROM records WHERE kind = 'gap' AND id > ? AND coil_id = ? COLLATE BINARY"
+        return bool(self._one(query, number, coil_id))
+
     def last_plc_result(self) -> Outcome | None:
         clauses = "WHERE kind = 'outcome' AND (instr(body, ?) OR NOT instr(body, ?)) ORDER BY id DESC LIMIT 1"
         found = self._read(clauses, f'"origin":"{PLC}"', '"origin":')  # format 1 had no other origin
