@@ -12,8 +12,6 @@ import psutil
 
 from millside import load_bundle
 from millside.core.faults import Fault
-from millside.journal.database import Journal
-from millside.journal.switches import reset_latches
 from tests.support import wait_for
 from tests.support.agent import FakeClock, formula
 from tests.support.cable import Cable
@@ -133,8 +131,7 @@ class Chaos:
             if source not in may or abs(answer.applied - right) > 1e-3:
                 self.wrong.append(vars(answer))
         if answer.reason == Fault.FALLBACK_LATCHED.code:
-            with Journal(self.agent.state_dir) as journal:
-                reset_latches(journal, "test", "")
+            self.agent.cli("fallback", "reset")
 
     def without(self, tag):
         """The sources that may still answer."""

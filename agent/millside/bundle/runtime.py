@@ -1,14 +1,16 @@
 """A loaded bundle: what the agent, `millside predict` and users' own code all call."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from millside.bundle.engines import Engine, Floats, Onnx, Trees
-from millside.bundle.manifest import Manifest
+from millside.bundle.manifest import MANIFEST, Manifest, read_bundle
 from millside.errors import MillsideError
 from millside.text import find_name
 
@@ -93,6 +95,15 @@ class Bundle:
                     f"vector {number} gives {got:.17g}, not {vector.expected:.17g}"
                 )
         return min(times)
+
+
+def load_without_root(path: Path, trusted_keys: Sequence[Path], state_dir: Path) -> Bundle:
+    """A bundle is native code, so root runs it only as the user who could have written it."""
+    from millside.system.processes import give_up_root  # Linux only, unlike the rest
+
+    manifest, model = read_bundle(path, trusted_keys)
+    give_up_root(state_dir, path, path / MANIFEST, path / manifest.model_file)
+    return Bundle(manifest, model)
 
 
 def _cores() -> int:

@@ -1,21 +1,22 @@
 import asyncio
 import json
-import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from millside.bundle.manifest import read_manifest
-from millside.bundle.store import ACTIVE, Store
-from millside.cli.options import json_option, line_option
+from millside.bundle.store import ACTIVE, RUNNING, Store
+from millside.cli.options import json_option, line_file, line_option
+from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.live import objections
+from millside.core.status import Status
 from millside.errors import MillsideError
-from millside.journal.database import Journal
-from millside.journal.switches import one_line, shell_user
+from millside.journal.state_folder import locate
+from millside.journal.switches import CONFIRM_S, one_line, shell_user
 from millside.service.supervisor import LOAD_S, start_worker, stop
-from millside.system.status_socket import read_status
 
 reason_option = click.option(
     "--reason", default="", help="Why. It goes into the journal with your user name."
@@ -33,12 +34,12 @@ def bundle() -> None:
 @line_option
 def activate(path: Path, reason: str, line: Line) -> None:
     """Check the bundle at PATH, copy it into the state folder, and run it from the next coil on."""
-    store = Store(line)
-    with Journal(line.state_dir, create=True) as journal:
-        stack = store.stack(journal.switches().get(ACTIVE))
-        asyncio.run(_try_out(line, path))
-        name = store.add(path).name
-        _choose(line, journal, [*(other for other in stack if other != name), name], reason)
+    chooser = _Chooser(line)
+    bundle_id = asyncio.run(_try_out(chooser.line, path))
+    if chooser.store.add(path).name != bundle_id:
+        raise MillsideError(f"{path} changed while it was being checked")
+    earlier = chooser.stack or chooser.keep_present_bundle(bundle_id)
+    chooser.choose([*(other for other in earlier if other != bundle_id), bundle_id], reason)
 
 
 @bundle.command()
@@ -46,11 +47,17 @@ def activate(path: Path, reason: str, line: Line) -> None:
 @line_option
 def rollback(reason: str, line: Line) -> None:
     """Go back to the bundle that ran before the last `activate`."""
-    with Journal(line.state_dir) as journal:
-        stack = Store(line).stack(journal.switches().get(ACTIVE))
-        if not stack or not (stack[:-1] or line.bundle):
-            raise MillsideError("there is no earlier bundle to go back to")
-        _choose(line, journal, stack[:-1], reason)
+    chooser = _Chooser(line)
+    stack = chooser.stack[:-1]
+    if not stack:
+        raise MillsideError(
+            "there is no earlier bundle to go back to: only an `activate` can be undone, and only until the "
+            f"line file's bundle changes. Bundles that have run are in {chooser.store.folder}: activate one"
+        )
+    path = chooser.store.top(stack)
+    assert path
+    asyncio.run(_try_out(chooser.line, path))
+    chooser.choose(stack, reason)
 
 
 @bundle.command("list")
@@ -58,11 +65,10 @@ def rollback(reason: str, line: Line) -> None:
 @json_option
 def list_bundles(line: Line, as_json: bool) -> None:
     """List the bundle in use and those that `rollback` would go back to, newest first."""
-    store = Store(line)
-    with Journal(line.state_dir, create=True) as journal:
-        stack = store.stack(journal.switches().get(ACTIVE))
-    paths = [store.folder / name for name in reversed(stack)] + ([line.bundle] if line.bundle else [])
-    rows = [_describe(line, path) | {"active": position == 0} for position, path in enumerate(paths)]
+    chooser = _Chooser(line)
+    stack = chooser.store.stack_at_start(chooser.choice)
+    paths = [chooser.store.top([name]) for name in reversed(stack)] or [line.bundle]
+    rows = [_describe(line, path) | {"active": position == 0} for position, path in enumerate(paths) if path]
     if as_json:
         click.echo(json.dumps(rows, indent=2))
         return
@@ -71,10 +77,8 @@ def list_bundles(line: Line, as_json: bool) -> None:
         click.echo(f"{'*' if row['active'] else ' '} {about}")
     if not rows:
         click.echo("This line has no bundle, so the formula answers.")
-        return
-    status = read_status(line.state_dir)
-    running = status.bundle.id if status and status.bundle else None
-    if status and running != rows[0].get("id"):
+    marked = rows[0].get("id") if rows else None
+    if chooser.agent and (running := _running(chooser.agent)) != marked:
         click.echo(f"The agent is running {running or 'no bundle'}, not the one marked.")
 
 
@@ -109,23 +113,55 @@ async def _try_out(line: Line, path: Path) -> str:
     return worker.id
 
 
-def _choose(line: Line, journal: Journal, stack: list[str], reason: str) -> None:
-    store = Store(line)
-    choice = store.choice(stack, shell_user(), one_line(reason))
-    path = store.wanted(choice)
-    assert path
-    bundle_id = asyncio.run(_try_out(line, path))
-    journal.append(choice)
-    deadline = time.monotonic() + LOAD_S
-    while (status := read_status(line.state_dir)) and not (status.bundle and status.bundle.id == bundle_id):
-        refusals = [alarm.detail for alarm in status.alarms if bundle_id in alarm.detail]
-        if refusals or time.monotonic() > deadline:
-            raise MillsideError(
-                f"the agent has not taken {bundle_id}: {'; '.join(refusals) or 'see its log'}"
-            )
-        time.sleep(0.1)
-    store.tidy(stack)
-    click.echo(f"Bundle {bundle_id} " + ("is running." if status else "will run once the agent starts."))
+def _running(status: Status) -> str | None:
+    return status.bundle.id if status.bundle else None
+
+
+class _Chooser:
+    """A line's activations, as its running agent follows them, or else as the next one will."""
+
+    def __init__(self, line: Line) -> None:
+        self.where = locate(line_file())
+        self.line = line.model_copy(update={"state_dir": self.where.state_dir})
+        self.store = Store(self.line)
+        self.agent = self.where.wait_until(lambda _: True, CONFIRM_S)
+        with self.where.open_journal() as journal:
+            switches = journal.switches()
+        self.choice, self.last_run = switches.get(ACTIVE), switches.get(RUNNING)
+        self.stack = self.store.stack(self.choice) if self.agent else self.store.stack_at_start(self.choice)
+
+    def keep_present_bundle(self, new_id: str) -> list[str]:
+        """What a first activation replaces. A compile may have overwritten the folder it came from."""
+        base = self.store.base()
+        if self.agent:
+            present = _running(self.agent) or base
+        else:
+            present = self.last_run.value if self.last_run and base == new_id else base
+        if self.line.bundle and base and present == base:
+            with suppress(MillsideError):  # then `rollback` says what is wrong with it
+                self.store.add(self.line.bundle)
+        return [present] if present else []
+
+    def choose(self, stack: list[str], reason: str) -> None:
+        def taken(status: Status) -> bool:
+            refusal = status.alarm(Fault.BUNDLE_REFUSED) or status.alarm(Fault.MODEL_MISSING)
+            if refusal and refusal != earlier_refusal and stack[-1] in refusal.detail:
+                raise MillsideError(refusal.detail)
+            return _running(status) == stack[-1]
+
+        earlier_refusal = self.agent and self.agent.alarm(Fault.MODEL_MISSING)
+        self._record(stack, reason)
+        try:
+            agent = self.where.wait_until(taken, LOAD_S)
+        except MillsideError as error:
+            self._record(self.stack, f"undone, as the agent did not take {stack[-1]}")
+            raise MillsideError(f"the agent has not taken {stack[-1]}, so nothing changes: {error}") from None
+        self.store.tidy(stack)
+        click.echo(f"Bundle {stack[-1]} " + ("is running." if agent else "will run once the agent starts."))
+
+    def _record(self, stack: list[str], reason: str) -> None:
+        with self.where.open_journal() as journal:
+            journal.append(self.store.choice(stack, shell_user(), one_line(reason)))
 
 
 def _describe(line: Line, path: Path) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from millside.cli.options import path_option
 from millside.errors import MillsideError
 from millside.journal.database import FILE, Journal
 from millside.journal.downgrade import downgrade as to_format_1
-from millside.linefile import find_line, state_dir_of
+from millside.journal.state_folder import locate
+from millside.linefile import find_line
 from millside.system.files import locked
 
 
@@ -17,7 +18,7 @@ def downgrade(path: Path | None) -> None:
 
     Stop the agent first. No record is lost: this release undoes it when its agent next starts.
     """
-    state_dir = state_dir_of(find_line(path))
+    state_dir = locate(find_line(path)).state_dir
     if (state_dir / FILE).exists():
         try:
             with locked(state_dir, wait=False), Journal(state_dir) as journal:

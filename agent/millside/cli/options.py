@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Line":
     from millside.journal.database import keep_scales
+    from millside.journal.state_folder import check_owner
     from millside.linefile import find_line, load_line
 
     ctx.meta["line_file"] = path = find_line(path)
     line = load_line(path)
+    check_owner(line)
     keep_scales(line, path.read_bytes())
     return line
 

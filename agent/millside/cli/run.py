@@ -21,5 +21,5 @@ def run(line: Line, verbose: bool) -> None:
     own = Store(line).own_manifest()
     check_live(line, own.card if own else None)
     host.start_logging(verbose)
-    with host.sole_agent(line):
+    with host.sole_agent(line, line_file()):
         asyncio.run(main.serve(line, line_file().absolute()))

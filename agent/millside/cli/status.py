@@ -6,8 +6,11 @@ from millside.cli.options import json_option, path_option
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.status import BasicStatus, Status
-from millside.linefile import find_line, fingerprint, load_line, state_dir_of
-from millside.system.status_socket import read_status
+from millside.journal.database import FILE
+from millside.journal.seal import SEAL_FILE
+from millside.journal.state_folder import Whereabouts, locate
+from millside.journal.switches import CONFIRM_S, fallback_state
+from millside.linefile import find_line, fingerprint, load_line
 
 NOT_RUNNING = 3
 
@@ -21,7 +24,8 @@ def status(path: Path | None, as_json: bool) -> None:
     Exits with 0 if the agent is running, and with 3 if it is not.
     """
     path = find_line(path)
-    now = read_status(state_dir_of(path)) or _stopped(load_line(path))
+    where = locate(path)
+    now = where.wait_until(lambda _: True, CONFIRM_S) or _stopped(load_line(path), where)
     if as_json:
         click.echo(now.to_json(indent=2))
     else:
@@ -30,13 +34,10 @@ def status(path: Path | None, as_json: bool) -> None:
         raise click.exceptions.Exit(NOT_RUNNING)
 
 
-def _stopped(line: Line) -> BasicStatus:
-    from millside.journal.database import FILE, Journal
-    from millside.journal.switches import fallback_state
-
+def _stopped(line: Line, where: Whereabouts) -> BasicStatus:
     switches = {}
-    if (line.state_dir / FILE).exists():
-        with Journal(line.state_dir) as journal:
+    if any((where.state_dir / name).exists() for name in (FILE, SEAL_FILE)):
+        with where.open_journal() as journal:
             switches = journal.switches()
     return BasicStatus(line=line.line, online=False, mode=line.mode, fallback=fallback_state(switches))
 

@@ -15,6 +15,7 @@ from millside.errors import MillsideError
 from millside.frontend.controls import Controls
 from millside.frontend.ports import listen
 from millside.frontend.reports import AgentReports
+from millside.journal.state_folder import locate
 from millside.linefile import fingerprint, load_line
 from millside.service import host
 from millside.system import processes
@@ -69,7 +70,7 @@ def main(path: Path) -> None:
     except PermissionError:
         log.warning("The web page and OPC UA server keep the agent's priority: `setpriority` is not allowed")
     try:
-        line = load_line(path)
+        line = load_line(path).model_copy(update={"state_dir": locate(path).state_dir})  # the agent's
         check_ports(line)
         asyncio.run(serve(line, fingerprint(path)))
     except* (MillsideError, OSError) as errors:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from millside.bundle import load_bundle
 from millside.bundle.runtime import Bundle
 from millside.bundle.store import Store
 from millside.core.decide import NO_MODEL, decide_with, open_case
@@ -28,7 +27,7 @@ class Replayer:
     def __init__(self, line: Line, candidate: Path | None) -> None:
         self.lines = {mode: line.model_copy(update={"mode": mode}) for mode in ("shadow", "live")}
         self.line = line
-        self.candidate = candidate and load_bundle(candidate, line.trusted_keys)
+        self.candidate = candidate and Store(line).load(candidate)
         self.bundles: dict[str, Bundle | None] = {}
         if self.candidate:
             check_fit(line, self.candidate.card)
@@ -59,7 +58,7 @@ class Replayer:
             self.bundles[bundle_id] = None
             for path in filter(None, (Store(self.line).folder / bundle_id, self.line.bundle)):
                 with suppress(MillsideError):
-                    if (bundle := load_bundle(path, self.line.trusted_keys)).id == bundle_id:
+                    if (bundle := Store(self.line).load(path)).id == bundle_id:
                         self.bundles[bundle_id] = bundle
         return self.bundles[bundle_id]
 

@@ -1,12 +1,66 @@
-"""A state folder belongs to one line, whose name stands in a file there."""
+"""Which state folder is a line's. Each belongs to one line, whose name stands in a file there."""
 
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from millside.core.line import Line
+from millside.core.status import Status
 from millside.errors import MillsideError
+from millside.journal.database import FILE, Journal
+from millside.linefile import load_line
 from millside.system.files import write_atomically
+from millside.system.presence import find_agent
+from millside.system.status_socket import read_status
 
 OWNER_FILE = "line-name"
+POLL_S = 0.02
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    state_dir: Path
+    known_by: tuple[Path | str, ...] = ()  # how else the line's agent can be found
+    line: Line | None = None  # if the folder is the line file's, and not one that an agent named
+
+    def open_journal(self) -> Journal:
+        with suppress(MillsideError):
+            read_status(self.state_dir)  # a running agent then first mends its hold on the journal's files
+        if self.line and not (self.state_dir / FILE).exists():
+            take_folder(self.line)
+        return Journal(self.state_dir, create=True)
+
+    def wait_until(self, taken: Callable[[Status], bool], wait_s: float) -> Status | None:
+        """The status of an agent that has taken a change, or None if it is certain that none runs."""
+        deadline = time.monotonic() + wait_s
+        while (status := read_status(self.state_dir)) or self.agent_runs():
+            if status and taken(status):
+                return status
+            if time.monotonic() > deadline:
+                raise MillsideError(
+                    f"the agent is running, but has not answered as it should within {wait_s:g} s"
+                )
+            time.sleep(POLL_S)
+        return None
+
+    def agent_runs(self) -> bool:
+        return any(map(find_agent, (self.state_dir, *self.known_by)))
+
+
+def locate(line_file: Path) -> Whereabouts:
+    """The running agent's folder, whatever has been done to the line file since. Else the line file's."""
+    with suppress(MillsideError):  # an agent that hangs shows up when it is to confirm something
+        if folder := find_agent(line_file):
+            return Whereabouts(folder, (line_file,))
+    line = load_line(line_file)
+    known_by = (line_file, agent_name(line))
+    with suppress(MillsideError):
+        if folder := find_agent(agent_name(line)):
+            return Whereabouts(folder, known_by)
+    check_owner(line)
+    return Whereabouts(line.state_dir, known_by, line)
 
 
 def agent_name(line: Line) -> str:

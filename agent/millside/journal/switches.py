@@ -2,40 +2,66 @@
 
 import getpass
 import os
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from millside.core.records import Switch
 from millside.core.state import CHANNELS, LATCHES, asking, fallback_switch
-from millside.core.status import FallbackRequest, FallbackState
+from millside.core.status import FallbackRequest, FallbackState, Status
 from millside.errors import MillsideError
-from millside.journal.database import Journal
+from millside.journal.database import Journal, JournalError
+from millside.journal.state_folder import Whereabouts
 
 MAX_REASON = 500
+CONFIRM_S = 10  # an agent that is just starting needs most of it
+ALL_LATCHES = tuple(latch.key for latch in LATCHES)
+
+
+@dataclass(frozen=True)
+class Switched:
+    changes: list[Switch]  # those that did not stand so already
+    state: FallbackState  # now
+    agent: Status | None  # None if the line has no running agent
 
 
 def shell_user() -> str:
     try:
-        return os.environ.get("SUDO_USER") or getpass.getuser()
+        name = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
+    return one_line(name[:MAX_REASON])
 
 
 def one_line(why: str) -> str:
     if len(why) > MAX_REASON:
         raise MillsideError(f"a reason may have {MAX_REASON} characters at most")
-    return "".join(c if c.isprintable() else " " for c in why).strip()
+    text = why.encode(errors="replace").decode()  # a terminal may send bytes that are not UTF-8
+    return "".join(c if c.isprintable() else " " for c in text).strip()
 
 
-def set_fallback(journal: Journal, channel: str, on: bool, who: str, why: str) -> None:
-    """Takes effect at the next coil, whether or not the agent is running now."""
-    journal.append(Switch(fallback_switch(channel), on, who, one_line(why)))
+def set_switches(where: Whereabouts, names: Collection[str], on: bool, who: str, why: str) -> Switched:
+    """Works fallback switches, or opens latches. It returns only when the line's running agent has confirmed
+    them, or when there is none: an agent that starts later reads them before its first coil."""
 
+    def taken(status: Status) -> bool:
+        held = {*status.fallback.latches, *(fallback_switch(ask.channel) for ask in status.fallback.asks)}
+        return all((name in held) == on for name in names)
 
-def reset_latches(journal: Journal, who: str, why: str) -> list[str]:
-    """Returns those that were closed."""
-    closed = list(fallback_state(journal.switches()).latches)
-    for name in closed:
-        journal.append(Switch(name, False, who, one_line(why)))
-    return closed
+    wanted = [Switch(name, on, who, one_line(why)) for name in names]
+    with where.open_journal() as journal:
+        before = journal.switches()
+        # A SCADA may write the same every second.
+        changes = [s for s in wanted if before.get(s.name) != (s if on else None)]
+        if changes:
+            journal.seal(*changes)
+        state = fallback_state(journal.switches())
+    try:
+        agent = where.wait_until(taken, CONFIRM_S)
+    except MillsideError as error:
+        raise JournalError(
+            f"the switch is recorded, but NOT CONFIRMED: {error}. Restart the agent, or stop it"
+        ) from None
+    return Switched(changes, agent.fallback if agent else state, agent)
 
 
 def fallback_state(switches: dict[str, Switch]) -> FallbackState:
@@ -45,3 +71,11 @@ def fallback_state(switches: dict[str, Switch]) -> FallbackState:
     )
     latches = tuple(latch.key for latch in LATCHES if latch.key in switches)
     return FallbackState(on=bool(asks), asks=asks, latches=latches)
+
+
+def set_fallback(journal: Journal, channel: str, on: bool, who: str, why: str) -> None:
+    set_switches(Whereabouts(journal.path.parent), [fallback_switch(channel)], on, who, why)
+
+
+def reset_latches(journal: Journal, who: str, why: str) -> None:
+    set_switches(Whereabouts(journal.path.parent), ALL_LATCHES, False, who, why)

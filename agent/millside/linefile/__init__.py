@@ -19,7 +19,7 @@ from millside.linefile.table_file import with_rows
 
 INSTALLED = Path("/etc/millside")
 STATE_DIR = Line.model_fields["state_dir"].default
-__all__ = ["Place", "find_line", "fingerprint", "load_line", "parse_line", "state_dir_of"]
+__all__ = ["Place", "find_line", "fingerprint", "load_line", "parse_line"]
 
 MAX_ERRORS = 100
 
@@ -42,11 +42,6 @@ def fingerprint(path: Path) -> str:
             if table.get("file"):
                 digest.update((path.resolve().parent / table["file"]).read_bytes())
     return digest.hexdigest()[:16]
-
-
-def state_dir_of(path: Path) -> Path:
-    """Without checking the rest: a slip in the file must not keep maintenance from a running agent."""
-    return path.resolve().parent / str(Settings(path).data.get("state_dir", STATE_DIR))
 
 
 def load_line(path: Path) -> Line:

@@ -1,35 +1,39 @@
 """The agent and its host: one agent a line, systemd's notify socket, and log lines that suit journald."""
 
 import errno
-import hashlib
 import logging
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.journal.state_folder import agent_name, take_folder
 from millside.system.files import locked, make_folder
+from millside.system.presence import announced
 
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
 
 @contextmanager
-def sole_agent(line: Line) -> Iterator[None]:
-    """Claims both the state folder and the line's name at its PLC. The kernel frees them at any exit."""
+def sole_agent(line: Line, line_file: Path) -> Iterator[None]:
+    """Claims the line file, the state folder and the line's name at its PLC, until the process ends."""
     make_folder(line.state_dir)
-    name = hashlib.sha256(f"{line.line} {line.plc.url.rstrip('/')}".encode()).hexdigest()
     with ExitStack() as claims:
         try:
-            claims.enter_context(locked(line.state_dir, wait=False))
-            claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0millside-{name}")
+            claims.enter_context(locked(line.state_dir, wait=False))  # seen from other containers, too
+            for known_by in (line_file, line.state_dir, agent_name(line)):
+                claims.enter_context(announced(known_by, line.state_dir))
         except OSError as error:
             if error.errno not in (errno.EAGAIN, errno.EADDRINUSE):
                 raise
             raise MillsideError(
                 f"another agent is already running for line {line.line}, or in {line.state_dir}"
             ) from None
+        with suppress(OSError):  # on a full disk the agent must still start, and say so
+            take_folder(line)
         yield
 
 

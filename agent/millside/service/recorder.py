@@ -154,4 +154,7 @@ class Recorder:
         if self.waiting:
             log.error("%d records are lost, as the journal could not be written", len(self.waiting))
         if self.journal:
+            with self.guarded():
+                self.opened().seal()  # so that any older copy of the journal is known for one
+        if self.journal:
             self.journal.close()

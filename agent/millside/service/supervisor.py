@@ -16,7 +16,7 @@ from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
-from millside.core.records import Switch
+from millside.core.records import AGENT, Switch
 from millside.errors import MillsideError
 from millside.service.recorder import Recorder
 from millside.system import processes
@@ -49,7 +49,7 @@ async def stop(process: Process) -> None:
 
 async def start_worker(line: Line, path: Path) -> Worker:
     process = await asyncio.create_subprocess_exec(
-        *processes.command("millside.service.worker", path, *line.trusted_keys),
+        *processes.command("millside.service.worker", path, line.state_dir, *line.trusted_keys),
         stdin=PIPE,
         stdout=PIPE,
         env=processes.environment(),
@@ -64,6 +64,8 @@ async def start_worker(line: Line, path: Path) -> Worker:
         if "error" in greeting:
             raise MillsideError(greeting["error"])
         worker = Worker(process, path, greeting["id"], Card.model_validate(greeting["card"]))
+        if path.parent == Store(line).folder and path.name != worker.id:
+            raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
         check_fit(line, worker.card)
         return worker
     except BaseException:
@@ -107,14 +109,25 @@ class Supervisor:
 
     async def run(self) -> None:
         try:
+            while self.recorder.journal is None:  # only the journal knows which bundle is wanted
+                self.settled.set()
+                await asyncio.sleep(TICK_S)
+            self._retire_activations()
             while True:
                 await self._keep(self.recorder.state.switches.get(ACTIVE))
         finally:
             await self._swap(None)
 
+    def _retire_activations(self) -> None:
+        """For good, so that they do not come back when the line file names its earlier bundle again."""
+        store, choice = Store(self.line), self.recorder.state.switches.get(ACTIVE)
+        if store.stack(choice) and not store.stack_at_start(choice):
+            self.recorder.record(store.choice([], AGENT, "the line file's bundle has changed"), durable=True)
+
     async def _keep(self, choice: Switch | None) -> None:
         """Keeps the chosen bundle running, until the choice changes."""
-        wanted, failed, retry_at = Store(self.line).wanted(choice), None, 0.0
+        store = Store(self.line)
+        wanted, failed, retry_at = store.top(store.stack(choice)), None, 0.0
         self._report()
         while self.recorder.state.switches.get(ACTIVE) == choice:
             self.lost.clear()
@@ -122,7 +135,8 @@ class Supervisor:
                 attempt = self.running, _files(wanted)
                 if attempt != failed or time.monotonic() > retry_at:
                     loaded = await self._load(wanted)
-                    wanted, failed = (loaded, None) if loaded else (wanted, attempt)
+                    wanted = loaded or wanted
+                    failed = None if loaded else attempt
                     retry_at = time.monotonic() + RETRY_S
             self.settled.set()
             with suppress(TimeoutError):
@@ -148,8 +162,8 @@ class Supervisor:
         self._report()
         before = self.recorder.state.switches.get(RUNNING)
         if before is None or before.value != worker.id:
-            self.recorder.record(Switch(RUNNING, True, "agent", f"loaded {path}", worker.id), durable=True)
-            self.recorder.record(Switch(Fault.MODEL_DRIFT.key, False, "agent", "a new model"), durable=True)
+            self.recorder.record(Switch(RUNNING, True, AGENT, f"loaded {path}", worker.id), durable=True)
+            self.recorder.record(Switch(Fault.MODEL_DRIFT.key, False, AGENT, "a new model"), durable=True)
         store = Store(self.line)
         # The next compile may overwrite the line file's bundle. A new worker and replay need this one.
         with suppress(MillsideError, OSError):

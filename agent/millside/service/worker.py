@@ -1,4 +1,4 @@
-"""The model's process: `python -m millside.service.worker BUNDLE [TRUSTED_KEY ...]`.
+"""The model's process: `python -m millside.service.worker BUNDLE STATE_DIR [TRUSTED_KEY ...]`.
 
 It prints one line of JSON, then answers each row of doubles on its input with one double.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from millside.bundle import load_bundle
+from millside.bundle.runtime import load_without_root
 from millside.errors import MillsideError
 from millside.system.processes import bind_to_parent
 
@@ -19,11 +19,13 @@ from millside.system.processes import bind_to_parent
 def main() -> None:
     bind_to_parent()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the agent may have gone before that
+    path, state_dir, *trusted_keys = map(Path, sys.argv[1:])
     try:
-        bundle = load_bundle(Path(sys.argv[1]), [Path(key) for key in sys.argv[2:]])
+        bundle = load_without_root(path, trusted_keys, state_dir)
     except (MillsideError, OSError) as error:
         print(json.dumps({"error": str(error)}), flush=True)
         return
+    bind_to_parent()  # again, as a change of user undoes it
     print(json.dumps({"id": bundle.id, "card": bundle.card.model_dump(mode="json")}), flush=True)
     size = 8 * len(bundle.inputs)
     while len(row := sys.stdin.buffer.read(size)) == size:

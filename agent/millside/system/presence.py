@@ -7,6 +7,7 @@ state folder. Nobody can delete them, every user reaches them, and the kernel fr
 import hashlib
 import os
 import socket
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,9 +51,14 @@ def find_agent(known_by: Path | str) -> Path | None:
         peer.settimeout(REPLY_S)
         try:
             peer.connect(_address(known_by))
-            folder = peer.recv(4096)
+            folder = Path(os.fsdecode(peer.recv(4096)))
         except ConnectionError:
             return None
         except (TimeoutError, BlockingIOError):
             raise MillsideError("the agent is running, but does not answer") from None
-    return Path(os.fsdecode(folder)) if folder else None
+        _, user, _ = struct.unpack("3I", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    # Any user can take such a name, and must not lead root into a folder that is not that user's.
+    with suppress(OSError):
+        if folder.is_absolute() and user in (0, folder.stat().st_uid):
+            return folder
+    raise MillsideError(f"an agent is running, but its state folder {folder} is out of reach or not its own")

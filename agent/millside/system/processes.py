@@ -1,11 +1,15 @@
-"""The agent's child processes, which never outlive it."""
+"""The agent's child processes, which never outlive it, and the rights that they run with."""
 
 import ctypes
 import os
+import pwd
 import signal
+import stat
 import sys
+from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
+NOBODY = 65534
 PARENT = "MILLSIDE_PARENT"
 
 
@@ -24,3 +28,18 @@ def bind_to_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     if PARENT in os.environ and os.environ[PARENT] != str(os.getppid()):
         sys.exit("The agent ended while this process was starting.")
+
+
+def give_up_root(*paths: Path) -> None:
+    """If anyone but root could have written one of these, the process becomes that user for good."""
+    if os.geteuid() != 0:
+        return
+    for status in (path.stat() for path in paths if path.exists()):
+        shared = status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and status.st_gid)
+        if status.st_uid or shared:
+            uid, gid = status.st_uid or NOBODY, status.st_gid or NOBODY
+            name = next((user.pw_name for user in pwd.getpwall() if user.pw_uid == uid), None)
+            os.setgroups(os.getgrouplist(name, gid) if name else [])
+            os.setgid(gid)
+            os.setuid(uid)
+            return
