@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from millside.cli.options import json_option
+from millside.cli.options import encoding_option, json_option
 from millside_compile.papers import CLEANING, PAPERS, TUNERS
 from millside_compile.training.options import SPLITS, Options
 
@@ -34,7 +34,9 @@ def names_option(flag: str, metavar: str, help: str) -> Callable[[Command], Comm
 def learning_options(command: Command) -> Command:
     """An option with no default here has the one of --paper, else the one in `Options`."""
     options = [
-        click.argument("data", nargs=-1, required=True, type=PATH),
+        click.argument("data", nargs=-1, required=True),
+        click.option("--query", metavar="SQL", help="What to read, where DATA is a database."),
+        encoding_option,
         click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder for the results."),
         click.option(
             "--config", type=PATH, metavar="LINE.yaml", help="Take columns and formula from a line."

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import line_option
+from millside.cli.options import encoding_option, line_option
 from millside.core.line import Line
 from millside.errors import MillsideError
 
@@ -10,6 +10,7 @@ from millside.errors import MillsideError
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @line_option
+@encoding_option
 def resync(file: Path, line: Line) -> None:
     """Load the bars of the running roll campaign, so that the model answers again after bars were missed.
 

@@ -37,21 +37,30 @@ def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
 )
 @click.option("--update-line", is_flag=True, help="Put the refitted formula into the line file.")
 def train(
-    data: tuple[Path, ...], out: Path, config: Path | None, update_line: bool, as_json: bool, **given: Any
+    data: tuple[str, ...],
+    query: str | None,
+    out: Path,
+    config: Path | None,
+    update_line: bool,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Fit a model on a history file, and score it on the latest rows.
 
-    DATA is one or more CSV, TSV, xlsx or Parquet files. With --config, the line file says which columns
+    DATA is one or more CSV, TSV, xlsx, Parquet or SQLite files, or a database's URL.
+
+    With --config, the line file says which columns
     count, and its fallback formula is refitted too. DIR then goes to `millside compile`. Tuning that was
     stopped with Ctrl-C goes on when the same command runs again.
     """
     if update_line and not config:
         raise click.UsageError("--update-line needs --config")
     line, options = read_choices(config, given)
+    from millside_compile.tables import sources
     from millside_compile.training import line_update
     from millside_compile.training.train import train as run
 
-    result = run(data, out, line=line, options=options)
+    result = run(sources(data, query), out, line=line, options=options)
     show(result, out, as_json)
     if (
         update_line
