@@ -44,4 +44,4 @@ def clearly_better(errors: Floats, others: Floats) -> bool:
     """With 95 % confidence, row for row. Where there is nothing to learn, a bare lead is luck."""
     gain = np.square(others) - np.square(errors)
     gain = gain[~np.isnan(gain)]  # on the rows that both answer
-    return bool(gain.mean() > 1.645 * gain.std() / math.sqrt(len(gain)))
+    return len(gain) > 0 and bool(gain.mean() > 1.645 * gain.std() / math.sqrt(len(gain)))

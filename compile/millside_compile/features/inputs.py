@@ -1,6 +1,7 @@
 """A table's columns as a model's inputs. It needs only numpy, so that the base install can predict."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from millside.core.model_card import CardInput
 from millside.core.records import Value
 from millside.errors import MillsideError
-from millside.text import category_text, name_key
+from millside.text import bare_name, category_text, name_key
 from millside_compile.tables import Table
+from millside_compile.tables.layout import UNITS
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
@@ -48,6 +50,14 @@ def numbers(table: Table, name: str) -> Floats:
         kind = "dates" if column.dtype.kind == "M" else f"text such as {next(filter(None, column))!r}"
         raise MillsideError(f"column {name!r} holds {kind}, and numbers are needed")
     return np.where(np.isfinite(column), column, np.nan)
+
+
+def unit_of(table: Table, name: str) -> str:
+    """From a row of units, or from a header such as `Width [mm]`."""
+    own = table.find(name) or name
+    bracket = re.search(r"[\[(]([^\[(]+)[\])]$", own)
+    in_header = bracket[1] if bracket and UNITS.fullmatch(bare_name(bracket[1])) else ""
+    return table.units.get(own, in_header)
 
 
 def optional(table: Table, name: str | None) -> Floats:

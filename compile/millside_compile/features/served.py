@@ -10,7 +10,7 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.system.csvfile import plain_cell
 from millside.text import category_text, name_key
-from millside_compile.features.inputs import Floats, as_text, distinct, optional
+from millside_compile.features.inputs import Floats, as_text, distinct, optional, unit_of
 from millside_compile.tables.table import Column, Table
 from millside_compile.tables.times import with_time
 
@@ -45,9 +45,9 @@ def as_served(table: Table, line: Line) -> Table:
             continue  # `b` is not `B` where the line file has both
         served[name] = _checked(table, own, rules.get(name, InputRules()))
         columns.pop(own, None)
-        for facts in (table.units, table.doubts):
-            if own in facts:
-                facts[name] = facts.pop(own)
+        table.units[name] = unit_of(table, own)
+        if own in table.doubts:
+            table.doubts[name] = table.doubts.pop(own)
     # An export may be older than the line file's `history` section, and then has the usual names.
     for name, usual in (
         (line.target, line.law.defaults.label),

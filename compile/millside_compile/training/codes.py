@@ -6,9 +6,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from millside.text import bare_name
-from millside_compile.features.inputs import Floats, numbers
+from millside_compile.features.inputs import Floats, numbers, unit_of
 from millside_compile.tables import Table
-from millside_compile.training.columns import unit_of
 from millside_compile.training.regression import left_over
 
 CODE_NAME = re.compile(

@@ -1,6 +1,5 @@
 """Which columns a model gets, and why the others are left out."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +7,10 @@ import numpy as np
 from millside.core.line import Line
 from millside.core.names import MISSED
 from millside.errors import MillsideError
-from millside.text import bare_name
 from millside_compile.features.inputs import Indexes, as_text, distinct, is_missing
 from millside_compile.features.served import is_export
 from millside_compile.tables import Table
 from millside_compile.tables.dates import is_date
-from millside_compile.tables.layout import UNITS
 from millside_compile.training.splits import LATER_SHARE
 
 ID_NAMES = ("campaign", "coil_id")
@@ -25,14 +22,6 @@ def spelled(table: Table, names: Sequence[str]) -> list[str]:
     for name in names:
         table.require(name)
     return list(dict.fromkeys(table.find(name) or name for name in names))
-
-
-def unit_of(table: Table, name: str) -> str:
-    """From a row of units, or from a header such as `Width [mm]`."""
-    own = table.find(name) or name
-    bracket = re.search(r"[\[(]([^\[(]+)[\])]$", own)
-    in_header = bracket[1] if bracket and UNITS.fullmatch(bare_name(bracket[1])) else ""
-    return table.units.get(own, in_header)
 
 
 def unfit_columns(table: Table) -> dict[str, str]:
@@ -100,7 +89,7 @@ def quantities(line: Line) -> set[str]:
     """The inputs that the line file itself treats as quantities."""
     names = {name for name, rules in line.inputs.items() if rules.category is False or rules.map}
     names |= {name for name, rules in line.inputs.items() if (rules.scale, rules.offset) != (1, 0)}
-    names |= set(line.law.formula.quantities(line.inputs) if line.law.formula else ())
+    names |= set(line.law.formula.terms if line.law.formula else ())
     return names.union(line.derived_inputs, line.history_rules.looked_back_on, *line.law.roles().values())
 
 

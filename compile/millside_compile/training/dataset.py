@@ -21,6 +21,7 @@ from millside_compile.features.inputs import (
     distinct,
     numbers,
     optional,
+    unit_of,
 )
 from millside_compile.features.labels import right_labels
 from millside_compile.features.served import is_export
@@ -40,6 +41,7 @@ MIN_ROWS = 30
 @dataclass
 class Dataset:
     table: Table
+    served: Table  # the same, but that codes are still numbers, as the formula gets them
     places: Indexes  # each row's position in the files, from 0
     rows_read: int
     target: str
@@ -79,7 +81,7 @@ class Dataset:
 
     @property
     def unit(self) -> str:
-        return (self.line.predicted_unit if self.line else "") or columns.unit_of(self.table, self.target)
+        return (self.line.predicted_unit if self.line else "") or unit_of(self.table, self.target)
 
     @property
     def origin(self) -> Literal["measured", "simulated"]:
@@ -115,7 +117,15 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if not np.array_equal(rows, np.arange(table.rows)):
         table = table.take(rows)
     dataset = Dataset(
-        table, history.places[rows], history.rows_read, target, label[rows], line, time=time, notes=notes
+        table,
+        table,
+        history.places[rows],
+        history.rows_read,
+        target,
+        label[rows],
+        line,
+        time=time,
+        notes=notes,
     )
     if line and line.law.aim_input and options.form == "error":
         dataset.form = "error"

@@ -8,14 +8,15 @@ from tqdm import tqdm
 
 from millside.core.line import Line, ModelRules
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats, absurd, known_mean, numbers, optional, trained_on
+from millside_compile.features.inputs import Flags, Floats, absurd, numbers, optional, trained_on
 from millside_compile.features.served import APPLIED
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.fitting import Candidate, fit_and_score
-from millside_compile.training.formula import formula_rows, in_all_inputs, line_formula, refit
+from millside_compile.training.formula import formula_rows, line_formula, refit
 from millside_compile.training.options import Options
+from millside_compile.training.regression import linear_answers
 from millside_compile.training.task import Task, prepare
 
 
@@ -42,9 +43,20 @@ class Evaluation:
     def best(self) -> Candidate:
         return min(self.models, key=lambda candidate: candidate.rmse)
 
+    @property
+    def compared(self) -> Flags:
+        """The test rows that a line would put to both: the formula answers, and no category is new."""
+        task, answered = self.task, ~np.isnan(self.formula.predicted)
+        known = ~np.isnan(task.x[task.split.test][:, list(task.categories)]).any(axis=1)
+        both: Flags = answered & known
+        return both if both.mean() >= 0.5 else answered
+
+    def errors(self, candidate: Candidate) -> Floats:
+        return (candidate.predicted - self.measured)[self.compared]
+
     def beats(self, one: Candidate, other: Candidate) -> bool:
-        """With 95 % confidence, on the rows that both answer."""
-        errors, others = one.predicted - self.measured, other.predicted - self.measured
+        """With 95 % confidence."""
+        errors, others = self.errors(one), self.errors(other)
         # One faulty input throws a formula so far that the whole lead would look like that row's luck.
         fair = absurd(errors) | ~absurd(others)
         return clearly_better(errors[fair], others[fair])
@@ -94,10 +106,11 @@ def _baselines(task: Task) -> Evaluation:
     if line and line.law.aim_input:
         expected = dataset.aim
     own = line_formula(task)
-    rows = formula_rows(task, own or in_all_inputs(task), fill_gaps=own is None)
-    answers = rows.answers(refit(task, rows)[0])
-    if own is None:  # a yardstick answers every row
-        answers = np.where(np.isnan(answers), known_mean(answers[train]), answers)
+    if own is None:
+        answers = linear_answers(task.x, task.inputs, dataset.measured, task.uncleaned)
+    else:
+        rows = formula_rows(task, own)
+        answers = rows.answers(refit(task, rows)[0])
     nothing, formula = _scored("nothing", expected, task), _scored("formula", answers, task)
     if nothing is None or formula is None:
         raise MillsideError(

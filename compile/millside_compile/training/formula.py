@@ -12,7 +12,7 @@ from millside.core.formula import Calculation
 from millside.core.inputs import Inputs
 from millside.errors import MillsideError
 from millside.text import name_key
-from millside_compile.features.inputs import Floats, Indexes, distinct, good_cells, known_mean, numbers
+from millside_compile.features.inputs import Floats, Indexes, distinct, good_cells, numbers
 from millside_compile.tables import Table
 from millside_compile.training.columns import require_all
 from millside_compile.training.task import Task
@@ -56,20 +56,11 @@ def line_formula(task: Task) -> Formula | None:
     return Formula(terms=dict.fromkeys(rules.usual_terms, 0.0), classes=classes)
 
 
-def in_all_inputs(task: Task) -> Formula:
-    """Where there is no formula, the model is measured against one with every number and the richest text."""
-    texts = [spec for spec in task.inputs if spec.categories]
-    richest = max(texts, key=lambda spec: len(spec.categories or ()), default=None)
-    return Formula.model_construct(
-        terms={spec.name: 0.0 for spec in task.inputs if not spec.categories},
-        classes=Classes(input=richest.name, intercepts={}) if richest else None,
-    )
-
-
-def formula_rows(task: Task, formula: Formula, *, fill_gaps: bool) -> FormulaRows:
+def formula_rows(task: Task, formula: Formula) -> FormulaRows:
     """Whatever is more than a plain column is worked out by the agent's own code, row by row."""
-    table, line = task.dataset.table, task.dataset.line
-    inputs = [*line.inputs, *line.derived_inputs] if line else list(table.columns)
+    table, line = task.dataset.served, task.dataset.line
+    assert line
+    inputs = [*line.inputs, *line.derived_inputs]
     needed = [name for name in formula.names(inputs) if name not in formula.tables]
     require_all(table, needed)
     needed_cells = Table({name: table.require(name) for name in needed})
@@ -91,8 +82,6 @@ def formula_rows(task: Task, formula: Formula, *, fill_gaps: bool) -> FormulaRow
             terms[:, at] = numbers(table, key)
         else:
             terms[:, at] = np.fromiter(each_row(partial(Calculation.term, key=key), np.nan), float)
-        if fill_gaps:
-            terms[np.isnan(terms[:, at]), at] = known_mean(terms[task.uncleaned, at])
     classes = np.full(table.rows, "all", dtype=object)
     if formula.classes and formula.classes.input in needed:
         classes = table.require(formula.classes.input)

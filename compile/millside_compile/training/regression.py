@@ -1,27 +1,37 @@
-"""What a straight line in the inputs leaves unexplained, and one more column may explain."""
+"""A straight line in all inputs: a yardstick for models, and a way to see what one more column explains."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from millside_compile.features.inputs import Floats, distinct, known_mean, numbers
+from millside.core.model_card import CardInput
+from millside_compile.features.inputs import Floats, Indexes, describe_inputs, encode, known_mean
 from millside_compile.tables import Table
 
 MOST_CATEGORIES = 100  # of one input; rarer ones share a constant
 
 
-def left_over(columns: Sequence[Floats], table: Table, inputs: Sequence[str]) -> list[Floats]:
-    """Each column less its least-squares fit, with a slope for each number and a constant for each name."""
-    parts = [np.ones(table.rows)]
-    for name in inputs:
-        if table.require(name).dtype.kind == "O":
-            codes = distinct(table.require(name))[1]
-            commonest = np.argsort(-np.bincount(codes))[:MOST_CATEGORIES]
-            parts += [np.asarray(codes == code, dtype=float) for code in commonest]
-        else:
-            values = numbers(table, name)
-            centred = np.nan_to_num(values - known_mean(values))
-            parts.append(centred / (centred.std() or 1))
-    design, wanted = np.column_stack(parts), np.column_stack(columns)
-    weights = np.linalg.lstsq(design.T @ design, design.T @ wanted, rcond=1e-10)[0]
-    return list((wanted - design @ weights).T)
+def linear_answers(x: Floats, inputs: Sequence[CardInput], y: Floats, rows: Indexes) -> Floats:
+    """For all of `x`, fitted on `rows`. A missing value counts as the mean. `y` may have several columns."""
+    columns = []
+    for values, spec in zip(x.T, inputs, strict=True):
+        if spec.categories is None:
+            columns.append(values)
+            continue
+        counts = np.bincount(values[rows][values[rows] >= 0].astype(int))
+        for code in np.argsort(-counts)[:MOST_CATEGORIES]:
+            columns.append(np.where(np.isnan(values), np.nan, values == code))
+    design = np.ones((len(x), len(columns) + 1))
+    for at, values in enumerate(columns):
+        centred = np.nan_to_num(values - known_mean(values[rows]))
+        if np.ptp(centred[rows]):
+            design[:, at] = centred / centred[rows].std()
+    known = design[rows]
+    weights = np.linalg.lstsq(known.T @ known, known.T @ y[rows], rcond=1e-8)[0]
+    return np.asarray(design @ weights)
+
+
+def left_over(columns: Sequence[Floats], table: Table, names: Sequence[str]) -> list[Floats]:
+    """Each column, less what a straight line in these inputs explains."""
+    inputs, y = describe_inputs(table, names), np.column_stack(columns)
+    return list((y - linear_answers(encode(table, inputs), inputs, y, np.arange(table.rows))).T)

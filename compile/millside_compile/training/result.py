@@ -53,11 +53,11 @@ class TrainingResult:
     @cached_property
     def _refit(self) -> tuple[Formula | None, list[str]]:
         old = line_formula(self.whole)
-        return refit(self.whole, formula_rows(self.whole, old, fill_gaps=False)) if old else (None, [])
+        return refit(self.whole, formula_rows(self.whole, old)) if old else (None, [])
 
     @cached_property
     def slope(self) -> QualitySlope | None:
-        return estimate_slope(self.dataset)
+        return estimate_slope(self.later)
 
     @property
     def notes(self) -> list[str]:

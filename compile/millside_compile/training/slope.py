@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from millside_compile.features.inputs import absurd, numbers, optional
-from millside_compile.training.dataset import MIN_ROWS, Dataset
+from millside_compile.tables import Table
+from millside_compile.training.dataset import MIN_ROWS
+from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.regression import left_over
 
 SURE = 5  # standard errors
@@ -22,19 +24,31 @@ class QualitySlope:
         return abs(self.value) > SURE * self.error
 
 
-def estimate_slope(dataset: Dataset) -> QualitySlope | None:
-    """Among coils with like inputs. Operators react to what no input shows, which makes it too small."""
-    line = dataset.line
-    if line is None or line.law.quality is None:
+def estimate_slope(later: Evaluation) -> QualitySlope | None:
+    """Among coils with like inputs. Operators react to what no input shows, which makes it too small.
+
+    The model's answer stands for what is not linear in the inputs, so only rows that it had not seen count.
+    """
+    task, dataset, best = later.task, later.task.dataset, later.best
+    if dataset.line is None or dataset.line.law.quality is None or best.validated is None:
         return None
-    used, quality = numbers(dataset.table, dataset.target), optional(dataset.table, line.history.quality)
-    rows = ~(np.isnan(used) | np.isnan(quality) | absurd(used) | absurd(quality))
-    freedom = np.count_nonzero(rows) - len(dataset.names) - 2
+    answers = np.full(len(task.y), np.nan)
+    answers[best.validated.rows] = task.y[best.validated.rows] + best.validated.errors
+    answers[task.split.test] = best.predicted
+    used, quality = (
+        numbers(dataset.table, dataset.target),
+        optional(dataset.table, dataset.line.history.quality),
+    )
+    rows = ~(np.isnan(answers + used + quality) | absurd(used) | absurd(quality))
+    freedom = np.count_nonzero(rows) - len(dataset.names) - 3
     if freedom < MIN_ROWS:
         return None
-    moves, answers = left_over([used[rows], quality[rows]], dataset.table.take(rows), dataset.names)
+    table = Table({name: dataset.table.require(name) for name in dataset.names} | {" model": answers}).take(
+        rows
+    )
+    moves, effects = left_over([used[rows], quality[rows]], table, list(table.columns))
     if moves.std() <= 1e-6 * np.abs(used[rows]).mean():  # the setpoints followed a formula exactly
         return None
-    slope = float(moves @ answers / (moves @ moves))
-    noise = np.sum((answers - slope * moves) ** 2) / freedom
+    slope = float(moves @ effects / (moves @ moves))
+    noise = np.sum((effects - slope * moves) ** 2) / freedom
     return QualitySlope(slope, math.sqrt(noise / (moves @ moves)))

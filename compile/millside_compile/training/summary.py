@@ -5,6 +5,7 @@ import numpy as np
 from millside.core.formatting import number_text
 from millside.core.live import line_objections
 from millside_compile.features.inputs import absurd
+from millside_compile.scores import rmse
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Candidate
 from millside_compile.training.line_update import as_yaml
@@ -31,7 +32,8 @@ SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": 
 
 def headline(result: TrainingResult) -> str:
     dataset, split = result.dataset, result.evaluation.task.split
-    label = f"{dataset.target} ({dataset.unit})" if dataset.unit else dataset.target
+    named = not dataset.unit or dataset.target.endswith(("]", ")"))
+    label = dataset.target if named else f"{dataset.target} ({dataset.unit})"
     origin = ", on SIMULATED history" if dataset.origin == "simulated" else ""
     return (
         f"{label} from {len(result.whole.inputs)} inputs{origin}: learned from {len(split.train)} rows, "
@@ -89,6 +91,10 @@ def verdict(evaluation: Evaluation) -> str:
     """Who wins on later rows."""
     model, formula, nothing = evaluation.best, evaluation.formula, evaluation.nothing
     rival = "the formula" if evaluation.has_formula else "a linear formula"
+    own, formulas, plain = (rmse(evaluation.errors(each)) for each in (model, formula, nothing))
+    rows = "later rows"
+    if not evaluation.compared.all():
+        rows = f"the {evaluation.compared.sum()} later rows that both would answer,"
     if evaluation.beats(formula, model) and evaluation.beats(formula, nothing):
         winner = f"{rival.capitalize()} wins"
     elif evaluation.beats(nothing, model):
@@ -98,10 +104,10 @@ def verdict(evaluation: Evaluation) -> str:
     elif not evaluation.beats(model, formula):
         winner = f"The model is not proven better than {rival}"
     else:
-        winner = f"The model wins, {100 * (1 - model.rmse / formula.rmse):.1f} % under {rival}"
+        winner = f"The model wins, {100 * (1 - own / formulas):.1f} % under {rival}"
     return (
-        f"{winner}: on later rows the RMSE is {number_text(model.rmse)} for {model.name}, "
-        f"{number_text(formula.rmse)} for {rival} and {number_text(nothing.rmse)} for doing nothing."
+        f"{winner}: on {rows} the RMSE is {number_text(own)} for {model.name}, "
+        f"{number_text(formulas)} for {rival} and {number_text(plain)} for doing nothing."
     )
 
 
