@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from millside.cli import millside
 from millside.core.model_card import Card
-from millside.core.records import Decision, Outcome, Switch
+from millside.core.records import Ack, Decision, Delivery, Gap, Outcome, Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.queries import rehearsing
@@ -277,6 +277,31 @@ def test_the_report_supports_leaving_shadow_only_on_enough_good_results(tmp_path
     assert "no coil in that time" in site.command("report", "--until", "2020-01-01", code=1)
 
 
+@pytest.mark.parametrize(
+    ("state", "accepted", "gap", "check"),
+    [
+        ("written", False, None, "No answers were refused by the PLC</td><td>1 of 240"),
+        ("failed", False, None, "No answers failed to reach the PLC</td><td>1 of 240"),
+        ("written", True, Gap(10), "No coils were missed</td><td>10<"),
+    ],
+)
+def test_a_refusal_a_failed_write_and_a_missed_coil_each_fail_the_report(
+    tmp_path, state, accepted, gap, check
+):
+    site = Site(tmp_path)
+    last = site.roll(240)[-1].request
+    assert "Every check is met" in site.report()
+    site.journal.append(
+        Delivery(last.coil_id, state, 1.0, request=site.journal.decision_ids(0, 10**9, -1)[-1])
+    )
+    site.journal.append(gap or Ack(last.coil_id, last.sequence, accepted))
+    page = site.report()
+    assert "needs a look: 1 of" in page and check in page
+    assert (
+        page.index("How the coils came out") < page.index("May it stay live?") < page.index("Predictions on")
+    )
+
+
 def test_the_report_judges_the_latest_bundle_alone(tmp_path):
     site = Site(tmp_path, mode="shadow")
     decisions = site.roll(260)
@@ -284,7 +309,7 @@ def test_the_report_judges_the_latest_bundle_alone(tmp_path):
         site.journal.append(Decision(**vars(decision) | {"bundle": "f" * 16, "model": 9.0}))
         site.journal.append(Outcome(decision.request.coil_id, None, 0, decision.request.values["target"]))
     page = site.report()
-    assert "Predictions on 30 coils" in page
+    assert "Predictions on 30 coils" in page and "260 were answered under an earlier bundle" in page
     assert "Stay in shadow" in page
 
 

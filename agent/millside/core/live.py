@@ -51,7 +51,7 @@ def model_objections(line: Line, card: Card) -> list[str]:
     if card.origin == "simulated" and not line.simulated:
         reasons.append("it was trained on simulated history")
     if card.lost_to_formula:
-        reasons.append("it lost to the formula on held-out rows")
+        reasons.append("on held-out rows it lost to the formula, or was not proven better")
     if card.target and not find_name(line.target, [card.target, _label_in_training(card)]):
         reasons.append(
             f"it predicts {card.target}, and this line's label is {line.target} "

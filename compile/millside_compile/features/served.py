@@ -9,14 +9,12 @@ from millside.core.inputs import widened
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.system.csvfile import plain_cell
-from millside.text import category_text, name_key
+from millside.text import category_text, name_key, truth_of
 from millside_compile.features.inputs import Floats, as_text, distinct, optional, unit_of
 from millside_compile.tables.table import Column, Table
 from millside_compile.tables.times import with_time
 
 APPLIED, OWN_ANSWER = "agent_applied", "agent_setpoint"  # columns of the journal's export
-GOOD_WORDS = {"1", "true", "wahr", "yes", "ja", "ok", "io", "good", "gut", "pass", "合格"}
-BAD_WORDS = {"0", "false", "falsch", "no", "nein", "nok", "nio", "ng", "bad", "schlecht", "fail", "不合格"}
 FEW_CODES = 5
 STRAY_SHARE = 0.01  # so few unreadable cells are mishaps, and no code
 
@@ -75,7 +73,8 @@ def counts_as_good(table: Table, line: Line) -> Floats:
 def good_flags(table: Table, name: str, rules: InputRules) -> Floats:
     """1 for a good coil, 0 for a bad one, and NaN where the cell does not say."""
     cells, codes = distinct(table.require(name))
-    flags = np.array([_flag(cell, rules) for cell in cells])
+    meanings = [cell if (meaning := rules.meaning(cell)) is None else meaning for cell in cells]
+    flags = np.array([truth_of(meaning) for meaning in meanings], dtype=float)
     unread = [at for at, cell in enumerate(cells) if cell and np.isnan(flags[at])]
     if not unread:
         return flags[codes]
@@ -88,12 +87,6 @@ def good_flags(table: Table, name: str, rules: InputRules) -> Floats:
         raise MillsideError(f"{said}: give the result's `good` a map, such as {{1: true, 2: false}}")
     table.notes.append(f"The {said}, so it counts as unknown.")
     return flags[codes]
-
-
-def _flag(cell: str, rules: InputRules) -> float:
-    meaning = rules.meaning(cell)
-    word = name_key(cell if meaning is None else category_text(meaning)).replace(".", "").replace(" ", "")
-    return float(word in GOOD_WORDS) if word in GOOD_WORDS or word in BAD_WORDS else np.nan
 
 
 def _checked(table: Table, name: str, rules: InputRules) -> Column:
