@@ -15,7 +15,7 @@ from millside.core.live import objections
 from millside.core.status import Status
 from millside.errors import MillsideError
 from millside.journal.state_folder import locate
-from millside.journal.switches import CONFIRM_S, one_line, shell_user
+from millside.journal.switches import one_line, shell_user
 from millside.service.supervisor import LOAD_S, start_worker, stop
 
 reason_option = click.option(
@@ -124,7 +124,7 @@ class _Chooser:
         self.where = locate(line_file())
         self.line = line.model_copy(update={"state_dir": self.where.state_dir})
         self.store = Store(self.line)
-        self.agent = self.where.wait_until(lambda _: True, CONFIRM_S)
+        self.agent = self.where.status()
         with self.where.open_journal() as journal:
             switches = journal.switches()
         self.choice, self.last_run = switches.get(ACTIVE), switches.get(RUNNING)

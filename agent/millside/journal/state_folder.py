@@ -5,18 +5,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from millside.core.line import Line
 from millside.core.status import Status
 from millside.errors import MillsideError
-from millside.journal.database import FILE, Journal
 from millside.linefile import load_line
 from millside.system.files import write_atomically
 from millside.system.presence import find_agent
 from millside.system.status_socket import read_status
 
+if TYPE_CHECKING:
+    from millside.journal.database import Journal
+
 OWNER_FILE = "line-name"
 POLL_S = 0.02
+STARTING_S = 10  # how long an agent may run before it has a status
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,9 @@ class Whereabouts:
     known_by: tuple[Path | str, ...] = ()  # how else the line's agent can be found
     line: Line | None = None  # if the folder is the line file's, and not one that an agent named
 
-    def open_journal(self) -> Journal:
+    def open_journal(self) -> "Journal":
+        from millside.journal.database import FILE, Journal  # `status` is quicker without it
+
         with suppress(MillsideError):
             read_status(self.state_dir)  # a running agent then first mends its hold on the journal's files
         if self.line and not (self.state_dir / FILE).exists():
@@ -44,6 +50,9 @@ class Whereabouts:
                 )
             time.sleep(POLL_S)
         return None
+
+    def status(self) -> Status | None:
+        return self.wait_until(lambda _: True, STARTING_S)
 
     def agent_runs(self) -> bool:
         return any(map(find_agent, (self.state_dir, *self.known_by)))

@@ -46,6 +46,9 @@ def check(out: Path, command: str) -> None:
         raise MillsideError(f"{out} was written by a later Millside (format {version}); choose another --out")
     if author != command and author == "train":
         raise MillsideError(f"{out} holds a trained model; choose another --out")
+    models = {model.file for model in MODELS.values()}.intersection(present)
+    if len(models) > (1 if author == "train" else 0):
+        raise MillsideError(f"{out} holds a model file that `{author}` did not write; choose another --out")
 
 
 def write(out: Path, result: TrainingResult) -> None:

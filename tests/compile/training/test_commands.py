@@ -85,6 +85,8 @@ def test_another_model_replaces_the_last_and_leaves_other_files(history, tmp_pat
     quickly(history, tmp_path)
     assert quickly(history, tmp_path, "--model", "xgboost").exit_code == 0
     assert [path.name for path in tmp_path.glob("model.*")] == ["model.json"] and history.exists()
+    (tmp_path / "model.onnx").write_text("mine")
+    assert "did not write" in quickly(history, tmp_path).output
 
 
 @pytest.mark.parametrize(
