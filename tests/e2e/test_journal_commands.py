@@ -289,12 +289,13 @@ def test_a_refusal_a_failed_write_and_a_missed_coil_each_fail_the_report(
     tmp_path, state, accepted, gap, check
 ):
     site = Site(tmp_path)
-    last = site.roll(240)[-1].request
+    site.roll(239)
     assert "Every check is met" in site.report()
-    site.journal.append(
-        Delivery(last.coil_id, state, 1.0, request=site.journal.decision_ids(0, 10**9, -1)[-1])
-    )
-    site.journal.append(gap or Ack(last.coil_id, last.sequence, accepted))
+    changes = {Delivery: {"state": state}, Ack: {"accepted": accepted}}
+    site.loop.keep = lambda record: site.journal.append(replace(record, **changes.get(type(record), {})))
+    site.roll(1)
+    if gap:
+        site.journal.append(gap)
     page = site.report()
     assert "needs a look: 1 of" in page and check in page
     assert (
