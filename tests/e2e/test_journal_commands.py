@@ -280,9 +280,9 @@ def test_the_report_supports_leaving_shadow_only_on_enough_good_results(tmp_path
 @pytest.mark.parametrize(
     ("state", "accepted", "gap", "check"),
     [
-        ("written", False, None, "No answers were refused by the PLC</td><td>1 of 240"),
-        ("failed", False, None, "No answers failed to reach the PLC</td><td>1 of 240"),
-        ("written", True, Gap(10), "No coils were missed</td><td>10<"),
+        ("written", False, None, "PLC refused: at most 0</td><td>1<"),
+        ("failed", False, None, "never reached the PLC: at most 0</td><td>1<"),
+        ("written", True, Gap(10), "missed: at most 0</td><td>10<"),
     ],
 )
 def test_a_refusal_a_failed_write_and_a_missed_coil_each_fail_the_report(

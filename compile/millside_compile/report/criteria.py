@@ -111,19 +111,13 @@ def _answers(review: Review) -> Iterator[Criterion]:
 
 
 def _deliveries(review: Review) -> Iterator[Criterion]:
-    coils, fates = review.sources.total(), review.fates
-    allowed = coils // ONE_MISHAP_IN
-    limit = f"At most {allowed}" if allowed else "No"
+    allowed = review.sources.total() // ONE_MISHAP_IN
+    counts = {"Coils that Millside missed": review.missed + review.unknown_gaps}  # a gap is at least one
     if any(mode == "live" for mode, _ in review.sources):
-        refused, lost = fates[Fate.REFUSED], fates[Fate.UNDELIVERED]
-        yield Criterion(
-            f"{limit} answers were refused by the PLC", refused <= allowed, f"{refused} of {coils}"
-        )
-        yield Criterion(f"{limit} answers failed to reach the PLC", lost <= allowed, f"{lost} of {coils}")
-    found = str(review.missed)
-    if review.unknown_gaps:
-        found += f", and {review.unknown_gaps} gaps of unknown length"
-    yield Criterion(f"{limit} coils were missed", review.missed + review.unknown_gaps <= allowed, found)
+        counts["Answers that the PLC refused"] = review.fates[Fate.REFUSED]
+        counts["Answers that never reached the PLC"] = review.fates[Fate.UNDELIVERED]
+    for name, count in counts.items():
+        yield Criterion(f"{name}: at most {allowed}", count <= allowed, str(count))
 
 
 def _set_up(review: Review, switches: dict[str, Switch]) -> Iterator[Criterion]:

@@ -40,7 +40,7 @@ def _error_plots(evaluation: Evaluation) -> dict[str, Markup]:
     label = f"predicted - measured{unit}"
     return {
         "Predicted against measured": plots.agreement(
-            evaluation.measured, best.predicted, dataset.target + unit
+            evaluation.measured, best.predicted, summary.label_text(dataset)
         ),
         "Errors": plots.histogram(errors, label),
         "Error over time, with the 90 % interval": plots.over_time(

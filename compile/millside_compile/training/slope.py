@@ -35,17 +35,14 @@ def estimate_slope(later: Evaluation) -> QualitySlope | None:
     answers = np.full(len(task.y), np.nan)
     answers[best.validated.rows] = task.y[best.validated.rows] + best.validated.errors
     answers[task.split.test] = best.predicted
-    used, quality = (
-        numbers(dataset.table, dataset.target),
-        optional(dataset.table, dataset.line.history.quality),
-    )
+    used = numbers(dataset.table, dataset.target)
+    quality = optional(dataset.table, dataset.line.history.quality)
     rows = ~(np.isnan(answers + used + quality) | absurd(used) | absurd(quality))
     freedom = np.count_nonzero(rows) - len(dataset.names) - 3
     if freedom < MIN_ROWS:
         return None
-    table = Table({name: dataset.table.require(name) for name in dataset.names} | {" model": answers}).take(
-        rows
-    )
+    inputs = {name: dataset.table.require(name) for name in dataset.names}
+    table = Table(inputs | {"the model's answer": answers}).take(rows)
     moves, effects = left_over([used[rows], quality[rows]], table, list(table.columns))
     if moves.std() <= 1e-6 * np.abs(used[rows]).mean():  # the setpoints followed a formula exactly
         return None

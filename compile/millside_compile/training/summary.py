@@ -5,7 +5,8 @@ import numpy as np
 from millside.core.formatting import number_text
 from millside.core.live import line_objections
 from millside_compile.features.inputs import absurd
-from millside_compile.scores import rmse
+from millside_compile.scores import Scores, rmse, score
+from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Candidate
 from millside_compile.training.line_update import as_yaml
@@ -30,14 +31,18 @@ SAME_AS_LABEL = 0.9999  # correlation
 SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": "drawn from ten layers"}
 
 
+def label_text(dataset: Dataset) -> str:
+    has_unit = dataset.target.endswith(("]", ")"))
+    return f"{dataset.target} ({dataset.unit})" if dataset.unit and not has_unit else dataset.target
+
+
 def headline(result: TrainingResult) -> str:
     dataset, split = result.dataset, result.evaluation.task.split
-    named = not dataset.unit or dataset.target.endswith(("]", ")"))
-    label = dataset.target if named else f"{dataset.target} ({dataset.unit})"
     origin = ", on SIMULATED history" if dataset.origin == "simulated" else ""
     return (
-        f"{label} from {len(result.whole.inputs)} inputs{origin}: learned from {len(split.train)} rows, "
-        f"scored on {len(split.test)} others, {SPLIT_NAMES[split.name]}."
+        f"{label_text(dataset)} from {len(result.whole.inputs)} inputs{origin}: "
+        f"learned from {len(split.train)} rows, scored on {len(split.test)} others, "
+        f"{SPLIT_NAMES[split.name]}."
     )
 
 
@@ -51,18 +56,24 @@ def rows_used(result: TrainingResult) -> str:
     return said
 
 
-def with_and_without(evaluation: Evaluation) -> dict[str, Candidate]:
-    """What a line would run on, under names that need no key."""
-    line = evaluation.task.dataset.line
-    rows = {f"Without Millside: {line.law.words.nothing if line else 'a constant'}": evaluation.nothing}
+def with_and_without(evaluation: Evaluation) -> dict[str, Scores]:
+    """What a line could run on, under names that need no key, on the rows that the verdict compares."""
+    line, rows = evaluation.task.dataset.line, evaluation.compared
+    without = line.law.words.nothing if line else "a constant"
     if evaluation.plant:
-        rows = {"Without Millside: the plant's own setpoints": evaluation.plant}
-    if evaluation.formula_as_is:
-        rows["The formula in the line file"] = evaluation.formula_as_is
-        rows["The formula, refitted"] = evaluation.formula
-    else:
-        rows["The formula" if evaluation.has_formula else "A linear formula"] = evaluation.formula
-    return rows | {f"With Millside's model ({evaluation.best.name})": evaluation.best}
+        without = "the plant's own setpoints"
+    formula = "The formula" if evaluation.has_formula else "A linear formula"
+    shown = {
+        f"Without Millside: {without}": evaluation.plant or evaluation.nothing,
+        "The formula in the line file": evaluation.formula_as_is,
+        "The formula, refitted" if evaluation.formula_as_is else formula: evaluation.formula,
+        f"With Millside's model ({evaluation.best.name})": evaluation.best,
+    }
+    return {
+        title: score(evaluation.measured[rows], each.predicted[rows])
+        for title, each in shown.items()
+        if each and not np.isnan(each.predicted[rows]).all()
+    }
 
 
 def score_table(result: TrainingResult) -> tuple[list[str], list[list[str]]]:
@@ -118,7 +129,7 @@ def go_live(result: TrainingResult) -> str:
         return f"The model may go live once the line file is put right: {'; '.join(reasons)}."
     if result.dataset.origin == "simulated":
         return "The model may go live only on a simulated line, as its history is simulated."
-    return "The model may go live. Run it in shadow first, until `millside report` agrees."
+    return "The model may go live. Run it in shadow first, until the line's report agrees."
 
 
 def findings(result: TrainingResult) -> list[str]:
