@@ -66,6 +66,12 @@ function addTag(space, name, decoy) {
     };
     counts[decoy ? "decoyWrites" : "writes"]++;
     if (settings.wantsTimestamps && !faults.stamped) return done(null, ua.StatusCodes.BadWriteNotSupported);
+    if (faults.cutOnWrite === name) { // the reply is lost, and with `loseWrite` the rest of this call too
+      delete faults.cutOnWrite;
+      for (const channel of server.getChannels()) channel.abruptlyInterrupt();
+      faults.losingIn = faults.loseWrite && counts.sessions;
+    }
+    if (faults.losingIn === counts.sessions) return done(null, ua.StatusCodes.BadDeviceFailure);
     if (faults.refuseWrite === name) {
       delete faults.refuseWrite;
       return done(null, ua.StatusCodes.BadDeviceFailure);
@@ -121,7 +127,7 @@ function scan() {
   const values = [get("Setpoint")].flat();
   const whole = get("CoilIdEcho") === coil &&
     (!settings.checksum || get("Checksum") === checksum(get("ReqSeq"), get("Valid"), coil, values));
-  settle(get("Valid") && whole && values.every(Number.isFinite), true);
+  settle(!faults.refuseAnswers && get("Valid") && whole && values.every(Number.isFinite), true);
 }
 
 function settle(applied, answered) {

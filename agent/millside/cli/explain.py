@@ -7,29 +7,29 @@ import click
 from millside.cli.options import json_option, line_file, line_option
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.journal.database import Journal
+from millside.journal.database import Entry, Journal
 from millside.journal.explain import explain as in_words
+from millside.journal.listing import Search, list_coils, why_not_found
 from millside.linefile import fingerprint
+from millside.plc.values import clean
 
 
 @click.command()
 @click.argument("coil")
 @line_option
 @json_option
-@click.option("--last", default=3, type=click.IntRange(1), help="How many of the coil's requests to show.")
+@click.option(
+    "--last", default=3, type=click.IntRange(1, 1000), help="How many of the coil's requests to show."
+)
 def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
     """Say in plain words why COIL got its setpoint. With --json, print its whole journal record."""
+    coil = clean(coil)  # as the PLC link spells an id
     with Journal(line.state_dir) as journal:
-        entries = list(journal.entries(coil_id=coil.strip(), newest_first=True, limit=last))
+        entries = list(journal.entries(coil_id=coil, newest_first=True, limit=last))
         if not entries:
-            recent = [entry.decision.request.coil_id for entry in journal.entries(newest_first=True, limit=3)]
-            hint = f"; the latest coils are {', '.join(recent)}" if recent else ""
-            raise MillsideError(
-                f"the journal has no coil {coil!r}{hint}. "
-                "A coil that came while the agent was stopped or cut off from the PLC got no answer."
-            )
+            raise MillsideError(_not_found(line, journal, coil))
     if as_json:
-        click.echo(json.dumps([asdict(entry) for entry in entries], indent=2))
+        click.echo(json.dumps([asdict(entry) | {"fate": entry.fate} for entry in entries], indent=2))
         return
     for position, entry in enumerate(entries):
         if position:
@@ -38,3 +38,13 @@ def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
             click.secho(heading, bold=True)
             for sentence in ["; ".join(sentences)] if heading == "Inputs" else sentences:
                 click.echo(textwrap.fill(sentence, 100, initial_indent="  ", subsequent_indent="  "))
+
+
+def _not_found(line: Line, journal: Journal, coil: str) -> str:
+    complaint = f"the journal has no coil {coil!r}"
+    for text, hint in ((coil, "ids that contain it"), ("", "the latest coils")):
+        items = list_coils(line, journal, Search(text), 3).items
+        if ids := [item.decision.request.coil_id for item in items if isinstance(item, Entry)]:
+            complaint += f"; {hint} are {', '.join(ids)}"
+            break
+    return " ".join([f"{complaint}.", *why_not_found(journal)])

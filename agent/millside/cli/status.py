@@ -3,13 +3,11 @@ from pathlib import Path
 import click
 
 from millside.cli.options import json_option, path_option
+from millside.core.account import gap_text
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.status import BasicStatus, Status
-from millside.journal.database import FILE
-from millside.journal.seal import SEAL_FILE
 from millside.journal.state_folder import Whereabouts, locate
-from millside.journal.switches import CONFIRM_S, fallback_state
 from millside.linefile import find_line, fingerprint, load_line
 
 NOT_RUNNING = 3
@@ -25,7 +23,7 @@ def status(path: Path | None, as_json: bool) -> None:
     """
     path = find_line(path)
     where = locate(path)
-    now = where.wait_until(lambda _: True, CONFIRM_S) or _stopped(load_line(path), where)
+    now = where.status() or _stopped(load_line(path), where)
     if as_json:
         click.echo(now.to_json(indent=2))
     else:
@@ -35,6 +33,10 @@ def status(path: Path | None, as_json: bool) -> None:
 
 
 def _stopped(line: Line, where: Whereabouts) -> BasicStatus:
+    from millside.journal.database import FILE
+    from millside.journal.seal import SEAL_FILE
+    from millside.journal.switches import fallback_state
+
     switches = {}
     if any((where.state_dir / name).exists() for name in (FILE, SEAL_FILE)):
         with where.open_journal() as journal:
@@ -58,6 +60,8 @@ def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
         ("Bundle", f"{now.bundle.id} ({now.bundle.model})" if now.bundle else "none"),
         ("Coils", f"{now.coils} since {now.started}"),
     ]
+    if now.missed:
+        rows.append(("Missed", gap_text(now.missed)))
     if last := now.last:
         answer = setpoint_text(last.setpoint, last.unit)
         rows.append(("Last coil", f"{last.coil_id} at {last.time}: {answer}. {last.reason_text}"))

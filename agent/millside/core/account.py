@@ -44,17 +44,14 @@ _WORDS = {
     Fate.SHADOW: ("Not sent", "The line was in shadow mode, so nothing was sent to the PLC."),
     Fate.NO_SETPOINT: ("Own preset", "The PLC kept its own preset."),
 }
-_BY_DELIVERY = {
-    "written": Fate.SENT,
-    "not written": Fate.PUBLISHED,
-    "failed": Fate.UNDELIVERED,
-    "superseded": Fate.SUPERSEDED,
-}
+_BY_DELIVERY = {"written": Fate.SENT, "not written": Fate.PUBLISHED, "failed": Fate.UNDELIVERED}
 
 
 def fate_of(decision: Decision, delivery: Delivery | None, ack: Ack | None) -> Fate:
     if decision.source == "none":
         return Fate.NO_SETPOINT
+    if delivery and delivery.state == "superseded":
+        return Fate.SUPERSEDED
     if decision.mode == "shadow":
         return Fate.SHADOW
     if ack and ack.accepted:  # even after a write that timed out, which can still land
@@ -69,6 +66,9 @@ def was_applied(decision: Decision | None, delivery: Delivery | None, ack: Ack |
     return decision is not None and fate_of(decision, delivery, ack) in (Fate.APPLIED, Fate.SENT)
 
 
-def gap_text(missed: int) -> str:
+def gap_text(missed: int | None) -> str:
+    """`missed` is None where no counter shows how many."""
+    if missed is None:
+        return "Coils may have got no answer: Millside was stopped or cut off, or the PLC restarted."
     coils = "1 coil" if missed == 1 else f"{missed:,} coils"
     return f"{coils} got no answer: Millside was stopped, or cut off from the PLC."

@@ -15,6 +15,7 @@ from millside.core.live import unfit_for_live as unfit_for_live
 from millside.core.model_card import Card
 from millside.core.plausibility import check_formula_inputs
 from millside.core.records import Decision, Request, Situation
+from millside.core.source import next_source
 
 NO_MODEL = Finding.of(Fault.NO_MODEL)
 
@@ -91,10 +92,12 @@ def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
     decision.findings += [hold for hold in case.situation.holds if hold.fault.consequence == "formula"]
     if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
         decision.findings.append(unfit)
-    if objection := _take_model(case, answer, decision, no_formula):
+    source = next_source(decision.findings, has_formula=case.line.law.formula is not None)
+    objection = _take_model(case, answer, decision, no_formula)
+    if objection and objection not in decision.findings:
         decision.findings.append(objection)
 
-    if not decision.findings:
+    if source == "model" and not objection:
         decision.source = "model"
     elif no_formula:
         raise no_formula

@@ -15,6 +15,7 @@ from millside.text import category_text
 class Inputs:
     good: dict[str, Value] = field(default_factory=dict)
     bad: dict[str, Finding] = field(default_factory=dict)
+    underived: Finding | None = None  # why derived inputs are missing, which is no sensor's fault
 
     @classmethod
     def of(cls, request: Request) -> "Inputs":
@@ -24,7 +25,9 @@ class Inputs:
     def get(self, name: str) -> Value:
         if name in self.good:
             return self.good[name]
-        finding = self.bad.get(name) or Finding.of(Fault.INPUT_BAD, f"{name} is not available")
+        finding = (
+            self.bad.get(name) or self.underived or Finding.of(Fault.INPUT_BAD, f"{name} is not available")
+        )
         raise Refusal(finding.fault, finding.detail)
 
     def number(self, name: str) -> float:
@@ -40,7 +43,10 @@ class Inputs:
         """With the derived inputs added and the frozen ones set aside. A mapped tag outranks a derivation."""
         bad = self.bad | {name: Finding.of(Fault.INPUT_FROZEN, name) for name in situation.frozen}
         good = situation.derived | self.good
-        return Inputs({name: value for name, value in good.items() if name not in bad} if bad else good, bad)
+        if bad:
+            good = {name: value for name, value in good.items() if name not in bad}
+        underived = next((hold for hold in situation.holds if hold.fault is Fault.HISTORY_INCOMPLETE), None)
+        return Inputs(good, bad, underived)
 
 
 def convert(tags: Mapping[str, InputRules], request: Request) -> Request:

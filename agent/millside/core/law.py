@@ -16,7 +16,7 @@ from millside.config.formula import Formula
 from millside.config.inputs import InputRules
 from millside.config.quality import Quality
 from millside.core.coil import Arrival, Coil
-from millside.core.faults import Fault, Refusal
+from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs
 from millside.core.model_card import Card
 from millside.core.records import Decision, Numbers, Resync, Situation, Step, Switch
@@ -86,6 +86,10 @@ class LawMemory:
 
     def describe(self, arrival: Arrival, situation: Situation) -> None:
         """Adds the derived inputs, and any rule that the past lays on this coil. It changes nothing else."""
+
+    def holds(self) -> list[Finding]:
+        """What the past will lay on the next ordinary coil, as far as that is known before it comes."""
+        return []
 
     def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:
         """The next move of a running test."""

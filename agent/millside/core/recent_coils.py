@@ -88,6 +88,8 @@ class RecentCoils:
     def note_gap(self, gap: Gap) -> None:
         if not gap.requests:
             self._pause_unknown = True
+        else:
+            self.law_memory.note_missed_coils()
         if gap.requests != 0:
             self._missed = True
             self.sequence, self.coil_id = gap.sequence, gap.coil_id

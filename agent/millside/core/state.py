@@ -1,5 +1,7 @@
 """Folds the journal's records into the agent's state: the same way live, at a restart and in simulation."""
 
+import json
+
 from millside.core.decide import Case, open_case
 from millside.core.drift import DriftMonitor
 from millside.core.faults import Fault, Finding
@@ -19,6 +21,7 @@ from millside.core.records import (
     Resync,
     Switch,
 )
+from millside.core.status import FallbackRequest
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
@@ -32,6 +35,15 @@ def fallback_switch(channel: str) -> str:
 def asking(switches: dict[str, Switch]) -> dict[str, Switch]:
     """The channels that ask for the fallback."""
     return {channel: switches[name] for channel in CHANNELS if (name := fallback_switch(channel)) in switches}
+
+
+def fallback_requests(switches: dict[str, Switch]) -> list[FallbackRequest]:
+    """Everyone who asks. A channel's switch names the latest person, and its value lists earlier ones."""
+    return [
+        FallbackRequest(channel=channel, place=CHANNELS[channel], who=who, why=why)
+        for channel, switch in asking(switches).items()
+        for who, why in [*json.loads(switch.value or "[]"), (switch.who, switch.why)]
+    ]
 
 
 class LineState:
@@ -83,10 +95,7 @@ class LineState:
 
     def holds(self) -> list[Finding]:
         holds = []
-        if asks := asking(self.switches):
-            parts = (
-                f"{ask.who} from {CHANNELS[by]}" + (ask.why and f": {ask.why}") for by, ask in asks.items()
-            )
-            holds.append(Finding.of(Fault.FALLBACK_ON, "; ".join(parts)))
+        if asks := fallback_requests(self.switches):
+            holds.append(Finding.of(Fault.FALLBACK_ON, "; ".join(map(str, asks))))
         lasting = (*LATCHES, Fault.STEP_TEST)
         return holds + [Finding.of(f, self.switches[f.key].why) for f in lasting if f.key in self.switches]

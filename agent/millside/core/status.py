@@ -15,15 +15,15 @@ from millside.core.records import Source
 
 Mode = Literal["shadow", "live"]
 
-# For how long each cause keeps the line on the formula.
+# Until when each cause keeps the model from being used.
 UNTIL = {
-    Fault.FALLBACK_ON: "until it is switched off",
-    Fault.FALLBACK_LATCHED: "until the latch is reset",
-    Fault.SWITCHES_LOST: "until the latch is reset",
-    Fault.MODEL_DRIFT: "until the model recovers or is replaced",
-    Fault.MODEL_MISSING: "until a good bundle is activated",
-    Fault.MODEL_UNFIT: "until another bundle is activated",
-    Fault.HISTORY_INCOMPLETE: "until the next roll change",
+    Fault.FALLBACK_ON: "the fallback is switched off",
+    Fault.FALLBACK_LATCHED: "the latch is reset",
+    Fault.SWITCHES_LOST: "the latch is reset",
+    Fault.MODEL_DRIFT: "the model recovers or is replaced",
+    Fault.MODEL_MISSING: "a good bundle is activated",
+    Fault.MODEL_UNFIT: "another bundle is activated",
+    Fault.HISTORY_INCOMPLETE: "the rolls are changed",
 }
 
 
@@ -153,6 +153,7 @@ class Status(BasicStatus):
     alarms: tuple[Alarm, ...]  # most severe first
     scores: dict[str, float]
     counts: tuple[CoilCount, ...]  # since the start
+    missed: int = 0  # coils that are known to have got no answer, noticed since the start
     last: Answer | None
     line_hash: str
     started: str
@@ -198,7 +199,9 @@ class Status(BasicStatus):
         if last and last.source == "none" and self.alarm(last.fault):
             return "No setpoint for the last coil", own_preset
         if cause := self.model_set_aside:
-            return "Running on the formula", f"{cause.text} Coils get the formula {UNTIL[cause.fault]}."
+            ends = dict.fromkeys(UNTIL[alarm.fault] for alarm in self.alarms if alarm.fault in UNTIL)
+            until = " and ".join(ends)
+            return "Running on the formula", f"{cause.text} Coils get the formula until {until}."
         if last and last.source == "formula" and self.alarm(last.fault):
             return "Working, with an alarm", "The last coil got the formula. See the alarm for what to do."
         if self.alarms:

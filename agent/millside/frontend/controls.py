@@ -6,13 +6,14 @@ import logging
 import secrets
 import time
 from collections import Counter, deque
+from collections.abc import Collection
 
 from millside.core.line import Line
 from millside.core.state import fallback_switch
 from millside.errors import MillsideError
 from millside.frontend.users import RIGHTS, User, Users
-from millside.journal.database import Journal
-from millside.journal.switches import reset_latches, set_fallback
+from millside.journal.state_folder import Whereabouts, agent_name
+from millside.journal.switches import ALL_LATCHES, Switched, set_switches
 from millside.text import bare_name
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Controls:
         self.users = Users(line.state_dir)
         self._failures: deque[tuple[float, dict[str, str]]] = deque()
         self._hashing = asyncio.Lock()  # one at a time: it bounds memory, and guesses cannot outrun the count
+        self._switching = asyncio.Lock()
         self._key = secrets.token_bytes(32)
         self._proven: dict[str, bytes] = {}  # spares Prometheus the slow hash at every scrape
 
@@ -67,24 +69,20 @@ class Controls:
         if any(counts[kind] >= limit for kind, limit in MAX_FAILURES.items()):
             raise TooManyFailures("too many failed logins; wait a minute, then try again")
 
-    async def switch(self, user: User | None, channel: str, on: bool, why: str) -> None:
-        who = self._entitled(user, "fallback")
+    async def switch(self, user: User | None, channel: str, on: bool, why: str) -> Switched:
+        return await self._set([fallback_switch(channel)], on, self._entitled(user, "fallback"), why)
 
-        def record() -> None:
-            with Journal(self.line.state_dir) as journal:
-                if on != (fallback_switch(channel) in journal.switches()):  # a SCADA may write every second
-                    set_fallback(journal, channel, on, who, why)
-
-        await asyncio.to_thread(record)
-
-    async def reset(self, user: User | None, why: str) -> None:
+    async def reset(self, user: User | None, why: str, latch: str = "") -> Switched:
+        """Opens the named latch, or else all."""
         who = self._entitled(user, "reset")
+        if latch and latch not in ALL_LATCHES:
+            raise MillsideError(f"there is no latch {latch!r}")
+        return await self._set([latch] if latch else ALL_LATCHES, False, who, why)
 
-        def record() -> None:
-            with Journal(self.line.state_dir) as journal:
-                reset_latches(journal, who, why)
-
-        await asyncio.to_thread(record)
+    async def _set(self, names: Collection[str], on: bool, who: str, why: str) -> Switched:
+        where = Whereabouts(self.line.state_dir, (agent_name(self.line),))
+        async with self._switching:
+            return await asyncio.to_thread(set_switches, where, names, on, who, why)
 
     def _entitled(self, user: User | None, right: str) -> str:
         """A session may be days old, so the user must still be in the file just as at the login."""

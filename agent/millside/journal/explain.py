@@ -1,5 +1,6 @@
 """Why a coil got its setpoint, in plain words."""
 
+from millside.core.account import Fate
 from millside.core.faults import Fault
 from millside.core.formatting import number_text, setpoint_text
 from millside.core.line import Line
@@ -31,15 +32,16 @@ def explain(line: Line, entry: Entry, line_hash: str | None = None) -> list[tupl
 
 
 def _answer(line: Line, entry: Entry) -> list[str]:
-    decision, request = entry.decision, entry.decision.request
-    source = "" if decision.source == "none" else f" from the {decision.source}"
+    """A setpoint that the coil did not get is never said to be its setpoint."""
+    decision, fate = entry.decision, entry.fate
+    when, coil = clock.local(decision.request.time), f"coil {decision.request.coil_id}"
     setpoint = setpoint_text(decision.setpoint, line.unit)
-    sentences = [f"At {clock.local(request.time)}, coil {request.coil_id} got {setpoint}{source}."]
-    if decision.mode == "shadow":
-        sentences.append("The line was in shadow mode, so this was advice only.")
-    elif decision.valid and not entry.applied and (entry.ack or line.plc.outputs):
-        sentences.append("There is no record that the PLC applied it.")
-    return sentences + line.law.explain_outputs(decision)
+    if fate is Fate.NO_SETPOINT:
+        return [f"At {when}, {coil} got {setpoint}.", fate.sentence]
+    if entry.applied:
+        got = f"At {when}, {coil} got {setpoint} from the {decision.source}."
+        return [got, *line.law.explain_outputs(decision)]
+    return [fate.sentence, f"At {when}, the {decision.source} recommended {setpoint} for {coil}."]
 
 
 def _why(line: Line, decision: Decision) -> list[str]:
@@ -66,15 +68,16 @@ def _why(line: Line, decision: Decision) -> list[str]:
 
 
 def _afterwards(line: Line, entry: Entry) -> list[str]:
-    delivery, ack, outcome = entry.delivery, entry.ack, entry.outcome
+    delivery, outcome = entry.delivery, entry.outcome
     sentences = ["The agent stopped before it could record whether this answer was written."]
     if delivery:
         detail = f": {delivery.detail}" if delivery.detail else ""
         sentences = [f"{DELIVERIES[delivery.state]} {delivery.latency_ms:.1f} ms after the request{detail}."]
-    if ack:
-        sentences.append("The PLC applied it." if entry.applied else "The PLC kept its own preset.")
-    elif entry.decision.valid:
-        sentences.append("The PLC has not said whether it applied it.")
+    sentences.append(entry.fate.sentence)
+    if entry.fate is Fate.UNDELIVERED and entry.ack is None:
+        sentences.append(
+            "The PLC has not confirmed that. If only its reply was lost, it may have the answer."
+        )
     if outcome and outcome.measured is None:
         sentences.append("The coil ended with no measurement.")
     elif outcome:

@@ -3,14 +3,14 @@
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from millside.core.account import was_applied
+from millside.core.account import Fate, fate_of, was_applied
 from millside.core.records import (
     PLC,
     Ack,
@@ -60,6 +60,10 @@ class Entry:
     @property
     def applied(self) -> bool:
         return was_applied(self.decision, self.delivery, self.ack)
+
+    @property
+    def fate(self) -> Fate:
+        return fate_of(self.decision, self.delivery, self.ack)
 
     def note(self, record: Record) -> None:
         if isinstance(record, Delivery):
@@ -153,6 +157,18 @@ class JournalReader:
     def decision_ids(self, after: int, up_to: int, limit: int) -> list[int]:
         query = "SELECT id FROM records WHERE kind = 'decision' AND id > ? AND id <= ? ORDER BY id LIMIT ?"
         return [number for (number,) in self._rows(query, after, up_to, limit)]
+
+    def find_decisions(
+        self, id_test: Callable[[str], bool] | None, after: int, before: int, limit: int, newest_first: bool
+    ) -> list[int]:
+        """The ids of those whose coil id passes the test."""
+        query = "SELECT id FROM records WHERE kind = 'decision'"
+        if id_test:
+            self.db.create_function("wanted", 1, lambda raw: id_test((raw or b"").decode(errors="replace")))
+            query = "SELECT id FROM records INDEXED BY by_coil WHERE kind = 'decision'"
+            query += " AND wanted(CAST(coil_id AS BLOB))"
+        query += f" AND id > ? AND id < ? ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?"
+        return [number for (number,) in self._rows(query, after, before, limit)]
 
     def before_latest(self, coils: int) -> int:
         """The id after which come so many coils, and as many with a result, within ten times the requests."""

@@ -1,15 +1,16 @@
 """The fallback switch, as the command line, the web page and the OPC UA server all work it."""
 
 import getpass
+import json
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from millside.core.records import Switch
-from millside.core.state import CHANNELS, LATCHES, asking, fallback_switch
-from millside.core.status import FallbackRequest, FallbackState, Status
+from millside.core.state import LATCHES, fallback_requests, fallback_switch
+from millside.core.status import FallbackState, Status
 from millside.errors import MillsideError
-from millside.journal.database import Journal, JournalError
+from millside.journal.database import JournalError
 from millside.journal.state_folder import Whereabouts
 
 MAX_REASON = 500
@@ -20,6 +21,7 @@ ALL_LATCHES = tuple(latch.key for latch in LATCHES)
 @dataclass(frozen=True)
 class Switched:
     changes: list[Switch]  # those that did not stand so already
+    before: FallbackState
     state: FallbackState  # now
     agent: Status | None  # None if the line has no running agent
 
@@ -50,8 +52,7 @@ def set_switches(where: Whereabouts, names: Collection[str], on: bool, who: str,
     wanted = [Switch(name, on, who, one_line(why)) for name in names]
     with where.open_journal() as journal:
         before = journal.switches()
-        # A SCADA may write the same every second.
-        changes = [s for s in wanted if before.get(s.name) != (s if on else None)]
+        changes = [change for switch in wanted if (change := _change(before.get(switch.name), switch))]
         if changes:
             journal.seal(*changes)
         state = fallback_state(journal.switches())
@@ -61,21 +62,23 @@ def set_switches(where: Whereabouts, names: Collection[str], on: bool, who: str,
         raise JournalError(
             f"the switch is recorded, but NOT CONFIRMED: {error}. Restart the agent, or stop it"
         ) from None
-    return Switched(changes, agent.fallback if agent else state, agent)
+    return Switched(changes, fallback_state(before), agent.fallback if agent else state, agent)
+
+
+def _change(standing: Switch | None, wanted: Switch) -> Switch | None:
+    """Switching on joins those who ask through that channel already, and switching off ends it for all."""
+    if standing is None:
+        return wanted if wanted.on else None
+    if not wanted.on:
+        return wanted
+    asks = [(ask.who, ask.why) for ask in fallback_requests({standing.name: standing})]
+    if (wanted.who, wanted.why) in asks:  # a SCADA may write the same every second
+        return None
+    others = [(who, why) for who, why in asks if who != wanted.who]
+    return replace(wanted, value=json.dumps(others) if others else "")
 
 
 def fallback_state(switches: dict[str, Switch]) -> FallbackState:
-    asks = tuple(
-        FallbackRequest(channel=channel, place=CHANNELS[channel], who=ask.who, why=ask.why)
-        for channel, ask in asking(switches).items()
-    )
+    asks = tuple(fallback_requests(switches))
     latches = tuple(latch.key for latch in LATCHES if latch.key in switches)
     return FallbackState(on=bool(asks), asks=asks, latches=latches)
-
-
-def set_fallback(journal: Journal, channel: str, on: bool, who: str, why: str) -> None:
-    set_switches(Whereabouts(journal.path.parent), [fallback_switch(channel)], on, who, why)
-
-
-def reset_latches(journal: Journal, who: str, why: str) -> None:
-    set_switches(Whereabouts(journal.path.parent), ALL_LATCHES, False, who, why)

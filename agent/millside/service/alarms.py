@@ -4,7 +4,9 @@ import logging
 import time
 
 from millside.core.faults import Fault, Finding, Health
+from millside.core.state import LineState
 from millside.core.status import Alarm
+from millside.journal.database import Journal
 from millside.system import clock
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,18 @@ class Alarms:
             self.report(part, finding)
         else:
             self.report(part)
+
+    def backdate(self, state: LineState, journal: Journal) -> None:
+        """After a restart: an alarm stands since the coil or the switch that first raised it."""
+        by_coil: dict[Fault, float] = {}
+        for decision in filter(None, (coil.decision for coil in state.recent.coils)):
+            by_coil = {f.fault: by_coil.get(f.fault, decision.request.time) for f in decision.findings}
+        by_switch: dict[Fault, float] = {}
+        past = LineState(state.line)
+        for _, when, switch in journal.records(kind="switch"):
+            past.note(switch)
+            by_switch = {hold.fault: by_switch.get(hold.fault, when) for hold in past.holds()}
+        self.since |= by_coil | by_switch
 
     @property
     def health(self) -> Health:

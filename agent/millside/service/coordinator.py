@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
-from millside.core.account import Fate, fate_of
+from millside.core.account import Fate
 from millside.core.answer import answer_of
 from millside.core.decide import decide, withdraw
 from millside.core.faults import Fault, Finding
@@ -44,7 +44,7 @@ IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alar
 # These stand or fall with their own part of the agent, not with the last coil. JOURNAL_DOWN does both:
 # a journal that takes the agent's small probe may still refuse every coil.
 NOT_PER_COIL = {Fault.FALLBACK_ON, Fault.MODEL_MISSING, Fault.MODEL_UNFIT, Fault.PLC_STOPPED}
-NOT_PER_COIL |= {Fault.STEP_TEST, Fault.FEED_DOWN, *LATCHES}
+NOT_PER_COIL |= {Fault.STEP_TEST, Fault.HISTORY_INCOMPLETE, Fault.FEED_DOWN, *LATCHES}
 
 
 class Coordinator:
@@ -63,7 +63,7 @@ class Coordinator:
         self.started = time.time()
         self.last: Answer | None = None
         self.counts: Counter[tuple[Source, str]] = Counter()
-        self.rejected = 0
+        self.rejected = self.missed = 0
         self.last_request: tuple[int | None, str | None] | None = None  # its sequence and coil id
         self.recorder.listeners.append(self._noted)
 
@@ -129,10 +129,11 @@ class Coordinator:
         """At the start, so that the screens and alarms are as they were before."""
         with self.recorder.guarded():
             latest = list(self.recorder.opened().entries(newest_first=True, limit=4 * IN_A_ROW))
-            for entry in reversed(latest):
-                self._count_refusals(entry)
+            fates = takewhile(lambda fate: fate is not Fate.APPLIED, (entry.fate for entry in latest))
+            self._note_refusals(list(fates).count(Fate.REFUSED))
             if latest:
                 self._show_as_last(latest[0])
+            self.alarms.backdate(self.recorder.state, self.recorder.opened())
         self._check_results()
 
     def _answer(self, entry: Entry) -> Answer:
@@ -153,23 +154,24 @@ class Coordinator:
         """A record has reached the journal, from here or from another process."""
         if isinstance(record, Outcome):
             self._check_results()
+        elif isinstance(record, Gap):
+            self.missed += record.requests or 0
         elif isinstance(record, Ack) and (entry := self.recorder.opened().entry(record.request or 0)):
             self._tell_fate(entry)
 
     def _tell_fate(self, entry: Entry) -> None:
         """Once the PLC has said what it did with an answer."""
-        self._count_refusals(entry)
+        if entry.fate is Fate.APPLIED:
+            self._note_refusals(0)
+        elif entry.fate is Fate.REFUSED:
+            self._note_refusals(self.rejected + 1)
         is_last = self.last is not None and self.last.id == entry.id
         answer = self._show_as_last(entry) if is_last else self._answer(entry)
         for listener in self.fate_listeners:
             listener(answer)
 
-    def _count_refusals(self, entry: Entry) -> None:
-        fate = fate_of(entry.decision, entry.delivery, entry.ack)
-        if fate is Fate.APPLIED:
-            self.rejected = 0
-        elif fate is Fate.REFUSED:
-            self.rejected += 1
+    def _note_refusals(self, in_a_row: int) -> None:
+        self.rejected = in_a_row
         self.alarms.report_if(self.rejected >= IN_A_ROW, "acks", Finding.of(Fault.PLC_REJECTED))
 
     def finished(self, outcome: Outcome, found_on_connecting: bool = False) -> None:
@@ -204,6 +206,7 @@ class Coordinator:
         for latch in self.recorder.state.due(card if isinstance(card, Card) else None):
             self.recorder.record(latch, durable=True)
         self.alarms.report("switches", *self.recorder.state.holds())
+        self.alarms.report("law", *self.recorder.state.recent.law_memory.holds())
         self.recorder.upkeep()
 
     def report_broker(self, troubles: list[Finding]) -> None:
@@ -235,6 +238,7 @@ class Coordinator:
             alarms=self.alarms.listed(),
             scores=state.drift.scores(),
             counts=tuple(CoilCount(source=s, reason=r, coils=n) for (s, r), n in self.counts.items()),
+            missed=self.missed,
             last=self.last,
             line_hash=self.line_hash,
             started=clock.iso(self.started),

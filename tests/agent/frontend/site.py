@@ -31,7 +31,11 @@ def start_panel(agent, **changes):
 def roll_bars(agent, count):
     """Runs the shipped mill on its formula. Returns the ports of its page and its OPC UA server."""
     web, opcua = free_port(), free_port()
-    agent.settings = yaml.safe_load(MILL.read_text()) | {"mode": "live", "state_dir": "state"}
+    agent.settings = yaml.safe_load(MILL.read_text()) | {
+        "mode": "live",
+        "simulated": True,
+        "state_dir": "state",
+    }
     agent.configure(
         bundle=None, mqtt=None, plc={"url": f"opc.tcp://127.0.0.1:{free_port()}", "security": "none"}
     )

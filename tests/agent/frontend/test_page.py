@@ -1,12 +1,13 @@
 """The page in Chromium, on a 1024 x 768 touch panel."""
+# ruff: noqa: RUF001
 
-import shutil
 import signal
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from millside.core.faults import Fault
+from tests.agent.frontend.browsing import fetch
 from tests.agent.frontend.site import PASSWORD
 
 MARKUP = "<img src=x onerror=alert(1)>\"'"
@@ -14,14 +15,6 @@ COLOURS = """() => [...document.querySelectorAll("body *")]
     .filter((e) => e.checkVisibility()).map((e) => getComputedStyle(e))
     .flatMap((s) => [s.color, s.backgroundColor, s.fill, s.stroke]).map((css) => css.match(/\\d+/g) ?? [0])
     .filter((rgb) => Math.max(...rgb.slice(0, 3)) - Math.min(...rgb.slice(0, 3)) > 20).length"""
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture
@@ -42,6 +35,11 @@ def confirm(page, name, password=PASSWORD):
     page.tap("#confirm")
 
 
+def confirmed(page, outcome):
+    expect(page.locator("#outcome")).to_contain_text(outcome)
+    page.tap("#close")
+
+
 def test_a_panel_that_is_left_on_a_still_page_goes_back_to_the_live_one(site, page):
     page.clock.install()
     page.goto(f"{site.url}/coils")
@@ -57,8 +55,8 @@ def test_it_follows_the_coils_in_grey_and_explains_each(site, page):
     expect(page.locator("#answer .single")).to_have_text("543.1 °C")
     expect(page.locator("#verdict h1")).to_have_text("Working")
     expect(page.locator("#chart circle.measured")).to_have_count(1)
-    expect(page.locator("#recent tbody tr").first).to_contain_text("541")
-    for part in ("#verdict", "#answer", "#switch", "#facts"):
+    expect(page.locator("#recent tbody tr").first).to_contain_text("543.1")
+    for part in ("#verdict", "#answer", "#switch", "#facts", "#chart", "#recent"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") == 1024
     assert page.evaluate(COLOURS) == 0
@@ -84,6 +82,7 @@ def test_the_switch_asks_for_a_login_and_a_reason_and_text_stays_text(site, page
     confirm(page, "anna", "not this one")
     expect(page.locator("#complaint")).to_contain_text("Nothing was switched")
     confirm(page, "Anna ")
+    confirmed(page, "The fallback is ON, by anna")
     expect(switch).to_be_checked()
     assert (site.switches()["fallback.web"].who, site.switches()["fallback.web"].why) == ("anna", MARKUP)
 
@@ -99,6 +98,7 @@ def test_the_switch_asks_for_a_login_and_a_reason_and_text_stays_text(site, page
     expect(page.get_by_label("Password")).to_be_empty()
     page.get_by_role("button", name="The cause is fixed").tap()
     confirm(page, "anna")
+    confirmed(page, "The fallback is ON, by test from the command line")
     expect(switch).to_contain_text("Held on from the command line")
     assert list(site.switches()) == ["fallback.cli"]
 
@@ -107,13 +107,71 @@ def test_the_switch_asks_for_a_login_and_a_reason_and_text_stays_text(site, page
     assert page.locator("img").count() == 0
 
 
-def test_a_latch_can_be_reset(site, page):
+def test_two_people_who_switch_on_are_both_shown_and_the_dialog_waits_for_a_slow_typist(site, page):
+    page.clock.install()
+    page.goto(site.url)
+    switch = page.get_by_role("switch")
+    switch.tap()
+    form = {"name": "engineer", "password": PASSWORD, "reason": "gauge work"}
+    assert fetch(f"{site.url}/fallback/on", form).status == 200
+    for word in ("looks ", "wrong"):
+        page.clock.fast_forward("01:30")
+        page.get_by_label("Reason").press_sequentially(word)
+    confirm(page, "anna")
+    both = "engineer from the web page: gauge work; anna from the web page: looks wrong"
+    confirmed(page, both)
+    expect(page.locator("#alarms")).to_contain_text(both)
+    assert both in site.agent.cli("status").stdout
+
+    switch.tap()
+    expect(page.locator("#effect")).to_contain_text(f"This ends: {both}")
+    page.clock.fast_forward("02:01")
+    expect(page.locator("dialog")).to_be_hidden()
+
+
+def test_each_latch_is_named_with_its_cause_and_reset_by_itself(site, page):
     site.switch("fallback_latched", True, "3 model faults in a row")
-    page.get_by_role("button", name="Reset the latch").tap()
+    site.switch("model_drift", True, "a bias of 6 K")
+    expect(page.locator(".latch")).to_contain_text(["3 model faults in a row", "a bias of 6 K"])
+    page.get_by_role("switch").tap()
+    expect(page.locator("#effect")).to_contain_text("Nothing changes now")
+    page.tap("#cancel")
+
+    page.get_by_role("button", name="Reset latch 3").tap()
+    expect(page.locator("#effect")).to_contain_text(f"The model is still not used. {Fault.MODEL_DRIFT.text}")
     page.get_by_label("Reason").fill("new bundle")
     confirm(page, "engineer")
-    expect(page.get_by_role("button", name="Reset the latch")).to_be_hidden()
-    assert not site.switches()
+    confirmed(page, "Latch 3 is reset")
+    expect(page.locator(".latch")).to_contain_text(["a bias of 6 K"])
+    assert list(site.switches()) == ["model_drift"]
+
+
+def test_a_coil_is_found_by_a_part_of_its_id_and_the_way_back_leads_to_the_same_place(site, page):
+    for coil in ("Рулон-7", "ÇELİK 7", "Ｗ７０"):
+        site.plc.ask(coil)
+    page.goto(f"{site.url}/coils")
+    for part, coil in (("рулон", "Рулон-7"), ("çelik", "ÇELİK 7"), ("w70", "Ｗ７０")):
+        page.get_by_label("Part of the coil id").fill(part)
+        page.get_by_role("button", name="Find").tap()
+        expect(page.locator("td.coil")).to_have_text([coil])
+    page.get_by_role("link", name="Ｗ７０").tap()
+    site.plc.ask("W701")
+    page.get_by_role("link", name="Back to the list").tap()
+    expect(page.locator("td.coil")).to_have_text(["Ｗ７０"])
+    page.get_by_role("link", name="Newer coils").tap()
+    expect(page.locator("td.coil")).to_have_text(["W701"])
+
+
+def test_on_a_phone_an_update_leaves_the_table_where_it_was_scrolled_to(site, page):
+    page.set_viewport_size({"width": 390, "height": 844})
+    site.plc.ask("first")
+    expect(page.locator("#recent")).to_contain_text("first")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.set_viewport_size({"width": 260, "height": 844})  # as with a large font
+    page.locator("#recent .scroll").evaluate("box => box.scrollTo(20, 0)")
+    site.plc.ask("second")
+    expect(page.locator("#recent")).to_contain_text("second")
+    assert page.locator("#recent .scroll").evaluate("box => box.scrollLeft") == 20
 
 
 def test_it_is_loud_when_the_agent_or_its_own_server_stops_answering(site, page):

@@ -17,6 +17,7 @@ from millside.frontend.reports import AgentReports
 from millside.frontend.users import Users
 from millside.frontend.web.pages import Pages
 from millside.journal.database import Journal
+from millside.journal.listing import Search
 from millside.linefile import load_line
 from millside.plc.pki import Pki
 from tests.agent.frontend.browsing import fetch, scrape
@@ -64,7 +65,7 @@ def test_guessing_is_stopped_without_locking_others_out(site):
     guesses = [fetch(url, form | {"password": f"guess {k}"}, source="127.0.0.2").status for k in range(6)]
     assert guesses == [403] * 5 + [429]
     assert fetch(url, form, source="127.0.0.2").status == 429
-    assert fetch(url, form).status == 204
+    assert fetch(url, form).status == 200
 
 
 def test_odd_requests_get_plain_answers(site):
@@ -72,6 +73,10 @@ def test_odd_requests_get_plain_answers(site):
     paths |= {
         f"/coils?before={'9' * 30}": 400,
         "/coils?id=%27%20OR%201%00%ff": 200,
+        "/coils?only=x": 400,
+        "/coils?at=noon": 400,
+        "/coils?at=0001-01-01T00:00": 400,
+        "/coils?at=2027-01-01T06:00&after=0": 200,
         "/static/%2e%2e/server.py": 404,
     }
     assert {path: fetch(site.url + path).status for path in paths} == paths
@@ -100,10 +105,10 @@ def test_older_coils_follow_page_by_page_with_none_missed(site):
     listed, path = [], "/coils"
     while path:
         page = fetch(site.url + path).text
-        listed += re.findall(r'/coils/\d+">P(\d+)<', page)
-        path = "".join(re.findall(r'href="([^"]+)">Older', page)).replace("&amp;", "&")
+        listed += re.findall(r'/coils/\d+[^"]*">P(\d+)<', page)
+        path = "".join(re.findall(r'href="([^"]+)">Older', page)[:1]).replace("&amp;", "&")
     assert listed == [str(k) for k in reversed(range(55))]
-    assert re.findall(r'/coils/\d+">(\w+)<', fetch(f"{site.url}/coils?id=+p7").text) == ["P7"]
+    assert re.findall(r'/coils/\d+[^"]*">(\w+)<', fetch(f"{site.url}/coils?id=+p7").text) == ["P7"]
 
 
 def test_a_coil_from_another_line_file_is_not_explained_by_todays(site):
@@ -112,7 +117,7 @@ def test_a_coil_from_another_line_file_is_not_explained_by_todays(site):
     with Journal(line.state_dir) as journal:
         (entry,) = journal.entries(coil_id="earlier")
     assert "has changed since" not in fetch(f"{site.url}/coils/{entry.id}").text
-    assert "has changed since" in Pages(AgentReports(line, "another"), line.web).coil(entry.id)[1]
+    assert "has changed since" in Pages(AgentReports(line, "another"), line.web).coil(entry.id, Search())
 
 
 def test_metrics_count_coils_and_show_alarms(site):
@@ -184,7 +189,22 @@ def test_with_tls_and_login_nothing_shows_before_the_login(agent):
     assert all(flag in cookie for flag in ("Secure", "HttpOnly", "SameSite=Strict"))
     cookie = cookie.split(";")[0]
     assert status("/", Cookie=cookie) == 200
-    assert status("/", Cookie=re.sub(r"/\d+/", "/9999999999/", cookie)) == 303
+    assert status("/", Cookie=re.sub(r"/[\d.]+/", "/9999999999/", cookie)) == 303
+
+    link = "/coils?id=%C3%A4+1&only=refused"
+    login = fetch(f"https://127.0.0.1:{port}{link}", tls=tls).headers["Location"]
+    reply = fetch(f"https://127.0.0.1:{port}{login}", ANNA, tls=tls)
+    assert reply.headers["Location"] == link
+    elsewhere = fetch(f"https://127.0.0.1:{port}/login?next=//elsewhere.example", ANNA, tls=tls)
+    assert elsewhere.headers["Location"] == "/"
+
+    ended = reply.headers["Set-Cookie"].split(";")[0]
+    assert fetch(f"https://127.0.0.1:{port}/logout", ANNA, {"Cookie": ended}, tls=tls).status == 303
+    assert (status("/", Cookie=ended), status("/", Cookie=cookie)) == (303, 200)
+    agent.stop()
+    agent.log.clear()
+    start_panel(agent, linked=False, web=web)
+    assert (status("/", Cookie=ended), status("/", Cookie=cookie)) == (303, 200)
     users.remove("anna")
     assert status("/", Cookie=cookie) == 303
     assert PASSWORD not in "".join(agent.log)

@@ -158,7 +158,7 @@ class ClientSession(InternalSession):
         return await _attempt(self.controls.switch(self.person, "opcua", *arguments))
 
 
-async def _attempt(action: Awaitable[None]) -> ua.StatusCode:
+async def _attempt(action: Awaitable[object]) -> ua.StatusCode:
     try:
         await action
     except Denied:

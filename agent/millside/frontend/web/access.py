@@ -4,18 +4,20 @@ A cookie only lets a browser look. Each switch takes the password again, since a
 """
 
 import hmac
+import json
 import socket
 import time
 from base64 import b64decode
 from contextlib import suppress
 from ipaddress import ip_address
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from aiohttp import web
 
 from millside.config.links import Web
 from millside.frontend.controls import Controls
 from millside.frontend.users import User
+from millside.system.files import write_atomically
 
 COOKIE_LIFE_S = 30 * 86400
 FOR_MACHINES = {"/metrics", "/health"}
@@ -38,6 +40,10 @@ class Access:
         self.controls = controls
         self.names = {"localhost", socket.gethostname().lower(), *settings.names}
         self.cookie = f"millside-{settings.port}"  # browsers share cookies between the lines of one IPC
+        self.logouts_path = controls.line.state_dir / "logouts.json"
+        self.logouts: dict[str, float] = {}  # each ended cookie's signature, and when it would have expired
+        with suppress(OSError, ValueError, TypeError):
+            self.logouts = dict(json.loads(self.logouts_path.read_bytes()))
 
     async def check(self, request: web.Request) -> None:
         if not self._our_name(request):
@@ -50,7 +56,8 @@ class Access:
         if request.path in FOR_MACHINES:
             await self._basic_login(request)
         else:
-            raise web.HTTPSeeOther("/login")
+            is_link = request.path.startswith("/coils")
+            raise web.HTTPSeeOther(f"/login?{urlencode({'next': request.raw_path})}" if is_link else "/login")
 
     def _our_name(self, request: web.Request) -> bool:
         """Another site can point a name of its own at this address, and would then be its own origin.
@@ -79,16 +86,23 @@ class Access:
         with suppress(ValueError, TypeError):
             name, expires, signature = request.cookies.get(self.cookie, "").split("/")
             user = self.controls.users.read().get(unquote(name))
-            if (
-                user
-                and hmac.compare_digest(_signature(user, expires), signature)
-                and int(expires) > time.time()
-            ):
+            genuine = user and hmac.compare_digest(_signature(user, expires), signature)
+            if genuine and float(expires) > time.time() and signature not in self.logouts:
                 return user
         return None
 
+    def forget(self, request: web.Request, response: web.StreamResponse) -> None:
+        """Ends this login for good, since someone may have kept a copy of its cookie."""
+        response.del_cookie(self.cookie)
+        if self.viewer(request):
+            _, expires, signature = request.cookies[self.cookie].split("/")
+            self.logouts = {ended: until for ended, until in self.logouts.items() if until > time.time()}
+            self.logouts[signature] = float(expires)
+            with suppress(OSError):  # on a full disk, it holds until the next restart
+                write_atomically(self.logouts_path, json.dumps(self.logouts).encode())
+
     def remember(self, response: web.StreamResponse, user: User) -> None:
-        expires = str(int(time.time()) + COOKIE_LIFE_S)
+        expires = f"{time.time() + COOKIE_LIFE_S:.6f}"  # so exact that no two cookies are the same
         response.set_cookie(
             self.cookie,
             f"{quote(user.name)}/{expires}/{_signature(user, expires)}",

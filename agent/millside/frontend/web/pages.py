@@ -4,57 +4,59 @@ import asyncio
 import re
 import time
 import zlib
+from dataclasses import replace
 from datetime import date, datetime
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from millside.config.links import Web
-from millside.core.answer import answer_of
+from millside.core.account import Fate, gap_text
 from millside.core.faults import Fault
-from millside.core.formatting import number_text
-from millside.core.line import Line
+from millside.core.formatting import number_text, setpoint_text
 from millside.core.status import Status
 from millside.frontend.reports import AgentReports
-from millside.frontend.web import drawing
+from millside.frontend.web import drawing, effects
+from millside.frontend.web.rows import CoilRow, coil_row, plotted
 from millside.journal.database import Entry, Journal, JournalError
 from millside.journal.explain import explain
+from millside.journal.listing import LAST_ID, Listing, MissedCoils, Search, list_coils, why_not_found
 from millside.system import clock
 
 CHARTED = 60
-RECENT = 8
+RECENT = 5
 LISTED = 50
+
+
+def _local(moment: float | str) -> datetime:
+    return datetime.fromtimestamp(clock.seconds(moment) if isinstance(moment, str) else moment)
 
 
 def time_text(moment: float | str) -> str:
     """The IPC's local time, with the date unless it is today's."""
-    local = datetime.fromtimestamp(clock.seconds(moment) if isinstance(moment, str) else moment)
+    local = _local(moment)
     return local.strftime("%H:%M:%S" if local.date() == date.today() else "%Y-%m-%d %H:%M")
+
+
+def short_time(moment: float | str) -> str:
+    """Five characters, for narrow places: the time within the last day, and the date before that."""
+    local = _local(moment)
+    return local.strftime("%H:%M" if time.time() - local.timestamp() < 86400 else "%m-%d")
+
+
+def query_of(search: Search, **changes: Any) -> str:
+    search = replace(search, **changes)
+    fields = {"id": search.text, "only": search.only, "before": search.before, "after": search.after}
+    usual = {"id": "", "only": "all", "before": LAST_ID, "after": None}
+    return urlencode({name: value for name, value in fields.items() if value != usual[name]})
 
 
 def with_code(text: str) -> Markup:
     """The fault table puts commands between backticks."""
     return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text))))
-
-
-def coil_row(line: Line, entry: Entry) -> dict[str, Any]:
-    """The answer as everyone else sees it, with what became of it."""
-    answer = answer_of(line, entry.id, entry.decision, entry.delivery, entry.ack, clock.iso)
-    row, fate = answer.model_dump(), answer.fate.label
-    predicted, target = row["prediction"], None
-    if predicted is not None and entry.decision.trim and entry.decision.prediction is not None:
-        target = predicted - entry.decision.prediction
-        predicted = row["crown_after"] if entry.applied else predicted
-    measured = entry.outcome and entry.outcome.measured
-    abnormal = row["source"] != "model" and bool(Fault.named(row["reason"]).health)
-    return row | {
-        "fate": fate,
-        "abnormal": abnormal,
-        "predicted": predicted,
-        "measured": measured,
-        "target": target,
-    }
 
 
 class Pages:
@@ -69,12 +71,12 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self.templates.filters.update(
-            time=time_text, seconds=clock.seconds, code=with_code, number=number_text
-        )
-        self.templates.globals.update(
-            line=line, needs_login=settings.needs_login, fault=Fault.named, drawing=drawing
-        )
+        filters, names = self.templates.filters, self.templates.globals
+        filters.update(time=time_text, short_time=short_time, seconds=clock.seconds)
+        filters.update(code=with_code, number=number_text, figures=partial(setpoint_text, unit=""))
+        names.update(line=line, law=line.law, outputs=line.law.outputs(), needs_login=settings.needs_login)
+        names.update(Fault=Fault, Fate=Fate, gap_text=gap_text, query_of=query_of, LAST_ID=LAST_ID)
+        names.update(drawing=drawing, effects=effects, plotted=partial(plotted, line))
         self._drawn_from: object = None
         self._overview = "", ""
         self._drawing = asyncio.Lock()
@@ -101,40 +103,56 @@ class Pages:
 
     def _draw_overview(self, status: Status | None, silent_since: float | None) -> str:
         try:
-            rows, trouble = self._rows(newest_first=True, limit=CHARTED), ""
+            with Journal(self.line.state_dir) as journal:
+                items, trouble = self._rows(list_coils(self.line, journal, Search(), CHARTED)), ""
         except JournalError as error:
-            rows, trouble = [], str(error)
-        answer = rows[0] if rows else None
-        if status and (last := status.last) and last.id is None:  # the journal could not take it
-            answer = last.model_dump() | {"fate": "Own preset"}
+            items, trouble = [], str(error)
+        rows = [item for item in items if isinstance(item, CoilRow)]
+        latest = rows[0] if rows else None
+        if status and status.last and status.last.id is None:  # the journal could not take it
+            latest = CoilRow(status.last)
+        rows.reverse()
+        values = [plotted(self.line, row, value) for row in rows for value in (row.predicted, row.measured)]
+        qualities = [row.quality for row in rows]
+        quality_chart = None
+        if self.line.law.quality and any(value is not None for value in qualities):
+            quality_chart = drawing.chart(len(rows), [*qualities, *self.line.law.quality.good])
         return self._render(
             "overview",
             status=status,
             silent_since=silent_since,
-            answer=answer,
-            rows=rows[:RECENT],
-            chart=drawing.chart(rows[::-1]),
+            latest=latest,
+            recent=items[:RECENT],
+            rows=rows,
+            chart=drawing.chart(len(rows), values),
+            quality_chart=quality_chart,
             trouble=trouble,
         )
 
-    def _rows(self, **filters: Any) -> list[dict[str, Any]]:
-        with Journal(self.line.state_dir) as journal:
-            return [coil_row(self.line, entry) for entry in journal.entries(**filters)]
+    def _rows(self, listing: Listing) -> list[CoilRow | MissedCoils]:
+        return [coil_row(self.line, item) if isinstance(item, Entry) else item for item in listing.items]
 
-    def coils(self, coil_id: str, before: int | None) -> str:
-        rows = self._rows(coil_id=coil_id or None, before=before, newest_first=True, limit=LISTED + 1)
-        older = rows[LISTED - 1]["id"] if len(rows) > LISTED else None
-        return self._render("coils", rows=rows[:LISTED], coil_id=coil_id, older=older, now=time.time())
-
-    def coil(self, number: int) -> tuple[bool, str]:
+    def coils(self, search: Search, until: float | None = None) -> str:
+        """With `until`, the list begins at that time."""
         with Journal(self.line.state_dir) as journal:
-            entry = next(
-                (e for e in list(journal.entries(after=number - 1, limit=1)) if e.id == number), None
-            )
+            if until is not None:
+                later = list(journal.entries(since=until, limit=1))
+                search = replace(search, before=later[0].id if later else LAST_ID, after=None)
+            listing = list_coils(self.line, journal, search, LISTED)
+            hints = why_not_found(journal) if search.text and not listing.items else []
+            if search.before == LAST_ID and search.after is None:  # so that a way back leads to these coils
+                search = replace(search, before=journal.last_id() + 1)
+        rows, now = self._rows(listing), time.time()
+        return self._render("coils", rows=rows, listing=listing, search=search, hints=hints, now=now)
+
+    def coil(self, number: int, search: Search) -> str | None:
+        """`search` is the list that led here."""
+        with Journal(self.line.state_dir) as journal:
+            entry = journal.entry(number)
         if entry is None:
-            return False, self._render("coils", rows=[], coil_id="", older=None, now=time.time())
+            return None
         parts = explain(self.line, entry, self.reports.line_hash)
-        return True, self._render("coil", answer=coil_row(self.line, entry), parts=parts)
+        return self._render("coil", row=coil_row(self.line, entry), parts=parts, search=search)
 
     def login(self, complaint: str) -> str:
         return self._render("login", complaint=complaint)

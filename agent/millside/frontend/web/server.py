@@ -7,6 +7,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -20,14 +21,17 @@ from millside.frontend.metrics import Metrics
 from millside.frontend.ports import accept, listen
 from millside.frontend.reports import AgentReports
 from millside.frontend.users import User
+from millside.frontend.web import effects
 from millside.frontend.web.access import HEADERS, Access
 from millside.frontend.web.pages import Pages
 from millside.journal.database import JournalError
+from millside.journal.listing import FILTERS, LAST_ID, Search
 from millside.journal.switches import one_line
 
 log = logging.getLogger(__name__)
 
 JOURNAL_ID = "[1-9][0-9]{0,15}"
+OWN_PAGE = re.compile(r"/(coils[\w/?=&%.+:~*-]*)?", re.ASCII)
 MAX_BODY = 16384
 BODY_WAIT_S = 10
 STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
@@ -72,6 +76,24 @@ def _html(text: str, status: int = 200) -> web.Response:
 
 def _sentence(error: Exception) -> str:
     return f"{str(error)[0].upper()}{str(error)[1:]}."
+
+
+def _search(request: web.Request) -> Search:
+    query = request.query
+    for name in ("before", "after"):
+        if name in query and not re.fullmatch(f"0|{JOURNAL_ID}", query[name]):
+            raise MillsideError(f"`{name}` must be a journal id")
+    if (only := query.get("only", "all")) not in FILTERS:
+        raise MillsideError(f"`only` must be one of {', '.join(FILTERS)}")
+    after = int(query["after"]) if "after" in query else None
+    return Search(query.get("id", "").strip(), only, int(query.get("before", LAST_ID)), after)
+
+
+def _end_of_minute(text: str) -> float | None:
+    try:
+        return datetime.fromisoformat(text).timestamp() + 60 if text else None
+    except (ValueError, OverflowError):
+        raise MillsideError("`at` must be a time such as 2027-01-31T06:00") from None
 
 
 class Routes:
@@ -122,14 +144,14 @@ class Routes:
         return response
 
     async def coils(self, request: web.Request) -> web.Response:
-        coil_id, before = request.query.get("id", "").strip(), request.query.get("before")
-        if before is not None and not re.fullmatch(JOURNAL_ID, before):
-            raise MillsideError("`before` must be a journal id")
-        return _html(await asyncio.to_thread(self.pages.coils, coil_id, int(before) if before else None))
+        until = _end_of_minute(request.query.get("at", ""))
+        return _html(await asyncio.to_thread(self.pages.coils, _search(request), until))
 
     async def coil(self, request: web.Request) -> web.Response:
-        found, page = await asyncio.to_thread(self.pages.coil, int(request.match_info["number"]))
-        return _html(page, 200 if found else 404)
+        page = await asyncio.to_thread(self.pages.coil, int(request.match_info["number"]), _search(request))
+        if page is None:
+            raise web.HTTPNotFound(text="The journal has no such coil. The oldest ones make room for new.")
+        return _html(page)
 
     async def metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=self.collector.text(), headers={"Content-Type": "text/plain; version=0.0.4"})
@@ -151,13 +173,16 @@ class Routes:
             user = await self._user(request)
         except Denied as error:
             return _html(self.pages.login(_sentence(error)), STATUS_CODES[type(error)])
-        response = web.Response(status=303, headers={"Location": "/"})
+        wanted = request.query.get("next", "/")
+        response = web.Response(
+            status=303, headers={"Location": wanted if OWN_PAGE.fullmatch(wanted) else "/"}
+        )
         self.access.remember(response, user)
         return response
 
-    async def log_out(self, _: web.Request) -> web.Response:
+    async def log_out(self, request: web.Request) -> web.Response:
         response = web.Response(status=303, headers={"Location": "/login"})
-        response.del_cookie(self.access.cookie)
+        self.access.forget(request, response)
         return response
 
     async def fallback(self, request: web.Request) -> web.Response:
@@ -165,10 +190,10 @@ class Routes:
             raise MillsideError("give a reason")
         user, action = await self._user(request), request.match_info["action"]
         if action == "reset":
-            await self.controls.reset(user, why)
+            done = await self.controls.reset(user, why, await _field(request, "latch"))
         else:
-            await self.controls.switch(user, "web", action == "on", why)
-        return web.Response(status=204)
+            done = await self.controls.switch(user, "web", action == "on", why)
+        return web.Response(text=effects.outcome(done))
 
     async def _user(self, request: web.Request) -> User:
         name, password = await _field(request, "name"), await _field(request, "password")

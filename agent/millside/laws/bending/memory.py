@@ -11,6 +11,8 @@ from millside.laws.bending.history import derived_inputs
 from millside.laws.bending.names import CAMPAIGN
 from millside.laws.bending.settings import MillSettings
 
+INCOMPLETE = Finding.of(Fault.HISTORY_INCOMPLETE)
+
 
 class MillMemory(LawMemory):
     def __init__(self, law: MillSettings, inputs: Mapped, results: Mapped) -> None:
@@ -20,13 +22,17 @@ class MillMemory(LawMemory):
         self.campaign = Campaign(law)
         self.rolled: Evidence[harm.Trimmed] = Evidence(harm.OVERSHOOT_BARS)
         self.step_test = steptest.Progress()
+        self.incomplete = False  # whether the next bar of this campaign will lack its totals
 
     def describe(self, arrival: Arrival, situation: Situation) -> None:
         situation.gap = self._pause_before(arrival)
         campaign = self.campaign.before(arrival.coil, arrival.in_step)
         campaign.describe(arrival.coil, situation, with_results=self.has_results)
         if not self.totals <= situation.derived.keys():
-            situation.holds.append(Finding.of(Fault.HISTORY_INCOMPLETE))
+            situation.holds.append(INCOMPLETE)
+
+    def holds(self) -> list[Finding]:
+        return [INCOMPLETE] if self.incomplete else []
 
     def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:
         return self.step_test.next_step(switches, time)
@@ -37,6 +43,8 @@ class MillMemory(LawMemory):
 
     def note_decision(self, decision: Decision) -> None:
         self.step_test.note(decision)
+        if not decision.request.void:
+            self.incomplete = INCOMPLETE in decision.situation.holds
 
     def note_result(self, coil: Coil) -> None:
         _take_measured_pause(coil)
@@ -49,6 +57,7 @@ class MillMemory(LawMemory):
 
     def note_missed_coils(self) -> None:
         self.campaign.whole = False
+        self.incomplete = bool(self.totals)
 
     def note_resync(self, resync: Resync) -> None:
         """The plant's list replaces the agent's own, which still knows the trims and any newer bars."""
@@ -74,6 +83,7 @@ class MillMemory(LawMemory):
                 break
             newer.insert(0, bar)
         self.campaign = Campaign(self.law, resync.campaign, bars + newer, whole=True)
+        self.incomplete = False
 
     def note_reset(self, latch: Fault) -> None:
         if latch is Fault.TRIMS_HARM:

@@ -2,6 +2,8 @@
 const POLL_MS = 1000;
 const LOST_MS = 4000;
 const UNTOUCHED_MS = 120000;
+const OUTCOME_MS = 15000;
+const UNCONFIRMED = 503; // the switch may be recorded all the same
 
 const byId = (id) => document.getElementById(id);
 const drawn = new Map();
@@ -28,7 +30,9 @@ function swapIn(html) {
     // A part that has not changed stays, so that a finger on the switch is not lost.
     if (drawn.get(part.id) === part.outerHTML) continue;
     drawn.set(part.id, part.outerHTML);
+    const scrolled = byId(part.id).querySelector(".scroll")?.scrollLeft;
     byId(part.id).replaceWith(part);
+    if (scrolled) part.querySelector(".scroll")?.scrollTo(scrolled, 0);
   }
 }
 
@@ -53,15 +57,29 @@ const dialog = document.querySelector("dialog");
 const form = dialog.querySelector("form");
 let closing;
 
-function ask({ action, title, effect, confirm }) {
+// Left open, the dialog would hide alarms and hold a password.
+function closeAfter(ms) {
+  clearTimeout(closing);
+  closing = setTimeout(() => dialog.close(), ms);
+}
+
+function show(outcome) {
+  byId("outcome").textContent = outcome;
+  byId("done").hidden = !outcome;
+  form.hidden = Boolean(outcome);
+  closeAfter(outcome ? OUTCOME_MS : UNTOUCHED_MS);
+}
+
+function ask({ action, title, effect, confirm, latch }) {
+  form.elements.latch.value = latch ?? "";
   form.action = `/fallback/${action}`;
   byId("question").textContent = title;
   byId("effect").textContent = effect;
   byId("confirm").textContent = confirm;
   byId("complaint").textContent = "";
   for (const reason of form.querySelectorAll("[data-for]")) reason.hidden = !reason.dataset.for.includes(action);
+  show("");
   dialog.showModal();
-  closing = setTimeout(() => dialog.close(), UNTOUCHED_MS); // left open, it would hide alarms and hold a password
 }
 
 async function submit(event) {
@@ -71,7 +89,8 @@ async function submit(event) {
     const body = new URLSearchParams(new FormData(form));
     const response = await fetch(form.action, { method: "POST", body, signal: AbortSignal.timeout(15000) });
     if (response.redirected) location.assign("/login");
-    else if (response.ok) dialog.close();
+    else if (response.ok) show(await response.text());
+    else if (response.status === UNCONFIRMED) byId("complaint").textContent = await response.text();
     else byId("complaint").textContent = `Nothing was switched. ${await response.text()}`;
   } catch {
     byId("complaint").textContent = "Millside did not answer. Once the page is live again, look at the switch.";
@@ -88,7 +107,8 @@ document.addEventListener("click", ({ target }) => {
     form.elements.name.focus();
   }
 });
-byId("cancel").addEventListener("click", () => dialog.close());
+for (const id of ["cancel", "close"]) byId(id).addEventListener("click", () => dialog.close());
+for (const kind of ["input", "pointerdown"]) form.addEventListener(kind, () => closeAfter(UNTOUCHED_MS));
 form.addEventListener("submit", submit);
 dialog.addEventListener("close", () => {
   clearTimeout(closing);

@@ -1,0 +1,58 @@
+"""A coil as the pages show it: its answer as everyone else gets it, and how it came out."""
+
+import math
+from dataclasses import dataclass
+
+from millside.core.answer import answer_of
+from millside.core.line import Line
+from millside.core.records import Trim
+from millside.core.status import Answer
+from millside.journal.database import Entry
+from millside.system import clock
+
+
+@dataclass(frozen=True)
+class CoilRow:
+    answer: Answer
+    trim: Trim | None = None
+    target: float | None = None  # where the law's predictions count from one
+    predicted: float | None = None  # with the trim, if the PLC applied it
+    measured: float | None = None
+    quality: float | None = None
+    spoilt: bool = False
+
+    @property
+    def abnormal(self) -> bool:
+        """Whether a fault kept the model's setpoint from this coil."""
+        return self.answer.source != "model" and bool(self.answer.fault.health)
+
+    @property
+    def largest_trim(self) -> float | None:
+        return max(self.trim.trim, key=abs) if self.trim else None
+
+
+def coil_row(line: Line, entry: Entry) -> CoilRow:
+    decision, outcome, aim = entry.decision, entry.outcome, line.law.aim_input
+    answer = answer_of(line, entry.id, decision, entry.delivery, entry.ack, clock.iso)
+    trim = decision.trim if answer.setpoint is not None else None
+    predicted = trim.crown_after if trim and entry.applied else answer.prediction
+    return CoilRow(
+        answer,
+        trim,
+        target=_finite(decision.request.values.get(aim)) if aim else None,
+        predicted=_finite(predicted),
+        measured=_finite(outcome.measured) if outcome else None,
+        quality=_finite(outcome.quality) if outcome else None,
+        spoilt=outcome is not None and outcome.spoilt,
+    )
+
+
+def plotted(line: Line, row: CoilRow, value: float | None) -> float | None:
+    """Where each coil has a target of its own, the chart shows the distance from it."""
+    if value is None or line.law.aim_input is None:
+        return value
+    return None if row.target is None else value - row.target
+
+
+def _finite(value: object) -> float | None:
+    return value if isinstance(value, int | float) and math.isfinite(value) else None
