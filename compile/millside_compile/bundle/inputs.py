@@ -28,7 +28,7 @@ TRIAL_ROWS = 64
 def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | None, note: Note) -> Table:
     # Grade 007 must not become the number 7, but class 3.0 must become class 3.
     text = [spec.name for spec in inputs if not all(map(PLAIN_NUMBER.fullmatch, spec.categories or ()))]
-    headers = [tag.column or name for name, tag in (line.plc.inputs.items() if line else ()) if name in text]
+    headers = [tag.column or name for name, tag in (line.inputs.items() if line else ()) if name in text]
     headers += [f"Column_{at}" for at, spec in enumerate(inputs) if spec.name in text]
     table = read_table(paths, text=text + headers)
     for remark in table.notes:
@@ -83,7 +83,7 @@ def _in_order(table: Table, count: int, line: Line | None, predict: Predict) -> 
     if not columns:
         raise MillsideError(f"the table has no column of numbers, only {some(list(table.columns))}")
     if line:
-        columns = [name for name in columns if name in line.plc.inputs and line.plc.inputs[name].model]
+        columns = [name for name in columns if name in line.inputs and line.inputs[name].model]
     if len(columns) == count + 1 and len(labels := _labels(table, columns, predict)) == 1:
         columns.remove(labels[0])
     if len(columns) != count:
@@ -113,7 +113,7 @@ def spread(table: Table, count: int) -> list[int]:
 def as_on_line(inputs: Sequence[CardInput], line: Line | None) -> list[CardInput]:
     """The agent knows an input by its name in the line file, where the model may have its column's."""
     known = {name: name for name in line.derived_inputs} if line else {}
-    for name, tag in line.plc.inputs.items() if line else ():
+    for name, tag in line.inputs.items() if line else ():
         known |= {tag.column or name: name, name: name}
     return renamed(inputs, [known.get(find_name(spec.name, known) or "", spec.name) for spec in inputs])
 
