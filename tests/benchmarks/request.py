@@ -23,7 +23,10 @@ from tests.benchmarks.forests import PAPER_SIZE
 from tests.benchmarks.timing import print_table
 from tests.support import free_port, wait_for
 
-ROUNDS = 6
+RUNS = (0, 6, 200), (20, 2, 100)  # what each read and write takes the PLC in ms, rounds, and coils a round
+QUICK_RUNS = (0, 1, 20), (20, 1, 5)
+WARM_UP = 20
+PLAIN = "Plain script"
 GREEDY_WEB = """import sys, urllib.request
 while True: urllib.request.urlopen(f"http://127.0.0.1:{sys.argv[1]}/").read()"""
 GREEDY_OPCUA = """import logging, sys
@@ -47,45 +50,59 @@ def running(*arguments, idle=False):
             peer.kill()
 
 
-def timed(ask, coils):
+def timed(ask, coils, call_ms=0):
+    """The pause lets a client finish the calls that follow an answer, as the minutes between coils do."""
     times = []
-    for _ in range(20 + coils):
-        time.sleep(random.uniform(0.005, 0.015))
+    for _ in range(WARM_UP + coils):
+        time.sleep(random.uniform(0.005, 0.015) + random.uniform(3, 5) * call_ms / 1000)
         answer = ask()
         assert answer.applied, answer
         times.append(answer.ms)
-    return times[20:]
+    return times[WARM_UP:]
+
+
+def one_round(agent, ask, coils, call_ms, times):
+    for kind, name in (("bare", "Bare client, same calls and one fsync"), ("plain", PLAIN)):
+        with running("-m", "tests.benchmarks.request_peers", kind, agent.path, PAPER_SIZE.model()) as peer:
+            peer.stdout.readline()
+            times[name] += timed(ask, coils, call_ms)
+    for name, checksum in (("Millside, with no checksum: read-back", None), ("Millside", "s=Checksum")):
+        del agent.log[:]
+        agent.start(plc={"outputs": {"checksum": checksum}})
+        wait_for(lambda: sum(" is at " in line for line in agent.log) == 2)
+        times[name] += timed(ask, coils, call_ms)
+        if checksum and not call_ms:
+            under_load(agent, ask, coils, times)
+        agent.stop()
+
+
+def under_load(agent, ask, coils, times):
+    web, opcua = (agent.settings[name]["port"] for name in ("web", "opcua"))
+    with running("-c", GREEDY_WEB, web, idle=True), running("-c", GREEDY_OPCUA, opcua, idle=True):
+        time.sleep(1.5)
+        times["Millside, greedy web and OPC UA clients"] += timed(ask, coils)
+    times["Millside, during a bundle swap"] += during_a_swap(agent, ask)
 
 
 def main(quick):
-    coils = 20 if quick else 200
     with rig() as (plc, agent, broker):
         ask = mill_of_72_tags(plc, agent, broker, interval_ms=1)
-        web, opcua, times = free_port(), free_port(), defaultdict(list)
-        agent.configure(web={"port": web}, opcua={"port": opcua})
-        for _ in range(ROUNDS):
-            for kind, name in (("bare", "Bare client, same calls and one fsync"), ("plain", "Plain script")):
-                with running(
-                    "-m", "tests.benchmarks.request_peers", kind, agent.path, PAPER_SIZE.model()
-                ) as peer:
-                    peer.stdout.readline()
-                    times[name] += timed(ask, coils)
-            del agent.log[:]
-            agent.start()
-            wait_for(lambda: sum(" is at " in line for line in agent.log) == 2)
-            times["Millside"] += timed(ask, coils)
-            with running("-c", GREEDY_WEB, web, idle=True), running("-c", GREEDY_OPCUA, opcua, idle=True):
-                time.sleep(1.5)
-                times["Millside, greedy web and OPC UA clients"] += timed(ask, coils)
-            times["Millside, during a bundle swap"] += during_a_swap(agent, ask)
-            agent.stop()
+        agent.configure(web={"port": free_port()}, opcua={"port": free_port()})
+        for call_ms, rounds, coils in QUICK_RUNS if quick else RUNS:
+            plc.call("fault", callMs=call_ms)
+            times = defaultdict(list)
+            for _ in range(rounds):
+                one_round(agent, ask, coils, call_ms, times)
+            plain = np.percentile(times[PLAIN], [50, 99])
+            rows = [
+                [name, len(ms), *np.percentile(ms, [50, 99, 100]), *np.percentile(ms, [50, 99]) / plain]
+                for name, ms in times.items()
+            ]
+            title = f"Client, PLC at {call_ms} ms a call" if call_ms else "Client"
+            print_table(
+                [title, "Coils", "p50, ms", "p99, ms", "Worst, ms", "p50 / plain", "p99 / plain"], rows
+            )
         assert {entry.decision.source for entry in agent.entries()} == {"model"}
-        floor = np.percentile(times["Bare client, same calls and one fsync"], 99)
-        rows = [
-            [n, len(t), *np.percentile(t, [50, 99, 100]), np.percentile(t, 99) / floor]
-            for n, t in times.items()
-        ]
-        print_table(["Client", "Coils", "p50, ms", "p99, ms", "Worst, ms", "p99 / bare"], rows)
         asyncio.run(own_computing(agent, 100 if quick else 2000))
 
 

@@ -45,13 +45,11 @@ def bare(session, line, model, inputs, signals, outputs):
         )
 
     async def answer(sequence):
-        await session.read(inputs)
-        now = dict(zip(signals, await session.read([*signals.values(), NAMESPACES]), strict=False))
+        now = dict(zip(signals, await session.read([*signals.values(), *inputs, NAMESPACES]), strict=False))
         os.pwrite(file, bytes(4096), 0)
         os.fsync(file)
-        await write(valid=False)
-        await write(setpoint=[1000.0] * 7, source=1, reason=0, coil_id=now["coil_id"].to_python(), checksum=0)
-        await write(valid=True, sequence=sequence)
+        labels = {"source": 1, "reason": 0, "coil_id": now["coil_id"].to_python(), "checksum": 0}
+        await write(setpoint=[1000.0] * 7, **labels, valid=True, sequence=sequence)
 
     return answer
 

@@ -7,6 +7,7 @@ old as the last read that did not show it. Nothing is written without the lease.
 import asyncio
 import logging
 from contextlib import suppress
+from typing import Literal
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 LEASE_POLL_S = 0.1
 LATE_WRITE_S = 10.0  # how long a write that got no reply may still land: the life of its session
+
+DeliveryState = Literal["written", "not written", "failed", "superseded"]
 
 
 class Handshake:
@@ -88,7 +91,7 @@ class RequestLoop:
             own = {
                 f"outputs.{name}": tags[0] for name, tags in outputs.tags.items() if name in READ_WITH_SIGNALS
             }
-        self.signals = Signals(driver, self.line.plc, own, self.now)
+        self.signals = Signals(driver, self.line.plc, inputs.nodes, own, self.now)
         # Such a PLC refuses an answer to a request that it has replaced, so that need not be ruled out first.
         self.checked_by_plc = outputs is not None and "checksum" in outputs.tags
         self.request: int | str = 0  # the one that is being served, or has been
@@ -119,7 +122,7 @@ class RequestLoop:
         return min(self.line.plc.poll_ms / 1000, self.line.answer_life_s / 4, self.next_beat - self.now())
 
     async def _read(self, with_inputs: bool) -> Snapshot:
-        snapshot = await self.signals.read(self.inputs.nodes if with_inputs else ())
+        snapshot = await self.signals.read(with_inputs)
         await self._note(snapshot)
         if self.now() > self.next_beat + BEAT_S / 2:  # requests leave no pause, or one takes long
             await self._keep_alive()
@@ -206,7 +209,7 @@ class RequestLoop:
         if not self.line.plc.begin:
             return await settled(snapshot, self._read, self.signals.wait, self.line)
         if self.checked_by_plc and has_begun(snapshot):
-            return Taken(snapshot)
+            return Taken(snapshot, proven=False)
         return await confirmed(snapshot, self._read)
 
     async def _await_lease(self, deadline: float) -> bool:
@@ -220,31 +223,25 @@ class RequestLoop:
         return False
 
     async def _serve(self, taken: Taken, noticed: float, earliest: float) -> None:
-        (snapshot, moving), begin, check = taken, self.line.plc.begin, None
-        if begin and self.checked_by_plc and not moving:
-            check = asyncio.create_task(was_replaced(snapshot, self.signals.driver, begin))
+        snapshot = taken.snapshot
+        asked = self.handshake.clock.wall() - (self.now() - earliest)
+        values = await self.inputs.values(snapshot.inputs)
+        request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
+        request.void = await self._refusal(snapshot, taken.moving)
+        entry = await self.handler.decide(request)
+        state: DeliveryState = "failed"
+        detail, ended = "the link ended", None
         try:
-            await asyncio.sleep(0)  # lets the check go out
-            asked = self.handshake.clock.wall() - (self.now() - earliest)
-            values = await self.inputs.values(snapshot.inputs)
-            request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
-            request.void = await self._refusal(snapshot, moving)
-            entry = await self.handler.decide(request)
-            delivery = Delivery(request.coil_id, "failed", 0, "the link ended")
-            try:
-                await self._deliver(entry.decision, delivery, snapshot, earliest + self.line.answer_life_s)
-                delivery.latency_ms = round(1000 * (self.now() - noticed), 3)
-                if check and await check:
-                    delivery.state, delivery.detail = "superseded", ""
-            except LINK_ERRORS as error:
-                delivery.detail = describe(error) if delivery.state == "failed" else ""
-                raise  # a tag's type may have changed, and a new session clears `valid` again
-            finally:
-                delivery.latency_ms = delivery.latency_ms or round(1000 * (self.now() - noticed), 3)
-                self.handler.delivered(entry, delivery)
+            state, detail = await self._deliver(entry.decision, snapshot, earliest + self.line.answer_life_s)
+            ended = self.now()
+            if state == "written" and not taken.proven and await was_replaced(snapshot, self.signals):
+                state = "superseded"
+        except LINK_ERRORS as error:
+            detail = "" if ended else describe(error)
+            raise  # a tag's type may have changed, and a new session clears `valid` again
         finally:
-            if check:
-                check.cancel()
+            latency_ms = round(1000 * ((ended or self.now()) - noticed), 3)
+            self.handler.delivered(entry, Delivery(request.coil_id, state, latency_ms, detail))
 
     async def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
         if self.signals.plc_stopped:
@@ -261,25 +258,21 @@ class RequestLoop:
         return None
 
     async def _deliver(
-        self, decision: Decision, delivery: Delivery, snapshot: Snapshot, deadline: float
-    ) -> None:
+        self, decision: Decision, snapshot: Snapshot, deadline: float
+    ) -> tuple[DeliveryState, str]:
         if not self.outputs:
-            delivery.state, delivery.detail = "not written", ""
-            return
+            return "not written", ""
         in_doubt = self.signals.changed.is_set() or not self.lease.holds(self.now())
-        if in_doubt and not await self._await_lease(deadline) and self.now() < deadline:
-            if self.lease.rival:
-                delivery.detail = "another agent has taken over"
-            else:
-                delivery.state, delivery.detail = "superseded", ""
-            return
+        stands = not in_doubt or await self._await_lease(deadline)
         if self.now() >= deadline:
-            delivery.detail = "the answer was ready too late"
-            return
+            return "failed", "the answer was ready too late"
+        if self.lease.rival:
+            return "failed", "another agent has taken over"
+        if not stands:
+            return "superseded", ""
         self.lease.answered = snapshot.sequence, snapshot.coil_id
         echo, was_valid = identity(snapshot.signals["coil_id"]), bool(snapshot.value("outputs.valid"))
-        failure = await self.outputs.answer(decision, echo, was_valid, deadline)
-        if failure:
-            delivery.detail = failure
-        else:
-            self.closed, delivery.state, delivery.detail = self.request, "written", ""
+        if failure := await self.outputs.answer(decision, echo, was_valid, deadline):
+            return "failed", failure
+        self.closed = self.request
+        return "written", ""

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from millside.core.line import Line
-from millside.plc.driver import LINK_ERRORS, Driver
-from millside.plc.signals import Snapshot
+from millside.plc.signals import Signals, Snapshot
+from millside.plc.values import good_value
 
 NEXT_REQUEST_S = 0.05  # a PLC that has moved `begin` most likely raises its trigger within this
 
@@ -17,6 +16,7 @@ Read = Callable[[bool], Awaitable[Snapshot]]  # the argument: whether with the i
 class Taken(NamedTuple):
     snapshot: Snapshot
     moving: str = ""  # why its inputs may be mixed, if they may
+    proven: bool = True  # if not, `was_replaced` has the last word
 
 
 def has_begun(snapshot: Snapshot) -> bool:
@@ -37,12 +37,17 @@ async def confirmed(snapshot: Snapshot, read: Read) -> Taken | None:
     return Taken(snapshot, f"begin is {after.value('begin')}, trigger {after.request}")
 
 
-async def was_replaced(snapshot: Snapshot, driver: Driver, begin: str) -> bool:
-    """The same proof, for an answer that does not wait for it."""
-    with suppress(*LINK_ERRORS):  # the write, or the next read, then fails too
-        (reading,) = await driver.read([begin])
-        return reading.good and reading.value != snapshot.request
-    return False
+async def was_replaced(snapshot: Snapshot, signals: Signals) -> bool:
+    """The same proof, after an answer that did not wait for it. The PLC may have taken that and gone on."""
+    keys = [
+        key for key in ("begin", "outputs.sequence", "ack.sequence", "ack.accepted") if key in signals.tags
+    ]
+    readings = await signals.driver.read([signals.tags[key] for key in keys])
+    after = dict(zip(keys, map(good_value, readings), strict=True))
+    moved_on = after["begin"] not in (snapshot.request, None)
+    cleared_since = after["outputs.sequence"] != snapshot.request
+    accepted = after.get("ack.sequence") == snapshot.request and after["ack.accepted"]
+    return moved_on and not cleared_since and not accepted
 
 
 async def settled(

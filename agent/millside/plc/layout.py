@@ -6,6 +6,7 @@ from typing import Literal
 
 from millside.config.plc import Input, Plc, Tag
 from millside.core.line import Line
+from millside.text import number_in
 
 # IEC 61131-3 types, narrowest first. A tag with two jobs, such as trigger and coil id, gets the wider type.
 Kind = Literal["BOOL", "INT", "DINT", "REAL", "STRING"]
@@ -44,6 +45,8 @@ class PlcTag:
 def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
     """Each node once. `text` names inputs that hold text although the line file does not show it."""
     kinds = {key: kind for kind, keys in KINDS.items() for key in keys} | _input_kinds(line, text)
+    if line.plc.result and line.plc.result.good and line.plc.result.good.map:
+        kinds["result.good"] = _kind_of(line.plc.result.good.map)
     if has_boolean_trigger(line.plc):
         kinds["trigger"] = "BOOL"
     tags: dict[tuple[str | int, str], PlcTag] = {}
@@ -105,9 +108,24 @@ def checked_outputs(line: Line) -> list[str]:
 
 
 def choices(line: Line) -> dict[str, list[str]]:
-    """The inputs for which the line file lists the values that get a recommendation."""
-    classes = line.setpoint.formula and line.setpoint.formula.classes
-    return ({classes.input: list(classes.intercepts)} if classes else {}) | line.setpoint.only
+    """The PLC's inputs whose values the line file lists, each with its narrowest list. A code is not meant
+    here, but what `map` makes of it."""
+    listed = {name: list(tag.map.values()) for name, tag in line.plc.inputs.items() if tag.map}
+    if formula := line.law.formula:
+        named: dict[str, list[str]] = {}
+        for name, word in formula.words(line.inputs):
+            named.setdefault(name, []).append(word)
+        for table in formula.tables.values():
+            for row in table.parsed:
+                for name, cell in zip(table.by, row.cells, strict=True):
+                    if isinstance(cell, str):
+                        named.setdefault(name, []).append(cell)
+        quantities = formula.quantities(line.inputs)
+        listed = {name: words for name, words in named.items() if name not in quantities} | listed
+        if formula.classes:
+            listed[formula.classes.input] = list(formula.classes.intercepts)
+    listed |= line.law.only
+    return {name: list(dict.fromkeys(values)) for name, values in listed.items() if name in line.plc.inputs}
 
 
 def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
@@ -129,8 +147,16 @@ def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
 
 def _input_kinds(line: Line, text: Collection[str]) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict(line.law.input_types())
+    kinds |= {name: "DINT" for name, tag in line.plc.inputs.items() if tag.category}
     for name, values in choices(line).items():
-        coded = line.plc.inputs[name].range or (values and all(value.isdecimal() for value in values))
-        kinds[name] = "DINT" if coded else "STRING"
+        kinds[name] = _kind_of(values, has_range=line.plc.inputs[name].range is not None)
     kinds |= dict.fromkeys(text, "STRING")
+    kinds |= {name: _kind_of(tag.map) for name, tag in line.plc.inputs.items() if tag.map}
     return {f"inputs.{name}": kind for name, kind in kinds.items()}
+
+
+def _kind_of(values: Collection[str], has_range: bool = False) -> Kind:
+    numbers = [number_in(value) for value in values]
+    if not numbers or None in numbers:
+        return "DINT" if has_range else "STRING"
+    return "DINT" if all(number is not None and number.is_integer() for number in numbers) else "REAL"

@@ -1,7 +1,7 @@
 """Watches the handshake's tags, by notification and by reading, and says which request stands in the PLC."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -64,8 +64,11 @@ class EdgeCounter:
 
 
 class Signals:
-    def __init__(self, driver: Driver, plc: Plc, outputs: dict[str, str], now: Callable[[], float]) -> None:
+    def __init__(
+        self, driver: Driver, plc: Plc, inputs: list[str], outputs: dict[str, str], now: Callable[[], float]
+    ) -> None:
         """`outputs` are the agent's own tags that are read with the PLC's."""
+        self.inputs = inputs
         self.driver = driver
         self.plc = plc
         self.now = now
@@ -83,10 +86,11 @@ class Signals:
         self.heartbeat_moved = now()
         self.was_stopped = False
 
-    async def read(self, inputs: Sequence[str] = ()) -> Snapshot:
+    async def read(self, with_inputs: bool = False) -> Snapshot:
         """The order inside a read is undefined. So one that is the first to show a new count is repeated."""
         for _ in range(MOST_READS):
             began, notified, rises = self.now(), dict(self.notified), self.edges.notified
+            inputs = self.inputs if with_inputs else []
             self.announced = False
             self.changed.clear()
             readings = await self.driver.read([*inputs, *self.tags.values()])
@@ -96,6 +100,7 @@ class Signals:
                 self._find_request(snapshot, rises)
                 self._check_notifications()
                 return snapshot
+            with_inputs |= self.last["trigger"] != before.get("trigger")
         raise LinkError(f"the trigger, {self.plc.trigger}, never holds still", Fault.PLC_MAPPING)
 
     def _was_known(self, key: str, before: dict[str, Reading], notified: dict[str, object]) -> bool:

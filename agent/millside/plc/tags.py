@@ -8,7 +8,8 @@ from millside.core.faults import Fault, Finding
 from millside.core.inputs import engineering_value
 from millside.core.records import Outcome, Value
 from millside.plc.driver import Driver, Reading
-from millside.plc.values import clean, identity, input_value, same_unit, trigger_value
+from millside.plc.values import clean, identity, input_value, trigger_value
+from millside.text import same_unit
 
 Values = tuple[dict[str, Value | None], dict[str, Finding]]  # as the PLC holds them, and their flaws
 

@@ -2,7 +2,6 @@
 
 import math
 import struct
-import unicodedata
 from typing import Any
 
 from millside.config.plc import Input
@@ -83,14 +82,6 @@ def input_value(name: str, tag: Input, data: Reading) -> tuple[Value | None, Fin
         kind = "an array" if isinstance(value, list) else type(value).__name__
         value, flaw = None, Finding.of(Fault.INPUT_TYPE, f"{name} is {kind}")
     return value, flaw if data.good else Finding.of(Fault.INPUT_BAD, f"{name} has status {data.why}")
-
-
-def same_unit(one: str, other: str) -> bool:
-    def plain(unit: str) -> str:  # letter case stays: mN is not MN
-        text = "".join(unicodedata.normalize("NFKC", unit).split())
-        return text.replace("deg", "°").replace("μ", "u").replace("^", "").strip("[]")
-
-    return plain(one) == plain(other)
 
 
 def fitted(value: float | str | list[float], kind: TagType) -> Any:

@@ -12,12 +12,13 @@ from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside.journal.database import FILE, Journal
 from millside.plc.layout import choices
-from millside.text import category_text, name_key
+from millside.text import category_text, name_key, number_in
 from millside_sim.plants.history import history_rows, make_plant
 from millside_sim.plants.hsm.physics import STANDS
 from millside_sim.plants.plant import Order, Plant, Result, Setpoint, Value
 
 TRIAL_COILS = 200
+CODES = 5  # how many are drawn for a category whose values nothing lists
 # The plant's names for the inputs that have a job in a law, where they differ from the job's own name.
 PLANT_NAMES = {"width": "B", "carbon": "C", "bar_number": "bar", "preset": "Fb", "thickness": "h"}
 
@@ -70,7 +71,10 @@ class Simulated:
         if self.line.law.simulator:
             return self.plant.finish(setpoint)
         used = setpoint.value if setpoint and isinstance(setpoint.value, float) else math.nan
-        return Result(self.plant.finish().time, {"measured": used, "good": 1.0}, {})
+        values = {"measured": used, "good": 1.0}
+        if quality := self.line.law.quality:  # no physics is known, so every coil comes out on target
+            values["quality"] = quality.target
+        return Result(self.plant.finish().time, values, {})
 
     def _fits(self, name: str, value: Value) -> bool:
         if name in self.choices:
@@ -82,8 +86,12 @@ class Simulated:
         """From what the model was trained on if that is known, else from the physical range."""
         if self.choices.get(name):
             choice = self.rng.choice(self.choices[name])
-            return float(choice) if all(option.isdecimal() for option in self.choices[name]) else choice
-        low, high = self.line.plc.inputs[name].range or (0, 1)
+            numeric = all(number_in(option) is not None for option in self.choices[name])
+            return float(choice) if numeric else choice
+        tag = self.line.plc.inputs[name]
+        low, high = tag.range or (0, 1)
+        if tag.category:
+            return float(math.ceil(low) + self.rng.randint(0, min(CODES - 1, int(high - math.ceil(low)))))
         if (spec := self.known.get(name)) and spec.low is not None and spec.high is not None:
             low, high = spec.low, spec.high
         return float(f"{low + (high - low) * self.rng.betavariate(5, 5):.5g}")

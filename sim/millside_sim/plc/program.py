@@ -14,6 +14,7 @@ from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES
 from millside.plc.layout import checked_outputs
+from millside.text import category_text, name_key
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
@@ -229,4 +230,8 @@ def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] |
 
 
 def _raw(tag: Input, value: Value) -> Value:
+    """What the tag holds for this engineering value."""
+    for code in tag.map or ():
+        if name_key(category_text(tag.meaning(code) or 0)) == name_key(category_text(value)):
+            return code
     return value if isinstance(value, str) else (value - tag.offset) / tag.scale

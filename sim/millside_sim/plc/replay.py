@@ -28,7 +28,7 @@ class Replay:
         if unfit := unfit + [name for name, column in self.inputs.items() if column.dtype.kind == "M"]:
             raise MillsideError(f"{note} has text or dates, not numbers, for {', '.join(sorted(unfit))}")
         self.ids = table.require("coil_id") if table.find("coil_id") else None
-        defaults = {"measured": line.target, "good": line.history.good}
+        defaults = {"measured": line.target, "good": line.history.good, "quality": line.history.quality}
         tags = line.plc.result.values() if line.plc.result else {}
         headers = defaults | {name: tag.column or defaults.get(name, name) for name, tag in tags.items()}
         found = {name: table.require(header) for name, header in headers.items() if table.find(header)}
@@ -37,6 +37,9 @@ class Replay:
     def next_coil(self) -> Order:
         self.row += 1
         self.values: dict[str, Value] = {name: column.item(self.row) for name, column in self.inputs.items()}
+        for name, tag in self.line.plc.inputs.items():
+            if tag.map and (meaning := tag.meaning(self.values[name])) is not None:
+                self.values[name] = meaning
         coil_id = "" if self.ids is None else category_text(self.ids.item(self.row))
         return Order(coil_id or f"row-{self.row + 1}", 0.0, self.values)
 

@@ -24,17 +24,15 @@ def shuffled(seed):
     return lambda tags: sorted(tags, key=lambda _: rng.random())
 
 
-@pytest.mark.parametrize(("changes", "calls", "waits"), [({}, "RRW", 2), (NO_CHECKSUM, "RRWRWW", 6)])
+@pytest.mark.parametrize(("changes", "calls"), [({}, "RW"), (NO_CHECKSUM, "RRWRWW")])
 @in_no_time
-async def test_the_calls_of_a_request_and_how_many_of_them_the_plc_waits_for(changes, calls, waits):
+async def test_the_reads_and_writes_that_a_plc_waits_for(changes, calls):
     plc, agent = await started(plc=changes)
     await sleep(0.1)
     plc.call_s = 0.02
     del agent.calls[:]
-    asked = now()
     assert await plc.ask(1) == approx(formula())
     assert "".join(kind[0].upper() for kind, *_ in agent.calls) == calls
-    assert math.ceil((now() - asked) / plc.call_s) == waits
 
 
 @pytest.mark.parametrize("changes", [{}, NO_CHECKSUM, NO_BEGIN])
@@ -52,6 +50,21 @@ async def test_a_request_that_is_replaced_in_mid_read_is_never_given_out_in_any_
     assert await plc.answer(lambda: plc["RspSeq"] == 2) == approx(formula(100, 120))
     await sleep(1)
     assert [(a.coil_id, a.sequence) for a in agent.answers if a.state == "written"] == [("TWO", 2)]
+
+
+@pytest.mark.parametrize("settle", [{"RspSeq": 0}, {"AckAccepted": True, "AckSeq": 1}])
+@in_no_time
+async def test_a_plc_that_takes_its_answer_and_goes_on_at_once_has_not_replaced_the_request(settle):
+    def store(**values):
+        plc.set(**values)
+        if values.get("RspSeq") == 1:
+            plc.set(**settle, Begin=2)
+
+    plc, agent = await started()
+    plc.store = store
+    plc.raise_request(1)
+    await sleep(1)
+    assert [answer.state for answer in agent.answers] == ["written"]
 
 
 @pytest.mark.parametrize("order", ORDERS)

@@ -4,13 +4,14 @@ import json
 import re
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 import yaml
 from asyncua import Client, ua
 
 from millside.core.faults import Fault
-from millside.linefile import load_line
+from millside.linefile import load_line, parse_line
 from millside.plc.opcua.session import Connector
 from millside.plc.pki import Pki
 from millside.system.files import shipped_folder
@@ -113,6 +114,45 @@ def test_a_shadow_line_is_triggered_by_its_coil_id_and_misses_no_coil(rehearsal)
             pytest.approx(order.values["speed"]),
         )
     assert len(rows) == 20
+
+
+def test_a_boolean_handshake_is_rehearsed_with_codes_a_table_and_quality(rehearsal):
+    table = {"by": ["product", "grade"], "rows": [["GA", 1110, 520], ["GA", 2240, 540]]}
+    rehearsal.agent.configure(
+        plc={
+            "trigger": "s=Request",
+            "begin": None,
+            "inputs": {
+                "product": {"node": "s=Product", "map": {1: "GI", 2: "GA"}},
+                "grade": {"node": "s=Grade", "category": True},
+            },
+            "outputs": {"sequence": None, "done": "s=Done", "checksum": None},
+            "ack": {"sequence": None},
+            "result": {"quality": "s=Iron"},
+        },
+        setpoint={
+            "quality": {"target": 10, "good": [8.5, 11.5], "slope": 0.08},
+            "formula": {"intercept": None, "terms": None, "expression": "base", "tables": {"base": table}},
+        },
+    )
+    coils, entries = rehearsal.coils("--coils", 6), rehearsal.agent.entries()
+    requests = [entry.decision.request for entry in entries]
+    assert {(request.raw["product"], request.values["product"]) for request in requests} == {(2, "GA")}
+    assert [coil["setpoint"] for coil in coils] == [
+        {"1110": 520, "2240": 540}[request.values["grade"]] for request in requests
+    ]
+    assert [(entry.ack.accepted, entry.outcome.quality) for entry in entries] == [(True, 10)] * 6
+
+
+def test_a_shorter_mill_takes_every_value_from_the_same_stands():
+    settings = yaml.safe_load(FIVE_STANDS)
+    settings["plc"] |= {"url": "opc.tcp://127.0.0.1:1"}
+    settings["plc"]["inputs"] |= {"Fr{1..5}": "s=Forces", "Lm1": "s=LastLength"}
+    values = Simulated(parse_line(settings, Path())).next_coil().values
+    plant = make_plant("hsm").next_coil().values
+    assert [values[name] for name in ("Gauge1", "Wrb1", "Fr1", "Fr5", "Lm1")] == [
+        plant[name] for name in ("h3", "Fb3", "Fr3", "Fr7", "Lm1")
+    ]
 
 
 def test_a_mill_with_its_own_names_ids_scales_and_login_runs_once_its_certificate_is_trusted(rehearsal):

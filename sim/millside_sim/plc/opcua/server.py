@@ -14,7 +14,7 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.plc.layout import OPC_UA_TYPES, Kind, PlcTag, plc_tags
 from millside.plc.values import INTEGERS
-from millside.text import category_text
+from millside.text import category_text, number_in
 from millside_sim.plants.plant import Value
 from millside_sim.plc.opcua.access import open_server
 
@@ -142,7 +142,8 @@ def _held(value: Value, kind: ua.VariantType) -> Value | None:
     if kind == ua.VariantType.String:
         return "" if value != value else category_text(value)
     if isinstance(value, str):
-        return None
+        number = number_in(value)  # a code
+        return None if number is None else _held(number, kind)
     if kind == ua.VariantType.Float:
         return real(value)
     if not math.isfinite(value):
