@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager
 
+import lightgbm
 import numpy as np
 
 from millside.core.decide import decide
@@ -21,7 +22,7 @@ from millside_sim.plants.history import make_plant
 from tests.benchmarks.bench_rig import mill_of_72_tags, rig
 from tests.benchmarks.forests import PAPER_SIZE
 from tests.benchmarks.timing import print_table
-from tests.support import free_port, wait_for
+from tests.support import free_port, millside, wait_for
 
 RUNS = (0, 6, 200), (20, 2, 100)  # what each read and write takes the PLC in ms, rounds, and coils a round
 QUICK_RUNS = (0, 1, 20), (20, 1, 5)
@@ -87,6 +88,7 @@ def under_load(agent, ask, coils, times):
 def main(quick):
     with rig() as (plc, agent, broker):
         ask = mill_of_72_tags(plc, agent, broker, interval_ms=1)
+        other_bundle(agent.folder)
         agent.configure(web={"port": free_port()}, opcua={"port": free_port()})
         for call_ms, rounds, coils in QUICK_RUNS if quick else RUNS:
             plc.call("fault", callMs=call_ms)
@@ -106,9 +108,14 @@ def main(quick):
         asyncio.run(own_computing(agent, 100 if quick else 2000))
 
 
+def other_bundle(folder):
+    lightgbm.Booster(model_file=PAPER_SIZE.model()).save_model(folder / "other.txt", PAPER_SIZE.trees - 1)
+    millside("compile", folder / "other.txt", "--out", folder / "other")
+
+
 def during_a_swap(agent, ask):
     times = []
-    for command in (["activate", agent.folder / "bundle"], ["rollback"]):
+    for command in (["activate", agent.folder / "other"], ["rollback"]):
         arguments = [sys.executable, "-m", "millside", "bundle", *command, "--config", agent.path]
         with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as swap:
             while swap.poll() is None:
