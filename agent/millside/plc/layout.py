@@ -108,9 +108,9 @@ def checked_outputs(line: Line) -> list[str]:
 
 
 def choices(line: Line) -> dict[str, list[str]]:
-    """The PLC's inputs whose values the line file lists, each with its narrowest list. A code is not meant
+    """The inputs whose values the line file lists, each with its narrowest list. A code is not meant
     here, but what `map` makes of it."""
-    listed = {name: list(tag.map.values()) for name, tag in line.plc.inputs.items() if tag.map}
+    listed = {name: list(tag.map.values()) for name, tag in line.inputs.items() if tag.map}
     if formula := line.law.formula:
         named: dict[str, list[str]] = {}
         for name, word in formula.words(line.inputs):
@@ -125,7 +125,7 @@ def choices(line: Line) -> dict[str, list[str]]:
         if formula.classes:
             listed[formula.classes.input] = list(formula.classes.intercepts)
     listed |= line.law.only
-    return {name: list(dict.fromkeys(values)) for name, values in listed.items() if name in line.plc.inputs}
+    return {name: list(dict.fromkeys(values)) for name, values in listed.items() if name in line.inputs}
 
 
 def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
@@ -149,7 +149,7 @@ def _input_kinds(line: Line, text: Collection[str]) -> dict[str, Kind]:
     kinds: dict[str, Kind] = dict(line.law.input_types())
     kinds |= {name: "DINT" for name, tag in line.plc.inputs.items() if tag.category}
     for name, values in choices(line).items():
-        kinds[name] = _kind_of(values, has_range=line.plc.inputs[name].range is not None)
+        kinds[name] = _kind_of(values, has_range=line.inputs[name].range is not None)
     kinds |= dict.fromkeys(text, "STRING")
     kinds |= {name: _kind_of(tag.map) for name, tag in line.plc.inputs.items() if tag.map}
     return {f"inputs.{name}": kind for name, kind in kinds.items()}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from millside.cli.options import json_option, line_file, line_option
+from millside.cli.options import encoding_option, json_option, line_file, line_option
 
 if TYPE_CHECKING:
     from millside.core.line import Line
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--trust", is_flag=True, help="Make the line's agent trust this PLC, without `millside cert trust`."
 )
+@encoding_option
 @json_option
 def plc(
     line: "Line", replay: Path | None, coils: int | None, pause: float, seed: int, trust: bool, as_json: bool
@@ -67,7 +68,7 @@ def _feed(line: "Line", replay: Path | None, seed: int) -> "Feed":
 
     keys = {key for tag in plc_tags(line) if tag.kind == "STRING" for key in tag.keys}
     text = [tag.column or name for name, tag in line.plc.inputs.items() if f"inputs.{name}" in keys]
-    table = read_table([replay], text=["coil_id", *text])
+    table = read_table([replay], text=["coil_id", line.history.coil_id, *text])
     for note in table.notes:
         _note(note)
     return Replay(line, table, str(replay))

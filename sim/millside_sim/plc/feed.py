@@ -46,7 +46,7 @@ class Simulated:
             if source in trial[0] and 2 * sum(self._fits(name, row[source]) for row in trial) > len(trial)
         }
         self._check_mill()
-        drawn = [name for name in line.plc.inputs if name not in self.sources]
+        drawn = [name for name in line.inputs if name not in self.sources]
         self.text = {name for name, source in self.sources.items() if isinstance(trial[0][source], str)}
         self.text |= {name for name in drawn if isinstance(self._draw(name), str)}
         self.note = f"the simulated {kind} plant" if self.sources else "random draws"
@@ -60,7 +60,7 @@ class Simulated:
         self.order = order = self.plant.next_coil()
         values = {
             name: order.values[self.sources[name]] if name in self.sources else self._draw(name)
-            for name in self.line.plc.inputs
+            for name in self.line.inputs
         }
         return Order(order.coil_id, order.time, values)
 
@@ -79,7 +79,7 @@ class Simulated:
     def _fits(self, name: str, value: Value) -> bool:
         if name in self.choices:
             return name_key(category_text(value)) in map(name_key, self.choices[name])
-        span = self.line.plc.inputs[name].range
+        span = self.line.inputs[name].range
         return not span or (not isinstance(value, str) and span[0] <= value <= span[1])
 
     def _draw(self, name: str) -> Value:
@@ -88,7 +88,7 @@ class Simulated:
             choice = self.rng.choice(self.choices[name])
             numeric = all(number_in(option) is not None for option in self.choices[name])
             return float(choice) if numeric else choice
-        tag = self.line.plc.inputs[name]
+        tag = self.line.inputs[name]
         low, high = tag.range or (0, 1)
         if tag.category:
             return float(math.ceil(low) + self.rng.randint(0, min(CODES - 1, int(high - math.ceil(low)))))
@@ -115,7 +115,7 @@ def _plant_names(line: Line, columns: set[str]) -> dict[str, str]:
     stands = line.law.outputs()["setpoint"].length or len(STANDS)
     skipped = len(STANDS) - stands
     names = {"coating": "coating_target"}
-    for name in line.plc.inputs:
+    for name in line.inputs:
         match = re.fullmatch(r"(\D+)(\d+)", name)
         if match and all(f"{match[1]}{stand}" in columns for stand in range(1, len(STANDS) + 1)):
             names[name] = f"{match[1]}{int(match[2]) + skipped}"
@@ -125,7 +125,7 @@ def _plant_names(line: Line, columns: set[str]) -> dict[str, str]:
         stem = PLANT_NAMES.get(role, role)
         for stand, name in enumerate(inputs, skipped + 1):
             names[name] = stem if stem in columns else f"{stem}{stand}"
-    return {name: names.get(name, name) for name in line.plc.inputs}
+    return {name: names.get(name, name) for name in line.inputs}
 
 
 def _coils_made(line: Line) -> int:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from millside.config.plc import Input
+from millside.config.inputs import InputRules
 from millside.core.faults import Fault
 from millside.core.inputs import Inputs
 from millside.core.line import Line
@@ -19,6 +19,7 @@ from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
 from millside_sim.plc.rules import BEAT_S, Answer, Judge, Span, Verdict, next_count
+from millside_sim.plc.stand_in import FeedStandIn, standing_in_for_feeds
 
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
 SOURCES = {code: name for name, code in SOURCE_CODES.items()}
@@ -44,10 +45,11 @@ class Coil:
 
 
 class Program:
-    def __init__(self, line: Line, feed: Feed, tags: TagServer) -> None:
+    def __init__(self, line: Line, feed: Feed, tags: TagServer, stand_in: FeedStandIn) -> None:
         self.line = line
         self.feed = feed
         self.tags = tags
+        self.stand_in = stand_in
         self.outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
         self.answered = line.mode == "live" and bool(self.outputs)
         self.checked = checked_outputs(line)
@@ -85,6 +87,7 @@ class Program:
             await self._drop_trigger()
         result = self.feed.finish(setpoint).values
         await self._report(order.coil_id, result)
+        await self.stand_in.report(order.coil_id, result)
         if setpoint:
             told |= {"setpoint": setpoint.value, "trim": _trims(setpoint.value, self._presets(order))}
         measured = result.get("measured", math.nan)
@@ -117,8 +120,9 @@ class Program:
             await self._let_agent_read()
 
     async def _load(self, order: Order) -> None:
-        inputs = self.line.plc.inputs
-        await self.tags.set({f"inputs.{name}": _raw(tag, order.values[name]) for name, tag in inputs.items()})
+        raw = {name: _raw(tag, order.values[name]) for name, tag in self.line.inputs.items()}
+        self.stand_in.offer(order.coil_id, dict(raw))
+        await self.tags.set({f"inputs.{name}": raw[name] for name in self.line.plc.inputs})
 
     async def _await_answer(self, order: Order) -> tuple[str, dict[str, Any]]:
         if not self.answered:
@@ -213,8 +217,8 @@ class Program:
 
 @asynccontextmanager
 async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
-    async with serve_tags(line, feed.text) as tags:
-        program = Program(line, feed, tags)
+    async with standing_in_for_feeds(line) as stand_in, serve_tags(line, feed.text) as tags:
+        program = Program(line, feed, tags, stand_in)
         await program.boot()
         heart = asyncio.create_task(program.beat(), name="heartbeat")
         try:
@@ -229,7 +233,7 @@ def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] |
     return [round(kn - preset, 2) + 0.0 for kn, preset in zip(setpoint, presets, strict=True)]
 
 
-def _raw(tag: Input, value: Value) -> Value:
+def _raw(tag: InputRules, value: Value) -> Value:
     """What the tag holds for this engineering value."""
     for code in tag.map or ():
         if name_key(category_text(tag.meaning(code) or 0)) == name_key(category_text(value)):
