@@ -50,7 +50,7 @@ def decide(case: Case, answer: float | Finding) -> Decision:
     """`answer` is the model's result for `case.row`, or why there is none."""
     decision = Decision(case.request, case.situation, case.line.mode)
     try:
-        check_applicable(case.line, case.inputs, case.request.void)
+        check_applicable(case.line, case.inputs, case.request.refusal)
         _choose(case, answer, decision)
         _apply_law(case, decision)
     except Refusal as refusal:
@@ -72,10 +72,10 @@ def withdraw(decision: Decision, why: Finding) -> None:
     decision.findings.insert(position, why)
 
 
-def check_applicable(line: Line, inputs: Inputs, void: Finding | None = None) -> None:
+def check_applicable(line: Line, inputs: Inputs, refusal: Finding | None = None) -> None:
     """Refuses the coils that get no recommendation from either source."""
-    if void:
-        raise Refusal(void.fault, void.detail)
+    if refusal:
+        raise Refusal(refusal.fault, refusal.detail)
     line.law.check_applicable(inputs)
     if line.setpoint.formula and line.setpoint.formula.classes:
         Calculation(line.setpoint.formula, inputs).class_intercept()
@@ -89,7 +89,7 @@ def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
     except Refusal as refusal:
         no_formula = refusal
 
-    decision.findings += [hold for hold in case.situation.holds if hold.fault.consequence == "formula"]
+    decision.findings += [each for each in case.situation.restrictions if each.fault.consequence == "formula"]
     if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
         decision.findings.append(unfit)
     source = next_source(decision.findings, has_formula=case.line.law.formula is not None)

@@ -45,7 +45,9 @@ class Inputs:
         good = situation.derived | self.good
         if bad:
             good = {name: value for name, value in good.items() if name not in bad}
-        underived = next((hold for hold in situation.holds if hold.fault is Fault.HISTORY_INCOMPLETE), None)
+        underived = next(
+            (each for each in situation.restrictions if each.fault is Fault.HISTORY_INCOMPLETE), None
+        )
         return Inputs(good, bad, underived)
 
 

@@ -87,7 +87,7 @@ class LawMemory:
     def describe(self, arrival: Arrival, situation: Situation) -> None:
         """Adds the derived inputs, and any rule that the past lays on this coil. It changes nothing else."""
 
-    def holds(self) -> list[Finding]:
+    def restrictions(self) -> list[Finding]:
         """What the past will lay on the next ordinary coil, as far as that is known before it comes."""
         return []
 

@@ -73,7 +73,7 @@ class RecentCoils:
         request = decision.request
         self.law_memory.note_decision(decision)
         self.coil_id = request.coil_id
-        if not request.void:
+        if not request.refusal:
             coil = Coil(request.coil_id, Inputs.of(request).good, request.steady, decision.situation.gap)
             coil.decision, coil.request = decision, decision.id
             self.note(coil, request.sequence)

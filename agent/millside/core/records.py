@@ -26,7 +26,7 @@ class Request:
     steady: float  # a clock that does not step, s: for durations
     values: dict[str, Value | None]  # once converted: the good inputs, in engineering units
     flaws: dict[str, Finding] = field(default_factory=dict)  # the verdict on each of the others
-    void: Finding | None = None  # why this snapshot cannot be answered at all
+    refusal: Finding | None = None  # why this snapshot cannot be answered at all
     raw: dict[str, Value | None] = field(default_factory=dict)  # what a tag held, where that is not its value
 
 
@@ -45,7 +45,7 @@ class Situation:
 
     derived: dict[str, float] = field(default_factory=dict)
     frozen: list[str] = field(default_factory=list)
-    holds: list[Finding] = field(default_factory=list)  # switches and latches that are in force
+    restrictions: list[Finding] = field(default_factory=list)  # switches and latches that are in force
     no_trim: str | None = None  # why the mill's history forbids a trim
     gap: float | None = None  # the pause before this bar, s
     step: Step | None = None  # takes the place of the trim, unless a rule forbids any
@@ -77,6 +77,7 @@ class Decision:
     outputs: dict[str, Numbers] = field(default_factory=dict)  # what else the law gives with the setpoint
     table_rows: dict[str, str] = field(default_factory=dict)  # the row of each table that the formula used
     bundle: str | None = None
+    line: str | None = None  # its name
     line_hash: str | None = None
     id: int = field(default=0, compare=False)  # the journal gives it
 
@@ -141,7 +142,7 @@ class Outcome:
     gap: float | None = None
     quality: float | None = None
     origin: str = PLC  # or the name of a feed or a file
-    unreadable: list[str] = field(default_factory=list)  # the values that its origin should have given
+    unreadable: list[str] = field(default_factory=list)  # values that the line reports, and this part lacks
     corrects: bool = True  # whether it counts for a coil that has a result already
     request: int | None = None
 

@@ -58,13 +58,15 @@ class LineState:
         request = convert(self.line.inputs, request)
         inputs = Inputs.of(request)
         situation = self.recent.situation(request.coil_id, inputs.good, request.sequence, request.steady)
-        situation.holds = self.holds() + situation.holds
+        situation.restrictions = self.restrictions() + situation.restrictions
         if not asking(self.switches):
             situation.step = self.recent.law_memory.test_step(self.switches, request.time)
         return open_case(self.line, card, request, inputs, situation)
 
     def note(self, record: Record) -> None:
         match record:
+            case Decision() if record.line not in (None, self.line.line):
+                pass  # the journal came from another line, whose coils say nothing of this one
             case Decision():
                 self.recent.note_decision(record)
                 self.drift.note_decision(record)
@@ -93,9 +95,9 @@ class LineState:
             due.append(Switch(drift, False, AGENT, "the model's scores have recovered"))
         return due + self.recent.law_memory.due(self.switches, card)
 
-    def holds(self) -> list[Finding]:
-        holds = []
+    def restrictions(self) -> list[Finding]:
+        asked = []
         if asks := fallback_requests(self.switches):
-            holds.append(Finding.of(Fault.FALLBACK_ON, "; ".join(map(str, asks))))
+            asked.append(Finding.of(Fault.FALLBACK_ON, "; ".join(map(str, asks))))
         lasting = (*LATCHES, Fault.STEP_TEST)
-        return holds + [Finding.of(f, self.switches[f.key].why) for f in lasting if f.key in self.switches]
+        return asked + [Finding.of(f, self.switches[f.key].why) for f in lasting if f.key in self.switches]

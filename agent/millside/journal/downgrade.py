@@ -75,15 +75,12 @@ def _fields(record: Record) -> dict[str, Any]:
 
 
 def _old_decision(fields: dict[str, Any]) -> None:
-    request = fields["request"]
+    request, situation = fields["request"], fields["situation"]
     request["values"] |= request.pop("raw")
+    request["void"] = request.pop("refusal")
+    situation["holds"] = situation.pop("restrictions")
     fields |= {name: fields["outputs"].get(name) for name in OUTPUTS}
-    findings = [
-        *fields["findings"],
-        *fields["situation"]["holds"],
-        *request["flaws"].values(),
-        request["void"],
-    ]
+    findings = [*fields["findings"], *situation["holds"], *request["flaws"].values(), request["void"]]
     for finding in filter(None, findings):
         if finding["reason"] not in OLD_FAULTS:
             finding["detail"] = f"{finding['reason']}, from a later release: {finding['detail']}"

@@ -51,12 +51,14 @@ def read(number: int, kind: str, body: bytes, files: list[KnownFile]) -> Any:
     fields = json.loads(body)
     if kind == "decision":
         fields["outputs"] = {name: fields[name] for name in OUTPUTS if fields[name] is not None}
+        fields["request"]["refusal"] = fields["request"]["void"]
+        fields["situation"]["restrictions"] = fields["situation"]["holds"]
     elif kind == "outcome":  # that release believed the first result of a coil
         fields["corrects"] = False
         fields["unreadable"] = ["measured"] if fields["measured"] is None else []
     record = adapter(kind).validate_python(fields)
     if isinstance(record, Decision):
-        for finding in (record.reason, *record.findings, *record.situation.holds):
+        for finding in (record.reason, *record.findings, *record.situation.restrictions):
             Fault.named(finding.reason)  # raises if the name is damaged
         record.request = _converted(number, record, files)
     return record

@@ -41,11 +41,11 @@ def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:
         missed |= entry.decision.situation.after_gap or not follows(sequence, request.sequence)
         sequence = request.sequence
         again = waiting and waiting[0].decision.request.coil_id == request.coil_id and not waiting[0].outcome
-        if request.void and waiting and again:  # the PLC has cleared the earlier answer
+        if request.refusal and waiting and again:  # the PLC has cleared the earlier answer
             refusal = Ack(request.coil_id, request.sequence, accepted=False)
             waiting = replace(waiting[0], ack=refusal, outcome=entry.outcome), waiting[1]
             continue
-        if request.void:
+        if request.refusal:
             missed = missed or entry.outcome is not None
             continue
         if waiting and again:

@@ -46,8 +46,10 @@ class Replayer:
         if old.bundle and not bundle:
             return None
         card = bundle.card if bundle else absence or NO_MODEL
-        holds = [hold for hold in old.situation.holds if not (self.candidate and hold.fault in VERDICTS)]
-        situation = replace(old.situation, holds=holds)
+        kept = [
+            each for each in old.situation.restrictions if not (self.candidate and each.fault in VERDICTS)
+        ]
+        situation = replace(old.situation, restrictions=kept)
         case = open_case(line, card, old.request, Inputs.of(old.request), situation)
         if absence:
             case.row = absence

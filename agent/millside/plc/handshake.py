@@ -227,7 +227,7 @@ class RequestLoop:
         asked = self.handshake.clock.wall() - (self.now() - earliest)
         values = await self.inputs.values(snapshot.inputs)
         request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
-        request.void = await self._refusal(snapshot, taken.moving)
+        request.refusal = await self._refusal(snapshot, taken.moving)
         entry = await self.handler.decide(request)
         state: DeliveryState = "failed"
         detail, ended = "the link ended", None

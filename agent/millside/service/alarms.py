@@ -50,7 +50,7 @@ class Alarms:
         past = LineState(state.line)
         for _, when, switch in journal.records(kind="switch"):
             past.note(switch)
-            by_switch = {hold.fault: by_switch.get(hold.fault, when) for hold in past.holds()}
+            by_switch = {each.fault: by_switch.get(each.fault, when) for each in past.restrictions()}
         self.since |= by_coil | by_switch
 
     @property

@@ -15,7 +15,6 @@ from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import (
-    PLC,
     Ack,
     Decision,
     Delivery,
@@ -69,7 +68,7 @@ class Coordinator:
 
     async def decide(self, request: Request) -> Entry:
         self._mind_the_gap(request)
-        if self.add_feed_inputs and not request.void:
+        if self.add_feed_inputs and not request.refusal:
             await self.add_feed_inputs(request)
         informed = self.recorder.catch_up()
         async with self.supervisor.busy:
@@ -86,7 +85,8 @@ class Coordinator:
                     replace(request, values={}, raw=request.values), Situation(), self.line.mode
                 )
                 withdraw(decision, Finding.of(Fault.AGENT_ERROR, repr(error)))
-        decision.bundle, decision.line_hash = worker.id if worker else None, self.line_hash
+        decision.bundle = worker.id if worker else None
+        decision.line, decision.line_hash = self.line.line, self.line_hash
         number = self.recorder.append(decision, durable=True) if informed else 0
         if not number:
             withdraw(decision, Finding.of(Fault.JOURNAL_DOWN, self.recorder.failure))
@@ -178,16 +178,17 @@ class Coordinator:
         """Takes a result, or a part of one. The journal finds its request, and leaves out a repeat."""
         if found_on_connecting:
             outcome.steady = None  # no one knows when that coil ended
-        if outcome.origin == PLC and self.line.plc.result:
-            outcome.unreadable = sorted(self.line.plc.result.values().keys() - outcome.values().keys())
+        # What the line reports is unknown until it comes, here or in another part.
+        outcome.unreadable = sorted({*outcome.unreadable, *self.line.results} - outcome.values().keys())
         self.recorder.keep(outcome)
         self.upkeep()
 
     def _check_results(self) -> None:
         recent = self.recorder.state.recent
         outcomes = (coil.outcome for coil in reversed(recent.coils) if coil.outcome)
-        blind = [o for o in islice(outcomes, IN_A_ROW) if o.measured is None and "measured" in o.unreadable]
-        trims_unchecked = len(blind) == IN_A_ROW and self.line.law.aim_input is not None
+        blind = [outcome for outcome in islice(outcomes, IN_A_ROW) if outcome.measured is None]
+        has_gauge = self.line.law.aim_input and self.line.plc.result and self.line.plc.result.measured
+        trims_unchecked = len(blind) == IN_A_ROW and bool(has_gauge)
         self.alarms.report_if(trims_unchecked, "measurements", Finding.of(Fault.NO_MEASUREMENT))
         missed = recent.results_missed
         detail = "it went back" if missed is None else f"{missed} before result {recent.result_counter}"
@@ -205,8 +206,8 @@ class Coordinator:
         card = self.supervisor.card
         for latch in self.recorder.state.due(card if isinstance(card, Card) else None):
             self.recorder.record(latch, durable=True)
-        self.alarms.report("switches", *self.recorder.state.holds())
-        self.alarms.report("law", *self.recorder.state.recent.law_memory.holds())
+        self.alarms.report("switches", *self.recorder.state.restrictions())
+        self.alarms.report("law", *self.recorder.state.recent.law_memory.restrictions())
         self.recorder.upkeep()
 
     def report_broker(self, troubles: list[Finding]) -> None:

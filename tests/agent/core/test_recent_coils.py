@@ -139,7 +139,7 @@ def test_a_trim_that_a_torn_second_request_cleared_is_not_taken_out():
     bench = campaign(3)
     assert bench.ask("x", campaign=2, model=4).trim.effect
     bench.sequence += 1
-    torn = Request("x", bench.sequence, 0, 0, {}, void=Finding.of(Fault.INPUTS_MOVING))
+    torn = Request("x", bench.sequence, 0, 0, {}, refusal=Finding.of(Fault.INPUTS_MOVING))
     bench.note(Decision(torn, Situation(), "live"))
     bench.finish("x", measured=41)
     assert seen(bench.ask(campaign=2), "last_error") == [1]
@@ -150,7 +150,7 @@ def test_with_no_request_counter_the_results_counter_shows_missed_bars():
     for counter in (1, 2, 4, 5):
         request = Request(f"n{counter}", None, 0, 0, bench.records[0].request.values | {"campaign": 2.0})
         situation = bench.state.open(bench.card, request).situation
-        sources.append(not situation.holds)
+        sources.append(not situation.restrictions)
         bench.note(Decision(request, situation, "shadow"))
         bench.note(Outcome(request.coil_id, counter, 0, 40, True, 600, 90))
     assert sources == [True, True, True, False]
@@ -176,7 +176,9 @@ def test_a_torn_request_that_is_asked_again_loses_nothing():
     bench.sequence += 1
     bench.note(
         Decision(
-            Request("x", bench.sequence, 0, 0, {}, void=Finding.of(Fault.INPUTS_MOVING)), Situation(), "live"
+            Request("x", bench.sequence, 0, 0, {}, refusal=Finding.of(Fault.INPUTS_MOVING)),
+            Situation(),
+            "live",
         )
     )
     assert bench.ask("x", campaign=2).source == "model"
@@ -227,7 +229,7 @@ def test_a_campaign_input_that_is_a_tag_is_read_and_not_derived():
     totals = [spec.name for spec in WITH_TOTALS.inputs]
     bench = Bench(mill_line(campaign="campaign", tags=totals), WITH_TOTALS)
     case = bench.state.open(WITH_TOTALS, Request("x", 1, 0, 0, dict.fromkeys([*totals, "campaign"], 7.0)))
-    assert (case.row, case.situation.holds) == ([7] * 19, [])
+    assert (case.row, case.situation.restrictions) == ([7] * 19, [])
 
 
 def test_the_heater_expects_the_next_coils_target_plus_the_gauges_bias_on_earlier_ones():

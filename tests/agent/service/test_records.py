@@ -40,10 +40,10 @@ class Site:
         self.agent.recorder.check_clock()
         self.agent.recall_last_coil()
 
-    def ask(self, coil_id, values=COIL, accepted=True, void=None):
+    def ask(self, coil_id, values=COIL, accepted=True, refusal=None):
         self.sequence += 1
         self.time += 100
-        request = Request(coil_id, self.sequence, self.time, self.time, dict(values), void=void)
+        request = Request(coil_id, self.sequence, self.time, self.time, dict(values), refusal=refusal)
         entry = asyncio.run(self.agent.decide(request))
         self.agent.delivered(entry, Delivery(coil_id, "written", 1.0))
         if accepted is not None:
@@ -100,6 +100,12 @@ def test_no_edit_of_the_line_file_changes_a_record(site, tmp_path, edit):
     site.restart(direct(tmp_path, plc={"inputs": {"speed": edit}}))
     assert site.exported("speed") == [(80,), (None,)]
     assert [coil.values.get("speed") for coil in site.agent.recorder.state.recent.coils] == [80, None]
+
+
+def test_the_coils_of_another_lines_journal_are_not_remembered(site, tmp_path):
+    assert site.ask("A").line == "cgl2"
+    site.restart(direct(tmp_path, line="cgl3"))
+    assert not site.agent.recorder.state.recent.coils
 
 
 def test_an_acknowledgement_belongs_to_its_sequence(site):
@@ -287,7 +293,7 @@ def test_a_restart_rebuilds_what_the_agent_held_and_the_journals_readers_see_the
         else:
             site.ask(coil_id, values, accepted=random.choice([True, True, False, None]))
         if 0.02 < luck < 0.1:
-            site.ask(coil_id, values, void=random.choice([None, Finding.of(Fault.INPUTS_MOVING)]))
+            site.ask(coil_id, values, refusal=random.choice([None, Finding.of(Fault.INPUTS_MOVING)]))
         if random.random() < 0.9:
             site.result(coil_id, random.gauss(48, 3))
         for _ in range(random.randrange(3)):  # up to days late

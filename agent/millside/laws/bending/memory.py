@@ -29,9 +29,9 @@ class MillMemory(LawMemory):
         campaign = self.campaign.before(arrival.coil, arrival.in_step)
         campaign.describe(arrival.coil, situation, with_results=self.has_results)
         if not self.totals <= situation.derived.keys():
-            situation.holds.append(INCOMPLETE)
+            situation.restrictions.append(INCOMPLETE)
 
-    def holds(self) -> list[Finding]:
+    def restrictions(self) -> list[Finding]:
         return [INCOMPLETE] if self.incomplete else []
 
     def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:
@@ -43,8 +43,8 @@ class MillMemory(LawMemory):
 
     def note_decision(self, decision: Decision) -> None:
         self.step_test.note(decision)
-        if not decision.request.void:
-            self.incomplete = INCOMPLETE in decision.situation.holds
+        if not decision.request.refusal:
+            self.incomplete = INCOMPLETE in decision.situation.restrictions
 
     def note_result(self, coil: Coil) -> None:
         _take_measured_pause(coil)

@@ -27,7 +27,7 @@ def choose_trim(law: MillSettings, decision: Decision, error_um: float, inputs: 
 
     mill = physics.set_up(law, inputs)
     aim = law.aim if decision.source == "model" else law.formula_aim
-    findings = [hold for hold in situation.holds if hold.fault.consequence == "no trim"]
+    findings = [each for each in situation.restrictions if each.fault.consequence == "no trim"]
     trims = [0.0] * len(mill.stands)
     if situation.no_trim:
         binding = situation.no_trim
