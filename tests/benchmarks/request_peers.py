@@ -10,7 +10,8 @@ from asyncua import ua
 
 from millside.linefile import load_line
 from millside.plc.layout import output_nodes, signal_nodes
-from millside.plc.opcua.session import NAMESPACES, Connector
+from millside.plc.opcua.connector import Connector
+from millside.plc.opcua.session import NAMESPACES
 
 Type = ua.VariantType
 TYPES = {"setpoint": Type.Float, "valid": Type.Boolean, "coil_id": Type.String}

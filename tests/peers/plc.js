@@ -25,6 +25,7 @@ ua.MonitoredItem.prototype.recordValue = function (...values) {
 function variant({ type, value, dimensions, fields }) {
   if (fields) { // the test has packed the bytes, in hex
     const opaque = new OpaqueStructure(new ua.NodeId(ua.NodeId.NodeIdType.NUMERIC, 7, 2), Buffer.from(value, "hex"));
+    opaque.constructor = function () { return opaque; }; // a copy by node-opcua would lose the bytes
     return new ua.Variant({ dataType: "ExtensionObject", value: opaque });
   }
   if (dimensions) return new ua.Variant({ dataType: type, arrayType: "Matrix", dimensions, value });

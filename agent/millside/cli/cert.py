@@ -1,14 +1,15 @@
 import asyncio
 import json
-from contextlib import suppress
 
 import click
 
 from millside.cli.options import json_option, line_option
 from millside.core.line import Line
 from millside.core.records import Switch
+from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.switches import shell_user
+from millside.plc.driver import LINK_ERRORS, describe
 from millside.plc.pki import Certificate, Pki
 
 TITLES = {"own": "This agent", "plc": "PLC", "clients": "Client of the agent's server"}
@@ -30,18 +31,22 @@ def cert() -> None:
 @json_option
 def show(line: Line, as_json: bool) -> None:
     """List the agent's certificate and its peers', after asking the PLC for its own."""
-    from millside.plc.opcua.session import LINK_ERRORS, Connector
+    from millside.plc.opcua.connector import Connector
 
     pki = Pki(line)
-    own = pki.own()
-    with suppress(*LINK_ERRORS):
+    own = pki.shown_to_plc()
+    trouble = None
+    try:
         asyncio.run(Connector(line).secured_client())
+    except LINK_ERRORS as error:
+        trouble = describe(error)
     described = [_describe(certificate) for certificate in (own, *pki.peers())]
     if as_json:
         click.echo(json.dumps(described, indent=2))
         return
     for c in described:
-        state = "" if c["role"] == "own" else ", trusted" if c["trusted"] else ", NOT TRUSTED"
+        trusted = ", trusted" if c["trusted"] else ", NOT TRUSTED"
+        state = "" if c["role"] == "own" else trusted
         click.secho(f"{TITLES[str(c['role'])]}{state}: {c['subject']!r}", bold=True)
         click.echo(f"  SHA-256  {c['fingerprint']}\n  SHA-1    {c['thumbprint']}")
         click.echo(f"  Expires  {c['expires']}" + ("  RENEW IT NOW" if c["expiring"] else ""))
@@ -51,8 +56,10 @@ def show(line: Line, as_json: bool) -> None:
             click.echo(f"  Once the peer has a new one: millside cert distrust {str(c['fingerprint'])[:16]}")
         elif not c["trusted"]:
             click.echo(f"  If the peer shows the same: millside cert trust {str(c['fingerprint'])[:16]}")
-    if line.plc.security != "none" and not any(c["role"] == "plc" for c in described):
-        click.echo(f"No certificate has come from {line.plc.url}. `millside doctor` says why.")
+    if trouble:
+        click.echo(f"{line.plc.url}: {trouble}")
+    elif line.plc.ca_file and line.plc.security != "none":
+        click.echo(f"{line.plc.url} has a trusted certificate.")
 
 
 @cert.command()
@@ -76,6 +83,8 @@ def distrust(fingerprint: str, line: Line) -> None:
 @click.confirmation_option(prompt="The PLC must then be told to trust the new certificate. Go on?")
 def renew(line: Line) -> None:
     """Replace the agent's own certificate and key."""
+    if line.plc.cert_file and not line.opcua:
+        raise MillsideError(f"the agent shows {line.plc.cert_file}, which only the plant's CA can renew")
     pki = Pki(line)
     pki.renew()
     _record(line, pki.own(), "renewed")

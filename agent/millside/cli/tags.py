@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from millside.core.model_card import Card
 
 SHOWN_ELEMENTS = 8
+FORMS = ("csv", "st", "xml", "scl")
 
 
 @click.group()
@@ -48,6 +49,7 @@ def browse(
     The line file needs only plc.url. Exits with 1 if nothing is found, or if --propose leaves a key open.
     """
     from millside.commissioning import browsing, match_tags
+    from millside.commissioning.tag_types import TypeRules
     from millside.linefile import editing, find_line
 
     path = find_line(path)
@@ -57,7 +59,7 @@ def browse(
     for note in notes:
         click.echo(note, err=True)
     if propose or out:
-        proposals = match_tags.propose(list(match_tags.wanted_tags(settings)), variables)
+        proposals = match_tags.propose(list(match_tags.wanted_tags(settings)), variables, TypeRules(line))
         if out:
             found = {p.wanted.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
             if namespace != line.plc.namespace and namespace:
@@ -68,17 +70,7 @@ def browse(
     if as_json:
         click.echo(json.dumps([asdict(variable) for variable in variables], indent=2))
     elif variables:
-        table = [
-            (
-                v.node,
-                v.path,
-                v.type + (f"[{v.length}]" if v.length else ""),
-                v.access,
-                v.status,
-                _cell(v.value),
-            )
-            for v in variables
-        ]
+        table = [(v.node, v.path, v.type_text, v.access, v.status, _cell(v.value)) for v in variables]
         _show(("node", "path", "type", "access", "status", "value"), table)
     if not variables:
         raise MillsideError("no variable was found")
@@ -93,11 +85,11 @@ def check(line: "Line", as_json: bool) -> None:
     It points out likely unit slips, and only reads, even in live mode. Exits with 1 if a tag fails.
     """
     from millside.commissioning.access import visit
-    from millside.commissioning.check_tags import Row, check_tags
+    from millside.commissioning.check_tags import TagCheck, check_tags
 
-    async def read() -> list[Row]:
-        async with visit(line) as session:
-            return await check_tags(session, line, card)
+    async def read() -> list[TagCheck]:
+        async with visit(line) as driver:
+            return await check_tags(driver, line, card)
 
     card = _card(line)
     rows = _at_plc(line_file(), read())
@@ -107,8 +99,9 @@ def check(line: "Line", as_json: bool) -> None:
         table = []
         for row in rows:
             value = _cell(row.value) + ("" if row.scaled is None else f" -> {_cell(row.scaled)}")
-            trained = [_cell(end) for end in row.trained or ()]
-            span = _cell(trained) if isinstance((row.trained or [0])[0], str) else " to ".join(trained)
+            trained = list(row.trained or ())
+            categories = any(isinstance(item, str) for item in trained)
+            span = _cell(trained) if categories else " to ".join(map(_cell, trained))
             mark = "" if row.level == "ok" else row.level.upper()
             table.append((mark, row.key, row.node, row.type, row.access, row.status, value, span))
         _show(("", "key", "node", "type", "access", "status", "value", "trained on"), table)
@@ -120,15 +113,18 @@ def check(line: "Line", as_json: bool) -> None:
 
 
 @tags.command()
-@click.option(
-    "--format", "form", type=click.Choice(["csv", "st"]), help="Default: st for a .st file, else csv."
-)
+@click.option("--format", "form", type=click.Choice(FORMS), help="Default: by the ending of --out, else csv.")
 @click.option("--out", default="-", type=click.Path(path_type=Path), help="The file to write.")
 @line_option
 @json_option
 def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
-    """Write the tags that the line file asks of the PLC, as CSV or as Structured Text declarations."""
+    """Write the tags that the line file asks of the PLC.
+
+    csv is a table of them, and st declares them in Structured Text. xml (PLCopen, for CODESYS and TwinCAT)
+    and scl (Siemens) hold the tags and the function blocks, fitted to the line.
+    """
     from millside.commissioning import export_tags
+    from millside.commissioning.blocks.export import VENDORS, blocks_file, lacking
     from millside.plc.layout import plc_tags
     from millside.system.csvfile import write_csv
     from millside.system.files import write_atomically
@@ -138,13 +134,18 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     # Categories that are all numbers come from an integer tag.
     text = [i.name for i in (card.inputs if card else ()) if not all(map(str.isdecimal, i.categories or ()))]
     listed = plc_tags(line, text)
+    form = form or out.suffix[1:].lower()
     if as_json:
-        output = (
-            json.dumps([dict(zip(export_tags.HEADER, r, strict=True)) for r in export_tags.rows(listed)])
-            + "\n"
-        )
-    elif (form or out.suffix[1:].lower()) == "st":
+        rows = [dict(zip(export_tags.HEADER, row, strict=True)) for row in export_tags.rows(listed)]
+        output = json.dumps(rows) + "\n"
+    elif form == "st":
         output = export_tags.structured_text(line.line, listed)
+    elif form in VENDORS:
+        output = blocks_file(line, listed, form)
+        if keys := ", ".join(lacking(line)):
+            click.echo(
+                f"The block takes no answer until plc.outputs maps these, with no scale: {keys}", err=True
+            )
     else:
         with own_output(out, "tags export"):
             write_csv(out, export_tags.HEADER, export_tags.rows(listed))
@@ -201,8 +202,11 @@ def _show_proposals(proposals: list["Proposal"], as_json: bool) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_cell, value[:SHOWN_ELEMENTS]))}{', ...' * (len(value) > SHOWN_ELEMENTS)}]"
-    return f"{value:.7g}" if isinstance(value, float) else "" if value is None else str(value)
+        more = ", ..." if len(value) > SHOWN_ELEMENTS else ""
+        return f"[{', '.join(map(_cell, value[:SHOWN_ELEMENTS]))}{more}]"
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return "" if value is None else str(value)
 
 
 def _show(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -10,8 +10,13 @@ from millside.bundle.store import ACTIVE, Store
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.journal.database import FILE, Journal
-from millside.plc.driver import LinkError
-from millside.plc.opcua.session import LINK_ERRORS, Connector, Session, describe
+from millside.plc.driver import LINK_ERRORS, LinkError, describe
+from millside.plc.link import fault_of
+from millside.plc.opcua.connector import Connector
+from millside.plc.opcua.driver import OpcUaDriver, open_driver
+
+CALL_S = 30.0  # nobody waits for a setpoint here
+MOST_READ = 200  # a slow PLC is done with so many in half a second, and can then serve a running agent
 
 
 def prepare(line_file: Path) -> None:
@@ -30,35 +35,18 @@ def wanted_bundle(line: Line) -> Path | None:
 
 
 @asynccontextmanager
-async def visit(line: Line) -> AsyncIterator[Session]:
+async def visit(line: Line) -> AsyncIterator[OpcUaDriver]:
     """A session of its own. Whatever goes wrong comes as a LinkError that names the PLC."""
     try:
-        async with Connector(line).session() as session:
-            yield session
+        async with open_driver(Connector(line, call_s=CALL_S)) as driver:
+            limits = driver.session.limits
+            limits["MaxNodesPerRead"] = min(limits["MaxNodesPerRead"], MOST_READ)
+            yield driver
     except LINK_ERRORS as error:
-        if isinstance(error, LinkError) and error.fault == Fault.PLC_UNTRUSTED:
-            raise LinkError(f"{line.plc.url} is not trusted yet; it has the {error}", error.fault) from error
-        raise LinkError(f"{line.plc.url}: {describe(error)}") from error
+        raise LinkError(f"{line.plc.url}: {describe(error)}", fault_of(error)) from error
 
 
 def remedy(error: LinkError) -> str:
-    if error.fault == Fault.PLC_UNTRUSTED:
-        return "Compare the fingerprint with the PLC's own, then run `millside cert trust FINGERPRINT`."
-    return next((text for sign, text in _REMEDIES.items() if sign in str(error)), _NO_LINK)
-
-
-_LOGIN = "Check plc.username and its password against the PLC's users."
-_NODE = "Give a node id as `millside tags browse` prints them."
-_NO_LINK = "Check plc.url, the cable and the firewall, and that the PLC's OPC UA server is switched on."
-_REMEDIES = {
-    "trust the agent's": "Import the certificate that `millside cert` names into the PLC's trusted clients.",
-    "no sign-and-encrypt": "Switch on Basic256Sha256 or newer in the PLC, or accept `security: none`.",
-    "No matching endpoints": "The PLC offers no unencrypted endpoint: take `security: none` out.",
-    "no namespace": "Put one of these into plc.namespace.",
-    "no node": _NODE,
-    "Error parsing": _NODE,
-    "BadTooManySessions": "Close another client of the PLC, or raise its limit of sessions.",
-    "BadUserAccessDenied": _LOGIN,
-    "BadIdentityToken": _LOGIN,
-    "password": _LOGIN,
-}
+    if error.fault == Fault.PLC_DOWN:
+        return "Check plc.url, the cable and the firewall, and that the PLC's OPC UA server is switched on."
+    return error.fault.action

@@ -1,24 +1,27 @@
 """Browses the PLC of a line file that may still be incomplete."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
-from millside.commissioning import address_space
 from millside.commissioning.access import visit
-from millside.commissioning.address_space import Variable
+from millside.commissioning.variables import Variable, read_variables
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.linefile import parse_line
+from millside.linefile import load_line, parse_line
+from millside.plc.layout import split_node
+from millside.plc.opcua.address_space import tag_paths, walk
 
-LINK_KEYS = ("url", "security", "username", "password_file", "namespace")
+LINK_KEYS = ("url", "security", "namespace", "username", "password_file", "password_in_clear")
+CERTIFICATE_KEYS = ("ca_file", "cert_file", "key_file")
 
 
 def read_draft(path: Path, text: str) -> tuple[dict[str, Any], Line]:
-    """The settings as they stand, and a line that is good for nothing but reaching the PLC."""
+    """The settings as they stand, and their line. That of an incomplete file can only reach the PLC."""
     try:
         settings = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -27,7 +30,9 @@ def read_draft(path: Path, text: str) -> tuple[dict[str, Any], Line]:
         raise MillsideError(
             f"{path} needs at least plc.url; `millside init` writes a line file to start from"
         )
-    link = {key: settings["plc"][key] for key in LINK_KEYS if settings["plc"].get(key)}
+    with suppress(MillsideError, OSError):
+        return settings, load_line(path)
+    link = {key: settings["plc"][key] for key in LINK_KEYS + CERTIFICATE_KEYS if settings["plc"].get(key)}
     stand_in = {
         "line": "line",
         **{key: settings[key] for key in ("line", "state_dir") if settings.get(key)},
@@ -45,10 +50,9 @@ async def find_variables(
     line: Line, search: tuple[str, ...], under: str | None, limit: int
 ) -> tuple[list[Variable], str | None, list[str]]:
     """Those with every searched word in their path or id, the namespace of their short ids, and notes."""
-    async with visit(line) as session:
-        notes = []
-        start = session.resolve(under) if under else address_space.OBJECTS
-        nodes, whole = await address_space.walk(session, start, limit)
+    async with visit(line) as driver:
+        session, notes = driver.session, []
+        nodes, whole = await walk(session, under, limit)
         if session.default_namespace not in session.namespaces:
             notes.append(f"For plc.namespace, the PLC has: {', '.join(session.namespaces[1:])}")
             uris = dict(enumerate(session.namespaces))
@@ -58,9 +62,10 @@ async def find_variables(
                 notes.append(f"The ids below assume `namespace: {session.default_namespace}`.")
         if not whole:
             notes.append(f"Stopped after {limit:,} nodes. Narrow the walk with --under, or raise --limit.")
+        paths = await tag_paths(driver, nodes)
         matching = {
-            node: path
-            for node, path in nodes.items()
-            if all(word.casefold() in f"{'/'.join(path)} {node.Identifier!s}".casefold() for word in search)
+            tag: path
+            for tag, path in paths.items()
+            if all(word.casefold() in f"{path} {split_node(tag, None)[1]}".casefold() for word in search)
         }
-        return await address_space.describe(session, matching), session.default_namespace, notes
+        return await read_variables(driver, matching), session.default_namespace, notes

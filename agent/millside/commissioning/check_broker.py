@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 
-from millside.commissioning.host_checks import Check
+from millside.commissioning.diagnosis import Diagnosis
 from millside.core.line import Line
 from millside.mqtt.connection import BROKER_ERRORS, ConnectionRefused, LastWill, connected
 from millside.system.status_socket import read_status
 
 
-async def broker(line: Line) -> AsyncIterator[Check]:
+async def broker(line: Line) -> AsyncIterator[Diagnosis]:
     if line.mqtt is None:
         return
     url, probe = line.mqtt.url, LastWill(f"{line.mqtt.topic}/doctor", "", retain=True)
@@ -19,18 +19,18 @@ async def broker(line: Line) -> AsyncIterator[Check]:
             receipt = connection.publish(probe.topic, probe.payload)
             await connection.confirm([receipt])
     except BROKER_ERRORS as error:
-        yield Check("fail", f"{url}: {error}", _advice(error))
+        yield Diagnosis("fail", f"{url}: {error}", _advice(error))
         return
     version = "5" if connection.reports_denials else "3.1.1"
-    yield Check("ok", f"{url} accepts the connection, with MQTT {version}")
+    yield Diagnosis("ok", f"{url} accepts the connection, with MQTT {version}")
     allow = f"In the broker's access list, let this client publish to {line.mqtt.topic}/#."
     if receipt.denial:
-        yield Check("fail", f"the broker denies {receipt.denial}", allow)
+        yield Diagnosis("fail", f"the broker denies {receipt.denial}", allow)
     if not connection.reports_denials:
-        yield Check("warn", "with MQTT 3.1.1, a denied message is lost unnoticed", allow)
+        yield Diagnosis("warn", "with MQTT 3.1.1, a denied message is lost unnoticed", allow)
     if not connection.retains:
         advice = "Allow retained messages, or expect a new subscriber to wait a minute for the status."
-        yield Check("warn", "the status is not retained", advice)
+        yield Diagnosis("warn", "the status is not retained", advice)
 
 
 def _advice(error: Exception) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from paho.mqtt.client import MQTTMessage
 
-from millside.commissioning.check_tags import Row
-from millside.commissioning.host_checks import Check
+from millside.commissioning.check_tags import TagCheck
+from millside.commissioning.diagnosis import Diagnosis
 from millside.core.faults import Finding
 from millside.core.inputs import engineering_value
 from millside.core.line import Line
@@ -90,7 +90,7 @@ async def _ask_broker(line: Line, name: str, coil_id: str | None, found: FeedSam
         raise NoCoilData("no message")
 
 
-async def feeds(line: Line) -> AsyncIterator[Check]:
+async def feeds(line: Line) -> AsyncIterator[Diagnosis]:
     coil_id = None
     if line.feeds and (line.state_dir / FILE).exists():
         with Journal(line.state_dir) as journal:
@@ -100,19 +100,19 @@ async def feeds(line: Line) -> AsyncIterator[Check]:
         found = await sample(line, name, coil_id)
         advice = f"Compare feeds.{name} in the line file with its source."
         if found.failure:
-            yield Check("fail", f"{name}: {found.failure}", advice)
+            yield Diagnosis("fail", f"{name}: {found.failure}", advice)
             continue
-        yield Check("ok", f"{name}: {found.about}")
+        yield Diagnosis("ok", f"{name}: {found.about}")
         for warning in found.warnings:
-            yield Check("warn", f"{name}: {warning}", advice)
+            yield Diagnosis("warn", f"{name}: {warning}", advice)
 
 
-async def feed_rows(line: Line, coil_id: str | None) -> list[Row]:
+async def feed_rows(line: Line, coil_id: str | None) -> list[TagCheck]:
     """A row for each feed, and one for each of its inputs, with the value for this coil."""
     rows = []
     for name, settings in line.feeds.items():
         found, kind = await sample(line, name, coil_id), "SQL" if settings.sql else "MQTT"
-        row = Row(f"feeds.{name}", name, kind, "read", "Bad" if found.failure else "Good", None)
+        row = TagCheck(f"feeds.{name}", name, kind, "read", "Bad" if found.failure else "Good", None)
         if found.failure or found.warnings:
             row.level = "fail" if found.failure else "warn"
             row.note = found.failure or "; ".join(found.warnings)
@@ -121,7 +121,7 @@ async def feed_rows(line: Line, coil_id: str | None) -> list[Row]:
             continue
         for key, rules in settings.inputs.items():
             raw = raw_input(rules, found.inputs.get(key))
-            row = Row(f"feeds.{name}.inputs.{key}", rules.column or key, kind, "read", "Good", raw)
+            row = TagCheck(f"feeds.{name}.inputs.{key}", rules.column or key, kind, "read", "Good", raw)
             value = engineering_value(key, rules, raw)
             if isinstance(value, Finding):
                 row.level, row.note = "fail", value.detail

@@ -1,9 +1,11 @@
 """Reads every mapped tag once, and judges it as the agent would. It writes nothing."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from millside.commissioning.address_space import Variable, describe
+from millside.commissioning.diagnosis import Level
+from millside.commissioning.tag_types import TypeRules, never_a_word
+from millside.commissioning.variables import Variable, read_variables
 from millside.config.plc import Input
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs, engineering_value, model_row
@@ -11,13 +13,11 @@ from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.core.records import Value
 from millside.plc.inspection import inspect
-from millside.plc.layout import output_nodes, plc_tags
+from millside.plc.layout import plc_tags
 from millside.plc.opcua.driver import OpcUaDriver
-from millside.plc.opcua.session import Session
 from millside.plc.tags import Group
 from millside.plc.values import trigger_value
 
-Level = Literal["ok", "warn", "fail"]
 SLIPS = {
     1000: "a prefix, such as m for mm or MN for kN",
     9.81: "tonnes for kN",
@@ -31,7 +31,7 @@ NEAR = 0.2  # a value within this share of a range's end is more likely a new pr
 
 
 @dataclass
-class Row:
+class TagCheck:
     key: str
     node: str
     type: str
@@ -44,52 +44,43 @@ class Row:
     note: str = ""
 
 
-async def check_tags(session: Session, line: Line, card: Card | None) -> list[Row]:
+async def check_tags(driver: OpcUaDriver, line: Line, card: Card | None) -> list[TagCheck]:
     mapped = plc_tags(line)
-    nodes = [session.resolve(tag.node) for tag in mapped]
-    variables = dict(
-        zip(dict.fromkeys(nodes), await describe(session, dict.fromkeys(nodes, ())), strict=True)
-    )
-    rows = [
-        _row(key, variables[node], index)
-        for tag, node in zip(mapped, nodes, strict=True)
+    variables = await read_variables(driver, {tag.node: "" for tag in mapped})
+    checked = [
+        (_row(key, variable, index), variable)
+        for tag, variable in zip(mapped, variables, strict=True)
         for key, index in tag.keys.items()
     ]
-    by_key = {row.key: row for row in rows}
-    driver = OpcUaDriver(session)
+    by_key = {row.key: row for row, _ in checked}
     (trigger,) = await driver.read([line.plc.trigger])
     inputs = Group(driver, line.plc.inputs)
     results = Group(driver, line.plc.result.values() if line.plc.result else {})
     await _judge_values(inputs, "inputs", by_key, line, card, filled=bool(trigger_value(trigger)))
     await _judge_values(results, "result", by_key, line, None, filled=False)
-    places = {("trigger", line.plc.trigger): by_key["trigger"]}
-    for name, texts in output_nodes(line).items():
-        own = [row for row in rows if row.key == f"outputs.{name}"]
-        places |= {(row.key, text): row for row, text in zip(own, texts, strict=False)}
-    for problem in (await inspect(driver, line, answering=line.plc.outputs is not None))[1]:
-        if row := places.get((problem.key, problem.tag)):
-            row.level, row.note = "fail", str(problem)
-    for row in rows:
-        if not row.type and not row.status.startswith("Good"):
-            row.level, row.note = "fail", "the PLC has no such variable"
+    _, problems = await inspect(driver, line, answering=line.plc.outputs is not None)
+    unfit = {(problem.key, driver.spelled(problem.tag)): problem.why for problem in problems}
+    rules = TypeRules(line)
+    for row, variable in checked:
+        if not variable.type and not row.status.startswith("Good"):
+            row.level, row.note = "fail", f"the PLC has no such variable ({row.status})"
+        elif why := unfit.get((row.key, variable.node)) or rules.unfit(row.key, variable.tag_type):
+            row.level, row.note = "fail", f"{variable.node} {why}"
         elif row.level == "ok" and not row.status.startswith("Good") and not row.key.startswith("outputs."):
             row.level, row.note = "fail", "it cannot be read"
-    return rows
+    return [row for row, _ in checked]
 
 
-def _row(key: str, variable: Variable, index: int | None) -> Row:
+def _row(key: str, variable: Variable, index: int | None) -> TagCheck:
     value, node = variable.value, variable.node
     if index is not None:
-        value, node = (
-            value[index] if isinstance(value, list) and index < len(value) else None,
-            f"{node}[{index}]",
-        )
-    kind = variable.type + ("" if variable.length is None else f"[{variable.length}]")
-    return Row(key, node, kind, variable.access, variable.status, value)
+        value = value[index] if isinstance(value, list) and index < len(value) else None
+        node = f"{node}[{index}]"
+    return TagCheck(key, node, variable.type_text, variable.access, variable.status, value)
 
 
 async def _judge_values(
-    group: Group, section: str, rows: dict[str, Row], line: Line, card: Card | None, filled: bool
+    group: Group, section: str, rows: dict[str, TagCheck], line: Line, card: Card | None, filled: bool
 ) -> None:
     """Until the PLC has `filled` them, tags hold zeros, which prove nothing."""
     values, flaws = await group.read()
@@ -104,8 +95,11 @@ async def _judge_values(
         result = flaws.get(name) or engineering_value(name, tag, raw)
         if isinstance(result, Finding):
             excused = not filled and result.fault != Fault.INPUT_TYPE and not raw
-            row.level, row.note = "warn" if excused else "fail", result.detail
-            row.note += "; the PLC may not have filled it yet" * excused
+            row.level, row.note = "fail", result.detail
+            if excused:
+                row.level, row.note = "warn", f"{result.detail}; the PLC may not have filled it yet"
+        elif spec and isinstance(raw, float) and not tag.map and (why := never_a_word(spec.categories or ())):
+            row.level, row.note = "fail", f"{tag.node} {why}"
         elif card and spec:
             _judge_for_model(row, card, spec, result, line.model.range_margin)
         if isinstance(raw, float) and (slip := unit_slip(raw, tag, spec)):
@@ -114,7 +108,7 @@ async def _judge_values(
             row.note = f"{row.note or 'far from its training range'}; {slip}"
 
 
-def _judge_for_model(row: Row, card: Card, spec: CardInput, value: Value, margin: float) -> None:
+def _judge_for_model(row: TagCheck, card: Card, spec: CardInput, value: Value, margin: float) -> None:
     try:
         model_row(card.model_copy(update={"inputs": (spec,)}), Inputs({spec.name: value}), margin)
     except Refusal as refusal:

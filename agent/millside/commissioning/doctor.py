@@ -1,33 +1,35 @@
 """Checks all that the agent needs. It may run beside the agent: it writes no record, tag or message."""
 
-import asyncio
 import os
 import platform
-import pwd
 from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
+from millside.bundle.store import Store
 from millside.commissioning import check_broker, host_checks, link_checks
 from millside.commissioning.access import prepare, wanted_bundle
-from millside.commissioning.host_checks import Check
-from millside.core.decide import unfit_for_live
+from millside.commissioning.diagnosis import Diagnosis, Level
+from millside.core.faults import Health
 from millside.core.line import Line
+from millside.core.live import objections
+from millside.core.model_card import Card
 from millside.errors import MillsideError
 from millside.linefile import fingerprint, load_line
 from millside.service.supervisor import start_worker, stop
+from millside.system.processes import give_up_root
 from millside.system.status_socket import read_status
 
-Examination = Callable[[Line], AsyncIterator[Check]]
+Examination = Callable[[Line], AsyncIterator[Diagnosis]]
 
 
-async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str, Check]]:
+async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str, Diagnosis]]:
     try:
         line = load_line(path)
     except (MillsideError, OSError) as error:
-        yield "line file", Check("fail", str(error), "Correct it: the agent will not start like this.")
+        yield "line file", Diagnosis("fail", str(error), "Correct it: the agent will not start like this.")
         return
-    yield "line file", Check("ok", f"{path}: line {line.line}, in {line.mode} mode")
+    yield "line file", Diagnosis("ok", f"{path}: line {line.line}, in {line.mode} mode")
     prepare(path)
     examinations: dict[str, Examination] = {
         "agent": lambda line: _agent(line, path),
@@ -42,66 +44,66 @@ async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str,
         if name in only or not only:
             try:
                 if name in ("disk", "model"):  # last, because passwords may be for root's eyes only
-                    _become_owner(line.state_dir)
+                    give_up_root(line.state_dir)  # root could read what the agent cannot
                 async for check in examination(line):
                     yield name, check
             except (MillsideError, OSError) as error:
                 yield name, _unexpected(error)
 
 
-def _unexpected(error: Exception) -> Check:
+def _unexpected(error: Exception) -> Diagnosis:
     if isinstance(error, PermissionError):
-        return Check("fail", str(error), "Run this with sudo. If you did, give the agent's user access.")
-    return Check("fail", str(error), "Repair or restore what the message names.")
+        return Diagnosis("fail", str(error), "Run this with sudo. If you did, give the agent's user access.")
+    return Diagnosis("fail", str(error), "Repair or restore what the message names.")
 
 
-def _become_owner(state_dir: Path) -> None:
-    """Root could read what the agent cannot, and must not run native code from the agent's folder."""
-    if os.geteuid() == 0 and state_dir.exists() and (owner := state_dir.stat()).st_uid:
-        name = next((user.pw_name for user in pwd.getpwall() if user.pw_uid == owner.st_uid), None)
-        os.setgroups(os.getgrouplist(name, owner.st_gid) if name else [])
-        os.setgid(owner.st_gid)
-        os.setuid(owner.st_uid)
-
-
-async def _agent(line: Line, path: Path) -> AsyncIterator[Check]:
+async def _agent(line: Line, path: Path) -> AsyncIterator[Diagnosis]:
     if (status := read_status(line.state_dir)) is None:
-        yield Check(
+        yield Diagnosis(
             "warn", "not running", f"Start it: systemctl start millside@{path.stem}, or `millside run`."
         )
         for check in host_checks.ports(line):
             yield check
         return
-    yield Check("ok", f"running since {status.started}")
+    yield Diagnosis("ok", f"running since {status.started}")
     if status.line_hash != fingerprint(path):
         remedy = f"Restart it: systemctl restart millside@{path.stem}."
-        yield Check("warn", "the line file has changed since the agent read it", remedy)
+        yield Diagnosis("warn", "the line file has changed since the agent read it", remedy)
     for alarm in status.alarms:
-        yield Check("warn", f"alarm {alarm.code}: {alarm.text} {alarm.detail}", alarm.action)
+        level: Level = "fail" if alarm.fault.health == Health.FAILURE else "warn"
+        yield Diagnosis(level, f"alarm {alarm.code}: {alarm.text} {alarm.detail}", alarm.action)
 
 
-async def _model(line: Line) -> AsyncIterator[Check]:
+async def _model(line: Line) -> AsyncIterator[Diagnosis]:
     if not line.setpoint.formula:
         remedy = "Add setpoint.formula, so that a coil which the model cannot answer still gets a setpoint."
-        yield Check("warn", "there is no fallback formula", remedy)
+        yield Diagnosis("warn", "there is no fallback formula", remedy)
+    card = None
     if (path := wanted_bundle(line)) is None:
-        yield Check("warn", "the line file names no bundle", "Set `bundle`, unless the formula is to answer.")
-        return
+        yield Diagnosis(
+            "warn", "the line file names no bundle", "Set `bundle`, unless the formula is to answer."
+        )
+    else:
+        card, found = await _bundle(line, path)
+        for diagnosis in found:
+            yield diagnosis
+    level: Level = "fail" if line.mode == "live" else "warn"
+    for objection in objections(line, card):
+        yield Diagnosis(level, f"it may not run live: {objection}", "Correct that, or stay in shadow.")
+
+
+async def _bundle(line: Line, path: Path) -> tuple[Card | None, list[Diagnosis]]:
     try:
         worker = await start_worker(line, path)  # first in a process of its own, where it may crash
         await stop(worker.process)
     except MillsideError as error:
-        yield Check("fail", str(error), "Compile the model for this line and machine, and copy it again.")
-        return
-    from millside.bundle import load_bundle
-
-    bundle = await asyncio.to_thread(load_bundle, path, line.trusted_keys)
+        remedy = "Compile the model for this line and machine, and copy it again."
+        return None, [Diagnosis("fail", str(error), remedy)]
+    bundle = Store(line).load(path)
     signed = "signature, " if line.trusted_keys else ""
     golden = f"{signed}hash and {len(bundle.manifest.golden)} golden vectors are good"
-    yield Check("ok", f"bundle {bundle.id} ({bundle.card.model}) fits the line; its {golden}")
-    cpu = Check("ok", f"CPU path {bundle.cpu} on {platform.machine()}")
-    forced = "MILLSIDE_CPU" in os.environ and bundle.manifest.engine == "trees"
-    yield replace(cpu, level="warn", remedy="Unset MILLSIDE_CPU to get the fastest.") if forced else cpu
-    if unfit := unfit_for_live(line.model_copy(update={"mode": "live"}), bundle.card):
-        text = f"the model may not run live: {unfit.detail}"
-        yield Check("fail" if line.mode == "live" else "warn", text, unfit.fault.action)
+    sound = Diagnosis("ok", f"bundle {bundle.id} ({bundle.card.model}) fits the line; its {golden}")
+    cpu = Diagnosis("ok", f"CPU path {bundle.cpu} on {platform.machine()}")
+    if "MILLSIDE_CPU" in os.environ and bundle.manifest.engine == "trees":
+        cpu = replace(cpu, level="warn", remedy="Unset MILLSIDE_CPU to get the fastest.")
+    return bundle.card, [sound, cpu]

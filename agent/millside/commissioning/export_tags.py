@@ -7,24 +7,11 @@ from millside.plc.layout import OPC_UA_TYPES, PlcTag
 
 HEADER = ("name", "type", "length", "opc_ua_type", "written_by", "unit", "node", "line_file_keys")
 STRING = "STRING[80]"
-# Those words of IEC 61131-3 that are also likely names for a tag.
-RESERVED = {
-    "at",
-    "by",
-    "date",
-    "do",
-    "dt",
-    "from",
-    "if",
-    "mod",
-    "of",
-    "on",
-    "step",
-    "task",
-    "time",
-    "to",
-    "type",
-}
+# Those words of IEC 61131-3 that are also likely names for a tag, such as S for sulphur.
+RESERVED = re.compile(
+    "at|by|date|do|dt|from|if|in|left|len|limit|ln|log|max|mid|min|mod|of|on|r|right|s|st|step|task|time|to|type",
+    re.IGNORECASE,
+)
 
 
 def names(tags: Sequence[PlcTag]) -> list[str]:
@@ -33,7 +20,7 @@ def names(tags: Sequence[PlcTag]) -> list[str]:
     for tag in tags:
         text = tag.identifier[2:] if tag.identifier.startswith("s=") else next(iter(tag.keys))
         stem = "_".join(re.findall("[A-Za-z0-9]+", text))
-        if not stem[:1].isalpha() or stem.lower() in RESERVED:
+        if not stem[:1].isalpha() or RESERVED.fullmatch(stem):
             stem = f"Tag_{stem}".rstrip("_")
         name, copy = stem, 1
         while name.lower() in chosen:

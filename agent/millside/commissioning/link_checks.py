@@ -1,38 +1,47 @@
 """The doctor's checks of certificates and the PLC."""
 
 import asyncio
+import statistics
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from asyncua import ua
 from cryptography import x509
 
 from millside.bundle.manifest import read_manifest
 from millside.commissioning.access import remedy, visit, wanted_bundle
-from millside.commissioning.check_tags import Level, check_tags
-from millside.commissioning.host_checks import CLOCK_SLACK_S, Check, named_files
+from millside.commissioning.check_tags import check_tags
+from millside.commissioning.diagnosis import Diagnosis, Level
+from millside.commissioning.host_checks import CLOCK_SLACK_S, named_files
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.plc.certificates import read_certificates
 from millside.plc.driver import LinkError
-from millside.plc.handshake import DEAD_S
-from millside.plc.opcua.session import Session
-from millside.plc.opcua.values import reading
+from millside.plc.opcua.client import CALL_S
+from millside.plc.opcua.driver import OpcUaDriver
 from millside.plc.pki import WARNING, Pki
+from millside.plc.signals import DEAD_S
 from millside.plc.values import good_value
+from millside.system.status_socket import read_status
 
-SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 SHOWN_KEYS = 5
 SLOW_MS = 400
+SLOW_CALL_MS = 100
 
 
-async def certificates(line: Line) -> AsyncIterator[Check]:
+async def certificates(line: Line) -> AsyncIterator[Diagnosis]:
     pki = Pki(line)
     if line.plc.security == "none":
-        yield Check("warn", "the PLC link is not encrypted", "Take `security: none` out if the PLC allows.")
-    if line.plc.security != "none" or pki.certificate_path.exists():
+        yield Diagnosis(
+            "warn", "the PLC link is not encrypted", "Take `security: none` out if the PLC allows."
+        )
+    if line.plc.password_in_clear and line.plc.security == "none":
+        yield Diagnosis(
+            "warn", "the PLC's password may cross the network in clear", Fault.PLC_SECURITY.action
+        )
+    if (line.plc.security != "none" and not line.plc.cert_file) or pki.certificate_path.exists():
         yield _dates("the agent's certificate", pki.own().x509, "Run `millside cert renew`.")
     for peer in pki.peers():
         if peer.trusted:
@@ -42,87 +51,125 @@ async def certificates(line: Line) -> AsyncIterator[Check]:
         if place[-1] in ("cert_file", "ca_file"):
             key = ".".join(map(str, place))
             try:
-                chain = x509.load_pem_x509_certificates(path.read_bytes())
-            except (OSError, ValueError):
-                yield Check("fail", f"{key}: {path} is missing or not PEM", "Put a PEM certificate there.")
+                chain = read_certificates(path)
+                if place[0] != "plc":  # TLS takes nothing but PEM
+                    x509.load_pem_x509_certificates(path.read_bytes())
+            except (LinkError, ValueError):
+                yield Diagnosis(
+                    "fail", f"{key}: {path} is missing or not PEM", "Put a PEM certificate there."
+                )
                 continue
             # Any one authority of a list may be the one that is needed; of a chain, the first is ours.
             latest = max(chain, key=lambda certificate: certificate.not_valid_after_utc)
             yield _dates(key, latest if place[-1] == "ca_file" else chain[0], f"Replace {path}.")
 
 
-def _dates(name: str, certificate: x509.Certificate, todo: str) -> Check:
+def _dates(name: str, certificate: x509.Certificate, todo: str) -> Diagnosis:
     now, end = datetime.now(UTC), certificate.not_valid_after_utc
     if now < certificate.not_valid_before_utc:
         text = f"{name} is not valid before {certificate.not_valid_before_utc:%Y-%m-%d}"
-        return Check("fail", text, "Check the clocks of this IPC and of the machine that made it.")
+        return Diagnosis("fail", text, "Check the clocks of this IPC and of the machine that made it.")
     if end < now:
-        return Check("fail", f"{name} expired on {end:%Y-%m-%d}", todo)
+        return Diagnosis("fail", f"{name} expired on {end:%Y-%m-%d}", todo)
     text = f"{name} is valid until {end:%Y-%m-%d}"
-    return Check("warn", text, todo) if end - now < WARNING else Check("ok", text)
+    return Diagnosis("warn", text, todo) if end - now < WARNING else Diagnosis("ok", text)
 
 
-async def plc(line: Line) -> AsyncIterator[Check]:
-    checks = []
+async def plc(line: Line) -> AsyncIterator[Diagnosis]:
+    found = []
     try:
-        async with visit(line) as session:
-            began = time.perf_counter()
-            (plc_time,) = await session.read([SERVER_TIME])
-            trip_ms = 1000 * (time.perf_counter() - began)
-            checks.append(Check("ok", f"{line.plc.url} ({line.plc.security}) answers in {trip_ms:.1f} ms"))
-            if isinstance(then := good_value(reading(plc_time)), datetime):
-                checks += _clock_offset(then.timestamp() - time.time())
-            checks.append(await _tags(session, line))
-            checks.append(await _intervals(session, line))
+        async with visit(line) as driver:
+            found.append(await _pace(driver, line))
+            if (plc_time := await driver.clock()) is not None:
+                found.append(_skew(plc_time.timestamp() - time.time()))
+            found.append(await _tags(driver, line))
+            found.append(await _intervals(driver, line))
             if line.plc.heartbeat:
-                checks.append(await _heartbeat(session, session.resolve(line.plc.heartbeat)))
+                found.append(await _heartbeat(driver, line.plc.heartbeat))
     except LinkError as error:
-        checks.append(Check("fail", str(error), remedy(error)))
-    for check in checks:
-        yield check
+        found.append(Diagnosis("fail", str(error), remedy(error)))
+    if line.mode == "live":
+        found.append(_writes(line))
+    for diagnosis in found:
+        yield diagnosis
 
 
-def _clock_offset(offset_s: float) -> list[Check]:
-    text = f"its clock is {abs(offset_s) / 60:,.0f} minutes {'ahead' if offset_s > 0 else 'behind'}"
+async def _pace(driver: OpcUaDriver, line: Line) -> Diagnosis:
+    inputs = list(dict.fromkeys(tag.node for tag in line.plc.inputs.values()))
+    call_ms, inputs_ms = await _read_ms(driver, []), await _read_ms(driver, inputs)
+    text = f"{line.plc.url} ({line.plc.security}): a call takes {call_ms:.1f} ms"
+    text += f", and reading the inputs {inputs_ms:.1f} ms"
+    todo = "Give the PLC's server more CPU time, or fewer clients. An array is read faster than single tags."
+    if inputs_ms > 1000 * CALL_S:
+        return Diagnosis("fail", f"{text}; the agent waits {1000 * CALL_S:g} ms at most", todo)
+    return Diagnosis("warn", text, todo) if inputs_ms > SLOW_CALL_MS else Diagnosis("ok", text)
+
+
+async def _read_ms(driver: OpcUaDriver, tags: Sequence[str]) -> float:
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        await driver.read(tags)
+        times.append(1000 * (time.perf_counter() - began))
+    return statistics.median(times)
+
+
+def _skew(ahead_s: float) -> Diagnosis:
+    direction = "ahead" if ahead_s > 0 else "behind"
+    if abs(ahead_s) <= CLOCK_SLACK_S:
+        return Diagnosis("ok", f"its clock is {abs(ahead_s):.1f} s {direction}")
     todo = "The agent does not mind, but its logs and the PLC's will not line up. Give both one time server."
-    return [Check("warn", text, todo)] if abs(offset_s) > CLOCK_SLACK_S else []
+    return Diagnosis("warn", f"its clock is {abs(ahead_s) / 60:,.0f} minutes {direction}", todo)
 
 
-async def _tags(session: Session, line: Line) -> Check:
+async def _tags(driver: OpcUaDriver, line: Line) -> Diagnosis:
     card = None
     with suppress(MillsideError):  # the model's own check reports it
         card = read_manifest(path).card if (path := wanted_bundle(line)) else None
-    rows = await check_tags(session, line, card)
+    rows = await check_tags(driver, line, card)
     levels: dict[Level, str] = {"fail": "fail", "warn": "are doubtful"}
     for level, verb in levels.items():
         if keys := [row.key for row in rows if row.level == level]:
-            shown = ", ".join(keys[:SHOWN_KEYS]) + ", ..." * (len(keys) > SHOWN_KEYS)
-            return Check(
-                level, f"{len(keys)} of {len(rows)} tags {verb}: {shown}", "Run `millside tags check`."
-            )
-    return Check("ok", f"all {len(rows)} tags are good")
+            more = ", ..." if len(keys) > SHOWN_KEYS else ""
+            text = f"{len(keys)} of {len(rows)} tags {verb}: {', '.join(keys[:SHOWN_KEYS])}{more}"
+            return Diagnosis(level, text, "Run `millside tags check`.")
+    return Diagnosis("ok", f"all {len(rows)} tags are there, and their types and values fit")
 
 
-async def _intervals(session: Session, line: Line) -> Check:
-    asked, trigger = line.plc.interval_ms, session.resolve(line.plc.trigger)
-    try:
-        _, publishing, sampling = await session.subscribe([trigger], asked, lambda *_: None)
-    except ua.UaStatusCodeError as error:
-        text = f"no subscription to the trigger ({ua.StatusCode(error.code).name}), so the agent would poll"
-        return Check("warn", text, "Check plc.trigger, and the PLC's limit of subscriptions.")
-    text = f"asked for {asked} ms; granted {sampling:g} ms sampling and {publishing:g} ms publishing"
-    delay_ms, life_ms = min(sampling + publishing, line.plc.poll_ms), 1000 * line.answer_life_s
+def _writes(line: Line) -> Diagnosis:
+    """The doctor writes nothing, so only a running agent can tell whether writes work."""
+    status = read_status(line.state_dir)
+    for alarm in status.alarms if status else ():
+        if alarm.fault == Fault.PLC_WRITE:
+            return Diagnosis("fail", f"the agent's writes fail: {alarm.detail}", alarm.action)
+    if status and status.links.plc and status.mode == "live":
+        return Diagnosis("ok", "it takes the running agent's writes")
+    todo = "Run this again once the agent runs live, and has its link."
+    return Diagnosis("warn", "writing to it has not been tried", todo)
+
+
+async def _intervals(driver: OpcUaDriver, line: Line) -> Diagnosis:
+    asked = line.plc.interval_ms
+    granted = await driver.subscribe([line.plc.trigger], asked, lambda *_: None)
+    if granted is None:
+        text = "it refuses a subscription to the trigger, so the agent would poll"
+        return Diagnosis("warn", text, "Check plc.trigger, and the PLC's limit of subscriptions.")
+    text = f"asked for an interval of {asked} ms, and got {granted:g} ms"
+    delay_ms = min(2 * granted, line.plc.poll_ms)  # one interval to sample, and one to publish
     if delay_ms < SLOW_MS:
-        return Check("ok", text)
-    text += f", so a request may wait {delay_ms:g} ms of the {life_ms:g} ms that an answer has"
-    return Check("warn", text, "Lower the PLC's minimum intervals, or plc.poll_ms.")
+        return Diagnosis("ok", text)
+    text += (
+        f", so a request may wait {delay_ms:g} ms of the {1000 * line.answer_life_s:g} ms that an answer has"
+    )
+    return Diagnosis("warn", text, "Lower the PLC's minimum intervals, or plc.poll_ms.")
 
 
-async def _heartbeat(session: Session, node: ua.NodeId) -> Check:
+async def _heartbeat(driver: OpcUaDriver, tag: str) -> Diagnosis:
     deadline, values = time.monotonic() + DEAD_S, set()
     while time.monotonic() < deadline:
-        values.add(repr(good_value(reading((await session.read([node]))[0]))))
+        (beat,) = await driver.read([tag])
+        values.add(repr(good_value(beat)))
         if len(values) > 1:
-            return Check("ok", "its heartbeat moves")
+            return Diagnosis("ok", "its heartbeat moves")
         await asyncio.sleep(0.1)
-    return Check("fail", f"its heartbeat has not moved in {DEAD_S:g} s", Fault.PLC_STOPPED.action)
+    return Diagnosis("fail", f"its heartbeat has not moved in {DEAD_S:g} s", Fault.PLC_STOPPED.action)

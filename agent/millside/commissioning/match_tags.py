@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from millside.commissioning.address_space import Variable
+from millside.commissioning.tag_types import TypeRules
+from millside.commissioning.variables import Variable
 from millside.config.fields import expand
 from millside.linefile import Place
 
@@ -35,6 +36,7 @@ CANONICAL = {other: word for word, others in SPELLINGS.items() for other in othe
 SIDES = {"outputs": "response", "result": "result", "ack": "ack"}
 
 Words = frozenset[str]
+ByWord = dict[str, list[tuple[Variable, set[int], Words, Words]]]  # with its numbers, name and path
 
 
 @dataclass
@@ -69,35 +71,42 @@ def wanted_tags(settings: dict[str, Any]) -> Iterator[WantedTag]:
         if isinstance(plc.get(section), dict):
             mapped += [((section, key), tag) for key, tag in plc[section].items()]
     for place, tag in mapped:
-        long = isinstance(tag, dict)
-        node, index = (tag.get("node"), str(tag.get("index"))) if long else (tag, "")
+        node, index, node_place = tag, "", ("plc", *place)
+        if isinstance(tag, dict):
+            node, index, node_place = tag.get("node"), str(tag.get("index")), (*node_place, "node")
         numbers = [number for number in expand(str(place[-1])).values() if number is not None]
         if place[0] == "outputs" and place[-1] in ("setpoint", "preset", "trim"):
             numbers = list(range(1, stands + 1))
         elements = int(index) + (len(numbers) or 1) if index.isdecimal() else len(numbers)
         if isinstance(node, str):
-            yield WantedTag(
-                ".".join(map(str, place)), ("plc", *place, *["node"] * long), node, numbers, elements
-            )
+            yield WantedTag(".".join(map(str, place)), node_place, node, numbers, elements)
 
 
-def propose(tags: list[WantedTag], variables: list[Variable]) -> list[Proposal]:
-    """A node id that the PLC has is kept. Of the others, the best matches choose first."""
+def propose(tags: list[WantedTag], variables: list[Variable], rules: TypeRules) -> list[Proposal]:
+    """A node id that the PLC has is kept, if its type fits. Of the others, the best matches choose first."""
     families = _families(variables)
     there = {variable.node: variable for variable in (*variables, *(first for first, _ in families))}
-    proposals = {w.key: Proposal(w, "kept", [there[w.node]]) for w in tags if w.node in there}
+    kept = [
+        wanted for wanted in tags if wanted.node in there and _type_fits(wanted, there[wanted.node], rules)
+    ]
+    proposals = {wanted.key: Proposal(wanted, "kept", [there[wanted.node]]) for wanted in kept}
     taken = {p.wanted.node: p.wanted for p in proposals.values()}
-    by_word: dict[str, list[tuple[Variable, set[int], Words, Words]]] = defaultdict(list)
+    by_word: ByWord = defaultdict(list)
     for variable, numbers in [(variable, set[int]()) for variable in variables] + families:
         name, path = words(re.split("[/.]", variable.path)[-1]), words(variable.path)
         for word in name:
             by_word[word].append((variable, numbers, name, path))
-    ranked = [(wanted, _rank(wanted, by_word)) for wanted in tags if wanted.key not in proposals]
+    ranked = [(wanted, _rank(wanted, by_word, rules)) for wanted in tags if wanted.key not in proposals]
     for wanted, rank in sorted(ranked, key=lambda pair: -pair[1][0][0] if pair[1] else 0):
         # Only keys that named one node before, such as parts of an array, may share one now.
         free = [(score, v) for score, v in rank if taken.get(v.node, wanted).node == wanted.node]
         good = [v for score, v in free if score >= GOOD_ENOUGH and score > free[0][0] - TIE]
-        verdict = "ambiguous" if len(good) > 1 else "proposed" if good else "weak" if free else "none"
+        if len(good) == 1:
+            verdict = "proposed"
+        elif good:
+            verdict = "ambiguous"
+        else:
+            verdict = "weak" if free else "none"
         proposals[wanted.key] = Proposal(wanted, verdict, (good or [v for _, v in free])[:5])
         if verdict == "proposed" and (wanted.node or not wanted.elements):
             taken[good[0].node] = wanted if wanted.node else replace(wanted, node=good[0].node)
@@ -112,15 +121,12 @@ def _families(variables: list[Variable]) -> list[tuple[Variable, set[int]]]:
             for match in re.finditer(r"(?<!\d)[1-9]\d{0,2}(?!\d)", variable.node):
                 node = variable.node[: match.start()] + "{}" + variable.node[match.end() :]
                 path = re.sub(rf"(?<!\d){match[0]}(?!\d)", "{}", variable.path, count=1)
-                families.setdefault(node, (replace(variable, node=node, path=path), set()))[1].add(
-                    int(match[0])
-                )
+                _, numbers = families.setdefault(node, (replace(variable, node=node, path=path), set()))
+                numbers.add(int(match[0]))
     return [family for family in families.values() if len(family[1]) > 1]
 
 
-def _rank(
-    wanted: WantedTag, by_word: dict[str, list[tuple[Variable, set[int], Words, Words]]]
-) -> list[tuple[float, Variable]]:
+def _rank(wanted: WantedTag, by_word: ByWord, rules: TypeRules) -> list[tuple[float, Variable]]:
     section, _, key = wanted.key.partition(".")
     identifier = wanted.node.rpartition("s=")[2].replace('"', "")
     names = {words(re.sub(r"\{.*?\}", "", key or section)), words(identifier.rpartition(".")[2])}
@@ -129,21 +135,27 @@ def _rank(
     scores: dict[str, tuple[float, Variable]] = {}
     for word in {word for name in names for word in name if not word.isdecimal()}:
         for variable, numbers, name, path in by_word.get(word, ()):
-            if not _fits(wanted, variable, numbers) or not (wanted.elements or digits <= path):
+            fits = _shape_fits(wanted, variable, numbers) and _type_fits(wanted, variable, rules)
+            if not fits or not (wanted.elements or digits <= path):
                 continue
             score = max(2 * len(own & path) / (len(own) + len(name | (own & path))) for own in names)
             sides = path & {"request", *SIDES.values()}
-            score += 0.1 if side in sides else -0.4 if sides else 0
+            if sides:
+                score += 0.1 if side in sides else -0.4
             if score >= WORTH_A_LOOK:
                 scores[variable.node] = score, variable
     return sorted(scores.values(), key=lambda pair: (-pair[0], pair[1].node))
 
 
-def _fits(wanted: WantedTag, variable: Variable, numbers: set[int]) -> bool:
-    if wanted.key.startswith("outputs.") and "w" not in variable.access:
-        return False
+def _type_fits(wanted: WantedTag, variable: Variable, rules: TypeRules) -> bool:
+    return not any(rules.unfit(key, variable.tag_type) for key in expand(wanted.key))
+
+
+def _shape_fits(wanted: WantedTag, variable: Variable, numbers: set[int]) -> bool:
     if numbers:
         return bool(wanted.numbers) and set(wanted.numbers) <= numbers
     if wanted.elements:
         return (variable.length or 0) >= wanted.elements
-    return variable.type != "ExtensionObject" and (variable.length is None or variable.type == "Byte")
+    is_id = wanted.key.endswith("coil_id")
+    takes_text = is_id or not wanted.key.startswith("outputs.")
+    return variable.length is None or (variable.type == "Byte" and takes_text)

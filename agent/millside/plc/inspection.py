@@ -36,7 +36,7 @@ async def inspect(driver: Driver, line: Line, answering: bool) -> tuple[dict[str
     problems = []
     (trigger,) = await driver.read([line.plc.trigger])
     value = trigger_value(trigger)
-    why = f"cannot be read: {trigger.why}" if value is None else _unfit_trigger(line, value, answering)
+    why = f"cannot be read: {trigger.why}" if value is None else unfit_trigger(line, value, answering)
     if why:
         problems.append(TagProblem("trigger", line.plc.trigger, why))
     if not answering:
@@ -57,7 +57,7 @@ def unfit_output(name: str, kind: TagType) -> str | None:
     return None
 
 
-def _unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
+def unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
     plc = line.plc
     outputs = plc.outputs if answering else None
     if isinstance(value, bool):

@@ -1,7 +1,8 @@
 """The agent's OPC UA certificate, and the peers' certificates that an engineer has accepted.
 
 A peer is trusted by its exact certificate. `plc` holds servers that the agent may connect to, and
-`clients` holds those that may connect to the agent's own server.
+`clients` holds those that may connect to the agent's own server. A PLC is also trusted by its issuer, where
+the line file names the plant's CA.
 """
 
 import hashlib
@@ -10,14 +11,24 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.plc.certificates import (
+    Identity,
+    issuer_objection,
+    read_certificate,
+    read_certificates,
+    read_identity,
+)
+from millside.plc.driver import LinkError
 from millside.system.files import locked, make_folder, write_atomically
 
 LIFE = timedelta(days=3653)
@@ -35,15 +46,16 @@ class Certificate:
     role: Role | Literal["own"]
     trusted: bool
     x509: x509.Certificate
+    encoded: bytes  # as its owner sends it, which may be BER
 
     @property
     def fingerprint(self) -> str:
-        return self.x509.fingerprint(hashes.SHA256()).hex()
+        return hashlib.sha256(self.encoded).hexdigest()
 
     @property
     def thumbprint(self) -> str:
         """SHA-1, which is what most PLC tools show."""
-        return self.x509.fingerprint(hashes.SHA1()).hex()
+        return hashlib.sha1(self.encoded).hexdigest()
 
     @property
     def expiring(self) -> bool:
@@ -54,6 +66,7 @@ class Pki:
     def __init__(self, line: Line) -> None:
         self.folder = line.state_dir / "pki"
         self.name = line.line
+        self.plc = line.plc
         self.certificate_path = self.folder / "own.der"
         self.key_path = self.folder / "own-key.pem"
 
@@ -70,8 +83,26 @@ class Pki:
         return self.certificate_path.exists() and self.key_path.exists()
 
     def application_uri(self) -> str:
-        names = self.own().x509.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        return names.get_values_for_type(x509.UniformResourceIdentifier)[0]
+        return read_identity(self.own().path, self.key_path).uri
+
+    def shown_to_plc(self) -> Certificate:
+        """The one from the plant's CA, if the line file names one."""
+        return _read(self.plc.cert_file, "own", True) if self.plc.cert_file else self.own()
+
+    def identity(self) -> Identity:
+        return read_identity(self.shown_to_plc().path, self.plc.key_file or self.key_path)
+
+    def check_plc(self, encoded: bytes) -> None:
+        """Raises unless the PLC's certificate is trusted, by its issuer or by itself."""
+        detail = f"fingerprint {hashlib.sha256(encoded).hexdigest()}"
+        if self.plc.ca_file:
+            host = urlsplit(self.plc.url).hostname or ""
+            objection = issuer_objection(encoded, read_certificates(self.plc.ca_file), host)
+            if objection is None:
+                return
+            detail += f", and {objection}"
+        if not self.admits("plc", encoded):
+            raise LinkError(f"its certificate is not trusted: it has the {detail}", Fault.PLC_UNTRUSTED)
 
     def renew(self) -> None:
         key = rsa.generate_private_key(65537, 2048)
@@ -90,11 +121,10 @@ class Pki:
             return True
         waiting = self.folder / role / "waiting"
         if not (waiting / name).exists():
-            x509.load_der_x509_certificate(der)
-            for old in sorted(waiting.glob("*.der"), key=lambda path: -path.stat().st_mtime)[
-                MAX_WAITING - 1 :
-            ]:
-                old.unlink()
+            read_certificate(der, "the peer's")
+            oldest_first = sorted(waiting.glob("*.der"), key=lambda path: path.stat().st_mtime)
+            while len(oldest_first) >= MAX_WAITING:
+                oldest_first.pop(0).unlink()
             write_atomically(waiting / name, der)
         return False
 
@@ -124,15 +154,15 @@ class Pki:
             certificate.path.unlink()
 
     def expiring(self) -> list[Certificate]:
-        own = [self.own()] if self.certificate_path.exists() else []
+        paths = [path for path in (self.certificate_path, self.plc.cert_file) if path and path.exists()]
+        own = [_read(path, "own", True) for path in paths]
         return [c for c in own + self.peers() if c.trusted and c.expiring]
 
 
 def _read(path: Path, role: Role | Literal["own"], trusted: bool) -> Certificate:
-    try:
-        return Certificate(path, role, trusted, x509.load_der_x509_certificate(path.read_bytes()))
-    except ValueError:
-        raise MillsideError(f"{path} is not a certificate in DER form") from None
+    first = read_certificates(path)[0]
+    encoded = first.public_bytes(serialization.Encoding.DER) if role == "own" else path.read_bytes()
+    return Certificate(path, role, trusted, first, encoded)
 
 
 def _self_signed(key: rsa.RSAPrivateKey, line: str) -> x509.Certificate:

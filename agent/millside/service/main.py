@@ -51,8 +51,8 @@ async def serve(line: Line, path: Path) -> None:
         start("model", coordinator.supervisor.run())
         await asyncio.sleep(0.01)  # the worker loads its bundle while asyncua is imported
         from millside.mqtt.publisher import Publisher
+        from millside.plc.opcua.connector import Connector
         from millside.plc.opcua.driver import open_driver
-        from millside.plc.opcua.session import Connector
 
         if line.mqtt:
             publisher = Publisher(
@@ -70,7 +70,7 @@ async def serve(line: Line, path: Path) -> None:
         gc.collect()
         gc.freeze()  # a full collection over the start-up objects would take 70 ms
         handshake = Handshake(line, coordinator, Clock(time.time, clock.steady))
-        start("plc", keep_linked(handshake, partial(open_driver, Connector(line))))
+        start("plc", keep_linked(handshake, partial(open_driver, Connector(line, coordinator.pulse))))
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
         if line.web or line.opcua or (line.mqtt and line.mqtt.sparkplug):

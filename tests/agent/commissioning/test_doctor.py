@@ -45,7 +45,7 @@ def test_a_sound_line_passes_and_its_running_agent_is_not_disturbed(plc, agent, 
 
     said = doctor(agent)
     assert said["fail"] == ""
-    for text in ("100 ms publishing", "golden vectors are good", "CPU path", "heartbeat moves", "broker: "):
+    for text in ("and got 100 ms", "golden vectors are good", "CPU path", "heartbeat moves", "broker: "):
         assert text in said["ok"]
     assert plc.get("Valid") and plc.ask().applied
     assert all(status["online"] for status in messages.on("/status"))
@@ -80,7 +80,7 @@ def test_each_failure_is_reported_in_one_go(agent, broker, bundle, tmp_path):
 
 
 def test_a_bad_line_file_is_a_failure_like_any_other(agent):
-    assert "did you mean 'mode'" in doctor(agent.configure(mod="live"))["fail"]
+    assert "did you mean 'bundle'" in doctor(agent.configure(bundel="x"))["fail"]
 
 
 def test_a_stopped_program_a_slow_subscription_and_a_bad_tag_are_found(plc, agent):
@@ -88,7 +88,7 @@ def test_a_stopped_program_a_slow_subscription_and_a_bad_tag_are_found(plc, agen
     plc.call("fault", halted=True)
     said = doctor(agent, "plc")
     assert "has not moved" in said["fail"] and "inputs.thickness" in said["fail"]
-    assert "1000 ms publishing" in said["warn"]
+    assert "and got 1000 ms" in said["warn"]
 
 
 def test_its_remedies_lead_through_trust_and_login(plc, agent):

@@ -11,12 +11,13 @@ from click.testing import CliRunner
 
 from millside.cli import millside as cli
 from millside.commissioning import browsing, match_tags
-from millside.commissioning.address_space import Variable
 from millside.commissioning.check_tags import unit_slip
+from millside.commissioning.tag_types import TypeRules
+from millside.commissioning.variables import Variable
 from millside.config.plc import Input
 from millside.core.model_card import CardInput
 from millside.linefile import load_line
-from millside.plc.layout import plc_tags
+from millside.plc.layout import OPC_UA_TYPES, plc_tags
 from millside.system.files import shipped_folder
 from tests.support import free_port
 
@@ -125,7 +126,7 @@ def test_browse_needs_only_an_address(plc, tmp_path):
     ]
     assert tags(path, "browse", "nothing").exit_code == 1
     for node in ("ns=2;s=Nowhere", "Nonsense"):
-        assert "Give a node id" in tags(path, "browse", "--under", node).stderr
+        assert "lists the node ids" in tags(path, "browse", "--under", node).stderr
 
 
 def test_browse_gets_through_a_long_list_on_a_plc_with_low_limits(plc, agent):
@@ -164,8 +165,8 @@ def test_a_proposed_mapping_passes_the_check_and_leaves_the_line_file_alone(plc,
     assert agent.path.read_text() == before
 
 
-def variable(path, length=None, access="rw"):
-    return Variable(f"s={path.replace('/', '.')}", path, "Float", length, access, "Good", 0)
+def variable(path, length=None, access="rw", kind="Float"):
+    return Variable(f"s={path.replace('/', '.')}", path, kind, length, access, "Good", 0)
 
 
 def test_the_whole_mill_is_mapped_onto_a_plc_that_spells_it_otherwise():
@@ -179,21 +180,27 @@ def test_the_whole_mill_is_mapped_onto_a_plc_that_spells_it_otherwise():
         )
         return f"Mill/{path.replace('.', '/').upper()}"
 
-    variables = [variable(respelled(tag.identifier), tag.length) for tag in plc_tags(load_line(path))]
+    line = load_line(path)
+    variables = [
+        variable(respelled(t.identifier), t.length, kind=OPC_UA_TYPES[t.kind]) for t in plc_tags(line)
+    ]
     wanted_tags = list(match_tags.wanted_tags(yaml.load(path.read_text(), yaml.BaseLoader)))
     proposed = {
-        p.wanted.key: [v.node for v in p.variables] for p in match_tags.propose(wanted_tags, variables)
+        p.wanted.key: [v.node for v in p.variables]
+        for p in match_tags.propose(wanted_tags, variables, TypeRules(line))
     }
     assert proposed == {wanted.key: [variable(respelled(wanted.node)).node] for wanted in wanted_tags}
 
 
-def test_a_doubtful_match_is_left_to_the_engineer():
+def test_a_doubtful_match_is_left_to_the_engineer(agent):
     variables = [variable(name) for name in ("Entry/Speed", "Exit/Speed", "Zone1Temp", "Force1", "Force2")]
     variables.append(variable("CoatingWeight_Top"))
     variables.append(variable("Setpoint", access="r"))
     inputs = {"speed": "", "zone2_temp": "", "force{1..3}": "", "coating": ""}
     wanted_tags = list(match_tags.wanted_tags({"plc": {"inputs": inputs, "outputs": {"setpoint": ""}}}))
-    verdicts = [p.verdict for p in match_tags.propose(wanted_tags, variables)]
+    verdicts = [
+        p.verdict for p in match_tags.propose(wanted_tags, variables, TypeRules(load_line(agent.path)))
+    ]
     assert verdicts == ["ambiguous", "none", "none", "weak", "none"]
 
 

@@ -33,7 +33,7 @@ def test_it_talks_only_to_an_accepted_server_and_only_encrypted(plc, agent, tmp_
     assert agent.cli("cert", "trust", "0123abcd", check=False).returncode == 1
 
     agent.cli("cert", "trust", server["thumbprint"].upper())
-    agent.alarm(Fault.PLC_DOWN)  # the PLC has yet to accept the agent
+    agent.alarm(Fault.PLC_REFUSES_AGENT)
     for refused in (tmp_path / "plc/rejected").iterdir():
         shutil.move(refused, tmp_path / "plc/trusted/certs")
     plc.start(**settings, strictClients=True)
@@ -58,7 +58,7 @@ def test_it_talks_only_to_an_accepted_server_and_only_encrypted(plc, agent, tmp_
     plc.start(modes=BOTH, pki=str(tmp_path / "impostor"))
     agent.alarm(Fault.PLC_UNTRUSTED)
     plc.start(modes=["None", "Sign"], pki=str(tmp_path / "plc"))
-    wait_for(lambda: "no sign-and-encrypt" in agent.alarm(Fault.PLC_DOWN)["detail"])
+    assert "no sign-and-encrypt" in agent.alarm(Fault.PLC_SECURITY)["detail"]
     assert plc.call("counts")["sessions"] == sessions
     cable.close()
 

@@ -12,7 +12,8 @@ from asyncua import Client, ua
 
 from millside.core.faults import Fault
 from millside.linefile import load_line, parse_line
-from millside.plc.opcua.session import Connector
+from millside.plc.driver import LinkError
+from millside.plc.opcua.connector import Connector
 from millside.plc.pki import Pki
 from millside.system.files import shipped_folder
 from millside_sim.plants.history import make_plant
@@ -244,7 +245,7 @@ async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehea
             with pytest.raises(Exception, match=r"BadUserAccessDenied|BadNotWritable"):
                 await session.write([(session.resolve("s=ReqSeq"), one)])
         assert (tags.get("outputs.sequence"), tags.get("trigger")) == ([1], [0])
-        with pytest.raises(ua.uaerrors.BadSecurityChecksFailed):
+        with pytest.raises(LinkError, match="BadSecurityChecksFailed"):
             async with Connector(stranger).session():
                 pass
         with pytest.raises(ua.uaerrors.BadSecurityChecksFailed):

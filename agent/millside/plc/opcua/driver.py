@@ -1,60 +1,119 @@
 """The handshake's driver, on an OPC UA session."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
 from functools import cache
 
 from asyncua import ua
 
 from millside.plc.driver import LinkError, Reading, TagType, Write
-from millside.plc.opcua.session import NAMESPACES, Connector, Session, describe
-from millside.plc.opcua.values import reading, tag_type, variant
+from millside.plc.opcua.connector import Connector
+from millside.plc.opcua.errors import as_link_errors
+from millside.plc.opcua.node_ids import MEMBER
+from millside.plc.opcua.session import NAMESPACES, PlcSession
+from millside.plc.opcua.structures import Structures
+from millside.plc.opcua.values import member_type, reading, tag_type, variant
+
+SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 
 
 class OpcUaDriver:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: PlcSession) -> None:
         self.session = session
-        self.resolve = cache(session.resolve)
+        self.structures = Structures(session)
+        self.resolve = cache(lambda tag: session.resolve(tag.partition(MEMBER)[0]))
+        self.sent: dict[str, ua.Variant | None] = {}  # each tag as it came when its type was read
         self.subscription: int | None = None
 
-    def address(self, tag: str) -> ua.NodeId:
-        return self.resolve(tag)
+    def address(self, tag: str) -> tuple[ua.NodeId, str]:
+        return self.resolve(tag), tag.partition(MEMBER)[2]
+
+    def spelled(self, tag: str) -> str:
+        _, separator, member = tag.partition(MEMBER)
+        return self.session.spelled(self.resolve(tag)) + separator + member
 
     async def read(self, tags: Sequence[str]) -> list[Reading]:
-        with _as_link_errors():
-            *values, namespaces = await self.session.read([*map(self.resolve, tags), NAMESPACES])
+        whole = list(dict.fromkeys(tag.partition(MEMBER)[0] for tag in tags))
+        with as_link_errors():
+            await self._read_layouts(tags)
+            *values, namespaces = await self.session.read([*map(self.resolve, whole), NAMESPACES])
         known = self.session.namespaces
         if (namespaces.to_python() or [])[: len(known)] != known:
             raise LinkError("the PLC's namespaces have moved")
-        return [reading(data) for data in values]
+        found = dict(zip(whole, values, strict=True))
+        return [self._reading(tag, found[tag.partition(MEMBER)[0]]) for tag in tags]
+
+    async def _read_layouts(self, tags: Sequence[str]) -> None:
+        for node in {self.resolve(tag) for tag in tags if MEMBER in tag}:
+            await self.structures.read_layout(node)
+
+    def _reading(self, tag: str, data: ua.DataValue) -> Reading:
+        whole = reading(data)
+        if MEMBER not in tag or not whole.good:
+            return whole
+        try:
+            return reading(self.structures.member(*self.address(tag), data))
+        except ValueError as error:
+            return Reading(None, False, str(error))
 
     async def write(self, writes: Sequence[Write]) -> None:
-        with _as_link_errors():
-            await self.session.write([(self.resolve(write.tag), variant(write)) for write in writes])
+        values = [(self.resolve(write.tag), variant(write, self.sent.get(write.tag))) for write in writes]
+        with as_link_errors():
+            await self.session.write(values)
 
     async def types(self, tags: Sequence[str]) -> list[TagType]:
-        nodes = [self.resolve(tag) for tag in tags]
+        return [kind for kind, _ in await self.describe(tags)]
+
+    async def describe(self, tags: Sequence[str]) -> list[tuple[TagType, Reading]]:
+        nodes = list(dict.fromkeys(map(self.resolve, tags)))
         attributes = (ua.AttributeIds.Value, ua.AttributeIds.DataType, ua.AttributeIds.UserAccessLevel)
-        with _as_link_errors():
+        with as_link_errors():
+            await self._read_layouts(tags)
             columns = [await self.session.read(nodes, attribute) for attribute in attributes]
-        return [tag_type(*row) for row in zip(*columns, strict=True)]
+        rows = dict(zip(nodes, zip(*columns, strict=True), strict=True))
+        described = []
+        for tag in tags:
+            data, declared, access = rows[self.resolve(tag)]
+            self.sent[tag] = data.Value
+            value = self._reading(tag, data)
+            if MEMBER not in tag:
+                kind = tag_type(data, declared, access)
+            elif value.good:
+                kind = member_type(self.structures.member(*self.address(tag), data))
+            else:
+                kind = TagType("", missing=value.why)
+            described.append((kind, value))
+        return described
 
     async def units(self, tags: Sequence[str]) -> list[str | None]:
-        with _as_link_errors():
-            return await self.session.units([self.resolve(tag) for tag in tags])
+        with as_link_errors():
+            return [None if MEMBER in tag else await self.session.unit(self.resolve(tag)) for tag in tags]
+
+    async def clock(self) -> datetime | None:
+        """The PLC's own time."""
+        with as_link_errors():
+            (data,) = await self.session.read([SERVER_TIME])
+        time = data.to_python()
+        return time if isinstance(time, datetime) else None
 
     async def subscribe(
         self, tags: Sequence[str], interval_ms: float, notify: Callable[[str, Reading], None]
     ) -> float | None:
-        names = {self.resolve(tag): tag for tag in reversed(tags)}
-        nodes = list(dict.fromkeys(map(self.resolve, tags)))
+        by_node: dict[ua.NodeId, list[str]] = {}
+        for tag in dict.fromkeys(tags):
+            by_node.setdefault(self.resolve(tag), []).append(tag)
+
+        def deliver(node: ua.NodeId, data: ua.DataValue) -> None:
+            for tag in by_node[node]:
+                notify(tag, self._reading(tag, data))
+
         try:
+            await self._read_layouts(tags)
             if self.subscription is not None:
                 old, self.subscription = self.subscription, None
                 await self.session.client.uaclient.delete_subscriptions([old])
-            self.subscription, *granted = await self.session.subscribe(
-                nodes, interval_ms, lambda node, data: notify(names[node], reading(data))
-            )
+            self.subscription, *granted = await self.session.subscribe(list(by_node), interval_ms, deliver)
         except ua.UaStatusCodeError:  # polling will do; a dead session shows at the next read
             return None
         return max(granted)
@@ -62,14 +121,5 @@ class OpcUaDriver:
 
 @asynccontextmanager
 async def open_driver(connector: Connector) -> AsyncIterator[OpcUaDriver]:
-    with _as_link_errors():
-        async with connector.session() as session:
-            yield OpcUaDriver(session)
-
-
-@contextmanager
-def _as_link_errors() -> Iterator[None]:
-    try:
-        yield
-    except ua.UaError as error:
-        raise LinkError(describe(error)) from error
+    async with connector.session() as session:
+        yield OpcUaDriver(session)

@@ -1,58 +1,33 @@
-"""One OPC UA session with the PLC: secured, with its namespaces resolved and its operation limits kept.
+"""One OPC UA session with the PLC, with its namespaces resolved and its operation limits kept."""
 
-asyncua's own reconnection is not used. It keeps old namespace indexes, and then writes to the wrong node.
-"""
-
-import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC
 from typing import Any, TypeVar
 
 from asyncua import Client, ua
-from asyncua.client.client import _first_cert_from_chain
-from asyncua.crypto import security_policies as policies
 
 from millside.core.faults import Fault
-from millside.core.line import Line
-from millside.errors import MillsideError
-from millside.plc import driver
 from millside.plc.driver import LinkError
 from millside.plc.layout import split_node
-from millside.plc.pki import Pki
-from millside.system.files import read_secret
+from millside.plc.opcua.node_ids import identifier_text, node_id
 
-TIMEOUT_S = 1.5  # short, so that a link that returns is found again within 5 s
-HANDSHAKE_S = 4.0  # for each step after Hello, since RSA takes a small PLC seconds
-SESSION_MS = 10_000  # a PLC has few slots, and an abandoned session holds one for this long
-POLICIES = (  # best first
-    policies.SecurityPolicyAes256Sha256RsaPss,
-    policies.SecurityPolicyBasic256Sha256,
-    policies.SecurityPolicyAes128Sha256RsaOaep,
-)
 NAMESPACES = ua.NodeId(ua.Int32(ua.ObjectIds.Server_NamespaceArray))
 LIMITS = ("MaxNodesPerRead", "MaxNodesPerWrite", "MaxMonitoredItemsPerCall")
-LINK_ERRORS = (MillsideError, OSError, ua.UaError)
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+NodeValue = tuple[ua.NodeId, ua.Variant]
 
 
-def describe(error: BaseException) -> str:
-    if isinstance(error, ua.UaStatusCodeError):
-        name = ua.StatusCode(error.code).name
-        refused = name.startswith(("BadSecurityChecks", "BadCertificate"))
-        return name + (": does the PLC trust the agent's certificate?" if refused else "")
-    return driver.describe(error)
-
-
-class Session:
+class PlcSession:
     def __init__(self, client: Client, default_namespace: str | None) -> None:
         self.client = client
         self.default_namespace = default_namespace
         self.namespaces: list[str] = []
         self.limits = dict.fromkeys(LIMITS, 1)
+        self.stamped = False  # whether the PLC has shown that it wants a timestamp with each write
 
-    async def learn(self) -> None:
+    async def read_capabilities(self) -> None:
         names = (f"Server_ServerCapabilities_OperationLimits_{limit}" for limit in LIMITS)
         namespaces, *limits = await self.read(
             [NAMESPACES, *(ua.NodeId(getattr(ua.ObjectIds, n)) for n in names)]
@@ -64,9 +39,18 @@ class Session:
         space, identifier = split_node(text, self.default_namespace)
         if isinstance(space, str):
             if space not in self.namespaces:
-                raise LinkError(f"the PLC has no namespace {space}; it has {', '.join(self.namespaces)}")
+                known = ", ".join(self.namespaces)
+                raise LinkError(f"the PLC has no namespace {space}; it has {known}", Fault.PLC_MAPPING)
             space = self.namespaces.index(space)
-        return ua.NodeId.from_string(f"ns={space};{identifier}")
+        return node_id(space, identifier)
+
+    def spelled(self, node: ua.NodeId) -> str:
+        """By the namespace's URI, never by its index, which can change when the PLC restarts."""
+        identifier = identifier_text(node)
+        if node.NamespaceIndex >= len(self.namespaces):
+            return f"ns={node.NamespaceIndex};{identifier}"
+        uri = self.namespaces[node.NamespaceIndex]
+        return identifier if uri == self.default_namespace else f"nsu={uri};{identifier}"
 
     async def read(
         self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
@@ -78,33 +62,34 @@ class Session:
 
         return await self.in_parts(call, nodes, "MaxNodesPerRead")
 
-    async def write(self, values: Sequence[tuple[ua.NodeId, ua.Variant]]) -> None:
-        """Bare values, since an S7-1500 refuses a status or a timestamp. Stops at a part that fails."""
+    async def write(self, values: Sequence[NodeValue]) -> None:
+        """Stops at a part that fails."""
+        await self.in_parts(self._write_part, values, "MaxNodesPerWrite")
 
-        async def call(part: Sequence[tuple[ua.NodeId, ua.Variant]]) -> list[ua.StatusCode]:
-            bare = [ua.DataValue(variant, StatusCode=None) for _, variant in part]
-            results = await self.client.uaclient.write_attributes([node for node, _ in part], bare)
-            if failed := [
-                f"{n.to_string()}: {r.name}"
-                for (n, _), r in zip(part, results, strict=False)
-                if not r.is_good()
-            ]:
-                raise LinkError(", ".join(failed), Fault.PLC_WRITE)
-            return results
+    async def _write_part(self, part: Sequence[NodeValue]) -> list[ua.StatusCode]:
+        """Bare values first: an S7-1500 refuses a write with a timestamp, and some servers one without."""
+        stamped = self.stamped
+        results = await self._send(part, stamped)
+        if any(result.value == ua.StatusCodes.BadWriteNotSupported for result in results):
+            self.stamped = not stamped
+            results = await self._send(part, not stamped)
+        outcomes = zip(part, results, strict=False)
+        if failed := [f"{self.spelled(node)}: {r.name}" for (node, _), r in outcomes if not r.is_good()]:
+            raise LinkError(", ".join(failed), Fault.PLC_WRITE)
+        return results
 
-        await self.in_parts(call, values, "MaxNodesPerWrite")
+    async def _send(self, part: Sequence[NodeValue], stamped: bool) -> list[ua.StatusCode]:
+        now = ua.DateTime.now(UTC) if stamped else None
+        values = [ua.DataValue(variant, StatusCode=None, SourceTimestamp=now) for _, variant in part]
+        return await self.client.uaclient.write_attributes([node for node, _ in part], values) or []
 
-    async def units(self, nodes: Sequence[ua.NodeId]) -> list[str | None]:
-        """Each node's engineering unit, where the PLC states one."""
-
-        async def unit(node: ua.NodeId) -> str | None:
-            try:
-                stated = await self.client.get_node(node).get_child("0:EngineeringUnits")
-                return str((await stated.read_value()).DisplayName.Text or "") or None
-            except (ua.UaStatusCodeError, AttributeError):
-                return None
-
-        return [await unit(node) for node in nodes]
+    async def unit(self, node: ua.NodeId) -> str | None:
+        """The node's engineering unit, if the PLC states one."""
+        try:
+            stated = await self.client.get_node(node).get_child("0:EngineeringUnits")
+            return str((await stated.read_value()).DisplayName.Text or "") or None
+        except (ua.UaStatusCodeError, AttributeError):
+            return None
 
     async def subscribe(
         self,
@@ -161,106 +146,3 @@ class Session:
                 raise LinkError("the PLC answered for another number of tags than it was asked for")
             answers += answered
         return answers
-
-
-class _Client(Client):
-    async def send_hello(self) -> None:
-        await super().send_hello()
-        self.wait_at_most(HANDSHAKE_S)
-
-    def wait_at_most(self, seconds: float) -> None:
-        if self.uaclient.protocol:
-            self.uaclient.protocol.timeout = seconds
-
-
-class Connector:
-    """Opens sessions one after another, and frees the slot of one that was cut off."""
-
-    def __init__(self, line: Line) -> None:
-        self.plc = line.plc
-        self.pki = Pki(line)
-        self.abandoned: Client | None = None
-        self.token = ua.NodeId()  # the abandoned session's
-
-    @asynccontextmanager
-    async def session(self) -> AsyncIterator[Session]:
-        await self._close_abandoned()
-        client = await self.secured_client()
-        try:
-            await client.connect_sessionless()
-            await client.create_session()
-            self.abandoned = client
-            await self._activate(client)
-            client.wait_at_most(TIMEOUT_S)
-            client._start_renew_loop()
-            session = Session(client, self.plc.namespace)
-            await session.learn()
-            yield session
-        except (TimeoutError, ConnectionError):
-            client.disconnect_socket()  # do not wait for a farewell from a PLC that has gone silent
-            raise
-        finally:
-            await self._close(client)
-
-    async def _activate(self, client: Client) -> None:
-        password = self.plc.username and read_secret(self.plc.password_file, "plc-password")
-        await client.activate_session(self.plc.username, password)
-
-    async def _close(self, client: Client) -> None:
-        token = client.uaclient.session.authentication_token
-        try:
-            with suppress(*LINK_ERRORS):
-                await client.close_session()
-                if client.uaclient.has_transport:
-                    self.abandoned = None
-                    await client.close_secure_channel()
-        finally:
-            client.disconnect_socket()
-            self.token = token
-
-    async def _close_abandoned(self) -> None:
-        if self.abandoned is None:
-            return
-        old, client = self.abandoned, self._client()
-        client.uaclient.set_security(old.security_policy)
-        client.security_policy, client._policy_ids = old.security_policy, old._policy_ids
-        client._server_nonce = old._server_nonce
-        await client.connect_socket()
-        try:
-            await client.send_hello()
-            self.abandoned = None  # the PLC is there, so one try is enough
-            with suppress(*LINK_ERRORS):
-                await client.open_secure_channel()
-                client.uaclient.session.restore_authentication_token(self.token)
-                await self._activate(client)
-                await client.close_session()
-        finally:
-            client.disconnect_socket()
-
-    def _client(self) -> _Client:
-        client = _Client(self.plc.url, timeout=TIMEOUT_S)
-        client.name = client.description = "Millside"
-        client.application_uri = client.product_uri = "urn:millside"
-        client.session_timeout = SESSION_MS
-        return client
-
-    async def secured_client(self) -> _Client:
-        client = self._client()
-        if self.plc.security == "none":
-            return client
-        client.application_uri = self.pki.application_uri()
-        offered = {
-            endpoint.SecurityPolicyUri: endpoint.ServerCertificate
-            for endpoint in await self._client().connect_and_get_server_endpoints()
-            if endpoint.SecurityMode == ua.MessageSecurityMode.SignAndEncrypt and endpoint.ServerCertificate
-        }
-        policy = next((policy for policy in POLICIES if policy.URI in offered), None)
-        if policy is None:
-            raise LinkError("the PLC offers no sign-and-encrypt endpoint with a current policy")
-        der = _first_cert_from_chain(offered[policy.URI])
-        if not self.pki.admits("plc", der):
-            raise LinkError(f"fingerprint {hashlib.sha256(der).hexdigest()}", Fault.PLC_UNTRUSTED)
-        await client.set_security(
-            policy, self.pki.certificate_path, self.pki.key_path, server_certificate=der
-        )
-        return client

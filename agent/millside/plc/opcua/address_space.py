@@ -1,16 +1,18 @@
-"""Walks a PLC's address space, and describes the variables in it."""
+"""Walks a PLC's address space for its variables."""
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
 
 from asyncua import ua
 
-from millside.errors import MillsideError
-from millside.plc.opcua.session import Session
-from millside.plc.opcua.values import reading
-from millside.plc.values import buffer_text, clean
+from millside.core.faults import Fault
+from millside.plc.driver import LinkError
+from millside.plc.opcua.driver import OpcUaDriver
+from millside.plc.opcua.errors import as_link_errors
+from millside.plc.opcua.node_ids import MEMBER
+from millside.plc.opcua.session import PlcSession
+from millside.plc.values import clean
 
 NODES_PER_CALL = 50
 REFERENCES_PER_PAGE = 1000
@@ -22,28 +24,19 @@ HIERARCHY = ua.NodeId(ua.Int32(ua.ObjectIds.HierarchicalReferences))
 Names = tuple[str, ...]
 
 
-@dataclass
-class Variable:
-    node: str  # as a line file spells it
-    path: str
-    type: str
-    length: int | None  # of an array
-    access: str  # r, rw, w or -
-    status: str
-    value: Any
-
-
-async def walk(session: Session, start: ua.NodeId, limit: int) -> tuple[dict[ua.NodeId, Names], bool]:
-    """The variables below `start`, nearest first, and whether that is all of them.
+async def walk(session: PlcSession, under: str | None, limit: int) -> tuple[dict[ua.NodeId, Names], bool]:
+    """The variables below that node or the Objects folder, nearest first, and whether that is all.
 
     References count against the limit even where they lead to a known node, so that every walk ends.
     """
+    start = session.resolve(under) if under else OBJECTS
     variables: dict[ua.NodeId, Names] = {}
     seen, waiting = {start}, deque[tuple[ua.NodeId, Names]]([(start, ())])
     session.limits.setdefault("MaxNodesPerBrowse", NODES_PER_CALL)
     while waiting and limit >= 0:
         batch = [waiting.popleft() for _ in range(min(len(waiting), NODES_PER_CALL))]
-        listed = await _children(session, [node for node, _ in batch], limit)
+        with as_link_errors():
+            listed = await _children(session, [node for node, _ in batch], limit)
         for (_, path), references in zip(batch, listed, strict=True):
             for reference in references[: max(limit, 0)]:
                 target = reference.NodeId
@@ -60,7 +53,7 @@ async def walk(session: Session, start: ua.NodeId, limit: int) -> tuple[dict[ua.
 
 
 async def _children(
-    session: Session, nodes: Sequence[ua.NodeId], limit: int
+    session: PlcSession, nodes: Sequence[ua.NodeId], limit: int
 ) -> list[list[ua.ReferenceDescription]]:
     client = session.client.uaclient
 
@@ -86,7 +79,7 @@ async def _children(
 
     pages = await session.in_parts(first_pages, nodes, "MaxNodesPerBrowse")
     if pages[0].StatusCode.value == ua.StatusCodes.BadNodeIdUnknown and len(nodes) == 1:
-        raise MillsideError(f"there is no node {nodes[0].to_string()}")
+        raise LinkError(f"there is no node {session.spelled(nodes[0])}", Fault.PLC_MAPPING)
     listed = []
     for page in pages:
         listed.append(await all_pages(page))
@@ -98,43 +91,20 @@ async def _children(
     return listed
 
 
-async def describe(session: Session, nodes: dict[ua.NodeId, Names]) -> list[Variable]:
-    attributes = (ua.AttributeIds.Value, ua.AttributeIds.DataType, ua.AttributeIds.UserAccessLevel)
-    columns = [await session.read(list(nodes), attribute) for attribute in attributes]
-    return [
-        Variable(
-            spelled(session, node),
-            "/".join(path),
-            _type(data, declared.to_python()),
-            len(data.to_python()) if isinstance(data.to_python(), list) else None,
-            ("-", "r", "w", "rw")[(level.to_python() or 0) & 3],
-            reading(data).why,
-            _plain(data.to_python() if (text := buffer_text(reading(data).value)) is None else text),
-        )
-        for (node, path), data, declared, level in zip(nodes.items(), *columns, strict=True)
-    ]
-
-
-def spelled(session: Session, node: ua.NodeId) -> str:
-    """By the namespace's URI, never by its index, which can change when the PLC restarts."""
-    if node.NamespaceIndex >= len(session.namespaces):
-        return node.to_string()
-    uri, identifier = session.namespaces[node.NamespaceIndex], ua.NodeId(node.Identifier).to_string()
-    return identifier if uri == session.default_namespace else f"nsu={uri};{identifier}"
-
-
-def _type(data: ua.DataValue, declared: ua.NodeId | None) -> str:
-    if data.Value and data.Value.VariantType != ua.VariantType.Null:
-        return data.Value.VariantType.name
-    if declared is None or declared.NamespaceIndex or not isinstance(declared.Identifier, int):
-        return ""
-    return ua.ObjectIdNames.get(declared.Identifier, "")
-
-
-def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if value - value == 0 else str(value)
-    return value if value is None or isinstance(value, int) else clean(str(value))
+async def tag_paths(driver: OpcUaDriver, nodes: dict[ua.NodeId, Names]) -> dict[str, str]:
+    """Each variable's tag and path. A structure whose members are no nodes gets a tag for each member."""
+    session = driver.session
+    paths = {session.spelled(node): "/".join(path) for node, path in nodes.items()}
+    parents = {path[:-1] for path in nodes.values()}
+    leaves = [node for node, path in nodes.items() if path not in parents]
+    with as_link_errors():
+        types = [data.to_python() for data in await session.read(leaves, ua.AttributeIds.DataType)]
+        own_types = [node for node, kind in zip(leaves, types, strict=True) if kind and kind.NamespaceIndex]
+        for node, data in zip(own_types, await session.read(own_types), strict=True):
+            if isinstance(data.to_python(), ua.ExtensionObject):
+                await driver.structures.read_layout(node)
+                tag = session.spelled(node)
+                with suppress(ValueError):
+                    for member in driver.structures.decode(node, data):
+                        paths[f"{tag}{MEMBER}{member}"] = f"{paths[tag]}/{clean(member)}"
+    return paths

@@ -1,0 +1,96 @@
+"""asyncua's client, mended for what real PLCs do. It reaches into the internals of a pinned version."""
+
+import dataclasses
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from asyncua import Client, ua
+from asyncua.crypto import security_policies as policies
+from asyncua.ua.ua_binary import Primitives
+
+from millside.config.plc import Plc
+from millside.core.faults import Fault
+from millside.plc.certificates import read_certificate
+from millside.plc.driver import LinkError
+from millside.plc.watchdog import pulsing
+
+DEFAULT_PORT = 4840
+CALL_S = 1.5  # short, so that a link that returns is found again within 5 s
+SLOWEST_RSA_S = 45.0  # a small PLC may take 30 s to open or renew a secure channel
+
+
+class PlcClient(Client):
+    def __init__(self, plc: Plc, patience_s: float, pulse: Callable[[], None]) -> None:
+        """`patience_s` is for each step of connecting after Hello."""
+        super().__init__(plc.url, timeout=CALL_S)
+        self.name = self.description = "Millside"
+        self.application_uri = self.product_uri = "urn:millside"
+        self.plc = plc
+        self.patience_s = patience_s
+        self.pulse = pulse
+        self.greeted = False  # the PLC has answered Hello, so the cable is good
+
+    def secure_with(self, policy: Any) -> None:
+        self.security_policy = policy
+        self.uaclient.set_security(policy)
+
+    def wait_at_most(self, seconds: float) -> None:
+        if self.uaclient.protocol:
+            self.uaclient.protocol.timeout = seconds
+
+    async def connect_socket(self) -> None:
+        url = self.server_url
+        await self.uaclient.connect_socket(url.hostname or "", url.port or DEFAULT_PORT)
+
+    async def send_hello(self) -> None:
+        await super().send_hello()
+        self.greeted = True
+        self.wait_at_most(self.patience_s)
+
+    async def open_secure_channel(self, renew: bool = False) -> None:
+        protocol = self.uaclient.protocol
+        if not renew or protocol is None:
+            await self._open_channel(renew)
+            return
+        # The old token must be good until the PLC takes up the new one. asyncua would judge its age by
+        # comparing the PLC's clock with ours.
+        protocol._connection.security_token.CreatedAt = datetime.now(UTC) + timedelta(seconds=SLOWEST_RSA_S)
+        usual_s = protocol.timeout
+        self.wait_at_most(SLOWEST_RSA_S)  # a PLC may answer no call while it renews
+        try:
+            with pulsing(self.pulse):
+                await self._open_channel(renew)
+        except (OSError, ua.UaError):
+            self.disconnect_socket()  # the next call reports it
+        finally:
+            self.wait_at_most(usual_s)
+
+    async def _open_channel(self, renew: bool) -> None:
+        try:
+            await super().open_secure_channel(renew)
+        except AssertionError:  # asyncua's way to say that the answer was a fault, and no channel
+            raise ConnectionAbortedError("the PLC refused the secure channel") from None
+
+    def server_policy(self, token_type: ua.UserTokenType) -> ua.UserTokenPolicy:
+        """A password travels encrypted, by the channel or by itself, unless the line file says otherwise."""
+        secure = self.security_policy.Mode == ua.MessageSecurityMode.SignAndEncrypt
+        if secure or token_type != ua.UserTokenType.UserName:
+            return super().server_policy(token_type)
+        for policy in self._policy_ids:
+            encrypts = policy.SecurityPolicyUri not in (None, "", policies.SecurityPolicyNone.URI)
+            if policy.TokenType == token_type and encrypts and self.security_policy.peer_certificate:
+                return policy
+        if not self.plc.password_in_clear:
+            raise LinkError(
+                "the password would travel in clear, which only `plc.password_in_clear: true` allows",
+                Fault.PLC_SECURITY,
+            )
+        return dataclasses.replace(super().server_policy(token_type), SecurityPolicyUri=None)
+
+    def _encrypt_password(self, password: str, policy_uri: str) -> tuple[bytes, str]:
+        """As asyncua does it, but with a certificate that may be BER."""
+        key = read_certificate(self.security_policy.peer_certificate or b"", "the PLC's").public_key()
+        secret = Primitives.Bytes.pack(password.encode() + (self._server_nonce or b""))
+        encrypted: tuple[bytes, str] = policies.encrypt_asymmetric(key, secret, policy_uri)
+        return encrypted
