@@ -93,4 +93,6 @@ class FeedSettings(Section):
         return "coil_id" in _PARAMETER.findall(self.query or "")
 
 
-FeedName = Annotated[str, matching(r"\w[\w. -]{0,63}", "a short name of letters, digits, spaces, _ . and -")]
+FeedName = Annotated[
+    str, matching(r"(?!plc$)\w[\w. -]{0,63}", "a short name other than plc, of letters, digits, _ . and -")
+]

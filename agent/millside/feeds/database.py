@@ -166,16 +166,13 @@ class DatabaseFeed(FeedSource):
         for at, _, coil_id in due[:COILS_A_ROUND]:
             if at > time.monotonic():
                 break
-            self._poll_at[coil_id] = (
-                time.monotonic() + self.settings.poll_s
-            )  # if it fails, the others go first
+            pause_s = min((time.time() - asked[coil_id]) / 10, LONGEST_POLL_S)
+            self._poll_at[coil_id] = time.monotonic() + pause_s
             rows = await self._ask(coil_id, PATIENCE_S)
             if len(rows) > 1:
                 self._complaints[coil_id] = [f"coil {coil_id} has more than one row"]
             elif rows:
                 self._complaints[coil_id] = self.hand_in(coil_id, rows[0][2])
-            pause_s = min((time.time() - asked[coil_id]) / 10, LONGEST_POLL_S)
-            self._poll_at[coil_id] = time.monotonic() + pause_s
         # The alarm is about the newest coil with a row, so that one old slip does not keep it up.
         self._complaints = {
             coil_id: self._complaints[coil_id] for coil_id in asked if coil_id in self._complaints

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import sqlite3
 import time
 from collections import deque
@@ -16,9 +17,9 @@ from millside.config.feeds import FeedSettings
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.feeds.source import FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import Cells, coil_id_in, pick
+from millside.feeds.values import MAX_TEXT, Cells, coil_id_in, pick, plain
 from millside.mqtt.connection import BROKER_ERRORS, connected
-from millside.system.files import make_folder
+from millside.system.files import make_folder, write_atomically
 
 MAX_BYTES = 65_536
 MAX_COILS = 10_000  # that wait for their request, and also messages that wait to be read
@@ -43,12 +44,13 @@ class CoilMessage:
             body = None
         if not isinstance(body, dict):
             raise MillsideError(f"a message is not a JSON object: {message.payload[:40]!r}")
+        body = {key: value for key, value in body.items() if len(key) <= MAX_TEXT}
         coil_id = coil_id_in(body, settings.coil_id)
         if not coil_id:
             raise MillsideError(f"a message has no {settings.coil_id}")
         inputs, result = pick(settings.inputs, body), pick(settings.results, body)
         if not inputs and not result:
-            raise MillsideError(f"a message has none of the feed's keys, only {', '.join(body)[:100]}")
+            raise MillsideError(f"a message has none of the feed's keys, only {plain(', '.join(body))}")
         return cls(coil_id, inputs, result, bool(message.retain or message.dup))
 
 
@@ -78,20 +80,28 @@ class Inbox:
     def get(self, coil_id: str) -> Cells:
         with self._opened() as db:
             query = "SELECT cells FROM coils WHERE id = ? AND time > ?"
-            row = db.execute(query, (ascii(coil_id), time.time() - KEPT_S)).fetchone()
+            row = db.execute(query, (coil_id, time.time() - KEPT_S)).fetchone()
         return dict(json.loads(row[0])) if row else {}
 
     def put(self, message: CoilMessage) -> None:
         known = self.get(message.coil_id)
         cells = message.inputs | known if message.may_be_old else known | message.inputs
         with self._opened() as db:
-            row = (ascii(message.coil_id), time.time(), json.dumps(cells))
+            row = (message.coil_id, time.time(), json.dumps(cells))
             newest = db.execute("REPLACE INTO coils VALUES (?, ?, ?)", row).lastrowid or 0
             db.execute("DELETE FROM coils WHERE rowid <= ?", (newest - MAX_COILS,))
 
 
 def inbox_of(line: Line, name: str) -> Inbox:
     return Inbox(line.state_dir / "feeds" / f"{name}.sqlite")
+
+
+def _session_mark(line: Line) -> str:
+    """Each state folder has its own session at the broker, or a second agent would take our messages."""
+    path = line.state_dir / "feeds" / "session"
+    if not path.exists():
+        write_atomically(path, secrets.token_hex(3).encode())
+    return path.read_text()
 
 
 class MessageFeed(FeedSource):
@@ -117,7 +127,7 @@ class MessageFeed(FeedSource):
         topics = {self.settings.mqtt: self._receive}
         while True:
             try:
-                role = f"feed-{self.name}"
+                role = f"feed-{self.name}-{_session_mark(self.line)}"
                 async with connected(self.line.mqtt, role, subscriptions=topics, keep_session=True) as broker:
                     self._failure = None
                     self.report_link(None)

@@ -37,8 +37,8 @@ def plain(cell: object) -> Value | None:
         return None
     if isinstance(cell, float | Decimal) or (isinstance(cell, int) and abs(cell) < 10**15):
         return float(cell)
-    text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
-    return text.strip(" \t\r\n\0")[:MAX_TEXT] or None
+    data = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
+    return data.decode(errors="backslashreplace").strip(" \t\r\n\0")[:MAX_TEXT] or None
 
 
 def coil_id_in(row: Mapping[str, object], key: str) -> str:

@@ -36,10 +36,10 @@ def postgres():
 def level2(request, tmp_path):
     """A feed's settings, and a way to connect to its database."""
     if request.param == "sqlite":
-        feed = {"sql": "sqlite:///level2.db"}
+        feed = {"sql": "sqlite:///level 2 ü.db"}
 
         def connect():
-            return closing(sqlite3.connect(tmp_path / "level2.db", isolation_level=None))
+            return closing(sqlite3.connect(tmp_path / "level 2 ü.db", isolation_level=None))
     else:
         server = request.getfixturevalue("postgres")
         (tmp_path / "secret").write_text(f"{PASSWORD}\n", "utf-8")

@@ -39,6 +39,12 @@ def test_messages_before_and_after_the_request_survive_a_restart(plc, agent, bro
     assert "lab: a message has no coil_id" in agent.alarm(Fault.FEED_DATA)["detail"]
     assert wait_for(lambda: plc.ask("A1").applied) == pytest.approx(formula(coating=110.5))
     assert plc.ask("unheard of").applied is None
+    for odd in (
+        {"coil_id": "\ud800", "fe": 1},
+        {"coil_id": "A1", "\ud800": 1},
+        {"coil_id": "A1", "fe": [10]},
+    ):
+        send("lab/iron", **odd)
     send("l2/coil", coil_id=4711, coating=90)
     send("l2/coil", coil_id="A1", coating=120)
     send("lab/iron", retain=True, coil_id="A1", fe=12.5, Befund="n.i.O.")
