@@ -168,7 +168,7 @@ class RequestLoop:
             await outputs.withdraw()
             self.closed, self.lease.answered = snapshot.request, (None, snapshot.text("outputs.coil_id"))
             await outputs.put(done=True)
-        elif not snapshot.request and snapshot.value("outputs.done"):
+        elif snapshot.value("outputs.done") and not self.reports.is_open(snapshot):
             await outputs.withdraw(done=False)
         await self.lease.leave_mark(snapshot)
 

@@ -27,12 +27,13 @@ class PlcReports:
     async def pass_on(self, snapshot: Snapshot) -> None:
         if "fallback" in snapshot.signals:
             self.handler.plc_asks(snapshot.value("fallback"))
-        if snapshot.request and snapshot.request != self.request:
+        is_new = bool(snapshot.request) and snapshot.request != self.request
+        if is_new:
             self.coils.pop(snapshot.sequence, None)
             self.coils[snapshot.sequence] = snapshot.coil_id
             self.coils = dict(list(self.coils.items())[-OPEN_REQUESTS:])
         self.request = snapshot.request
-        self._pass_ack(snapshot)
+        self._pass_ack(snapshot, is_new)
         found_on_connecting = "result.trigger" not in self.counts
         if counter := self._moved(snapshot, "result.trigger"):
             assert self.plc.result
@@ -47,16 +48,23 @@ class PlcReports:
         while self.early:
             self.handler.finished(self.early.pop(0), False)
 
-    def _pass_ack(self, snapshot: Snapshot) -> None:
-        accepted = snapshot.value("ack.accepted")
+    def is_open(self, snapshot: Snapshot) -> bool:
+        """Whether the PLC still asks, and has not yet acknowledged an answer."""
+        return bool(snapshot.request) and snapshot.sequence in self.coils
+
+    def _pass_ack(self, snapshot: Snapshot, is_new: bool) -> None:
+        accepted, trigger = snapshot.value("ack.accepted"), snapshot.value("trigger")
         if accepted is None:
             return
-        if snapshot.value("trigger") is False:  # its fall settles the request
-            if None in self.coils:
-                self.handler.acknowledged(self.coils.pop(None), None, bool(accepted))
-            return
-        sequence = self._moved(snapshot, "ack.sequence")
-        if isinstance(sequence, int) and sequence in self.coils:
+        count = self._moved(snapshot, "ack.sequence")
+        if isinstance(trigger, bool):  # the count names no request, so only its moment says which is meant
+            if not trigger or (count and snapshot.value("outputs.done") and not is_new):
+                self._acknowledge(None, accepted)
+        elif isinstance(count, int):
+            self._acknowledge(count, accepted)
+
+    def _acknowledge(self, sequence: int | None, accepted: object) -> None:
+        if sequence in self.coils:
             self.handler.acknowledged(self.coils.pop(sequence), sequence, bool(accepted))
 
     def _moved(self, snapshot: Snapshot, key: str) -> int | str | None:

@@ -337,6 +337,19 @@ async def test_a_boolean_request_gets_its_answer_then_done_and_its_fall_acknowle
     assert (len(agent.answers), agent.unanswered) == (3, [(None, "")])
 
 
+@in_no_time
+async def test_a_count_that_acknowledges_ends_the_answer_before_a_hasty_plc_asks_again():
+    plc, agent = await started(plc=BOOLEAN | {"ack": {"sequence": "s=AckSeq"}})
+    for count in range(1, 4):
+        assert (plc["Done"], plc["Valid"]) == (False, False)
+        assert await raise_flag(plc, f"C{count}", Speed=60 + count) == approx(formula(60 + count))
+        plc.set(AckAccepted=count != 2, AckSeq=count)
+        await sleep(0.06)
+        plc.set(Request=False)
+    await sleep(1)
+    assert agent.acks == [("C1", None, True), ("C2", None, False), ("C3", None, True)]
+
+
 @pytest.mark.parametrize("answered", [True, False])
 @in_no_time
 async def test_a_flag_that_is_high_on_connecting_gets_done_and_no_valid_answer(answered):
