@@ -42,6 +42,7 @@ def page_times(url, journal):
         "Overview, drawn anew": "/",
         "One coil": f"/coils/{newest.id}",
         "Search for a coil": f"/coils?id={newest.decision.request.coil_id}",
+        "A filter that finds nothing": "/coils?only=refused",
         "The newest 50 coils": "/coils",
         "The oldest coils": f"/coils?before={oldest + 400}",
         "Metrics": "/metrics",
@@ -52,7 +53,7 @@ def page_times(url, journal):
         return seconds(fetch, url + path)
 
     assert all(fetch(url + path).status == 200 for path in paths.values())
-    return {name: 1000 * statistics.median(once(path) for _ in range(15)) for name, path in paths.items()}
+    return {name: 1000 * statistics.median(once(path) for _ in range(7)) for name, path in paths.items()}
 
 
 def be_greedy(web, opcua, rounds):

@@ -11,6 +11,7 @@ from millside.core.status import Answer
 from millside.journal.database import Journal
 from millside.system import clock
 
+MQTT_MARK = "mqtt"  # the name of the publisher's mark in the journal
 BATCH = 5  # small steps, since the publisher shares its event loop with the PLC
 MAX_SENT = 1000  # beyond that, an answer that went out live also comes as history
 

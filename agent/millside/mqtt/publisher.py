@@ -12,10 +12,9 @@ from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.status import Answer, Status
 from millside.journal.database import Journal, JournalError
-from millside.mqtt.backlog import Backlog
+from millside.mqtt.backlog import MQTT_MARK, Backlog
 from millside.mqtt.connection import BROKER_ERRORS, BrokerConnection, LastWill, Receipt, connected
 
-MARK = "mqtt"
 TICK_S = 0.5
 STATUS_EVERY_S = 60
 DENIED_RETRY_S = 5
@@ -104,12 +103,12 @@ class Publisher:
         if not (last and last.id and self._may_try("history")):
             return False
         with suppress(JournalError):  # it has an alarm of its own
-            mark = self.journal().mark(MARK) or 0
+            mark = self.journal().mark(MQTT_MARK) or 0
             batch = self.backlog.next_batch(self.journal(), mark, last.id)
             payloads = [json.dumps(answer.model_dump() | {"historical": True}) for answer in batch.answers]
             receipts = [connection.publish(self._topic("history"), payload) for payload in payloads]
             if await self._confirm(connection, *receipts) and batch.mark != mark:
-                self.journal().set_mark(MARK, batch.mark)
+                self.journal().set_mark(MQTT_MARK, batch.mark)
                 return batch.more
         return False
 

@@ -1,0 +1,55 @@
+"""Finding coils: every page in either direction, with its gaps."""
+
+import random
+
+import pytest
+
+from millside.core.records import Ack, Delivery, Gap, Outcome
+from millside.journal import listing
+from millside.journal.database import Entry, Journal
+from millside.journal.listing import FILTERS, MissedCoils, Search, list_coils
+from tests.support.lines import Bench, heater_line
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """The line, its journal, the coils that each filter should find, and how many were missed."""
+    draw, bench = random.Random(1), Bench(heater_line())
+    expected, missed = {name: [] for name in FILTERS}, 0
+    with Journal(tmp_path_factory.mktemp("listing"), create=True) as journal:
+        for number in range(90):
+            while draw.random() < 0.15:
+                journal.append(gap := Gap(draw.randint(0, 3)), durable=False)
+                missed += gap.requests
+            coil, kind = f"{draw.choice(['Ä', 'B'])}{number}", draw.choice([*FILTERS])
+            decision = bench.ask(
+                coil, model=900 if kind == "formula" else 530, speed=9 if kind == "none" else 80
+            )
+            bench.state.switches.clear()  # so that no latch turns the later coils to the formula
+            journal.append(decision, durable=False)
+            journal.append(Delivery(coil, "written", 1.0), durable=False)
+            journal.append(Ack(coil, bench.sequence, kind not in ("refused", "none")), durable=False)
+            journal.append(Outcome(coil, good=kind != "bad"), durable=False)
+            for name in {"all", kind}:
+                expected[name].insert(0, coil)
+        yield bench.line, journal, expected, missed
+
+
+@pytest.mark.parametrize("only", FILTERS)
+@pytest.mark.parametrize("text", ["", "ä"])
+def test_paging_down_and_up_shows_each_coil_and_each_gap_once(filled, monkeypatch, only, text):
+    line, journal, expected, missed = filled
+    monkeypatch.setattr(listing, "MOST_EXAMINED", 11)
+    down = [list_coils(line, journal, Search(text, only), 7)]
+    while down[-1].older is not None:
+        down.append(list_coils(line, journal, Search(text, only, before=down[-1].older), 7))
+    up = [down[-1]]
+    while up[0].newer is not None:
+        up.insert(0, list_coils(line, journal, Search(text, only, after=up[0].newer), 7))
+
+    for pages in (down, up):
+        items = [item for page in pages for item in page.items]
+        coils = [item.decision.request.coil_id for item in items if isinstance(item, Entry)]
+        assert coils == [coil for coil in expected[only] if text.upper() in coil] != []
+        gaps = sum(item.coils for item in items if isinstance(item, MissedCoils))
+        assert gaps == (missed if (text, only) == ("", "all") else 0)

@@ -1,0 +1,48 @@
+"""What the status says of the next coil is what that coil gets."""
+
+from millside.core.faults import Fault
+from millside.core.records import Delivery, Outcome, Request
+from millside.core.status import Status
+from millside.service.coordinator import Coordinator
+from tests.support.lines import WITH_TOTALS, bar_values, mill_line
+
+
+async def test_a_mill_that_missed_a_bar_says_why_it_runs_on_the_formula_and_until_when(tmp_path, monkeypatch):
+    async def predict(_supervisor, _row):
+        return 0.0
+
+    monkeypatch.setattr("millside.service.supervisor.Supervisor.card", WITH_TOTALS)
+    monkeypatch.setattr("millside.service.supervisor.Supervisor.predict", predict)
+    line = mill_line(campaign="campaign", bar_number="bar").model_copy(update={"state_dir": tmp_path})
+
+    def start():
+        coordinator = Coordinator(line, "", lambda: None)
+        coordinator.upkeep()
+        coordinator.recall_last_coil()
+        return coordinator
+
+    async def roll(sequence, campaign, bar):
+        values, coil = bar_values(campaign=campaign, bar=bar, gap=60), f"c{sequence}"
+        entry = await agent.decide(Request(coil, sequence, sequence, sequence, values))
+        agent.delivered(entry, Delivery(coil, "written", 1.0))
+        agent.finished(Outcome(coil, sequence, sequence, 40.0, length=600.0, rolling_time=90.0, gap=60.0))
+        return entry.decision.source
+
+    agent = start()
+    assert [await roll(bar, 1, bar) for bar in (1, 2)] == ["model", "model"]
+    assert agent.status().source == "model"
+    agent.recorder.close()
+
+    agent = start()
+    agent.linked(3, "c3")
+    agent.upkeep()
+    for bar in (4, 5):
+        status = Status.from_json(agent.status().to_json().encode())
+        assert (status.headline, status.missed) == ("Running on the formula", 1)
+        assert status.meaning.startswith(Fault.HISTORY_INCOMPLETE.text)
+        assert status.meaning.endswith("until the rolls are changed.")
+        assert Fault.INPUT_BAD not in [alarm.fault for alarm in status.alarms]
+        assert await roll(bar, 1, bar) == status.source == "formula"
+    assert await roll(6, 2, 1) == agent.status().source == "model"
+    assert agent.status().alarm(Fault.HISTORY_INCOMPLETE) is None
+    agent.recorder.close()
