@@ -23,7 +23,7 @@ def filled(tmp_path_factory):
                 missed += gap.requests
             coil, kind = f"{draw.choice(['Ä', 'B'])}{number}", draw.choice([*FILTERS])
             decision = bench.ask(
-                coil, model=900 if kind == "formula" else 530, speed=9 if kind == "none" else 80
+                coil, model=900.0 if kind == "formula" else 530.0, speed=9 if kind == "none" else 80
             )
             bench.state.switches.clear()  # so that no latch turns the later coils to the formula
             journal.append(decision, durable=False)
