@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from millside.core.formatting import number_text
 from millside.frontend.web.drawing import grid
 from tests.agent.frontend.browsing import fetch, scrape
 from tests.agent.frontend.site import roll_bars
@@ -31,7 +30,7 @@ async def test_each_stand_has_its_bar_its_node_and_its_metric(agent):
     assert heights == pytest.approx([100 * force / 2300 for force in setpoint], abs=0.01)
     target = entry.decision.request.values["target"]
     newest = re.findall(r'class="figure">([^<]*)</td>', fetch(f"http://127.0.0.1:{web}/coils").text)[1:4]
-    assert newest == [number_text(crown) for crown in (target, trim.crown_after, entry.outcome.measured)]
+    assert newest == [f"{crown:.1f}" for crown in (target, trim.crown_after, entry.outcome.measured)]
     assert "Level 2&#39;s preset was" in fetch(f"http://127.0.0.1:{web}/coils/{entry.id}").text
 
 
