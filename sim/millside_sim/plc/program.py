@@ -18,7 +18,7 @@ from millside.text import category_text, name_key
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
-from millside_sim.plc.rules import BEAT_S, Answer, Judge, Span, Verdict, next_count
+from millside_sim.plc.rules import BEAT_S, AnswerTags, Judge, Span, Verdict, next_count
 from millside_sim.plc.stand_in import FeedStandIn, standing_in_for_feeds
 
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
@@ -179,12 +179,12 @@ class Program:
     def _output(self, name: str) -> Any:
         return next(iter(self.tags.get(f"outputs.{name}")), None)
 
-    def _answer(self) -> Answer:
+    def _answer(self) -> AnswerTags:
         sequence, valid, coil_id, check = map(self._output, ("sequence", "valid", "coil_id", "checksum"))
         values = [value for name in self.checked for value in self.tags.get(f"outputs.{name}")]
         if self.boolean:
             sequence = 0 if self._output("done") else None
-        return Answer(sequence, valid, coil_id, check, values)
+        return AnswerTags(sequence, valid, coil_id, check, values)
 
     def _raw_limits(self, order: Order) -> list[Span]:
         """In the tags' own units and precision, so that a setpoint on a limit is not rounded out of it."""

@@ -25,7 +25,7 @@ class Verdict(IntEnum):
 
 
 @dataclass(frozen=True)
-class Answer:
+class AnswerTags:
     """The output tags at one moment."""
 
     sequence: int | None  # with a Boolean trigger: 0 once `done` is high, and None before
@@ -53,7 +53,7 @@ class Judge:
     def alive(self, now: float) -> bool:
         return now - self.heard < DEAD_S
 
-    def judge(self, answer: Answer, limits: list[Span], now: float) -> Verdict | None:
+    def judge(self, answer: AnswerTags, limits: list[Span], now: float) -> Verdict | None:
         """None while it is worth waiting. A write is not atomic, so a torn answer may yet become whole."""
         arrived = answer.sequence == self.sequence
         if not self.alive(now):
@@ -67,6 +67,6 @@ class Judge:
         inside = all(low <= value <= high for value, (low, high) in zip(answer.values, limits, strict=True))
         return Verdict.APPLIED if inside else Verdict.OUTSIDE_LIMITS
 
-    def _whole(self, answer: Answer) -> bool:
+    def _whole(self, answer: AnswerTags) -> bool:
         expected = checksum(self.sequence, answer.valid, self.coil_id, answer.values)
         return answer.coil_id == self.coil_id and answer.checksum in (None, expected)

@@ -17,7 +17,7 @@ from millside.plc.layout import plc_tags
 from millside_sim.plants.cgl import control
 from millside_sim.plc import rules
 from millside_sim.plc.opcua.server import real
-from millside_sim.plc.rules import Answer, Judge, Verdict
+from millside_sim.plc.rules import AnswerTags, Judge, Verdict
 from tests.sim.plc import st
 from tests.sim.plc.rigs import PRESETS, TRIMS, Rig, shipped_line
 from tests.support import ROOT
@@ -113,8 +113,8 @@ def verdicts(kind, writes=(), beats_until=99, values=None, valid=True):
     spans = line.law.plc_limits(Inputs({f"Fb{i}": kn for i, kn in enumerate(PRESETS, 1)}))
     limits = [span for group in spans.values() for span in group]
     values = [real(value) for value in values or rig.good_values()]
-    whole = Answer(1, valid, "C1", checksum(1, valid, "C1", values), values)
-    answer = Answer(0, False, "", 0, [0.0] * len(values))
+    whole = AnswerTags(1, valid, "C1", checksum(1, valid, "C1", values), values)
+    answer = AnswerTags(0, False, "", 0, [0.0] * len(values))
     for scan in range(1, 30):
         if flaw := dict(writes).get(scan):
             answer = FLAWS[flaw](whole)
