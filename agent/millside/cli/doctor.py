@@ -6,7 +6,7 @@ import click
 
 from millside.cli.options import json_option, path_option
 
-PARTS = ("agent", "clock", "certificates", "plc", "broker", "disk", "model")
+PARTS = ("agent", "clock", "certificates", "plc", "broker", "feeds", "disk", "model")
 COLOURS = {"ok": None, "warn": "yellow", "fail": "red"}
 
 
@@ -17,7 +17,7 @@ COLOURS = {"ok": None, "warn": "yellow", "fail": "red"}
 @path_option
 @json_option
 def doctor(only: tuple[str, ...], path: Path | None, as_json: bool) -> None:
-    """Check the line file, clock, certificates, PLC link, broker, disk, CPU path and golden vectors.
+    """Check the line file, clock, certificates, PLC link, broker, feeds, disk, CPU path and golden vectors.
 
     Each failure comes with its remedy. It is safe beside a running agent, and takes one session at the PLC.
     Exits with 1 if a check fails; warnings do not count.

@@ -85,11 +85,15 @@ def check(line: "Line", as_json: bool) -> None:
     It points out likely unit slips, and only reads, even in live mode. Exits with 1 if a tag fails.
     """
     from millside.commissioning.access import visit
+    from millside.commissioning.check_feeds import feed_rows
     from millside.commissioning.check_tags import TagCheck, check_tags
+    from millside.plc.values import clean, identity
 
     async def read() -> list[TagCheck]:
         async with visit(line) as driver:
-            return await check_tags(driver, line, card)
+            rows = await check_tags(driver, line, card)
+            (coil,) = await driver.read([line.plc.coil_id])
+        return rows + await feed_rows(line, card, clean(identity(coil)) or None)
 
     card = _card(line)
     rows = _at_plc(line_file(), read())

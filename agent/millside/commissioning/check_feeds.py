@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 
 from paho.mqtt.client import MQTTMessage
 
-from millside.commissioning.check_tags import TagCheck
+from millside.commissioning.check_tags import TagCheck, judge_values
 from millside.commissioning.diagnosis import Diagnosis
-from millside.core.faults import Finding
-from millside.core.inputs import engineering_value
 from millside.core.line import Line
+from millside.core.model_card import Card
 from millside.errors import MillsideError
 from millside.feeds import rehearsal
 from millside.feeds.database import PATIENCE_S, CoilQuery, only_row
@@ -107,7 +106,7 @@ async def feeds(line: Line) -> AsyncIterator[Diagnosis]:
             yield Diagnosis("warn", f"{name}: {warning}", advice)
 
 
-async def feed_rows(line: Line, coil_id: str | None) -> list[TagCheck]:
+async def feed_rows(line: Line, card: Card | None, coil_id: str | None) -> list[TagCheck]:
     """A row for each feed, and one for each of its inputs, with the value for this coil."""
     rows = []
     for name, settings in line.feeds.items():
@@ -119,13 +118,12 @@ async def feed_rows(line: Line, coil_id: str | None) -> list[TagCheck]:
         rows.append(row)
         if found.inputs is None:
             continue
-        for key, rules in settings.inputs.items():
-            raw = raw_input(rules, found.inputs.get(key))
-            row = TagCheck(f"feeds.{name}.inputs.{key}", rules.column or key, kind, "read", "Good", raw)
-            value = engineering_value(key, rules, raw)
-            if isinstance(value, Finding):
-                row.level, row.note = "fail", value.detail
-            elif value != raw:
-                row.scaled = value
-            rows.append(row)
+        section, wanted = f"feeds.{name}.inputs", settings.inputs
+        values = {key: raw_input(rules, found.inputs.get(key)) for key, rules in wanted.items()}
+        own = [
+            TagCheck(f"{section}.{key}", wanted[key].column or key, kind, "read", "Good", None)
+            for key in wanted
+        ]
+        judge_values(wanted, (values, {}), section, {row.key: row for row in own}, line, card, filled=True)
+        rows += own
     return rows

@@ -1,12 +1,13 @@
 """Reads every mapped tag once, and judges it as the agent would. It writes nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from millside.commissioning.diagnosis import Level
 from millside.commissioning.tag_types import TypeRules, never_a_word
 from millside.commissioning.variables import Variable, read_variables
-from millside.config.plc import Input
+from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs, engineering_value, model_row
 from millside.core.line import Line
@@ -56,8 +57,9 @@ async def check_tags(driver: OpcUaDriver, line: Line, card: Card | None) -> list
     (trigger,) = await driver.read([line.plc.trigger])
     inputs = Group(driver, line.plc.inputs)
     results = Group(driver, line.plc.result.values() if line.plc.result else {})
-    await _judge_values(inputs, "inputs", by_key, line, card, filled=bool(trigger_value(trigger)))
-    await _judge_values(results, "result", by_key, line, None, filled=False)
+    filled = bool(trigger_value(trigger))
+    judge_values(inputs.tags, await inputs.read(), "inputs", by_key, line, card, filled)
+    judge_values(results.tags, await results.read(), "result", by_key, line, None, filled=False)
     _, problems = await inspect(driver, line, answering=line.plc.outputs is not None)
     unfit = {(problem.key, driver.spelled(problem.tag)): problem.why for problem in problems}
     rules = TypeRules(line)
@@ -79,13 +81,19 @@ def _row(key: str, variable: Variable, index: int | None) -> TagCheck:
     return TagCheck(key, node, variable.type_text, variable.access, variable.status, value)
 
 
-async def _judge_values(
-    group: Group, section: str, rows: dict[str, TagCheck], line: Line, card: Card | None, filled: bool
+def judge_values(
+    tags: Mapping[str, InputRules],
+    read: tuple[Mapping[str, Value | None], Mapping[str, Finding]],
+    section: str,
+    rows: dict[str, TagCheck],
+    line: Line,
+    card: Card | None,
+    filled: bool,
 ) -> None:
     """Until the PLC has `filled` them, tags hold zeros, which prove nothing."""
-    values, flaws = await group.read()
+    values, flaws = read
     specs = {spec.name: spec for spec in card.inputs} if card else {}
-    for name, tag in group.tags.items():
+    for name, tag in tags.items():
         row, raw, spec = rows[f"{section}.{name}"], values[name], specs.get(name)
         if raw is not None:
             row.value = raw  # the very reading that is judged
@@ -99,7 +107,7 @@ async def _judge_values(
             if excused:
                 row.level, row.note = "warn", f"{result.detail}; the PLC may not have filled it yet"
         elif spec and isinstance(raw, float) and not tag.map and (why := never_a_word(spec.categories or ())):
-            row.level, row.note = "fail", f"{tag.node} {why}"
+            row.level, row.note = "fail", f"{row.node} {why}"
         elif card and spec:
             _judge_for_model(row, card, spec, result, line.model.range_margin)
         if isinstance(raw, float) and (slip := unit_slip(raw, tag, spec)):
@@ -122,7 +130,7 @@ def _trained_span(spec: CardInput | None) -> tuple[float, float] | None:
     return spec.low, spec.high
 
 
-def unit_slip(raw: float, tag: Input, spec: CardInput | None) -> str | None:
+def unit_slip(raw: float, tag: InputRules, spec: CardInput | None) -> str | None:
     """The common conversion that would bring a stray value into its trained, or else physical, range."""
     value, span = raw * tag.scale + tag.offset, _trained_span(spec) or tag.range
     if not span or not raw or span[0] - NEAR * abs(span[0]) <= value <= span[1] + NEAR * abs(span[1]):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from millside.bundle.store import Store
-from millside.commissioning import check_broker, host_checks, link_checks
+from millside.commissioning import check_broker, check_feeds, host_checks, link_checks
 from millside.commissioning.access import prepare, wanted_bundle
 from millside.commissioning.diagnosis import Diagnosis, Level
 from millside.core.faults import Health
@@ -37,6 +37,7 @@ async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str,
         "certificates": link_checks.certificates,
         "plc": link_checks.plc,
         "broker": check_broker.broker,
+        "feeds": check_feeds.feeds,
         "disk": host_checks.disk,
         "model": _model,
     }

@@ -56,6 +56,9 @@ def named_files(line: Line) -> dict[tuple[str | int, ...], Path]:
     }
     for name in ("plc", "mqtt", "opcua", "web"):
         files |= {(name, key): value for key, value in getattr(line, name) or () if isinstance(value, Path)}
+    for name, feed in line.feeds.items():
+        if feed.password_file:
+            files["feeds", name, "password_file"] = feed.password_file
     tables = line.law.formula.tables if line.law.formula else {}
     for name, table in tables.items():
         if table.file:

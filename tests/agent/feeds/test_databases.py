@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sqlite3
 from contextlib import closing, suppress
 
@@ -132,7 +133,14 @@ def test_an_agent_rides_out_a_dead_database_and_loses_no_result(postgres, plc, a
     agent.start(env=env, plc={"inputs": {"coating": None}}, feeds={"mes": feed})
     assert plc.ask("1").applied == pytest.approx(formula(coating=110))
 
+    rows = {
+        row["key"]: row
+        for row in json.loads(agent.cli("tags", "check", "--json", env=os.environ | env).stdout)
+    }
+    assert rows["feeds.mes.inputs.coating"]["value"] == 110
+
     postgres.stop()
+    assert "Connection refused" in agent.cli("doctor", "--only", "feeds", check=False).stdout
     assert plc.ask("1").applied is None
     assert [alarm["reason"] for alarm in agent.status()["alarms"]].count("feed_down") == 1
     postgres.start()

@@ -53,6 +53,9 @@ def test_messages_before_and_after_the_request_survive_a_restart(plc, agent, bro
     wait_for(lambda: qualities() == [12.5, 10.1])
     agent.cleared(Fault.FEED_DATA)
 
+    doctor = CliRunner().invoke(millside, ["doctor", "--only", "feeds", "--config", str(agent.path)])
+    assert doctor.exit_code == 0 and "level2: it has no message for coil unheard of" in doctor.output
+
     agent.stop()
     send("l2/coil", coil_id="A3", coating=95)
     send("lab/iron", coil_id="unheard of", fe=9)
