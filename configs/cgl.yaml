@@ -47,6 +47,7 @@ plc:
     coil_id: s=Res.CoilId
     measured: {node: s=Res.Setpoint, range: [400, 620]}   # the setpoint that was used, at the reference speed
     good: s=Res.Good                                      # whether the coil alloyed well
+    quality: {node: s=Res.Iron, range: [2, 25]}           # the coating's iron by the gauge, %
 
 setpoint:
   law: direct
@@ -54,14 +55,19 @@ setpoint:
   only: {product: [GA]}
   heater: {speed: speed, min_speed: 40, speed_slope: 0.4,
            coating_target: coating_target, coating_gauge: coating_gauge}
+  result_lag: 2                 # the iron gauge reports a coil about two coils later
+  # Each coil's iron says which setpoint would have been right. The slope is % iron for each K.
+  quality: {target: 10, good: [8.5, 11.5], slope: 0.08}
   # The fallback. These figures fit the simulated line only, so put in the ones that `millside train` writes
-  # to formula.yaml. A class that is not listed gets no recommendation. This is the paper's form. Where the
-  # bath is measured, add `aluminium: 0` to the terms before you train: the fallback then spoils fewer coils.
+  # to formula.yaml. A class that is not listed gets no recommendation.
   formula:
-    terms: {coating_target: 0.557, speed: 0.400}
+    terms: {coating_target: 0.835, speed: 0.602, aluminium: 918}
     classes:
       input: steel_class
-      intercepts: {IF: 439.8, CQ: 446.1, BH: 451.1, HSLA: 452.0, DP: 458.4}
+      intercepts: {IF: 277.8, CQ: 287.1, BH: 294.7, HSLA: 296.2, DP: 305.1}
+    origin: simulated
+
+history: {quality: iron}        # its column in the files that `train` reads
 
 mqtt:
   url: mqtt://127.0.0.1:1883    # mqtts:// for a broker on another machine

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import lightgbm
 import numpy as np
 
+from millside.core.coil_table import CoilTable
 from millside.core.decide import decide
 from millside.core.records import Ack, Delivery, Outcome, Request
 from millside.linefile import load_line
@@ -139,23 +140,25 @@ async def own_computing(agent, coils):
         for s, n in zip(worker.card.inputs, inputs, strict=False)
     ]
     card = worker.card.model_copy(update={"inputs": tuple(specs), "form": "error"})
+    worker.table = CoilTable(line, card, None)  # the correction learns the mill's last 400 bars
     coordinator.recorder.catch_up()
     for number, row in enumerate(PAPER_SIZE.rows(coils, seed=8)[0].tolist(), 1):
         order = plant.next_coil()
         request = Request(order.coil_id, number, order.time, order.time, order.values)
-        await asyncio.sleep(0.002)
+        worker.teach(coordinator.recorder.state)
+        await asyncio.sleep(0.005)
         marks = [time.perf_counter()]
         case = coordinator.recorder.state.open(card, request)
         marks.append(time.perf_counter())
-        crown = await worker.predict(row)
+        crown, correction = await worker.predict(row)
         marks.append(time.perf_counter())
-        decision = decide(case, crown - 40)
+        decision = decide(case, crown - 40, correction)
         marks.append(time.perf_counter())
         coordinator.recorder.append(decision, durable=True)
         marks.append(time.perf_counter())
         steps = (
             "Check and derive",
-            "Model, with the trip to its worker",
+            "Model and correction, with the trip to its worker",
             "Formula and law",
             "Journal, with fsync",
         )

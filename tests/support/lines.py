@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from millside.core.decide import decide_with
+from millside.core.decide import decide
+from millside.core.faults import Finding
 from millside.core.model_card import Card, CardInput
 from millside.core.records import Ack, Delivery, Outcome, Request
 from millside.core.state import LineState
@@ -68,7 +69,8 @@ class Bench:
         usual = {"speed": 80.0, "coating": 100.0, "gauge": 100.0, "class": "IF", "kind": "GA"}
         values = bar_values(**values) if self.line.law.law == "bending" else usual | values
         request = Request(self.last_id, self.sequence, self.time, self.time, values)
-        decision = decide_with(self.state.open(self.card, request), lambda _: model)
+        case = self.state.open(self.card, request)
+        decision = decide(case, case.row if isinstance(case.row, Finding) else model)
         self.note(decision)
         self.note(Delivery(self.last_id, "written", 1.0))
         if accepted is not None:

@@ -1,15 +1,17 @@
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from millside.cli.options import json_option, line_option, since_option, until_option
-from millside.core.formatting import setpoint_text
+from millside.core.formatting import number_text, setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision
 from millside.errors import MillsideError
 from millside.journal.database import Journal
+from millside.journal.old_and_new import FEWEST, ModelScores, OldAndNew
 from millside.system import clock
 
 DIFFERENT = 3
@@ -29,36 +31,46 @@ def replay(
 ) -> None:
     """Decide the journal's coils again with this line file, and list those that come out otherwise.
 
+    With --bundle, it also scores both models against the results, and says which is better.
+
     Exits with 0 if all are the same, with 3 if some differ, and with 1 if some could not be replayed.
     """
+    from millside.journal.queries import as_coil
     from millside.journal.replay import Replayer, differs
 
     coils = different = unknown = 0
     listed: list[dict[str, Any]] = []
     with Journal(line.state_dir) as journal:
-        for entry, new in Replayer(line, bundle).replay(journal.entries(since=since, until=until)):
+        replayer = Replayer(line, bundle)
+        contest = OldAndNew(replayer.candidate.card) if replayer.candidate else None
+        for entry, new in replayer.replay(journal, journal.entries(since=since, until=until)):
             coils += 1
             old = entry.decision
             if new is None:
                 unknown += 1
-            elif differs(old, new) and (different := different + 1) <= show:
-                when = clock.iso(old.request.time)
-                listed.append(
-                    {"coil_id": old.request.coil_id, "time": when, "was": _gist(old), "now": _gist(new)}
-                )
+                continue
+            if contest:
+                contest.note(as_coil(line, entry), new)
+            if differs(old, new):
+                different += 1
+                if different <= show:
+                    when = clock.iso(old.request.time)
+                    listed.append(
+                        {"coil_id": old.request.coil_id, "time": when, "was": _gist(old), "now": _gist(new)}
+                    )
     if not coils:
         raise MillsideError("the journal has no coils in that stretch")
+    scores = contest.scores() if contest else None
     if as_json:
-        click.echo(
-            json.dumps(
-                {"coils": coils, "different": different, "not_replayed": unknown, "differences": listed}
-            )
-        )
+        found = {"coils": coils, "different": different, "not_replayed": unknown, "differences": listed}
+        click.echo(json.dumps(found | {"scores": asdict(scores)} if scores else found))
     else:
         for row in listed:
             was, now = (_in_words(row[when], line.unit) for when in ("was", "now"))
             click.echo(f"{row['time']}  {row['coil_id']}  was {was}, now {now}")
         click.echo(f"{coils - unknown} coils replayed: {different} differ.")
+        if scores:
+            click.echo("\n".join(_verdict(scores, line.predicted_unit)))
     if unknown:
         raise MillsideError(
             f"{unknown} coils were not replayed, as their bundle is gone: name one with --bundle"
@@ -76,3 +88,21 @@ def _in_words(gist: dict[str, Any], unit: str) -> str:
     speed = gist["reference_speed"]
     slope = "" if speed is None else f" at {speed:g} m/min, slope {gist['speed_slope']:g}"
     return f"{setpoint_text(gist['setpoint'], unit)}{slope} ({gist['source']}, {gist['reason']})"
+
+
+def _verdict(scores: ModelScores, unit: str) -> list[str]:
+    said = []
+    if scores.learned is None:
+        said.append("The new bundle does not say which coils it has learned. Leave those out with --since.")
+    elif scores.learned:
+        said.append(f"The new model has learned {scores.learned} of these coils, so they are not scored.")
+    if scores.old_rmse is None or scores.new_rmse is None:
+        return [*said, "No coil is left with a result and an answer from both models, so neither is scored."]
+    old, new = (f"{number_text(rmse)} {unit}".strip() for rmse in (scores.old_rmse, scores.new_rmse))
+    said.append(f"RMSE on {scores.coils} coils, each model with its correction: old {old}, new {new}.")
+    if scores.confidence is None:
+        return [*said, f"It takes {FEWEST} coils to say which is better."]
+    confidence = f"{min(99, int(100 * scores.confidence))} %"
+    if scores.better:
+        return [*said, f"The {scores.better} model is better, with at least {confidence} confidence."]
+    return [*said, f"Neither is proven better: the confidence in the lead is only {confidence}."]

@@ -61,6 +61,7 @@ def answer_of(
         fate=fate,
         unit=line.unit,
         interval=decision.interval,
+        correction=decision.corrected_by if decision.source == "model" else None,
         bundle=decision.bundle,
         latency_ms=delivery.latency_ms if delivery else None,
         **outputs,

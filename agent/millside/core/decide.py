@@ -4,9 +4,10 @@ The model runs elsewhere, so there are two steps: `open_case` gives its row, and
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from millside.core.coil_table import correction_limit
+from millside.core.correction import Correction
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.formula import Calculation
 from millside.core.inputs import Inputs, model_row
@@ -15,6 +16,7 @@ from millside.core.live import unfit_for_live as unfit_for_live
 from millside.core.model_card import Card
 from millside.core.plausibility import check_formula_inputs
 from millside.core.records import Decision, Request, Situation
+from millside.core.scores import held
 from millside.core.source import next_source
 
 NO_MODEL = Finding.of(Fault.NO_MODEL)
@@ -41,22 +43,18 @@ def open_case(
     return Case(line, card, request, situation, inputs, row)
 
 
-def decide_with(case: Case, predict: Callable[[list[float]], float]) -> Decision:
-    """For callers that hold the model in their own process."""
-    return decide(case, case.row if isinstance(case.row, Finding) else predict(case.row))
-
-
-def decide(case: Case, answer: float | Finding) -> Decision:
-    """`answer` is the model's result for `case.row`, or why there is none."""
+def decide(case: Case, answer: float | Finding, correction: Correction | None = None) -> Decision:
+    """`answer` is the model's own result for `case.row`, or why there is none."""
     decision = Decision(case.request, case.situation, case.line.mode)
     try:
         check_applicable(case.line, case.inputs, case.request.refusal)
-        _choose(case, answer, decision)
+        _choose(case, answer, correction, decision)
         _apply_law(case, decision)
     except Refusal as refusal:
         withdraw(decision, refusal.finding)
     if not decision.findings:
         decision.findings.append(Finding.of(Fault.OK if decision.valid else Fault.SHADOW))
+    decision.findings += _about_the_correction(case, decision)
     return decision
 
 
@@ -81,7 +79,7 @@ def check_applicable(line: Line, inputs: Inputs, refusal: Finding | None = None)
         Calculation(line.setpoint.formula, inputs).class_intercept()
 
 
-def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
+def _choose(case: Case, answer: float | Finding, correction: Correction | None, decision: Decision) -> None:
     low, high = case.line.setpoint.limits
     no_formula = None
     try:
@@ -93,10 +91,15 @@ def _choose(case: Case, answer: float | Finding, decision: Decision) -> None:
     if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
         decision.findings.append(unfit)
     source = next_source(decision.findings, has_formula=case.line.law.formula is not None)
-    objection = _take_model(case, answer, decision, no_formula)
+    objection = _take_model(case, answer, decision, no_formula) or _correct(case, correction, decision)
     if objection and objection not in decision.findings:
         decision.findings.append(objection)
 
+    for (
+        rule
+    ) in case.situation.restrictions:  # both sources have been worked out, so that they are still scored
+        if rule.fault.consequence == "no answer":
+            raise Refusal(rule.fault, rule.detail)
     if source == "model" and not objection:
         decision.source = "model"
     elif no_formula:
@@ -139,13 +142,45 @@ def _take_model(
     return None
 
 
+def _correct(case: Case, correction: Correction | None, decision: Decision) -> Finding | None:
+    """Corrects an answer that has passed its checks, so that the check against the formula undoes nothing.
+
+    Returns the objection to a model that must not answer without its correction.
+    """
+    assert isinstance(case.card, Card) and decision.model is not None
+    if correction and math.isfinite(correction.amount):
+        low, high = case.line.setpoint.limits
+        amount = held(correction.amount, correction_limit(case.card, case.line))
+        amount = max(low - decision.model, min(high - decision.model, amount))
+        decision.model = max(low, min(high, decision.model + amount))
+        decision.correction = replace(correction, amount=amount)
+    if case.card.correction and case.card.correction.needed and decision.corrected_by is None:
+        return Finding.of(Fault.MODEL_NEEDS_RESULTS)
+    return None
+
+
+def _about_the_correction(case: Case, decision: Decision) -> list[Finding]:
+    """Alarms that change nothing about the answer."""
+    correction, findings = decision.correction, []
+    if correction is None or not isinstance(case.card, Card):
+        return []
+    if correction.stuck:
+        findings.append(Finding.of(Fault.GAUGE_STUCK))
+    if 0 < correction_limit(case.card, case.line) <= abs(correction.amount):
+        amount = f"{correction.amount:+.3g} {case.line.predicted_unit}".strip()
+        findings.append(Finding.of(Fault.CORRECTION_AT_LIMIT, amount))
+    return findings
+
+
 def _apply_law(case: Case, decision: Decision) -> None:
     prediction = decision.prediction
     assert prediction is not None
     case.line.law.set_point(decision, prediction, case.inputs)
-    if decision.source == "model" and isinstance(case.card, Card) and case.card.interval:
+    if decision.source != "model" or not isinstance(case.card, Card):
+        return
+    if half_width := decision.correction.half_width if decision.correction else case.card.interval:
         centre = _aim(case) + prediction
-        decision.interval = centre - case.card.interval, centre + case.card.interval
+        decision.interval = centre - half_width, centre + half_width
 
 
 def _aim(case: Case) -> float:

@@ -12,9 +12,10 @@ from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Decision
-from millside.core.scores import Score, mean, rms, score
+from millside.core.scores import Score, is_judged, mean, rms, score
 
 MODEL_FAULTS = {Fault.MODEL_SLOW, Fault.MODEL_CRASHED, Fault.MODEL_WILD, Fault.MODEL_FAR}
+CORRECTION_FAULTS = {Fault.CORRECTION_AT_LIMIT, Fault.GAUGE_STUCK}
 WINDOWS_TO_RECOVER = 4
 OUTLIER = 3  # an error counts for no more than this many of the bundle's RMSE
 WORSE_THAN_FORMULA = 1.1
@@ -27,16 +28,28 @@ class DriftMonitor:
         self.results: Evidence[Score] = Evidence(WINDOWS_TO_RECOVER * self.rules.window)
         self.since_drift = 0  # results since the drift latch closed
         self.bundle: str | None = None
+        self.correction = 0.0  # of the latest coil that the model answered
+        self.absorbing = False  # that correction is at work, and has room left
 
     def note_decision(self, decision: Decision) -> None:
         self.bundle = decision.bundle
-        faulty = any(finding.fault in MODEL_FAULTS for finding in decision.findings)
-        if faulty or decision.model is not None:
-            self.faults.append(faulty)
+        faults = {finding.fault for finding in decision.findings}
+        if self._both_agree(decision):
+            faults.discard(Fault.MODEL_WILD)
+        if faults & MODEL_FAULTS or decision.model is not None:
+            self.faults.append(bool(faults & MODEL_FAULTS))
+            self.correction = decision.corrected_by or 0.0
+            self.absorbing = decision.corrected_by is not None and not faults & CORRECTION_FAULTS
+
+    def _both_agree(self, decision: Decision) -> bool:
+        """If so, an answer just outside the limits speaks of a hard coil, and not of a failing model."""
+        if decision.model is None or decision.formula is None:
+            return False
+        return abs(decision.model - decision.formula) <= self.line.max_gap
 
     def note_result(self, coil: Coil) -> None:
         decision = coil.decision
-        if decision is None:
+        if decision is None or not is_judged(self.line, coil):
             return
         if decision.bundle == self.bundle and not decision.step:  # a step's gain is still in question
             if coil not in self.results:
@@ -103,7 +116,13 @@ class DriftMonitor:
         spoilt = sum([result.spoilt for result in list(self.results)[-span:]])
         if spoilt > self.rules.max_spoilt * span:
             return f"{spoilt} of the last {span} coils came out bad on the model's setpoint"
-        if (errors := _errors(self._scored(window))) and abs(bias := mean(errors, OUTLIER * limit)) > limit:
+        results = [result for result in self._scored(window) if result.model is not None]
+        if not results or self.absorbing:
+            return None
+        bias = mean(_errors(results), OUTLIER * limit)
+        # With late results the correction is ahead of them. What it has made up for since is no drift.
+        left = bias + self.correction - mean(result.correction for result in results)
+        if abs(bias) > limit and left / bias > 0 and abs(left) > limit:
             return f"a bias of {self._amount(bias)} over {window} coils"
         return None
 

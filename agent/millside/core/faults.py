@@ -90,6 +90,12 @@ class Fault(Enum):
     BUNDLE_REFUSED = (28, "none", _SERVICE,
         "A new bundle was refused, and the old one keeps running.",
         "Copy the bundle again, and activate it.")
+    CORRECTION_AT_LIMIT = (29, "none", _SERVICE,
+        "The correction from the latest coils has reached its limit.",
+        "Check the gauge that gives the results. If it is right, have the model retrained.")
+    MODEL_NEEDS_RESULTS = (19, "formula", _OFF_SPEC,
+        "This model beats the formula only with its correction, and there are no recent results.",
+        "Nothing for the first coils. If it lasts, check the gauge or the lab's results.")
 
     NO_FORMULA = (30, "no answer", _OFF_SPEC,
         "The formula is needed, and the line file has none.", "Add the formula that `millside train` prints.")
@@ -109,6 +115,13 @@ class Fault(Enum):
         "Then reset it on the web page or with `millside fallback reset`.")
     STEP_TEST = (37, "none", _CHECK,
         "A bending step test is running.", "Nothing. `millside steptest stop` ends it early.")
+    GAUGE_STUCK = (38, "none", _SERVICE,
+        "The results have stopped changing, so the correction leaves them out.",
+        "Check the gauge that gives the results.")
+    SETPOINTS_HARM = (39, "no answer", _SERVICE,
+        "The agent's setpoints spoil coils, or would, so it gives none.",
+        "Set the coils by hand, and tell the process engineer. "
+        "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
 
     NO_TABLE_ROW = (70, "no answer", _OFF_SPEC,
         "No row of the formula's table fits this coil.", "Set this coil by hand, and have the row added.")

@@ -19,7 +19,7 @@ from millside.core.coil import Arrival, Coil
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs
 from millside.core.model_card import Card
-from millside.core.records import Decision, Numbers, Resync, Situation, Step, Switch
+from millside.core.records import Decision, Numbers, Outcome, Resync, Situation, Step, Switch
 from millside.text import name_key
 
 Mapped = Mapping[str, InputRules]  # a line's inputs, or the parts of its results, by name
@@ -250,6 +250,9 @@ class Law(Section):
     def right_value(self, coil: Coil) -> float | None:
         """The prediction that would have been right for a finished coil. None if its result does not say."""
         used = coil.setpoint_used
+        if self.quality:
+            measured = coil.outcome.quality if coil.outcome and coil.trusted else None
+            return None if used is None or measured is None else self.quality.right_setpoint(used, measured)
         if used is None or not coil.sound:
             return None
         if self.reports_own_setpoint(coil, used):  # that is no evidence for any source
@@ -257,8 +260,18 @@ class Law(Section):
         return used
 
     def reports_own_setpoint(self, coil: Coil, measured: float) -> bool:
+        """A PLC may hold the setpoint in a coarser tag than it was worked out in."""
         prediction = coil.decision.prediction if coil.decision else None
-        return coil.applied and prediction is not None and math.isclose(measured, prediction, rel_tol=1e-4)
+        if not coil.applied or prediction is None:
+            return False
+        held = [prediction, math.trunc(prediction), *(round(prediction, places) for places in range(3))]
+        return any(math.isclose(measured, value, rel_tol=1e-4) for value in held)
+
+    def spoilt(self, outcome: Outcome) -> bool:
+        """Whether the coil came out bad in a way that its setpoint decides."""
+        if self.quality and outcome.quality is not None and not self.quality.is_good(outcome.quality):
+            return True
+        return outcome.spoilt and (self.judged_by_good or self.quality is not None)
 
     def history_rules(self, inputs: Mapped, results: Mapped, label: str) -> HistoryRules:
         return HistoryRules()

@@ -21,7 +21,7 @@ class ModelRules(Section):
     limits' span."""
     max_correction: Annotated[float, Field(ge=0)] | None = None
     """How far the latest results may move the model's answer; 0 switches that off. Default: ten times the
-    bundle's RMSE, and at most 15 for a mill or a heater, else a quarter of the span of `setpoint.limits`."""
+    bundle's RMSE, at most 15 for a mill, 20 for a heater, else a quarter of the span of the limits."""
     range_margin: Annotated[float, Field(ge=0)] = 0.1
     """How far past its training range an input may go, as a share of that range."""
 

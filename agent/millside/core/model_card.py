@@ -33,6 +33,7 @@ class CorrectionSettings(BaseModel, frozen=True, allow_inf_nan=False):
     result_lag: int
     weights: dict[str, float]  # of each hint
     interval: float | None = None  # half-width of the corrected answer's 90 % interval
+    needed: bool = False  # the model is proven better than the formula only with its correction
 
 
 class Learned(BaseModel, frozen=True):

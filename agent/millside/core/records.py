@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from millside.core.correction import Correction
 from millside.core.faults import Finding
 
 AGENT = "agent"  # who works a switch where no person does
@@ -71,6 +72,7 @@ class Decision:
     findings: list[Finding] = field(default_factory=list)  # the first one is the reason
     setpoint: Numbers | None = None
     model: float | None = None  # each source's prediction, used or not; for a mill, the crown error
+    correction: Correction | None = None  # its amount is part of `model`
     formula: float | None = None
     interval: tuple[float, float] | None = None  # 90 %, of the setpoint or of the crown at the preset
     trim: Trim | None = None
@@ -101,6 +103,11 @@ class Decision:
     def step(self) -> Step | None:
         """The step test's move, if this bar got it."""
         return self.situation.step if self.trim and any(self.trim.trim) else None
+
+    @property
+    def corrected_by(self) -> float | None:
+        """The part of `model` that comes from the latest results, if there were any."""
+        return self.correction.amount if self.correction and self.correction.results else None
 
     @property
     def prediction(self) -> float | None:

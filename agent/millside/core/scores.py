@@ -16,19 +16,26 @@ class Score:
     model: float | None = None  # each source's prediction less the truth
     formula: float | None = None
     spoilt: bool = False  # the model's setpoint was applied, and the coil came out bad
+    correction: float = 0.0  # the part of the model's prediction that came from earlier results
 
 
 def score(line: Line, coil: Coil) -> Score:
     decision, outcome = coil.decision, coil.outcome
     assert decision and outcome
     truth = coil.right_value
+    spoilt = coil.applied and decision.source == "model" and line.law.spoilt(outcome)
     if truth is None:
-        on_model = coil.applied and decision.source == "model"
-        return Score(spoilt=line.law.judged_by_good and on_model and outcome.spoilt)
+        return Score(spoilt=spoilt)
     model, formula = (
         None if guess is None else guess - truth for guess in (decision.model, decision.formula)
     )
-    return Score(truth, model, formula)
+    return Score(truth, model, formula, spoilt, decision.corrected_by or 0.0)
+
+
+def is_judged(line: Line, coil: Coil) -> bool:
+    """False while the part of a coil's result that counts is still to come."""
+    outcome = coil.outcome
+    return outcome is not None and (not line.law.quality or outcome.quality is not None or outcome.spoilt)
 
 
 def mean(values: Iterable[float], cap: float = math.inf) -> float:

@@ -21,11 +21,18 @@ from millside.core.records import (
     Resync,
     Switch,
 )
+from millside.core.spoilage import SpoilageMonitor
 from millside.core.status import FallbackRequest
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
-LATCHES = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.TRIMS_HARM, Fault.SWITCHES_LOST)
+LATCHES = (
+    Fault.FALLBACK_LATCHED,
+    Fault.MODEL_DRIFT,
+    Fault.TRIMS_HARM,
+    Fault.SETPOINTS_HARM,
+    Fault.SWITCHES_LOST,
+)
 
 
 def fallback_switch(channel: str) -> str:
@@ -51,7 +58,9 @@ class LineState:
         self.line = line
         self.recent = RecentCoils(line)
         self.drift = DriftMonitor(line)
+        self.spoilage = SpoilageMonitor(line)
         self.switches: dict[str, Switch] = {}  # those that are on
+        self.lessons = 0  # counts the records that the correction may learn from
 
     def open(self, card: Card | Finding, request: Request) -> Case:
         """Takes the request as it comes from the PLC."""
@@ -70,13 +79,17 @@ class LineState:
             case Decision():
                 self.recent.note_decision(record)
                 self.drift.note_decision(record)
+                self.lessons += 1
             case Delivery() | Ack() | Outcome():
                 if coil := self.recent.note_follow_up(record):
                     self.drift.note_result(coil)
+                    self.spoilage.note_result(coil)
+                    self.lessons += 1
             case Gap():
                 self.recent.note_gap(record)
             case Resync():
                 self.recent.law_memory.note_resync(record)
+                self.lessons += 1
             case Switch(on=True):
                 self.switches[record.name] = record
                 if record.name == Fault.MODEL_DRIFT.key:
@@ -85,11 +98,14 @@ class LineState:
                 self.switches.pop(record.name, None)
                 if record.name in (latch.key for latch in LATCHES):
                     self.drift.forget(Fault.named(record.name))
+                    self.spoilage.forget(Fault.named(record.name))
                     self.recent.law_memory.note_reset(Fault.named(record.name))
 
     def due(self, card: Card | None) -> list[Switch]:
         """The switches that the agent must now work itself. The caller records and notes them."""
         verdicts, drift = self.drift.verdicts(card), Fault.MODEL_DRIFT.key
+        drifted = drift in self.switches or any(verdict.reason == drift for verdict in verdicts)
+        verdicts += self.spoilage.verdicts(card, drifted=drifted)
         due = [Switch(v.reason, True, AGENT, v.detail) for v in verdicts if v.reason not in self.switches]
         if drift in self.switches and all(v.reason != drift for v in verdicts) and self.drift.recovered(card):
             due.append(Switch(drift, False, AGENT, "the model's scores have recovered"))

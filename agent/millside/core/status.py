@@ -20,6 +20,7 @@ UNTIL = {
     Fault.FALLBACK_ON: "the fallback is switched off",
     Fault.FALLBACK_LATCHED: "the latch is reset",
     Fault.SWITCHES_LOST: "the latch is reset",
+    Fault.SETPOINTS_HARM: "until the latch is reset",
     Fault.MODEL_DRIFT: "the model recovers or is replaced",
     Fault.MODEL_MISSING: "a good bundle is activated",
     Fault.MODEL_UNFIT: "another bundle is activated",
@@ -60,6 +61,7 @@ class Answer(Message, extra="allow"):
     latency_ms: float | None
     setpoint: float | list[float] | None
     prediction: float | None = None
+    correction: float | None = None  # how much of the model's prediction comes from the latest coils
 
     @property
     def fault(self) -> Fault:

@@ -8,19 +8,23 @@ from pathlib import Path
 
 from millside.bundle.runtime import Bundle
 from millside.bundle.store import Store
-from millside.core.decide import NO_MODEL, decide_with, open_case
-from millside.core.faults import Fault
+from millside.core.decide import NO_MODEL, Case, decide, open_case
+from millside.core.faults import Fault, Finding
 from millside.core.fit import check_fit
 from millside.core.inputs import Inputs
 from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.recent_coils import KEPT
 from millside.core.records import Decision
+from millside.core.state import LineState
+from millside.correction.local import LocalModel
 from millside.errors import MillsideError
-from millside.journal.database import Entry
+from millside.journal.database import Entry, Journal
 
 # What befell the worker is part of the record, and not something to work out again.
 ABSENCES = (Fault.NO_MODEL, Fault.MODEL_MISSING, Fault.MODEL_STARTING, Fault.MODEL_SLOW, Fault.MODEL_CRASHED)
 # These were passed on the model of the day. They must not hide what a candidate would have said.
-VERDICTS = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT)
+VERDICTS = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.SETPOINTS_HARM)
 
 
 class Replayer:
@@ -32,28 +36,55 @@ class Replayer:
         if self.candidate:
             check_fit(line, self.candidate.card)
 
-    def replay(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Decision | None]]:
+    def replay(self, journal: Journal, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Decision | None]]:
         """None where the bundle that made the decision is no longer here."""
-        for entry in entries:
-            old = entry.decision
-            if old.reason.fault is not Fault.AGENT_ERROR:
-                yield entry, self._again(old)
+        entries = (entry for entry in entries if entry.decision.reason.fault is not Fault.AGENT_ERROR)
+        if self.candidate:
+            return self._with_candidate(self.candidate, journal, entries)
+        return ((entry, self._as_it_was(entry.decision)) for entry in entries)
 
-    def _again(self, old: Decision) -> Decision | None:
-        line = self.lines[old.mode]
-        absence = None if self.candidate else next((f for f in old.findings if f.fault in ABSENCES), None)
-        bundle = self.candidate or (self._recorded(old.bundle) if old.bundle else None)
+    def _as_it_was(self, old: Decision) -> Decision | None:
+        """Like all that a decision takes from earlier coils, the correction is part of its record."""
+        absence = next((finding for finding in old.findings if finding.fault in ABSENCES), None)
+        bundle = self._recorded(old.bundle) if old.bundle else None
         if old.bundle and not bundle:
             return None
-        card = bundle.card if bundle else absence or NO_MODEL
-        kept = [
-            each for each in old.situation.restrictions if not (self.candidate and each.fault in VERDICTS)
-        ]
-        situation = replace(old.situation, restrictions=kept)
-        case = open_case(line, card, old.request, Inputs.of(old.request), situation)
-        if absence:
-            case.row = absence
-        return decide_with(case, lambda row: float(bundle.predict([row])[0]) if bundle else math.nan)
+        case = self._case(old, bundle.card if bundle else absence or NO_MODEL, ())
+        if absence or bundle is None:
+            return decide(case, absence or NO_MODEL)
+        if isinstance(case.row, Finding):
+            return decide(case, case.row)
+        return decide(case, float(bundle.predict([case.row])[0]), old.correction)
+
+    def _with_candidate(
+        self, bundle: Bundle, journal: Journal, entries: Iterable[Entry]
+    ) -> Iterator[tuple[Entry, Decision]]:
+        """It gets a correction of its own, from the results that had come in before each request."""
+        model = LocalModel(self.line, bundle.card, lambda row: float(bundle.predict([row])[0]), bundle.id)
+        state, records = LineState(self.line), None
+        answers: dict[int, Decision] = {}  # the candidate's, by the id of the recorded decision
+        for entry in entries:
+            if records is None:
+                earlier = list(journal.entries(before=entry.id, newest_first=True, limit=2 * KEPT))
+                records = journal.records(after=(earlier[-1] if earlier else entry).id - 1)
+            for number, _, record in records:
+                if number == entry.id:
+                    break
+                state.note(record)
+            coils = [(coil, answers.get(coil.request, coil.decision)) for coil in state.recent.coils]
+            new = model.decide(self._case(entry.decision, bundle.card, VERDICTS), coils)
+            state.note(entry.decision)
+            answers[entry.id] = new
+            if len(answers) > 2 * KEPT:
+                del answers[next(iter(answers))]
+            yield entry, new
+
+    def _case(self, old: Decision, card: Card | Finding, lifted: tuple[Fault, ...]) -> Case:
+        situation = replace(
+            old.situation,
+            restrictions=[rule for rule in old.situation.restrictions if rule.fault not in lifted],
+        )
+        return open_case(self.lines[old.mode], card, old.request, Inputs.of(old.request), situation)
 
     def _recorded(self, bundle_id: str) -> Bundle | None:
         if bundle_id not in self.bundles:

@@ -64,10 +64,10 @@ class CoatingGauge(LawMemory):
 class Heater(Law):
     """The prediction is the setpoint, and the PLC adjusts it for the line's speed."""
 
-    defaults: ClassVar = LawDefaults(deadline_ms=500, max_gap=15, max_bias=5, max_correction=15)
+    defaults: ClassVar = LawDefaults(deadline_ms=500, max_gap=15, max_bias=5, max_correction=20)
     words: ClassVar = LawWords(predicted="Recommended", measured="Used")
     derivable = frozenset([COATING_EXPECTED])
-    template_terms = ({"coating_target": 0.557, "speed": 0.4},)
+    template_terms = ({"coating_target": 0.557, "speed": 0.4}, {"coating_target": 0.835, "speed": 0.602})
     judged_by_good = True
     simulator = "cgl"
 

@@ -75,10 +75,8 @@ class Coordinator:
             worker = self.supervisor.worker
             try:
                 case = self.recorder.state.open(self.supervisor.card, request)
-                answer = (
-                    case.row if isinstance(case.row, Finding) else await self.supervisor.predict(case.row)
-                )
-                decision = decide(case, answer)
+                answer, correction = await self.supervisor.predict(case.row)
+                decision = decide(case, answer, correction)
             except Exception as error:
                 log.exception("Coil %s could not be decided", request.coil_id)
                 decision = Decision(
@@ -209,6 +207,7 @@ class Coordinator:
         self.alarms.report("switches", *self.recorder.state.restrictions())
         self.alarms.report("law", *self.recorder.state.recent.law_memory.restrictions())
         self.recorder.upkeep()
+        self.supervisor.teach()
 
     def report_broker(self, troubles: list[Finding]) -> None:
         self.broker_linked = all(trouble.fault is not Fault.MQTT_DOWN for trouble in troubles)

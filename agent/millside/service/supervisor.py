@@ -11,12 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from millside.bundle.store import ACTIVE, RUNNING, Store
+from millside.core.coil_table import CoilTable, correction_limit
+from millside.core.correction import MESSAGE_HEADER, Correction
 from millside.core.faults import Fault, Finding
 from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
 from millside.core.records import AGENT, Switch
+from millside.core.state import LineState
 from millside.errors import MillsideError
 from millside.service.recorder import Recorder
 from millside.system import processes
@@ -34,11 +37,30 @@ class Worker:
     path: Path
     id: str
     card: Card
+    table: CoilTable
+    taught: tuple[LineState, int] | None = None  # the state and its count of lessons, at the last table
 
-    async def predict(self, row: list[float]) -> float:
-        assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(struct.pack(f"{len(row)}d", *row))
-        return float(struct.unpack("d", await self.process.stdout.readexactly(8))[0])
+    def teach(self, state: LineState) -> None:
+        """Hands over the latest coils, if there is news. The worker learns them while the agent goes on."""
+        if self.taught != (state, state.lessons):
+            self.taught = state, state.lessons
+            self._send(True, self.table.pack((coil, coil.decision) for coil in state.recent.coils))
+
+    async def predict(self, row: list[float]) -> tuple[float, Correction]:
+        assert self.process.stdout
+        self._send(False, struct.pack(f"{len(row)}d", *row))
+        answer, correction = json.loads(await self.process.stdout.readuntil())
+        return answer, Correction(**correction)
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether it is alive, and has read all that it was sent."""
+        assert self.process.stdin
+        return not (self.process.stdin.is_closing() or self.process.stdin.transport.get_write_buffer_size())
+
+    def _send(self, is_table: bool, doubles: bytes) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(MESSAGE_HEADER.pack(is_table, len(doubles)) + doubles)
 
 
 async def stop(process: Process) -> None:
@@ -55,7 +77,7 @@ async def start_worker(line: Line, path: Path) -> Worker:
         env=processes.environment(),
         limit=1 << 26,
     )
-    assert process.stdout
+    assert process.stdin and process.stdout
     try:
         greeting = {"error": f"{path} crashed or hung while loading"}
         with suppress(TimeoutError, ValueError):
@@ -63,10 +85,13 @@ async def start_worker(line: Line, path: Path) -> Worker:
                 greeting = json.loads(await process.stdout.readline())
         if "error" in greeting:
             raise MillsideError(greeting["error"])
-        worker = Worker(process, path, greeting["id"], Card.model_validate(greeting["card"]))
+        card = Card.model_validate(greeting["card"])
+        worker = Worker(process, path, greeting["id"], card, CoilTable(line, card, greeting["id"]))
         if path.parent == Store(line).folder and path.name != worker.id:
             raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
-        check_fit(line, worker.card)
+        check_fit(line, card)
+        settings = {"limit": correction_limit(card, line), "result_lag": line.law.result_lag}
+        process.stdin.write(f"{json.dumps(settings)}\n".encode())
         return worker
     except BaseException:
         await stop(process)
@@ -87,8 +112,17 @@ class Supervisor:
     def card(self) -> Card | Finding:
         return self.worker.card if self.worker else self.absence
 
-    async def predict(self, row: list[float]) -> float | Finding:
+    def teach(self) -> None:
+        """Between requests. Nothing piles up for a worker that hangs."""
+        if self.worker and self.worker.keeps_up and not self.busy.locked():
+            self.worker.teach(self.recorder.state)
+
+    async def predict(self, row: list[float] | Finding) -> tuple[float | Finding, Correction | None]:
+        """The model's own answer or why there is none, and its correction."""
+        if isinstance(row, Finding):
+            return row, None
         assert self.worker
+        self.worker.teach(self.recorder.state)  # only a result that came this very moment is still news
         try:
             async with asyncio.timeout(0.9 * self.line.deadline_s):  # the rest is for the formula's answer
                 return await self.worker.predict(row)
@@ -100,7 +134,7 @@ class Supervisor:
             self.worker.process.kill()  # or its late answer would be taken for the next coil's
         self.worker, self.absence = None, Finding.of(Fault.MODEL_STARTING)
         self.lost.set()
-        return failure
+        return failure, None
 
     @property
     def running(self) -> Path | None:
@@ -174,6 +208,7 @@ class Supervisor:
     async def _swap(self, worker: Worker | None) -> None:
         async with self.busy:
             old, self.worker = self.worker, worker
+        self.teach()
         if old:
             await stop(old.process)
 

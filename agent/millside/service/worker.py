@@ -1,17 +1,19 @@
 """The model's process: `python -m millside.service.worker BUNDLE STATE_DIR [TRUSTED_KEY ...]`.
 
-It prints one line of JSON, then answers each row of doubles on its input with one double.
+It prints one line of JSON, and reads one with the correction's bound and lag. Then each message is a header
+and so many bytes of doubles: a table of coils to learn from, or a row, which it answers with a line of JSON.
 """
 
 import json
 import signal
-import struct
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from millside.bundle.runtime import load_without_root
+from millside.core.correction import MESSAGE_HEADER
+from millside.correction.corrector import Corrector
 from millside.errors import MillsideError
 from millside.system.processes import bind_to_parent
 
@@ -27,10 +29,18 @@ def main() -> None:
         return
     bind_to_parent()  # again, as a change of user undoes it
     print(json.dumps({"id": bundle.id, "card": bundle.card.model_dump(mode="json")}), flush=True)
-    size = 8 * len(bundle.inputs)
-    while len(row := sys.stdin.buffer.read(size)) == size:
-        sys.stdout.buffer.write(struct.pack("d", bundle.predict(np.frombuffer(row)[None])[0]))
-        sys.stdout.buffer.flush()
+    messages = sys.stdin.buffer
+    if not (settings := messages.readline()):
+        return
+    corrector = Corrector(bundle.card, **json.loads(settings))
+    while header := messages.read(MESSAGE_HEADER.size):
+        is_table, size = MESSAGE_HEADER.unpack(header)
+        if is_table:
+            corrector.learn_packed(messages.read(size))
+            continue
+        row = np.frombuffer(messages.read(size))
+        answer = float(bundle.predict(row[None])[0])
+        print(json.dumps([answer, vars(corrector.correct(row, answer))]), flush=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,23 +15,32 @@ from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.linefile import parse_line
 from millside.system.csvfile import safe_cell
+from millside_compile.bundle.corrected import corrected_columns, read_results
 from millside_compile.bundle.inputs import Note, find_inputs, read_rows
-from millside_compile.features.inputs import encode
-from millside_compile.tables.table import Column
+from millside_compile.features.inputs import Floats, encode
+from millside_compile.tables.table import Column, Table
 
 PIECE_ROWS = 32_768  # encoded at a time, so that the table is never in memory twice
 
 
 def predict_table(
-    bundle: Bundle, data: Sequence[Path], line: Line | None, all_columns: bool, note: Note
+    bundle: Bundle,
+    data: Sequence[Path],
+    line: Line | None,
+    all_columns: bool,
+    note: Note,
+    result_lag: int | None = None,
+    target: str | None = None,
 ) -> dict[str, Column]:
-    """The output's columns."""
+    """The output's columns. With a `result_lag`, the answers are corrected from the column `target`."""
     if line:
         check_fit(line, bundle.card)
     own = parse_line(bundle.card.history, Path()) if bundle.card.history else None
     given = read_rows(data, bundle.card.inputs, line or own, note)
-    if not line and not all(given.find(name) for name in bundle.inputs):
+    if not line and (result_lag is not None or not all(given.find(name) for name in bundle.inputs)):
         line = own
+    if line and result_lag is not None:
+        line = _with_results_as_given(line, result_lag, target)
     table, inputs = find_inputs(given, bundle.card.inputs, line, bundle.predict, note)
     prediction, missing = np.empty(table.rows), np.zeros(len(inputs), int)
     for start in range(0, table.rows, PIECE_ROWS):
@@ -47,11 +56,25 @@ def predict_table(
         note("the prediction is the crown error: measured crown minus target crown")
     others = table.columns.keys() - {spec.name for spec in inputs}
     kept = {name: column for name, column in given.columns.items() if all_columns or name in others}
-    earlier = "prediction"
-    while earlier in given.columns:
-        earlier = f"earlier_{earlier}"
-    kept = {earlier if name == "prediction" else name: column for name, column in kept.items()}
-    return kept | {"prediction": prediction}
+    added: dict[str, Floats] = {"prediction": prediction}
+    if result_lag is not None:
+        results = read_results(bundle, table, line, target, note)
+        added = corrected_columns(bundle, encode(table, inputs), prediction, results, line, result_lag)
+    return {_free_name(name, added, given): column for name, column in kept.items()} | added
+
+
+def _with_results_as_given(line: Line, result_lag: int, target: str | None) -> Line:
+    """The derived inputs, too, must do without the latest results."""
+    law = line.law.model_copy(update={"result_lag": result_lag})
+    history = line.history.model_copy(update={"target": target or line.history.target})
+    return line.model_copy(update={"setpoint": law, "history": history})
+
+
+def _free_name(name: str, added: Container[str], given: Table) -> str:
+    if name in added:
+        while name in given.columns:
+            name = f"earlier_{name}"
+    return name
 
 
 def write_table(columns: dict[str, Column], out: BinaryIO) -> None:

@@ -35,6 +35,12 @@ def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
     metavar="KEY=VALUE",
     help="Fix one hyperparameter. Repeat for more.",
 )
+@click.option(
+    "--result-lag",
+    type=click.IntRange(0, 200),
+    metavar="N",
+    help="Judge the model with its correction, from results N rows late. Default: as in the line file.",
+)
 @click.option("--update-line", is_flag=True, help="Put the refitted formula into the line file.")
 def train(
     data: tuple[str, ...],

@@ -12,6 +12,7 @@ from millside_compile.features.inputs import Flags, Floats, absurd, numbers, opt
 from millside_compile.features.served import APPLIED
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
+from millside_compile.training.correcting import Corrected
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.fitting import Candidate, fit_and_score
 from millside_compile.training.formula import formula_rows, line_formula, refit
@@ -28,6 +29,7 @@ class Evaluation:
     has_formula: bool  # false where that is only a yardstick, and no line would fall back on it
     formula_as_is: Candidate | None = None  # with the figures that the line file has now
     plant: Candidate | None = None  # the setpoints that the plant itself chose, where a quality judges them
+    corrected: Corrected | None = None  # the best model, as it does when it learns from each result
     models: list[Candidate] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the models that could not be fitted, and why
 
@@ -54,6 +56,11 @@ class Evaluation:
     def errors(self, candidate: Candidate) -> Floats:
         return (candidate.predicted - self.measured)[self.compared]
 
+    @property
+    def as_run(self) -> Candidate:
+        """The best model, with its correction where results will arrive."""
+        return self.corrected.candidate if self.corrected and self.corrected.counts else self.best
+
     def beats(self, one: Candidate, other: Candidate) -> bool:
         """With 95 % confidence."""
         errors, others = self.errors(one), self.errors(other)
@@ -63,9 +70,13 @@ class Evaluation:
 
     @property
     def proven(self) -> bool:
-        """Whether the best model beats all that a line would run in its place."""
+        """A correction that only adds a little noise takes no proof away from a model."""
+        return self.beats_its_rivals(self.as_run) or self.beats_its_rivals(self.best)
+
+    def beats_its_rivals(self, model: Candidate) -> bool:
+        """Whether it beats all that a line would run in its place."""
         rivals = [self.nothing, self.formula] if self.has_formula else [self.nothing]
-        return all(self.beats(self.best, rival) for rival in rivals)
+        return all(self.beats(model, rival) for rival in rivals)
 
     def outside_range(self) -> tuple[float, dict[str, int]]:
         """The percentage of complete test rows that the agent's range check would turn away, and why."""

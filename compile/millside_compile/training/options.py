@@ -28,6 +28,7 @@ class Options:
     budget_s: float | None = None  # for tuning one model
     tuner: str | None = None
     study: str | None = None
+    result_lag: int | None = None  # in place of the line file's
     seed: int = 0
     quick: bool = False
     page: bool = True

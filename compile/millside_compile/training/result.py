@@ -10,7 +10,7 @@ from millside.config.formula import Formula
 from millside.core.fit import history_settings
 from millside.core.line import Line
 from millside.core.live import model_objections
-from millside.core.model_card import Card, Learned
+from millside.core.model_card import Card, CorrectionSettings, Learned
 from millside_compile.features.inputs import Floats, as_text
 from millside_compile.learners.job import Fitted
 from millside_compile.training.dataset import Dataset
@@ -66,6 +66,14 @@ class TrainingResult:
         failures = [f"{name} has no row: {why}" for name, why in failed.items()]
         return [*self.dataset.notes, *task.notes, *self._refit[1], *failures]
 
+    @property
+    def _correction(self) -> CorrectionSettings | None:
+        later = self.later
+        if later.corrected is None:
+            return None
+        needed = later.proven and not later.beats_its_rivals(later.best)
+        return later.corrected.settings.model_copy(update={"needed": needed})
+
     @cached_property
     def card(self) -> Card:
         dataset, best = self.dataset, self.later.best
@@ -80,6 +88,7 @@ class TrainingResult:
             # Times are left out, so that the same history gives the same bundle.
             scores={key: value for key, value in best.scores.items() if key not in ("train_s", "predict_us")},
             interval=best.interval,
+            correction=self._correction,
             quality_slope=self.slope.value if self.slope and self.slope.sure_of_sign else None,
             lost_to_formula=not self.later.proven,
             learned=_learned(dataset),
@@ -128,7 +137,8 @@ class TrainingResult:
             "inputs": [spec.name for spec in self.whole.inputs],
             "rows": {"read": self.dataset.rows_read, "learned": len(self.whole.split.train)},
             "train": {"rows": len(task.split.train)},
-            "test": best.scores,
+            "test": best.scores | self.evaluation.as_run.scores,
+            "corrected": self.later.corrected and self.later.corrected.metrics(),
             "models": {each.name: each.scores for each in self.evaluation.candidates},
             "later": {each.name: each.scores for each in self.later.candidates},
             "interval": self.later.best.interval,

@@ -69,6 +69,8 @@ def with_and_without(evaluation: Evaluation) -> dict[str, Scores]:
         "The formula, refitted" if evaluation.formula_as_is else formula: evaluation.formula,
         f"With Millside's model ({evaluation.best.name})": evaluation.best,
     }
+    if evaluation.as_run is not evaluation.best:
+        shown["The same, corrected after each result"] = evaluation.as_run
     return {
         title: score(evaluation.measured[rows], each.predicted[rows])
         for title, each in shown.items()
@@ -100,7 +102,8 @@ def _cell(candidate: Candidate, key: str, form: str | None) -> str:
 
 def verdict(evaluation: Evaluation) -> str:
     """Who wins on later rows."""
-    model, formula, nothing = evaluation.best, evaluation.formula, evaluation.nothing
+    model = min(evaluation.best, evaluation.as_run, key=lambda candidate: candidate.rmse)
+    formula, nothing = evaluation.formula, evaluation.nothing
     rival = "the formula" if evaluation.has_formula else "a linear formula"
     own, formulas, plain = (rmse(evaluation.errors(each)) for each in (model, formula, nothing))
     rows = "later rows"
@@ -152,9 +155,22 @@ def findings(result: TrainingResult) -> list[str]:
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
-    said += _about_the_quality(result) + _about_the_formula(result)
+    said += _about_the_correction(result) + _about_the_quality(result) + _about_the_formula(result)
     if result.options.trials or result.options.budget_s:
         said += map(_tuning, result.evaluation.models)
+    return said
+
+
+def _about_the_correction(result: TrainingResult) -> list[str]:
+    if result.later.corrected is None or result.card.correction is None:
+        return []
+    corrected, settings = result.later.corrected.candidate, result.card.correction
+    said = [
+        f"Corrected after each result (result lag {settings.result_lag}), the model's RMSE is "
+        f"{number_text(corrected.rmse)}, and its interval held {corrected.scores['coverage']:.1f} %."
+    ]
+    if settings.needed:
+        said.append("It wins only so. While there are no recent results, the formula answers in its place.")
     return said
 
 

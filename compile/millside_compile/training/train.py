@@ -11,6 +11,7 @@ from pathlib import Path
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside_compile.training import folder
+from millside_compile.training.correcting import with_correction
 from millside_compile.training.dataset import Data, load_dataset
 from millside_compile.training.evaluation import evaluate
 from millside_compile.training.options import COMPILABLE, Options
@@ -56,6 +57,8 @@ def _run(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     later = evaluate(dataset, "time", names, options)
+    if command == "train":
+        later.corrected = with_correction(later.task, later.best, options.result_lag)
     names = [candidate.name for candidate in later.models]
     evaluation = later if options.split == "time" else evaluate(dataset, options.split, names, options)
     result = TrainingResult(command, options, evaluation, later, prepare(dataset, "all", options))

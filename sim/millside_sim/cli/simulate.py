@@ -46,8 +46,14 @@ def _add_plant(kind: str, name: str) -> None:
         "--gain",
         type=click.FloatRange(-10, 10),
         default=1.0,
-        hidden=kind != "hsm",
-        help="Closed loop: the true effect of a trim, as a multiple.",
+        help="What a trim really does, or what the iron gauge shows of a miss, as a multiple.",
+    )
+    @click.option(
+        "--drift",
+        type=click.FloatRange(-100, 100),
+        default=0.0,
+        metavar="X",
+        help="An unannounced step of X (µm, or K) after a fifth of the coils.",
     )
     @click.option(
         "--bundle",
@@ -68,17 +74,22 @@ def _add_plant(kind: str, name: str) -> None:
             raise click.UsageError("give either --out FILE.csv or --closed-loop")
         if out and (more["bundle"] or more["config"]):
             raise click.UsageError("--bundle and --config go with --closed-loop")
+        coils = coils or (PAPER_ROWS[kind] if out else LOOP_COILS)
         variant = Variant(
-            more["gain"], not more["nothing_to_learn"], campaign_inputs=not more["no_campaign_inputs"]
+            gain=more["gain"],
+            learnable=not more["nothing_to_learn"],
+            campaign_inputs=not more["no_campaign_inputs"],
+            drift=more["drift"],
+            drift_after=coils // 5,
         )
         if out:
             with own_output(out, f"simulate {kind}"):
-                write_history(make_plant(kind, seed, variant), coils or PAPER_ROWS[kind], out)
-            click.echo(f"Wrote {coils or PAPER_ROWS[kind]} simulated coils to {out}.", err=True)
+                write_history(make_plant(kind, seed, variant), coils, out)
+            click.echo(f"Wrote {coils} simulated coils to {out}.", err=True)
             return
         from millside_sim.closed_loop.trial import run_trial
 
-        figures = run_trial(kind, coils or LOOP_COILS, seed, variant, more["config"], more["bundle"])
+        figures = run_trial(kind, coils, seed, variant, more["config"], more["bundle"])
         click.echo(json.dumps(figures, indent=2))
 
 

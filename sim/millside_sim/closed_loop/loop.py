@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from millside.config.plc import Input
-from millside.core.decide import NO_MODEL, decide_with
+from millside.core.decide import NO_MODEL, decide
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Ack, Decision, Delivery, Outcome, Record, Request
 from millside.core.state import LineState
+from millside.correction.local import LocalModel
 from millside_sim.plants.plant import Plant, Result, Setpoint, Value
 
 
@@ -36,22 +37,33 @@ class Loop:
     ) -> None:
         self.plant, self.line, self.model, self.keep = plant, line, model, keep
         self.state, self.sequence = LineState(line), 0
+        self.corrected = LocalModel(line, model.card, model.predict) if model else None
+        self.results = 0
+        self.awaited: dict[int, list[Outcome]] = {}  # by the request after which they come
 
     def note(self, record: Record) -> None:
         self.keep(record)
         self.state.note(record)
 
     def run(self, coils: int) -> Iterator[Turn]:
+        self._work_switches()
         for _ in range(coils):
             decision = self._decide()
             result = self.plant.finish(self._deliver(decision))
             values: dict[str, Any] = {name: v for name, v in result.values.items() if not math.isnan(v)}
             if "good" in values:
                 values["good"] = bool(values["good"])
-            self.note(Outcome(decision.request.coil_id, self.sequence, result.time, **values))
-            for switch in self.state.due(self.model.card if self.model else None):
-                self.note(switch)
+            outcome = Outcome(decision.request.coil_id, None, result.time, **values)
+            self.awaited.setdefault(self.sequence + result.late, []).append(outcome)
+            for outcome in self.awaited.pop(self.sequence, []):
+                outcome.counter = self.results = self.results + 1
+                self.note(outcome)
+            self._work_switches()
             yield Turn(decision, result)
+
+    def _work_switches(self) -> None:
+        for switch in self.state.due(self.model.card if self.model else None):
+            self.note(switch)
 
     def _decide(self) -> Decision:
         order, model = self.plant.next_coil(), self.model
@@ -59,7 +71,12 @@ class Loop:
         values = {name: _raw(order.values.get(name), tag) for name, tag in self.line.plc.inputs.items()}
         request = Request(order.coil_id, self.sequence, order.time, order.time, values)
         case = self.state.open(model.card if model else NO_MODEL, request)
-        decision = decide_with(case, model.predict if model else lambda _: math.nan)
+        if self.corrected:
+            decision = self.corrected.decide(
+                case, ((coil, coil.decision) for coil in self.state.recent.coils)
+            )
+        else:
+            decision = decide(case, NO_MODEL)
         self.note(decision)
         return decision
 
@@ -69,7 +86,8 @@ class Loop:
         self.note(Ack(coil_id, self.sequence, decision.valid))
         if not decision.valid or decision.setpoint is None:
             return None
-        return Setpoint(decision.setpoint, decision.reference_speed, decision.speed_slope)
+        outputs: dict[str, Any] = decision.outputs
+        return Setpoint(decision.setpoint, outputs.get("reference_speed"), outputs.get("speed_slope"))
 
 
 def _raw(value: Value | None, tag: Input) -> Value | None:

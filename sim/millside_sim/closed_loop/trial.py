@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -26,12 +26,14 @@ from millside_sim.plants.hsm import FinishingMill
 from millside_sim.plants.hsm.physics import STANDS
 from millside_sim.plants.plant import ORDINARY, Result, Variant
 
+UNITS = {"hsm": "µm", "cgl": "% iron"}
+SETTLED_COILS = 50  # so many good coils in a row show that a drift has been absorbed
+
 
 @dataclass(frozen=True)
 class Comparison:
     figures: dict[str, Any]
-    # Mill: each bar's crown error with and without the agent. Heater: the agent's and the formula's distance
-    # from the operators' setpoint, on the coils that they alloyed well.
+    # Each coil's distance from its target crown or iron, with and without the agent. NaN where it has none.
     errors: list[float]
     baseline_errors: list[float]
 
@@ -87,7 +89,8 @@ def trained_apart(
     """Trained on a history that shares no coil with any seed's closed loop."""
     with tempfile.TemporaryDirectory() as folder:
         history = Path(folder, "history.csv")
-        write_history(make_plant(kind, f"history {seed}", variant), PAPER_ROWS[kind], history)
+        before_the_drift = replace(variant, drift=0.0)
+        write_history(make_plant(kind, f"history {seed}", before_the_drift), PAPER_ROWS[kind], history)
         return trained(history, line, model)
 
 
@@ -101,76 +104,74 @@ def compare(
             latches.append({"coil": loop.sequence, "latch": record.name, "why": record.why})
 
     loop = Loop(make_plant(kind, seed, variant), line, model, keep)
-    score = _MillScore() if kind == "hsm" else _HeaterScore()
-    sources, reasons = Counter[str](), Counter[str]()
-    for turn in loop.run(coils):
+    turns, alone = list(loop.run(coils)), []
+    for _ in turns:
         twin.next_coil()
-        score.add(turn, twin.finish())
-        sources[turn.decision.source] += 1
-        reasons.update(finding.reason for finding in turn.decision.findings)
-    rmse, baseline = _rms(score.errors), _rms(score.baseline_errors)
-    figures = {
-        "origin": "simulated",
-        "plant": kind,
-        "seed": seed,
-        "coils": coils,
-        "unit": line.predicted_unit,
-    }
+        alone.append(twin.finish())
+    errors = [turn.result.truth["error"] for turn in turns]
+    baseline_errors = [result.truth["error"] for result in alone]
+    rmse, baseline = _rms(errors), _rms(baseline_errors)
+    sources = Counter(turn.decision.source for turn in turns)
+    reasons = Counter(finding.reason for turn in turns for finding in turn.decision.findings)
+    figures = {"origin": "simulated", "plant": kind, "seed": seed, "coils": coils, "unit": UNITS[kind]}
     figures |= {"rmse": rmse, "baseline_rmse": baseline, "improvement": _improvement(rmse, baseline)}
-    figures |= score.figures()
+    figures |= _mill_figures(turns) if kind == "hsm" else _heater_figures(turns, alone, variant)
     figures |= {"outside_range": reasons[Fault.INPUT_UNTRAINED.key] / coils}
     figures |= {"sources": dict(sources), "reasons": dict(reasons), "latches": latches}
-    return Comparison(figures, score.errors, score.baseline_errors)
+    return Comparison(figures, errors, baseline_errors)
 
 
 def perfect_rmse(line: Line, coils: int, seed: int, variant: Variant = ORDINARY) -> float | None:
     """The same law and limits, with a predictor that knows everything but the gauge's noise."""
     plant = FinishingMill(seed, variant)
     oracle = Model(Card(model="perfect", inputs=(), form="error"), lambda _: plant.hidden_error_um())
-    unchecked = line.model_copy(update={"setpoint": line.setpoint.model_copy(update={"formula": None})})
-    errors = [turn.result.truth["error"] for turn in Loop(plant, unchecked, oracle).run(coils)]
-    return _rms([error for error in errors if not math.isnan(error)])
+    law = line.setpoint.model_copy(update={"formula": None})
+    rules = line.model.model_copy(update={"max_correction": 0})
+    unchecked = line.model_copy(update={"setpoint": law, "model": rules})
+    return _rms([turn.result.truth["error"] for turn in Loop(plant, unchecked, oracle).run(coils)])
 
 
-class _MillScore:
-    def __init__(self) -> None:
-        self.errors: list[float] = []
-        self.baseline_errors: list[float] = []
-        self.violations = self.trimmed = 0
-
-    def add(self, turn: Turn, alone: Result) -> None:
-        self.violations += int(turn.result.truth["violation"])
-        self.trimmed += bool(turn.decision.valid and turn.decision.trim and any(turn.decision.trim.trim))
-        if not math.isnan(alone.truth["error"]):
-            self.errors.append(turn.result.truth["error"])
-            self.baseline_errors.append(alone.truth["error"])
-
-    def figures(self) -> dict[str, Any]:
-        return {"violations": self.violations, "trimmed": self.trimmed}
+def _mill_figures(turns: list[Turn]) -> dict[str, Any]:
+    trims = [turn.decision.trim.trim for turn in turns if turn.decision.valid and turn.decision.trim]
+    return {"violations": _violations([turn.result for turn in turns]), "trimmed": sum(map(any, trims))}
 
 
-class _HeaterScore:
-    def __init__(self) -> None:
-        self.errors: list[float] = []
-        self.baseline_errors: list[float] = []
-        self.counts = Counter({"violations": 0, "outside_iron_window": 0, "baseline_outside_iron_window": 0})
+def _heater_figures(turns: list[Turn], alone: list[Result], variant: Variant) -> dict[str, Any]:
+    results, low, high = [turn.result for turn in turns], *LIMITS_C
+    setpoints = [(turn.decision.setpoint, twin.values) for turn, twin in zip(turns, alone, strict=True)]
+    given = [(setpoint, own) for setpoint, own in setpoints if isinstance(setpoint, float)]
+    close = [abs(setpoint - own["measured"]) <= 10 for setpoint, own in given if own["good"]]
+    figures = {
+        "violations": sum(not low <= setpoint <= high for setpoint, _ in given),
+        "outside_iron_window": _violations(results),
+        "baseline_outside_iron_window": _violations(alone),
+        "within_10": fmean(close) if close else None,
+    }
+    if variant.drift:
+        figures["back_inside_after"] = _back_inside_after(results[variant.drift_after :])
+    return figures
 
-    def add(self, turn: Turn, alone: Result) -> None:
-        setpoint, formula = turn.decision.setpoint, turn.decision.formula
-        self.counts["outside_iron_window"] += int(turn.result.truth["violation"])
-        self.counts["baseline_outside_iron_window"] += int(alone.truth["violation"])
-        if isinstance(setpoint, float):
-            self.counts["violations"] += not LIMITS_C[0] <= setpoint <= LIMITS_C[1]
-            if alone.values["good"] and formula is not None:
-                self.errors.append(setpoint - alone.values["measured"])
-                self.baseline_errors.append(formula - alone.values["measured"])
 
-    def figures(self) -> dict[str, Any]:
-        return {**self.counts, "within_10": fmean(abs(e) <= 10 for e in self.errors) if self.errors else None}
+def _violations(results: list[Result]) -> int:
+    return sum(bool(result.truth["violation"]) for result in results)
+
+
+def _back_inside_after(results: list[Result]) -> int | None:
+    """How many coils pass before the iron stays inside its window. None if it never does."""
+    start, good = 0, 0
+    for number, result in enumerate(results, 1):
+        if result.truth["violation"]:
+            start, good = number, 0
+        elif not math.isnan(result.truth["error"]):
+            good += 1
+        if good == SETTLED_COILS:
+            return start
+    return None
 
 
 def _rms(errors: list[float]) -> float | None:
-    return rms(errors) if errors else None
+    known = [error for error in errors if not math.isnan(error)]
+    return rms(known) if known else None
 
 
 def _improvement(rmse: float | None, baseline: float | None) -> float | None:

@@ -17,10 +17,15 @@ Value = float | str
 class Variant:
     """A plant that differs from the ordinary one, to show that the agent does no harm there."""
 
-    gain: float = 1.0  # mill: what a trim really does, as a multiple of the ordinary effect
+    gain: float = 1.0  # what a trim does, or what the iron gauge shows of a miss, as a multiple of the usual
     learnable: bool = True  # if not, what the plant's own practice leaves over is white noise
     cobbles: float = 0.0  # mill: the share of bars that are lost
     campaign_inputs: bool = True  # mill: whether Level 2 keeps the paper's 19 campaign inputs
+    drift: float = 0.0  # an unannounced step: µm of crown, or K that the strip needs more to alloy
+    drift_after: int = 0  # coils
+
+    def drift_at(self, coil_number: int) -> float:
+        return self.drift if coil_number > self.drift_after else 0.0
 
 
 ORDINARY = Variant()
@@ -48,6 +53,7 @@ class Result:
     values: dict[str, float]  # by the keys of `plc.result`; `measured` is NaN where there is none
     columns: dict[str, float]  # the same as the history file has it
     truth: dict[str, float] = field(default_factory=dict)  # for scoring only: no PLC knows this
+    late: int = 0  # how many more coils are asked for before the gauge reports this one
 
 
 class Plant(Protocol):

@@ -1,9 +1,10 @@
 """A simulated galvannealing line, with its heater's PLC logic and its operators."""
 
 import math
+from dataclasses import replace
 from random import Random
 
-from millside_sim.plants.cgl.alloying import GOOD_IRON, Strip
+from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON, Strip
 from millside_sim.plants.cgl.control import LIMITS_C, SPEED_SLOPE, HeaterControl, Recipe
 from millside_sim.plants.cgl.schedule import CLASS_OFFSETS_K, Lot, coils
 from millside_sim.plants.plant import (
@@ -22,12 +23,19 @@ from millside_sim.plants.plant import (
 CREW_BIASES_K = (-1.5, 0.5, 1.5, -0.5)
 SHIFT_S = 8 * 3600
 CRAWLING_SHARE, SLOWED_SHARE = 0.005, 0.05
+GAUGE_NOISE = 0.3  # % iron
+USUAL_LAG, LATE_SHARE, LATEST = (
+    2,
+    0.1,
+    8,
+)  # the gauge stands two coils downstream, and some reports take longer
 
 
 class GalvannealingLine:
     def __init__(self, seed: int | str = 0, variant: Variant = ORDINARY) -> None:
         self._variant = variant
         self._rng = rng = Random(f"cgl {seed}")
+        self._gauge_rng = Random(f"iron gauge {seed}")
         self._lots = coils(rng)
         self._aluminium, self._bath = Wander(rng, 0.125, 0.004, 0.97), Wander(rng, 460, 1.5, 0.9)
         self._zones = Wander(rng, 500, 8, 0.95), Wander(rng, 485, 8, 0.95)
@@ -41,7 +49,7 @@ class GalvannealingLine:
         self._count += 1
         usual = clip(lot.speed + rng.gauss(0, 2), 50, 123)
         self._speed = round(rng.uniform(20, 38) if rng.random() < CRAWLING_SHARE else usual, 1)
-        self._strip = strip = Strip(
+        strip = Strip(
             lot.thickness_mm,
             CLASS_OFFSETS_K[lot.steel_class],
             coating_g_m2=lot.coating_g_m2 + self._overcoat() + rng.gauss(0, 1),
@@ -54,7 +62,9 @@ class GalvannealingLine:
         length = rng.gauss(20, 2) * 1e9 / (7850 * lot.width_mm * lot.thickness_mm)
         slowed = rng.uniform(0.1, 0.5) * length if rng.random() < SLOWED_SHARE else 0.0
         self._legs = [(length - slowed, self._speed), (slowed, self._speed * rng.uniform(0.6, 0.85))]
-        self._operate(lot, strip)
+        self._operate(lot, strip)  # they do not know of a drift
+        offset_k = strip.class_offset_k + self._variant.drift_at(self._count)
+        self._strip = replace(strip, class_offset_k=offset_k)
         order = Order(f"G{self._count:07d}", self._time - self._lead_s, self._tags(lot, strip))
         self._gauge = round(strip.coating_g_m2 + rng.gauss(0, 0.7), 1)  # the next request sees this coil
         return order
@@ -77,10 +87,18 @@ class GalvannealingLine:
         heated = self._lot.product == "GA"
         used, iron = (recipe.outlet_c, round(iron, 2)) if heated else (math.nan, math.nan)
         good = float(GOOD_IRON[0] < iron < GOOD_IRON[1])
-        columns = {"setpoint": used, "iron": iron, "good": good}
-        return Result(
-            self._time, {"measured": used, "good": good}, columns, {"violation": heated and not good}
-        )
+        reading, late = self._read_gauge(iron)
+        values = {"measured": used, "good": good, "quality": reading}
+        columns = {"setpoint": used, "iron": reading, "good": good}
+        truth = {"error": iron - IDEAL_IRON, "violation": heated and not good}
+        return Result(self._time, values, columns, truth, late)
+
+    def _read_gauge(self, iron: float) -> tuple[float, int]:
+        """Its reading, and how many coils late that comes."""
+        rng = self._gauge_rng
+        reading = IDEAL_IRON + self._variant.gain * (iron - IDEAL_IRON) + rng.gauss(0, GAUGE_NOISE)
+        late = rng.randint(USUAL_LAG + 1, LATEST) if rng.random() < LATE_SHARE else USUAL_LAG
+        return round(reading, 2), late
 
     def _operate(self, lot: Lot, strip: Strip) -> None:
         """What the operators would set. They are timid, differ by crew, and leave small errors alone."""

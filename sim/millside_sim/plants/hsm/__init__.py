@@ -84,6 +84,7 @@ class FinishingMill:
         if not self._variant.learnable:
             self._noise_um = rng.gauss(0, 5)
             self._untrimmed_um = bar.lot.target_um + self._noise_um
+        self._untrimmed_um += self._variant.drift_at(self._count)
 
     def _breaks_a_limit(self, applied: list[float], trims: list[float]) -> bool:
         if not any(trims):

@@ -1,0 +1,63 @@
+"""A model with its correction: the settings come from the validation rows, and the score from later rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from millside.core.coil_table import correction_limit
+from millside.core.correction import AMOUNT, HALF_WIDTH
+from millside.core.line import Line
+from millside.core.model_card import Card, CorrectionSettings
+from millside.correction.corrector import Corrector
+from millside.correction.series import correct_rows, fit_settings
+from millside_compile.scores import Scores, score
+from millside_compile.training.fitting import Candidate
+from millside_compile.training.task import Task
+
+FITTED_ROWS = 1000  # the latest validation rows
+
+
+@dataclass(frozen=True)
+class Corrected:
+    candidate: Candidate
+    settings: CorrectionSettings
+    counts: bool  # results will arrive, so the verdict rests on it
+
+    def metrics(self) -> Scores:
+        return self.candidate.scores | {"result_lag": self.settings.result_lag}
+
+
+def with_correction(task: Task, model: Candidate, given_lag: int | None) -> Corrected | None:
+    """None where the line file switches the correction off. It starts afresh on the first later row."""
+    dataset, validated = task.dataset, model.validated
+    assert validated
+    lag = dataset.line.law.result_lag if dataset.line else 0
+    if given_lag is not None:
+        lag = given_lag
+    scores = {"rmse": model.scores["validation_rmse"]}
+    card = Card(model=model.name, inputs=task.inputs, scores=scores, interval=model.interval)
+    limit = correction_limit(card, dataset.line)
+    if not 0 < limit < np.inf:
+        return None
+
+    rows = validated.rows[-FITTED_ROWS:]
+    answers = task.y[rows] + validated.errors[-FITTED_ROWS:]
+    corrector = Corrector(card, limit, lag)
+    settings = fit_settings(
+        corrector, correct_rows(corrector, task.x[rows], answers, task.y[rows], dataset.measured[rows])
+    )
+
+    rows = task.split.test
+    frozen, measured = model.predicted, dataset.measured[rows]
+    corrector = Corrector(card.model_copy(update={"correction": settings}), limit, lag)
+    table = correct_rows(corrector, task.x[rows], frozen - dataset.offset[rows], task.y[rows], measured)
+    corrected = frozen + table[:, AMOUNT]
+    inside = np.abs(corrected - measured) <= table[:, HALF_WIDTH]
+    scores = score(measured, corrected) | {"coverage": 100 * float(inside.mean())}
+    counts = _learns_live(dataset.line) if dataset.line else given_lag is not None
+    return Corrected(Candidate(f"{model.name} with its correction", corrected, scores), settings, counts)
+
+
+def _learns_live(line: Line) -> bool:
+    """A heater with no quality only hears its own setpoints back."""
+    return bool(line.law.quality or (line.results and not line.law.judged_by_good))
