@@ -5,7 +5,6 @@ import click
 from millside.cli.options import json_option, path_option
 from millside.core.account import gap_text
 from millside.core.formatting import setpoint_text
-from millside.core.line import Line
 from millside.core.status import BasicStatus, Status
 from millside.journal.state_folder import Whereabouts, locate
 from millside.linefile import find_line, fingerprint, load_line
@@ -23,7 +22,7 @@ def status(path: Path | None, as_json: bool) -> None:
     """
     path = find_line(path)
     where = locate(path)
-    now = where.status() or _stopped(load_line(path), where)
+    now = where.status() or _stopped(path, where)
     if as_json:
         click.echo(now.to_json(indent=2))
     else:
@@ -32,12 +31,12 @@ def status(path: Path | None, as_json: bool) -> None:
         raise click.exceptions.Exit(NOT_RUNNING)
 
 
-def _stopped(line: Line, where: Whereabouts) -> BasicStatus:
+def _stopped(path: Path, where: Whereabouts) -> BasicStatus:
     from millside.journal.database import FILE
     from millside.journal.seal import SEAL_FILE
     from millside.journal.switches import fallback_state
 
-    switches = {}
+    line, switches = load_line(path), {}
     if any((where.state_dir / name).exists() for name in (FILE, SEAL_FILE)):
         with where.open_journal() as journal:
             switches = journal.switches()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from millside.core.line import Line
 from millside.core.status import Status
 from millside.errors import MillsideError
 from millside.linefile import load_line
@@ -16,6 +15,7 @@ from millside.system.presence import find_agent
 from millside.system.status_socket import read_status
 
 if TYPE_CHECKING:
+    from millside.core.line import Line
     from millside.journal.database import Journal
 
 OWNER_FILE = "line-name"
@@ -27,7 +27,7 @@ STARTING_S = 10  # how long an agent may run before it has a status
 class Whereabouts:
     state_dir: Path
     known_by: tuple[Path | str, ...] = ()  # how else the line's agent can be found
-    line: Line | None = None  # if the folder is the line file's, and not one that an agent named
+    line: "Line | None" = None  # if the folder is the line file's, and not one that an agent named
 
     def open_journal(self) -> "Journal":
         from millside.journal.database import FILE, Journal  # `status` is quicker without it
@@ -72,12 +72,12 @@ def locate(line_file: Path) -> Whereabouts:
     return Whereabouts(line.state_dir, known_by, line)
 
 
-def agent_name(line: Line) -> str:
+def agent_name(line: "Line") -> str:
     """A rehearsal may run beside the real line under the same name, but not on the same PLC."""
     return f"{line.line} {line.plc.url.rstrip('/')}"
 
 
-def check_owner(line: Line) -> None:
+def check_owner(line: "Line") -> None:
     file = line.state_dir / OWNER_FILE
     owner = _read(file)
     if owner and owner != line.line:
@@ -87,7 +87,7 @@ def check_owner(line: Line) -> None:
         )
 
 
-def take_folder(line: Line) -> None:
+def take_folder(line: "Line") -> None:
     check_owner(line)
     if not _read(line.state_dir / OWNER_FILE):
         write_atomically(line.state_dir / OWNER_FILE, f"{line.line}\n".encode())

@@ -1,5 +1,8 @@
 """What the status says of the next coil is what that coil gets."""
 
+import subprocess
+import sys
+
 from millside.core.faults import Fault
 from millside.core.records import Delivery, Outcome, Request
 from millside.core.status import Status
@@ -46,3 +49,9 @@ async def test_a_mill_that_missed_a_bar_says_why_it_runs_on_the_formula_and_unti
     assert await roll(6, 2, 1) == agent.status().source == "model"
     assert agent.status().alarm(Fault.HISTORY_INCOMPLETE) is None
     agent.recorder.close()
+
+
+def test_the_status_command_starts_without_the_schema_of_the_line_file_or_the_journal():
+    code = "import sys, millside.cli.status; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
+    assert "millside.core.status" in loaded and not {"millside.core.line", "sqlite3"} & set(loaded)
