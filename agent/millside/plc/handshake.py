@@ -19,7 +19,6 @@ from millside.plc.inspection import inspect
 from millside.plc.lease import BEAT_S, READ_WITH_SIGNALS, Lease
 from millside.plc.outputs import Outputs
 from millside.plc.reports import PlcReports
-from millside.plc.signals import DEAD_S as DEAD_S
 from millside.plc.signals import Signals, Snapshot
 from millside.plc.tags import Group
 from millside.plc.values import MAX_TEXT, identity

@@ -7,7 +7,7 @@ from pytest import approx
 from millside import load_bundle
 from millside.core.faults import Fault
 from tests.support import wait_for
-from tests.support.agent import formula
+from tests.support.agent import Agent, formula
 
 
 def test_the_model_answers_and_everyone_hears_the_same(plc, agent, broker, bundle):
@@ -147,6 +147,33 @@ def test_a_plc_that_keeps_refusing_valid_answers_raises_an_alarm(plc, agent):
         assert plc.ask().applied is None
         wait_for(lambda number=number: sum(bool(entry.ack) for entry in agent.entries()) == number)
     agent.alarm(Fault.PLC_REJECTED)
+
+
+def test_a_boolean_request_is_answered_by_the_first_agent_alone(plc, agent, tmp_path):
+    flags = dict.fromkeys(["Request", "Done", "AgentBeat"], ("Boolean", False))
+    plc.start(flags | {"Setpoint": ("Int16", 0)})
+    outputs = {"sequence": None, "done": "s=Done", "checksum": None}
+    outputs["setpoint"] = {"node": "s=Setpoint", "scale": 10}
+    changes = {"trigger": "s=Request", "begin": None, "ack": {"sequence": None}, "outputs": outputs}
+    checked = agent.configure(plc=changes).cli("tags", "check", check=False)
+    assert checked.returncode and "cannot hold 490 to 570 to within 4" in checked.stdout
+    outputs["setpoint"]["scale"] = 0.1
+    agent.start(plc=changes)
+    (tmp_path / "second").mkdir()
+    second = Agent(tmp_path / "second", plc.port)
+    try:
+        second.start(line="other", plc=changes, setpoint={"formula": {"intercept": 460}})
+        second.alarm(Fault.SECOND_AGENT)
+        for coil, speed in (("A", 60), ("B", 100)):
+            plc.call("set", Speed=speed, Coating=100, Thickness=1, CoilId=coil, Request=True)
+            wait_for(lambda: plc.get("Done"))
+            answer = plc.call("get", names=["Valid", "CoilIdEcho", "Setpoint"])
+            assert answer == {"Valid": True, "CoilIdEcho": coil, "Setpoint": round(10 * formula(speed))}
+            plc.call("set", AckAccepted=True, Request=False)
+            wait_for(lambda: not plc.get("Done") and not plc.get("Valid"))
+        assert ([entry.ack.accepted for entry in agent.entries()], second.entries()) == ([True, True], [])
+    finally:
+        second.stop(kill=True)
 
 
 def test_a_string_buffer_is_read_up_to_its_end_mark(plc, agent):
