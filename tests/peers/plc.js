@@ -66,6 +66,7 @@ function addTag(space, name, decoy) {
       scan();
     };
     counts[decoy ? "decoyWrites" : "writes"]++;
+    if (tags[name].refused) return done(null, ua.StatusCodes.BadDeviceFailure);
     if (settings.wantsTimestamps && !faults.stamped) return done(null, ua.StatusCodes.BadWriteNotSupported);
     if (faults.cutOnWrite === name) { // the reply is lost, and with `loseWrite` the rest of this call too
       delete faults.cutOnWrite;

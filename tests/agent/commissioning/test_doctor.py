@@ -4,6 +4,7 @@ import shutil
 import socket
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +13,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from millside.cli import millside as cli
+from millside.commissioning import link_checks
+from millside.core.faults import Fault
 from millside.core.records import Switch
 from millside.journal.database import Journal
 from tests.agent.commissioning.test_tags import RUNNING
@@ -47,8 +50,14 @@ def test_a_sound_line_passes_and_its_running_agent_is_not_disturbed(plc, agent, 
     assert said["fail"] == ""
     for text in ("and got 100 ms", "golden vectors are good", "CPU path", "heartbeat moves", "broker: "):
         assert text in said["ok"]
+    for text in ("a call takes", "its clock is", "takes the running agent's writes"):
+        assert text in said["ok"]
     assert plc.get("Valid") and plc.ask().applied
     assert all(status["online"] for status in messages.on("/status"))
+
+    plc.call("change", name="AgentBeat", refused=True)  # although its access level says writable
+    agent.alarm(Fault.PLC_WRITE)
+    assert "writes fail" in doctor(agent, "plc")["fail"] and "alarm 43" in doctor(agent, "agent")["fail"]
 
     agent.configure(mode="shadow")
     assert "has changed since" in doctor(agent, "agent")["warn"]
@@ -83,12 +92,15 @@ def test_a_bad_line_file_is_a_failure_like_any_other(agent):
     assert "did you mean 'bundle'" in doctor(agent.configure(bundel="x"))["fail"]
 
 
-def test_a_stopped_program_a_slow_subscription_and_a_bad_tag_are_found(plc, agent):
+def test_a_stopped_program_a_slow_subscription_and_a_bad_tag_are_found(plc, agent, monkeypatch):
+    late = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 7200})
+    monkeypatch.setattr(link_checks, "time", late)
     plc.start(RUNNING | {"Thickness": ("Float", 1500)}, intervalMs=1000)
-    plc.call("fault", halted=True)
+    plc.call("fault", halted=True, readMs=40)
     said = doctor(agent, "plc")
     assert "has not moved" in said["fail"] and "inputs.thickness" in said["fail"]
-    assert "and got 1000 ms" in said["warn"]
+    for text in ("and got 1000 ms", "120 minutes behind", "reading the inputs", "has not been tried"):
+        assert text in said["warn"]
 
 
 def test_its_remedies_lead_through_trust_and_login(plc, agent):

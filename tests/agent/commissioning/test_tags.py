@@ -88,6 +88,38 @@ def test_a_numeric_coil_id_cannot_be_the_trigger_of_a_line_that_is_answered(plc,
     assert code == 1 and "counter of its own" in rows["trigger"]["note"]
 
 
+def test_a_number_that_is_held_against_words_fails_until_its_codes_are_mapped(plc, agent):
+    plc.start(RUNNING | {"Product": ("Int16", 2)})
+    agent.configure(
+        plc={"inputs": {"product": {"node": "s=Product"}}}, setpoint={"only": {"product": ["GA"]}}
+    )
+    code, rows = checked(agent)
+    assert code == 1 and "never GA" in rows["inputs.product"]["note"]
+    assert checked(agent.configure(plc={"inputs": {"product": {"map": {1: "GI", 2: "GA"}}}}))[0] == 0
+    agent.configure(plc={"inputs": {"product": {"map": None}}}, setpoint={"only": {"product": [2]}})
+    assert checked(agent)[0] == 0
+
+
+@pytest.mark.parametrize(("answer", "trigger"), [("sequence", "s=RequestNo"), ("done", "s=RequestFlag")])
+def test_only_types_that_the_check_accepts_are_proposed(plc, agent, tmp_path, answer, trigger):
+    twins = {"RequestFlag": ("Boolean", False), "RequestNo": ("Int16", 7), "RequestTime": ("Float", 0)}
+    twins |= {
+        "Rsp.Sequence": ("Int16", 0),
+        "Rsp.Sequence.Ok": ("Boolean", False),
+        "Rsp.Done": ("Boolean", False),
+    }
+    twins |= {"Speed": ("String", "fast"), "Line.Speed": ("Float", 80), "Fallback": ("String", "")}
+    plc.start(RUNNING | twins | {"Panel.Fallback": ("Boolean", False)}, absent=["ReqSeq", "RspSeq"])
+    outputs = {"sequence": None} | {answer: f"s={answer}"}
+    agent.configure(plc={"trigger": "s=Request", "begin": None, "outputs": outputs})
+    out = tmp_path / "mapped.yaml"
+    done = tags(agent.path, "browse", "--propose", "--out", out)
+    assert done.exit_code == 0, done.output
+    mapped = load_line(out).plc
+    assert (mapped.trigger, mapped.inputs["speed"].node) == (trigger, "s=Line.Speed")
+    assert tags(out, "check").exit_code == 0
+
+
 def test_zeros_before_the_first_request_are_only_doubted(plc, agent):
     plc.start()
     code, rows = checked(agent)
@@ -129,8 +161,9 @@ def test_browse_needs_only_an_address(plc, tmp_path):
         assert "lists the node ids" in tags(path, "browse", "--under", node).stderr
 
 
-def test_browse_gets_through_a_long_list_on_a_plc_with_low_limits(plc, agent):
+def test_browse_gets_through_a_long_list_on_a_slow_plc_with_low_limits(plc, agent):
     plc.start({f"Many{k}": ("Int16", k) for k in range(1100)}, limits={"maxNodesPerBrowse": 20})
+    plc.call("fault", readMs=1.6)  # a thousand values then take longer than the agent waits for a call
     assert len(json.loads(tags(agent.path, "browse", "many", "--json").stdout)) == 1100
     done = tags(agent.path, "browse", "--limit", 30, "--json")
     assert 0 < len(json.loads(done.stdout)) <= 30 and "Stopped after 30" in done.stderr
