@@ -24,7 +24,7 @@ SPELLINGS = {
     "thickness": "thk thick",
     "speed": "spd velocity",
     "width": "wid wdt",
-    "heartbeat": "beat hb lifebit",
+    "heartbeat": "beat hb life lifebit alive",
     "setpoint": "sp",
     "target": "tgt aim",
     "number": "no nr num",
@@ -34,6 +34,7 @@ SPELLINGS = {
 }
 CANONICAL = {other: word for word, others in SPELLINGS.items() for other in others.split()}
 SIDES = {"outputs": "response", "result": "result", "ack": "ack"}
+SIDE_WORDS = {"request", *SIDES.values()}
 
 Words = frozenset[str]
 ByWord = dict[str, list[tuple[Variable, set[int], Words, Words]]]  # with its numbers, name and path
@@ -133,13 +134,16 @@ def _rank(wanted: WantedTag, by_word: ByWord, rules: TypeRules) -> list[tuple[fl
     names = {*names, words(identifier)} - {frozenset()}
     side, digits = SIDES.get(section, "request"), {word for word in words(key) if word.isdecimal()}
     scores: dict[str, tuple[float, Variable]] = {}
-    for word in {word for name in names for word in name if not word.isdecimal()}:
+    telling = {word for name in names for word in name if not word.isdecimal()}
+    if wanted.key != "trigger":  # to share a word such as "request" with an input says nothing
+        telling -= SIDE_WORDS
+    for word in telling:
         for variable, numbers, name, path in by_word.get(word, ()):
             fits = _shape_fits(wanted, variable, numbers) and _type_fits(wanted, variable, rules)
             if not fits or not (wanted.elements or digits <= path):
                 continue
             score = max(2 * len(own & path) / (len(own) + len(name | (own & path))) for own in names)
-            sides = path & {"request", *SIDES.values()}
+            sides = path & SIDE_WORDS
             if sides:
                 score += 0.1 if side in sides else -0.4
             if score >= WORTH_A_LOOK:

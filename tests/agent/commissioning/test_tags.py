@@ -229,12 +229,13 @@ def test_a_doubtful_match_is_left_to_the_engineer(agent):
     variables = [variable(name) for name in ("Entry/Speed", "Exit/Speed", "Zone1Temp", "Force1", "Force2")]
     variables.append(variable("CoatingWeight_Top"))
     variables.append(variable("Setpoint", access="r"))
-    inputs = {"speed": "", "zone2_temp": "", "force{1..3}": "", "coating": ""}
+    variables.append(variable("Request"))
+    inputs = {"speed": "", "zone2_temp": "", "force{1..3}": "", "coating": "", "gauge": "s=Req.Gauge"}
     wanted_tags = list(match_tags.wanted_tags({"plc": {"inputs": inputs, "outputs": {"setpoint": ""}}}))
     verdicts = [
         p.verdict for p in match_tags.propose(wanted_tags, variables, TypeRules(load_line(agent.path)))
     ]
-    assert verdicts == ["ambiguous", "none", "none", "weak", "none"]
+    assert verdicts == ["ambiguous", "none", "none", "weak", "none", "none"]
 
 
 @pytest.mark.parametrize("kind", ["hsm", "cgl"])
