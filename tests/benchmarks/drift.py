@@ -16,17 +16,10 @@ def main(quick: bool) -> None:
         print(f"The public data sets are not in {data}; set MILLSIDE_DATA.")
         return
     years = [2012] if quick else [2012, 2013, 2014, 2015]
-    rows = [
-        (
-            target,
-            number,
-            y.hours,
-            y.rmse_ratio,
-            y.alarms,
-            y.first_alarm if y.alarms else "none",
-            f"{y.fallen_back:.0%}",
-        )
-        for target in ("TEY", "NOX")
-        for number, y in zip(years, watch_years(data, target, years), strict=True)
-    ]
-    print_table(("Label", "Year", "Hours", "RMSE / bundle's", "Alarms", "First, hour", "Fallen back"), rows)
+    rows = []
+    for target in ("TEY", "NOX"):
+        for name, rules in (("frozen", {"max_correction": 0}), ("corrected", {})):
+            watched = watch_years(data, target, years, **rules)
+            rows.append([target, name, *(f"{year.fallen_back:.0%} ({year.alarms})" for year in watched)])
+    print("The share of hours on the fallback, and the number of alarms.\n")
+    print_table(["Label", "Model", *map(str, years)], rows)

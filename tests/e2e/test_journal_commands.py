@@ -321,10 +321,10 @@ def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shadow_coils", "speed", "verdict"), [(0, 0.4, "Every check is met"), (220, 0.44, "a look: 1 of")]
+    ("shadow_coils", "speed", "verdict"), [(0, 0.602, "Every check is met"), (220, 0.65, "a look: 1 of")]
 )
 def test_a_live_heater_is_judged_by_how_its_coils_alloy(tmp_path, shadow_coils, speed, verdict):
     Site(tmp_path, "cgl", {"bundle: bundles/cgl": ""}, mode="shadow").roll(shadow_coils)
-    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.400": f"speed: {speed}"})
+    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.602": f"speed: {speed}"})
     site.roll(220)
     assert verdict in site.report()

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import lightgbm
 
-from millside.core.decide import decide
-from millside.core.faults import Finding
 from millside.core.records import Outcome, Request
 from millside.core.state import LineState
+from millside.correction.local import LocalModel
 from millside_compile.features.inputs import encode
 from millside_compile.scores import rmse
 from millside_compile.tables import read_table
@@ -43,28 +42,29 @@ def stock_rmse(task):
 @dataclass
 class Year:
     hours: int
-    rmse_ratio: float  # to the bundle's
     alarms: int = 0
     first_alarm: float = math.inf
     fallen_back: float = 0.0
 
 
-def watch_years(data: Path, target: str, years: list[int], hours: int | None = None) -> list[Year]:
+def watch_years(data: Path, target: str, years: list[int], hours=None, **rules) -> list[Year]:
+    """A model of 2011 meets later years. `rules` are those of the line file's `model` section."""
     folder = data / "gas-turbine"
     model = train(folder / "gt_2011.csv", None, options=Options(target=target, inputs=SENSORS, page=False))
-    line = line_of(SENSORS, [], {"law": "direct", "limits": [0, 500]}, mode="shadow")
+    line = line_of(SENSORS, [], {"law": "direct", "limits": [0, 500]}, mode="shadow", model=rules)
     tables = [read_table([folder / f"gt_{year}.csv"]).take(slice(hours)) for year in years]
     return [_watch(line, model, table, target) for table in tables]
 
 
 def _watch(line, model, table, target) -> Year:
     rows, measured, card = encode(table, model.card.inputs), table.require(target), model.card
-    predicted, state = model.predict(rows), LineState(line)
-    year = Year(table.rows, math.sqrt(((predicted - measured) ** 2).mean()) / card.scores["rmse"])
+    predicted, state, year = model.predict(rows), LineState(line), Year(table.rows)
+    answers = {tuple(row): float(answer) for row, answer in zip(rows.tolist(), predicted, strict=True)}
+    corrected = LocalModel(line, card, lambda row: answers[tuple(row)])
     for hour, row in enumerate(rows.tolist(), 1):
         values = {spec.name: value for spec, value in zip(card.inputs, row, strict=True)}
         case = state.open(card, Request(str(hour), hour, hour, hour, values))
-        state.note(decide(case, case.row if isinstance(case.row, Finding) else float(predicted[hour - 1])))
+        state.note(corrected.decide(case, ((coil, coil.decision) for coil in state.recent.coils)))
         state.note(Outcome(str(hour), hour, hour, float(measured[hour - 1])))
         for switch in state.due(card):
             state.note(switch)

@@ -6,6 +6,8 @@ from pydantic import model_validator
 
 from millside.config.fields import Section, Span
 
+MUCH_STEEPER = 1.5
+
 
 class Quality(Section):
     target: float
@@ -15,7 +17,7 @@ class Quality(Section):
     slope: float
     """The change of the quality for one unit more of the setpoint."""
     trust_slope: bool = False
-    """Keeps steering although the history that the model learned from shows the opposite sign."""
+    """Goes by `slope` even where the history shows a much steeper one, or the opposite sign."""
 
     @model_validator(mode="after")
     def _can_be_steered(self) -> Self:
@@ -28,6 +30,14 @@ class Quality(Section):
     def is_good(self, measured: float) -> bool:
         low, high = self.good
         return low <= measured <= high
+
+    def overshoot(self, history_slope: float | None) -> float:
+        """How many times too large its steps are, where the history shows a much steeper slope. Else 1.
+
+        Operators' reactions make the history's slope too flat rather than too steep, so that is a sure sign.
+        """
+        ratio = (history_slope or 0.0) / self.slope
+        return ratio if ratio > MUCH_STEEPER and not self.trust_slope else 1.0
 
     def right_setpoint(self, used: float, measured: float) -> float:
         """The setpoint that would have hit the target.

@@ -64,7 +64,7 @@ class DriftMonitor:
             self.results.clear()
 
     def verdicts(self, card: Card | None) -> list[Finding]:
-        expected = card.scores.get("rmse") if card else None
+        expected = self._expected(card)
         causes = {
             Fault.FALLBACK_LATCHED: self._model_faults(),
             Fault.MODEL_DRIFT: card and (self._sudden_drift(expected) or self._lasting_drift(expected)),
@@ -76,7 +76,7 @@ class DriftMonitor:
         span = WINDOWS_TO_RECOVER * self.rules.window
         if card is None or self.since_drift < span or not (results := self._scored(span)):
             return False
-        expected, errors = card.scores.get("rmse"), _errors(results)
+        expected, errors = self._expected(card), _errors(results)
         return (
             abs(mean(errors)) <= self._bias_limit(expected) / 2
             and (not expected or rms(errors, OUTLIER * expected) <= 0.8 * self.rules.rmse_factor * expected)
@@ -95,6 +95,13 @@ class DriftMonitor:
             if errors := _errors(results, source):
                 scores |= {f"{source}_rmse": rms(errors), f"{source}_bias": mean(errors)}
         return scores
+
+    def _expected(self, card: Card | None) -> float | None:
+        """The bundle's RMSE. A slope that is much too flat makes every error look larger than in training."""
+        if card is None or not (rmse := card.scores.get("rmse")):
+            return None
+        quality = self.line.law.quality
+        return rmse * quality.overshoot(card.quality_slope) if quality else rmse
 
     def _model_faults(self) -> str | None:
         if list(self.faults)[-3:] == [True] * 3:

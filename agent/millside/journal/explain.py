@@ -54,6 +54,10 @@ def _why(line: Line, decision: Decision) -> list[str]:
             sentences.append(
                 f"The {source} gave {words.prediction.format(setpoint_text(value, unit))}.{used}"
             )
+        if source == "model" and value is not None and (amount := decision.corrected_by) is not None:
+            sentences.append(
+                f"That is model {number_text(value - amount)}, {amount:+.3g} from the latest coils."
+            )
     sentences += [f"In table {name}, {row}." for name, row in decision.table_rows.items()]
     if decision.interval:
         low, high = decision.interval
@@ -78,9 +82,11 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
         sentences.append(
             "The PLC has not confirmed that. If only its reply was lost, it may have the answer."
         )
-    if outcome and outcome.measured is None:
+    if outcome and outcome.quality is not None:
+        sentences.append(f"Its quality was {number_text(outcome.quality)}.")
+    if outcome and outcome.measured is None and outcome.quality is None:
         sentences.append("The coil ended with no measurement.")
-    elif outcome:
+    elif outcome and outcome.measured is not None:
         what = line.law.words.result
         quality = " The coil was marked as not good." if outcome.spoilt else ""
         sentences.append(f"{what} was {setpoint_text(outcome.measured, line.predicted_unit)}.{quality}")

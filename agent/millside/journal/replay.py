@@ -31,7 +31,7 @@ class Replayer:
     def __init__(self, line: Line, candidate: Path | None) -> None:
         self.lines = {mode: line.model_copy(update={"mode": mode}) for mode in ("shadow", "live")}
         self.line = line
-        self.candidate = candidate and Store(line).load(candidate)
+        self.candidate = Store(line).load(candidate) if candidate else None
         self.bundles: dict[str, Bundle | None] = {}
         if self.candidate:
             check_fit(line, self.candidate.card)

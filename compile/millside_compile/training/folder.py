@@ -73,7 +73,7 @@ def _write_scores(draft: Path, result: TrainingResult) -> None:
     if name := dataset.table.find("coil_id") or dataset.group:
         columns["id"] = as_text(dataset.table.columns[name][test]).tolist()
     columns["measured"] = evaluation.measured.tolist()
-    for candidate in [*evaluation.models, evaluation.formula, evaluation.nothing]:
+    for candidate in [*evaluation.models, evaluation.formula, evaluation.nothing, result.scored]:
         columns[candidate.name] = [
             None if math.isnan(each) else each for each in candidate.predicted.tolist()
         ]

@@ -15,7 +15,7 @@ from millside_compile.features.inputs import Floats, as_text
 from millside_compile.learners.job import Fitted
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
-from millside_compile.training.fitting import fit_settled
+from millside_compile.training.fitting import Candidate, fit_settled
 from millside_compile.training.formula import formula_rows, line_formula, refit
 from millside_compile.training.options import Options
 from millside_compile.training.slope import QualitySlope, estimate_slope
@@ -65,6 +65,11 @@ class TrainingResult:
         failed = self.later.failed | self.evaluation.failed
         failures = [f"{name} has no row: {why}" for name, why in failed.items()]
         return [*self.dataset.notes, *task.notes, *self._refit[1], *failures]
+
+    @property
+    def scored(self) -> Candidate:
+        """The model whose scores are the headline: with its correction, if `--result-lag` asks for that."""
+        return self.evaluation.best if self.options.result_lag is None else self.evaluation.as_run
 
     @property
     def _correction(self) -> CorrectionSettings | None:
@@ -137,7 +142,7 @@ class TrainingResult:
             "inputs": [spec.name for spec in self.whole.inputs],
             "rows": {"read": self.dataset.rows_read, "learned": len(self.whole.split.train)},
             "train": {"rows": len(task.split.train)},
-            "test": best.scores | self.evaluation.as_run.scores,
+            "test": best.scores | self.scored.scores,
             "corrected": self.later.corrected and self.later.corrected.metrics(),
             "models": {each.name: each.scores for each in self.evaluation.candidates},
             "later": {each.name: each.scores for each in self.later.candidates},

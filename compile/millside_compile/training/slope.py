@@ -1,13 +1,14 @@
 """The history's own word on how the quality answers to the setpoint."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from millside_compile.features.inputs import absurd, numbers, optional
+from millside_compile.features.labels import right_labels
 from millside_compile.tables import Table
-from millside_compile.training.dataset import MIN_ROWS
+from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.regression import left_over
 
@@ -49,3 +50,19 @@ def estimate_slope(later: Evaluation) -> QualitySlope | None:
     slope = float(moves @ effects / (moves @ moves))
     noise = np.sum((effects - slope * moves) ** 2) / freedom
     return QualitySlope(slope, math.sqrt(noise / (moves @ moves)))
+
+
+def with_steeper_slope(later: Evaluation) -> Dataset | None:
+    """The dataset labelled by the history's slope, if the line file's is so flat that labels overshoot."""
+    dataset, found = later.task.dataset, estimate_slope(later)
+    line = dataset.line
+    if not (line and line.law.quality and found and found.sure_of_sign):
+        return None
+    if line.law.quality.overshoot(found.value) == 1:
+        return None
+    law = line.law.model_copy(update={"quality": line.law.quality.model_copy(update={"slope": found.value})})
+    note = (
+        f"The labels use the history's slope, {found.value:.3g}: with the line file's they would overshoot."
+    )
+    labels = right_labels(dataset.table, line.model_copy(update={"setpoint": law}))
+    return replace(dataset, measured=labels, notes=[*dataset.notes, note])

@@ -191,7 +191,7 @@ def _about_the_quality(result: TrainingResult) -> list[str]:
         )
     if slope and slope.sure_of_sign and not 0.5 <= stated / slope.value <= 2:
         said.append(
-            "Warning: the two slopes disagree. Check setpoint.quality.slope, as every label rests on it."
+            "Warning: the two slopes disagree. Check setpoint.quality.slope, as the correction rests on it."
         )
     return said
 

@@ -17,6 +17,7 @@ from millside_compile.training.evaluation import evaluate
 from millside_compile.training.options import COMPILABLE, Options
 from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.result import TrainingResult
+from millside_compile.training.slope import with_steeper_slope
 from millside_compile.training.task import prepare
 
 DEFAULTS = Options()
@@ -57,6 +58,9 @@ def _run(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     later = evaluate(dataset, "time", names, options)
+    if relabelled := with_steeper_slope(later):
+        dataset = relabelled
+        later = evaluate(dataset, "time", names, options)
     if command == "train":
         later.corrected = with_correction(later.task, later.best, options.result_lag)
     names = [candidate.name for candidate in later.models]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from millside.config.plc import Input
+from millside.config.inputs import InputRules
 from millside.core.decide import NO_MODEL, decide
 from millside.core.line import Line
 from millside.core.model_card import Card
@@ -68,7 +68,7 @@ class Loop:
     def _decide(self) -> Decision:
         order, model = self.plant.next_coil(), self.model
         self.sequence += 1
-        values = {name: _raw(order.values.get(name), tag) for name, tag in self.line.plc.inputs.items()}
+        values = {name: _raw(order.values.get(name), tag) for name, tag in self.line.inputs.items()}
         request = Request(order.coil_id, self.sequence, order.time, order.time, values)
         case = self.state.open(model.card if model else NO_MODEL, request)
         if self.corrected:
@@ -90,6 +90,6 @@ class Loop:
         return Setpoint(decision.setpoint, outputs.get("reference_speed"), outputs.get("speed_slope"))
 
 
-def _raw(value: Value | None, tag: Input) -> Value | None:
+def _raw(value: Value | None, tag: InputRules) -> Value | None:
     """As the PLC would hold it: the plant speaks in engineering units."""
     return value if value is None or isinstance(value, str) else (value - tag.offset) / tag.scale

@@ -43,7 +43,7 @@ def run_trial(
 ) -> dict[str, Any]:
     line = live(load_line(config)) if config else shipped_line(kind)
     tags = make_plant(kind, seed, variant).next_coil().values
-    if foreign := [name for name in line.plc.inputs if name not in tags]:
+    if foreign := [name for name in line.inputs if name not in tags]:
         raise MillsideError(f"the simulated {kind} has no input {', '.join(foreign[:8])}")
     if line.law.outputs()["setpoint"].length != (len(STANDS) if kind == "hsm" else None):
         raise MillsideError(f"the line file's law or its number of stands does not fit the simulated {kind}")

@@ -133,13 +133,13 @@ def test_a_live_heater_falls_back_when_more_than_one_lot_comes_out_bad(bad_coils
     assert bool(bench.latches) == latched
 
 
-def test_on_measured_gas_turbine_data_the_alarm_comes_for_nox_and_seldom_for_tey(public_data):
+def test_on_measured_gas_turbine_data_a_frozen_model_drifts_and_a_corrected_one_does_not(public_data):
     from tests.support.measured import watch_years
 
-    assert sum(year.alarms for year in watch_years(public_data, "TEY", [2012, 2013])) <= 8  # in 14,780 hours
-    [drifted] = watch_years(public_data, "NOX", [2015], hours=1000)
-    assert drifted.first_alarm <= 200
-    assert drifted.fallen_back > 0.5
+    [frozen] = watch_years(public_data, "NOX", [2015], hours=1500, max_correction=0)
+    assert frozen.alarms >= 1
+    [corrected] = watch_years(public_data, "NOX", [2015], hours=1500)
+    assert corrected.alarms == 0
 
 
 def test_any_line_with_results_is_watched():

@@ -23,6 +23,18 @@ def curved(rows=400, seed=0, **extra):
     return Table({"a": a, "b": b, "grade": np.array(["IF", "CQ", "DP"], dtype=object)[grade], "y": y} | extra)
 
 
+def copying_heater():
+    """The shipped heater with no quality and the paper's formula: it learns its operators' setpoints."""
+    line = shipped("cgl")
+    formula = line.law.formula.model_copy(update={"terms": {"coating_target": 0.557, "speed": 0.4}})
+    intercepts = {"IF": 439.8, "CQ": 446.1, "BH": 451.1, "HSLA": 452.0, "DP": 458.4}
+    formula = formula.model_copy(
+        update={"classes": formula.classes.model_copy(update={"intercepts": intercepts})}
+    )
+    law = line.law.model_copy(update={"quality": None, "formula": formula})
+    return line.model_copy(update={"setpoint": law})
+
+
 def changed(table, **columns):
     return Table(table.columns | columns)
 

@@ -11,7 +11,7 @@ from millside_compile.features.inputs import describe_inputs, encode, trained_on
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.options import Options
-from tests.compile.training.histories import FEW, changed, curved, shipped
+from tests.compile.training.histories import FEW, changed, copying_heater, curved, shipped
 
 
 def text(*cells):
@@ -99,9 +99,9 @@ def test_the_mill_has_the_papers_72_inputs_or_those_and_its_error_history(mill_t
 
 def test_the_heater_learns_only_from_good_coils_that_would_get_a_recommendation(heater_table):
     columns = {name: column.copy() for name, column in heater_table.columns.items()}
-    usable = load_dataset(heater_table, shipped("cgl"), Options()).places
+    usable = load_dataset(heater_table, copying_heater(), Options()).places
     columns["good"][usable[0]], columns["speed"][usable[1]], columns["product"][usable[2]] = 0, 39, "GI"
-    dataset = load_dataset(Table(columns), shipped("cgl"), Options())
+    dataset = load_dataset(Table(columns), copying_heater(), Options())
     assert dataset.places.tolist() == usable[3:].tolist()
     assert "coating_expected" in dataset.names
     assert not {"coating_gauge", "product", "iron", "good"} & set(dataset.names)

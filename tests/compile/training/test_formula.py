@@ -16,7 +16,7 @@ from millside_compile.training.summary import verdict
 from millside_compile.training.train import train
 from millside_sim.plants.history import make_plant, write_history
 from millside_sim.plants.plant import Variant
-from tests.compile.training.histories import QUICK, changed, shipped
+from tests.compile.training.histories import QUICK, changed, copying_heater, shipped
 
 LEVELS = {"IF": 440, "CQ": 446, "BH": 451, "HSLA": 452, "DP": 458}
 KEYS = {
@@ -54,7 +54,7 @@ def linear(table):
     return changed(table, setpoint=levels + 0.5 * columns["coating_target"] + 0.3 * columns["speed"])
 
 
-@pytest.mark.parametrize("line", [shipped("cgl"), without_formula(shipped("cgl"))])
+@pytest.mark.parametrize("line", [copying_heater(), without_formula(copying_heater())])
 def test_a_linear_plant_gets_its_own_formula_back_and_the_model_loses_to_it(heater_table, line):
     result = train(linear(heater_table), None, line=line, options=Options(**QUICK))
     formula = result.line.setpoint.formula
@@ -65,16 +65,16 @@ def test_a_linear_plant_gets_its_own_formula_back_and_the_model_loses_to_it(heat
 
 
 def test_the_formula_is_scored_as_the_agent_computes_it(heater_table):
-    result = train(heater_table, None, line=shipped("cgl"), options=Options(**QUICK))
+    result = train(heater_table, None, line=copying_heater(), options=Options(**QUICK))
     columns, evaluation = result.dataset.table.columns, result.evaluation
     rows = [
         Inputs({name: column[row] for name, column in columns.items()}) for row in evaluation.task.split.test
     ]
-    assert [Calculation(shipped("cgl").law.formula, row).total() for row in rows] == pytest.approx(
+    assert [Calculation(copying_heater().law.formula, row).total() for row in rows] == pytest.approx(
         evaluation.formula_as_is.predicted
     )
     assert evaluation.best.rmse < 0.9 * evaluation.formula.rmse
-    assert unfit_for_live(live(shipped("cgl")), result.card) is None
+    assert unfit_for_live(live(copying_heater()), result.card) is None
     assert (result.card.line, result.card.origin) == ("cgl", "simulated")
 
 
@@ -82,17 +82,17 @@ def test_a_term_that_never_varied_keeps_its_coefficient_and_a_rare_class_its_dis
     classes = heater_table.columns["steel_class"].copy()
     classes[np.flatnonzero(classes == "DP")[2:]] = "CQ"
     table = linear(changed(heater_table, coating_target=np.full(1500, 90.1), steel_class=classes))
-    result = train(table, None, line=shipped("cgl"), options=Options(**QUICK))
+    result = train(table, None, line=copying_heater(), options=Options(**QUICK))
     formula = result.line.setpoint.formula
-    assert formula.terms["coating_target"] == shipped("cgl").setpoint.formula.terms["coating_target"]
-    old, new = shipped("cgl").law.formula.classes.intercepts, formula.classes.intercepts
+    assert formula.terms["coating_target"] == copying_heater().setpoint.formula.terms["coating_target"]
+    old, new = copying_heater().law.formula.classes.intercepts, formula.classes.intercepts
     moves = [new[name] - old[name] for name in old if name != "DP"]
     assert min(moves) <= new["DP"] - old["DP"] <= max(moves) < 0
     assert result.notes[-1].endswith("with the others: DP.")
 
 
 def test_a_class_that_has_only_a_placeholder_and_no_rows_stays_without_an_answer(heater_table):
-    line = shipped("cgl")
+    line = copying_heater()
     classes = Classes(input="steel_class", intercepts={"if": 0, "TRIP": 0})
     line = with_formula(line, Formula(terms={"speed": 0}, classes=classes))
     intercepts = train(
@@ -105,7 +105,7 @@ def test_a_class_that_has_only_a_placeholder_and_no_rows_stays_without_an_answer
 def test_a_label_that_the_agent_would_refuse_does_not_bend_the_formula(heater_table):
     table = linear(heater_table)
     table.columns["setpoint"][100:400:30] = 9999
-    result = train(table, None, line=shipped("cgl"), options=Options(**QUICK))
+    result = train(table, None, line=copying_heater(), options=Options(**QUICK))
     assert result.line.setpoint.formula.terms == pytest.approx({"coating_target": 0.5, "speed": 0.3})
 
 
@@ -138,10 +138,9 @@ def test_both_forms_of_the_mill_are_scored_on_the_crown(mill_table, form):
 @pytest.mark.parametrize("kind", ["hsm", "cgl"])
 def test_on_a_plant_with_nothing_to_learn_the_model_does_not_go_live(kind, seed, tmp_path):
     write_history(make_plant(kind, seed, Variant(learnable=False)), 900, tmp_path / "history.csv")
-    result = train(
-        read_table([tmp_path / "history.csv"]), tmp_path, line=shipped(kind), options=Options(**QUICK)
-    )
-    assert "lost to the formula" in unfit_for_live(live(shipped(kind)), result.card).detail
+    line = shipped("hsm") if kind == "hsm" else copying_heater()
+    result = train(read_table([tmp_path / "history.csv"]), tmp_path, line=line, options=Options(**QUICK))
+    assert "lost to the formula" in unfit_for_live(live(line), result.card).detail
     if kind == "hsm":
         assert verdict(result.later).startswith(("Doing nothing wins", "The model is not proven better"))
         assert yaml.safe_load((tmp_path / "formula.yaml").read_text())["formula_aim"] == 0
