@@ -179,6 +179,14 @@ const commands = {
       const type = namespace.createDataType({ browseName: "Odd", isAbstract: false, subtypeOf: "Structure" });
       namespace.addVariable({ organizedBy: space.rootFolder.objects, browseName: "OddValue", dataType: type });
     }
+    let busy = Promise.resolve(); // a slow PLC works on one read or write at a time
+    for (const service of ["_on_ReadRequest", "_on_WriteRequest"]) {
+      const serve = server[service].bind(server);
+      server[service] = (...call) => {
+        if (!faults.callMs) return serve(...call);
+        busy = busy.then(() => new Promise((done) => setTimeout(done, faults.callMs))).then(() => serve(...call));
+      };
+    }
     server.on("create_session", () => counts.sessions++);
     server.on("request", (request) => {
       for (const item of request.nodesToWrite ?? []) { // as an S7-1500 does

@@ -7,7 +7,7 @@ old as the last read that did not show it. Nothing is written without the lease.
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
@@ -222,16 +222,17 @@ class RequestLoop:
         return False
 
     async def _serve(self, taken: Taken, noticed: float, earliest: float) -> None:
-        snapshot = taken.snapshot
+        snapshot, deadline = taken.snapshot, earliest + self.line.answer_life_s
         asked = self.handshake.clock.wall() - (self.now() - earliest)
         values = await self.inputs.values(snapshot.inputs)
         request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
         request.refusal = await self._refusal(snapshot, taken.moving)
-        entry = await self.handler.decide(request)
+        deciding = asyncio.create_task(self.handler.decide(request))
         state: DeliveryState = "failed"
         detail, ended = "the link ended", None
         try:
-            state, detail = await self._deliver(entry.decision, snapshot, earliest + self.line.answer_life_s)
+            await self._keep_lease_until(deciding, deadline)
+            state, detail = await self._deliver((await deciding).decision, snapshot, deadline)
             ended = self.now()
             if state == "written" and not taken.proven and await was_replaced(snapshot, self.signals):
                 state = "superseded"
@@ -240,7 +241,15 @@ class RequestLoop:
             raise  # a tag's type may have changed, and a new session clears `valid` again
         finally:
             latency_ms = round(1000 * ((ended or self.now()) - noticed), 3)
-            self.handler.delivered(entry, Delivery(request.coil_id, state, latency_ms, detail))
+            self.handler.delivered(await deciding, Delivery(request.coil_id, state, latency_ms, detail))
+
+    async def _keep_lease_until(self, deciding: asyncio.Task[Any], deadline: float) -> None:
+        """A slow model or feed must not look like an agent that has gone."""
+        await asyncio.wait([deciding], timeout=BEAT_S / 2)
+        while not deciding.done() and self.now() < deadline:
+            await self._read(False)
+            await self._keep_alive()
+            await asyncio.wait([deciding], timeout=BEAT_S / 2)
 
     async def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
         if self.signals.plc_stopped:
@@ -261,7 +270,8 @@ class RequestLoop:
     ) -> tuple[DeliveryState, str]:
         if not self.outputs:
             return "not written", ""
-        in_doubt = self.signals.changed.is_set() or not self.lease.holds(self.now())
+        moved = self.signals.changed.is_set() or self.latest.request != self.request
+        in_doubt = moved or not self.lease.holds(self.now())
         stands = not in_doubt or await self._await_lease(deadline)
         if self.now() >= deadline:
             return "failed", "the answer was ready too late"

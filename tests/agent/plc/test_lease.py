@@ -125,6 +125,14 @@ async def test_an_agent_that_was_cut_off_does_not_write_to_a_plc_that_another_ha
 
 
 @in_no_time
+async def test_a_slow_decision_does_not_cost_the_lease(site):
+    agent = site.agent()
+    await agent.start()
+    agent.deciding_s = 4
+    assert await site.coil()
+
+
+@in_no_time
 async def test_of_two_that_start_at_the_same_instant_one_gives_way_before_the_first_coil(site):
     agents = site.agent(), site.agent()
     await asyncio.gather(*(agent.start() for agent in agents))
