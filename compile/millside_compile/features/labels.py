@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from millside.core.coil import Coil
+from millside.core.law import Law
 from millside.core.line import Line
 from millside.core.records import Ack, Decision, Outcome, Request, Situation
 from millside_compile.features.inputs import Floats, numbers, optional
@@ -12,16 +13,32 @@ from millside_compile.features.served import APPLIED, OWN_ANSWER, counts_as_good
 from millside_compile.tables import Table
 
 
-def right_labels(table: Table, line: Line) -> Floats:
+def right_labels(table: Table, line: Line, notes: list[str]) -> Floats:
     """NaN where the row teaches nothing."""
-    used, good = numbers(table, line.target), counts_as_good(table, line)
-    if line.law.aim_input:  # the label is a measurement, from which the agent's trims have been taken out
+    law, used, good = line.law, numbers(table, line.target), counts_as_good(table, line)
+    if law.aim_input:  # the label is a measurement, from which the agent's trims have been taken out
         return np.where(good == 1, used, np.nan)
     own = np.where(optional(table, APPLIED) == 1, optional(table, OWN_ANSWER), np.nan)
-    quality = optional(table, line.history.quality if line.law.quality else None)
-    cells = np.column_stack([used, good, quality, own]).tolist()
-    coils = (_coil(*(None if math.isnan(cell) else cell for cell in row)) for row in cells)
-    return np.array([line.law.right_value(coil) for coil in coils], dtype=float)
+    quality = optional(table, line.history.quality if law.quality else None)
+    cells = np.column_stack([used, good, quality, own])
+    labels = _right_values(law, cells)
+    if law.quality:
+        unmeasured = np.flatnonzero(np.isnan(quality))
+        plain = _right_values(law.model_copy(update={"quality": None}), cells[unmeasured])
+        if (count := np.isfinite(plain).sum()) > np.isfinite(
+            labels
+        ).sum():  # most of the history would be lost
+            labels[unmeasured] = plain
+            notes.append(
+                f"{count} good rows have no {line.history.quality} (the column that history.quality names), "
+                "so their label is the plant's own setpoint."
+            )
+    return labels
+
+
+def _right_values(law: Law, cells: Floats) -> Floats:
+    coils = (_coil(*(None if math.isnan(cell) else cell for cell in row.tolist())) for row in cells)
+    return np.array([law.right_value(coil) for coil in coils], dtype=float)
 
 
 def _coil(used: float | None, good: float | None, quality: float | None, own: float | None) -> Coil:

@@ -25,11 +25,9 @@ def lightgbm(job: Job) -> Fitted:
     callbacks: list[Callable[..., Any]] = [lgb.early_stopping(patience, verbose=False)] if checks else []
     callbacks.append(lambda _: job.seconds_left())
     booster = lgb.train(params, rows, rounds, checks, init_model=start, callbacks=callbacks)
-    return Fitted(
-        lambda x: np.asarray(booster.predict(x, num_threads=job.threads)),
-        booster.save_model,
-        booster.best_iteration - (start.num_trees() if start else 0) if checks else None,
-    )
+    linear_trees = start.num_trees() if start else 0
+    best = booster.best_iteration - linear_trees if checks else None
+    return Fitted(lambda x: np.asarray(booster.predict(x, num_threads=job.threads)), booster.save_model, best)
 
 
 def xgboost(job: Job) -> Fitted:

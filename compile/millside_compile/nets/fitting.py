@@ -14,7 +14,7 @@ from tqdm import tqdm
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats
 from millside_compile.nets.net import ROWS_AT_ONCE, Body, Net, as_tensor
-from millside_compile.nets.settings import Settings, settings_for
+from millside_compile.nets.settings import NetSettings, settings_for
 
 ROWS_SEEN = 200_000  # in all epochs together, unless their number is set
 MOST_EPOCHS = 100
@@ -82,7 +82,9 @@ class Schedule:
         return max(0.0, min(20 * (self.step + 1) / self.steps, 1 - self.done()))
 
 
-def _train(net: Net, x: Floats, y: Floats, settings: Settings, schedule: Schedule, bar: Any) -> Iterator[int]:
+def _train(
+    net: Net, x: Floats, y: Floats, settings: NetSettings, schedule: Schedule, bar: Any
+) -> Iterator[int]:
     """Yields after each epoch."""
     device = net.slopes.device
     features = net.features(as_tensor(x).to(device))
@@ -115,7 +117,7 @@ def _step(body: nn.Module, features: Tensor, labels: Tensor, optimiser: torch.op
     optimiser.step()
 
 
-def _optimiser(body: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+def _optimiser(body: nn.Module, settings: NetSettings) -> torch.optim.Optimizer:
     weights, rate = list(body.parameters()), settings.learning_rate
     if settings.optimiser == "sgd":
         return torch.optim.SGD(weights, rate, momentum=settings.momentum, weight_decay=settings.l2)

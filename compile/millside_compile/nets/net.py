@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from millside.system.files import write_atomically
 from millside_compile.features.inputs import Floats
 from millside_compile.nets.features import Features
-from millside_compile.nets.settings import Settings
+from millside_compile.nets.settings import NetSettings
 
-Body = Callable[[int, Settings], nn.Module]  # builds the layers for so many features
+Body = Callable[[int, NetSettings], nn.Module]  # builds the layers for so many features
 
 ROWS_AT_ONCE = 128  # the paper's batch of 1,024 in one piece would take 10 GB
 
@@ -24,7 +24,7 @@ class Net(nn.Module):
     """The answer is `line(features) + spread * body(features)`, so the body's label is standardised."""
 
     def __init__(
-        self, body: Body, x: Floats, y: Floats, categories: dict[int, int], settings: Settings
+        self, body: Body, x: Floats, y: Floats, categories: dict[int, int], settings: NetSettings
     ) -> None:
         super().__init__()
         self.inputs = x.shape[1]

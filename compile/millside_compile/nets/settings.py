@@ -17,7 +17,7 @@ from millside.errors import MillsideError
 MAX_WEIGHTS = 200_000_000
 
 
-class Settings(BaseModel):
+class NetSettings(BaseModel):
     """The defaults are those of the compact ViTNR."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -52,12 +52,12 @@ class Settings(BaseModel):
         return self
 
 
-def settings_for(name: str, params: dict[str, Any]) -> Settings:
+def settings_for(name: str, params: dict[str, Any]) -> NetSettings:
     try:
-        settings = Settings(**params)
+        settings = NetSettings(**params)
     except ValidationError as error:
         problems = "; ".join(": ".join((*map(str, found["loc"]), found["msg"])) for found in error.errors())
-        known = ", ".join(Settings.model_fields)
+        known = ", ".join(NetSettings.model_fields)
         raise MillsideError(f"Bad setting for {name}. {problems}. The settings are {known}.") from None
     if name == "vitnr" and settings.width % settings.heads:
         raise MillsideError("Bad setting for vitnr: width must be a multiple of heads.")

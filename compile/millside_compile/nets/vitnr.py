@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from millside_compile.nets.features import fill_order
-from millside_compile.nets.settings import Settings
+from millside_compile.nets.settings import NetSettings
 
 
 class Attention(nn.Module):
-    def __init__(self, settings: Settings, tokens: int) -> None:
+    def __init__(self, settings: NetSettings, tokens: int) -> None:
         super().__init__()
         self.shape = (-1, tokens, 3, settings.heads, settings.width // settings.heads)
         self.dropout = settings.attention_dropout
@@ -26,7 +26,7 @@ class Attention(nn.Module):
 class Block(nn.Module):
     """Equations 4 and 5 of the paper: each half normalises its input and adds to it."""
 
-    def __init__(self, settings: Settings, tokens: int) -> None:
+    def __init__(self, settings: NetSettings, tokens: int) -> None:
         super().__init__()
         width = settings.width
         self.attend = nn.Sequential(nn.LayerNorm(width), Attention(settings, tokens), nn.Linear(width, width))
@@ -37,7 +37,7 @@ class Block(nn.Module):
         return torch.add(x, self.mix(x))
 
 
-def _mlp(inputs: int, settings: Settings, outputs: int) -> list[nn.Module]:
+def _mlp(inputs: int, settings: NetSettings, outputs: int) -> list[nn.Module]:
     hidden = settings.mlp_size
     return [
         nn.Linear(inputs, hidden),
@@ -48,7 +48,7 @@ def _mlp(inputs: int, settings: Settings, outputs: int) -> list[nn.Module]:
 
 
 class ViTNR(nn.Module):
-    def __init__(self, features: int, settings: Settings) -> None:
+    def __init__(self, features: int, settings: NetSettings) -> None:
         super().__init__()
         patch, width = settings.patch_size, settings.width
         image = fill_order(features, settings.image_size)

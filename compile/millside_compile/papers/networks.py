@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from millside_compile.nets.features import fill_order
-from millside_compile.nets.settings import Settings
+from millside_compile.nets.settings import NetSettings
 
 
 class Image(nn.Module):
@@ -41,13 +41,13 @@ def _inception(width: int, *more: nn.Module) -> nn.Module:
     return Branches([_convolve(width // 2 or 1, (1, 1)), _convolve(width // 2 or 1, (3, 3)), *more])
 
 
-def dnn(features: int, settings: Settings) -> nn.Module:
+def dnn(features: int, settings: NetSettings) -> nn.Module:
     sizes = [features] + [settings.width] * settings.blocks
     hidden = (layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU()))
     return nn.Sequential(*hidden, nn.Linear(settings.width, 1))
 
 
-def cnn(features: int, settings: Settings) -> nn.Module:
+def cnn(features: int, settings: NetSettings) -> nn.Module:
     """Inception modules with 1 x 1, 3 x 3, 5 x 5 and pooling branches."""
     part = settings.width // 4 or 1
 
@@ -60,7 +60,7 @@ def cnn(features: int, settings: Settings) -> nn.Module:
     return nn.Sequential(Image(features, settings.image_size), *modules, *head)
 
 
-def multiscale_cnn(features: int, settings: Settings) -> nn.Module:
+def multiscale_cnn(features: int, settings: NetSettings) -> nn.Module:
     """Asymmetric kernels of two sizes side by side, with each module's input handed on as well."""
     half = settings.width // 2 or 1
     modules = (
@@ -71,7 +71,7 @@ def multiscale_cnn(features: int, settings: Settings) -> nn.Module:
     return nn.Sequential(Image(features, settings.image_size), *modules, *head)
 
 
-def cnpmp(features: int, settings: Settings) -> nn.Module:
+def cnpmp(features: int, settings: NetSettings) -> nn.Module:
     """Figure 5 of the paper: an image branch and a plain branch, joined by a dense layer."""
     width, dense = settings.width, settings.mlp_size
     image = nn.Sequential(

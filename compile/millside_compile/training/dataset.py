@@ -20,7 +20,6 @@ from millside_compile.features.inputs import (
     as_text,
     distinct,
     numbers,
-    optional,
     unit_of,
 )
 from millside_compile.features.labels import right_labels
@@ -102,12 +101,10 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if line:
         table = add_derived(table, _with_history(line, time=time))
     [target] = columns.spelled(table, [line.target if line else options.target or ""])
-    label = right_labels(table, line) if line else numbers(table, target)
     notes = list(table.notes)
+    label = right_labels(table, line, notes) if line else numbers(table, target)
     if doubled := history.rows_read - table.rows:
         notes.append(f"Left out {doubled} rows that repeat coils of the journal's export.")
-    if line and line.law.quality and np.isnan(optional(table, line.history.quality)).all():
-        notes.append(f"The history has no {line.history.quality}: name its column in history.quality.")
     usable = usable_rows(unfit | unfit_rows(table, target, label, line), notes)
     order = time_order(table, time)
     rows = order[usable[order]]

@@ -14,12 +14,12 @@ from millside_compile.trees.emit import emit
 from millside_compile.trees.flatten import flatten
 from millside_compile.trees.load import TreeModel
 from millside_compile.trees.lower import lower
-from millside_compile.trees.verify import Evidence, evidence, probes, verify
+from millside_compile.trees.verify import ParityRows, evidence, probes, verify
 
 
 def compile_trees(
     source: TreeModel, platform: str, sample: Floats, answers: Floats
-) -> tuple[bytes, Evidence, float]:
+) -> tuple[bytes, ParityRows, float]:
     """The library, the rows that it passed the parity gate on, and its worst deviation there.
 
     `sample` holds real rows, if there are any, and `answers` what the source framework gave for them.

@@ -29,7 +29,7 @@ ODD_VALUES = (
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ParityRows:
     """Rows, the answers that they must get, and by how much each may differ."""
 
     rows: Floats
@@ -57,7 +57,7 @@ def probes(forest: Forest, inputs: int) -> Floats:
     return rows
 
 
-def evidence(source: TreeModel, forest: Forest, rows: Floats, expected: Floats) -> Evidence:
+def evidence(source: TreeModel, forest: Forest, rows: Floats, expected: Floats) -> ParityRows:
     """The tolerance is the rounding of a sum of this many leaves, at the framework's precision."""
     field = source.model.get_header_accessor().get_field
     largest = np.maximum.reduceat(abs(forest.leaves), forest.starts[:-1]).astype(float)
@@ -66,10 +66,10 @@ def evidence(source: TreeModel, forest: Forest, rows: Floats, expected: Floats) 
     )
     rounding = np.finfo(forest.leaves.dtype).eps * (4 + len(largest) ** 0.5)
     slope = 1.0 if field("postprocessor") == "identity" else 1 + 2 * abs(expected)  # no response is steeper
-    return Evidence(rows, expected, rounding * (abs(expected) + reach * slope))
+    return ParityRows(rows, expected, rounding * (abs(expected) + reach * slope))
 
 
-def verify(library: bytes, framework: str, known: Evidence) -> float:
+def verify(library: bytes, framework: str, known: ParityRows) -> float:
     """Returns the worst deviation."""
     if not np.isfinite(known.expected).all():
         raise MillsideError(f"{framework} itself gives answers that are not finite for this model")

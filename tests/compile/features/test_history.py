@@ -39,6 +39,7 @@ FORMULA = """\
     tables:
       base: {by: [speed], rows: [[[40, 100], 430], [[100, 140], 435]]}
 """
+QUALITY = "  quality: {target: 10, good: [8.5, 11.5], slope: 0.1}\n"
 START = datetime(2026, 3, 1, tzinfo=UTC)
 
 
@@ -168,6 +169,33 @@ def test_a_column_of_other_numbers_is_not_taken_for_good(tmp_path):
     tonnes = [row | {"Befund": int(row["Bund"])} for row in coils(40)]
     dataset = load_dataset(plant_file(tmp_path / "mes.csv", tonnes), line_with(tmp_path), Options())
     assert dataset.table.rows == 40 and any("so it is not used" in note for note in dataset.notes)
+
+
+def test_with_a_quality_bad_coils_and_the_agents_own_teach_the_setpoint_that_was_right(tmp_path):
+    rows = coils()
+    rows[5] |= {"Soll": right(rows[5]) + 20, "Fe": 12, "Befund": "n.i.O."}
+    rows[6]["Fe"] = ""
+    files = [
+        plant_file(tmp_path / "mes.csv", rows),
+        export_file(tmp_path / "new.csv", rows[200:], range(300)),
+    ]
+    dataset = load_dataset(files, line_with(tmp_path, QUALITY), Options())
+    assert dataset.measured == pytest.approx([right(row) for row in rows[:6] + rows[7:]])
+    assert "Left out 1 rows that have no Fe." in dataset.notes
+
+
+def test_an_old_history_with_no_quality_still_teaches_the_plants_own_setpoints(tmp_path):
+    rows = [row | {"Fe": ""} for row in coils()[:250]] + coils()[250:]
+    dataset = load_dataset(plant_file(tmp_path / "mes.csv", rows), line_with(tmp_path, QUALITY), Options())
+    assert dataset.measured == pytest.approx([right(row) if row["Fe"] else row["Soll"] for row in rows])
+
+
+@pytest.mark.parametrize("stated", [0.1, 0.3, -0.1])
+def test_train_estimates_the_slope_whatever_the_line_file_says(tmp_path, stated):
+    line = line_with(tmp_path, QUALITY.replace("0.1}", f"{stated}}}"))
+    result = train(plant_file(tmp_path / "mes.csv", coils(600)), None, line=line, options=Options(**QUICK))
+    assert result.card.quality_slope == pytest.approx(0.1, rel=0.25)
+    assert any("slopes disagree" in finding for finding in findings(result)) == (stated != 0.1)
 
 
 def test_the_plants_own_formula_is_scored_as_it_runs_and_never_refitted(tmp_path):
