@@ -25,9 +25,8 @@ def right_labels(table: Table, line: Line, notes: list[str]) -> Floats:
     if law.quality:
         unmeasured = np.flatnonzero(np.isnan(quality))
         plain = _right_values(law.model_copy(update={"quality": None}), cells[unmeasured])
-        if (count := np.isfinite(plain).sum()) > np.isfinite(
-            labels
-        ).sum():  # most of the history would be lost
+        count = np.isfinite(plain).sum()
+        if count > np.isfinite(labels).sum():  # most of the history would be lost
             labels[unmeasured] = plain
             notes.append(
                 f"{count} good rows have no {line.history.quality} (the column that history.quality names), "

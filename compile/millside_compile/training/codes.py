@@ -19,6 +19,7 @@ QUANTITY_NAME = re.compile(
     "|breite|dicke|länge|gewicht|auflage|geschw|soll|anzahl|宽|厚|重|速|温"
 )
 ROWS_PER_CODE = 5
+MOST_CODES = 300  # in a column that is not called a code
 DENSE = 0.5  # the share of an even grid that counts, widths and targets fill
 ROUGH_SHARE = 0.2  # of a column's effect: what no smooth curve follows
 CHANCE = 1e-4
@@ -46,7 +47,7 @@ def code_columns(table: Table, inputs: Sequence[str], settled: Collection[str], 
 
 def _are_scattered(levels: Floats) -> bool:
     """Three values always lie on a smooth curve, so they show nothing."""
-    if len(levels) < 4:
+    if not 4 <= len(levels) <= MOST_CODES:
         return False
     gaps = np.diff(levels).astype(np.int64)
     places = gaps.sum() // np.gcd.reduce(gaps) + 1
@@ -63,7 +64,7 @@ def _is_rough(values: Floats, effect: Floats) -> bool:
     lot = np.cumsum(np.diff(values, prepend=values[0]) != 0)
     values, effect = (np.bincount(lot, each) / np.bincount(lot) for each in (values, effect))
     levels, level = np.unique(values, return_inverse=True)
-    if len(values) < 2 * len(levels):  # they seldom come back, like the diameters of ground rolls
+    if np.mean(np.bincount(level) == 1) >= 0.5:  # they seldom come back, like measurements
         return False
     own = (np.bincount(level, effect) / np.bincount(level))[level]
     smooth = np.polynomial.Polynomial.fit(values, effect, 2)(values)

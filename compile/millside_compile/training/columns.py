@@ -7,7 +7,7 @@ import numpy as np
 from millside.core.line import Line
 from millside.core.names import MISSED
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Indexes, as_text, distinct, is_missing
+from millside_compile.features.inputs import Indexes, distinct, is_missing
 from millside_compile.features.served import is_export
 from millside_compile.tables import Table
 from millside_compile.tables.dates import is_date
@@ -68,7 +68,7 @@ def group_codes(table: Table, name: str | None) -> Indexes:
         return np.arange(table.rows)
     column = table.require(name)
     latest_known = np.maximum.accumulate(np.where(is_missing(column), 0, np.arange(table.rows)))
-    return distinct(as_text(column))[1][latest_known]
+    return distinct(column.astype(str) if column.dtype.kind == "M" else column)[1][latest_known]
 
 
 def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[str, str]]:

@@ -63,6 +63,12 @@ def test_counts_widths_and_coating_targets_stay_quantities(name, levels, effect,
     assert not is_code(in_lots(name, levels, effect, seed))
 
 
+@pytest.mark.parametrize("rows", [300, 1500])
+def test_no_force_or_target_of_a_mill_is_taken_for_a_code(mill_table, rows):
+    dataset = load_dataset(mill_table.take(slice(rows)), None, replace(FEW, target="crown"))
+    assert not [note for note in dataset.notes if "codes" in note]
+
+
 def test_an_unknown_code_between_two_known_ones_gets_no_answer_from_the_model():
     result = train(in_lots("x7", GRADES, jagged), None, options=FEW)
     assert "x7. If one is a quantity, name it with --quantities." in result.notes[-1]
