@@ -102,11 +102,9 @@ class Review:
         results = self.results[decision.source if entry.applied else PLANT]
         if law.quality and outcome.quality is not None:
             results.misses.append(outcome.quality - law.quality.target)
+        if (law.quality or law.judged_by_good) and (outcome.good, outcome.quality) != (None, None):
             results.judged += 1
-            results.spoilt += outcome.spoilt or not law.quality.is_good(outcome.quality)
-        elif law.judged_by_good and outcome.good is not None:
-            results.judged += 1
-            results.spoilt += outcome.spoilt
+            results.spoilt += law.spoilt(outcome)
         if law.aim_input and coil.right_value is not None:
             results.misses.append(coil.right_value + coil.trim_effect)
 
@@ -127,6 +125,8 @@ class Review:
             reviewed.unscored = "have no result"
         elif decision.step:
             reviewed.unscored = "were part of a step test"
+        elif coil.right_value is None and self.line.law.quality:
+            reviewed.unscored = "have no measured quality, or no record of the setpoint that was used"
         elif coil.right_value is None and entry.applied and self.line.law.judged_by_good:
             reviewed.unscored = "only report Millside's own setpoint back"
         elif coil.right_value is None:

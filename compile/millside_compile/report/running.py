@@ -48,6 +48,7 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
         scores={name: score(review.truth, review.truth + each) for name, each in review.errors.items()},
         plots=_plots(review) if review.errors else {},
         trims={applied: _with_and_without_trims(review, applied) for applied in (False, True)},
+        expected_quality=_expected_quality(review),
         step_test=step_test,
         faults=[(fault, count) for fault, count in faults if fault not in (Fault.OK, Fault.SHADOW)],
         switches=switches[::-1],
@@ -69,6 +70,15 @@ def _with_and_without_trims(review: Review, applied: bool) -> dict[str, float]:
     at_preset = np.array([bar.score.truth for bar in bars])
     trimmed = at_preset + np.array([bar.trim_effect for bar in bars])
     return {"bars": len(bars), "at_preset": rmse(at_preset), "trimmed": rmse(trimmed)}
+
+
+def _expected_quality(review: Review) -> float | None:
+    """Its RMS distance from the target, had the coils that ran without Millside run with it."""
+    quality, errors = review.line.law.quality, review.errors.get(review.subject)
+    not_applied = np.array([not coil.applied for coil in review.scored])
+    if quality is None or errors is None or not not_applied.any():
+        return None
+    return abs(quality.slope) * rmse(errors[not_applied])
 
 
 def _plots(review: Review) -> dict[str, Markup]:

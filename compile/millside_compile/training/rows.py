@@ -45,12 +45,14 @@ def unfit_rows(table: Table, target: str, label: Floats, line: Line | None) -> d
     if aim := line.law.aim_input:
         reasons[f"have no {aim}"] = np.isnan(numbers(table, aim))
     good = counts_as_good(table, line)
+    reasons[f"have no {target}"] = unlabelled & np.isnan(numbers(table, target))
+    if line.law.quality:
+        reasons[f"have no {line.history.quality}"] = unlabelled
     return reasons | {
-        f"have no {target}": unlabelled & np.isnan(numbers(table, target)),
         "are marked as not good": unlabelled & (good == 0),
         f"do not say whether they were good ({line.history.good} is empty)": unlabelled & np.isnan(good),
         "only report Millside's own setpoint back": unlabelled & applied,
-        f"have no {line.history.quality}": unlabelled,
+        "do not say what would have been right": unlabelled,
     }
 
 
