@@ -35,7 +35,7 @@ def read_results(
 ) -> tuple[Floats, Floats]:
     """Each row's right value, in the model's own terms, and the reading that it comes from."""
     if line:
-        rights = right_labels(table, line, table.notes)
+        rights = right_labels(table, line)
         readings = optional(table, line.history.quality if line.law.quality else line.target)
         if bundle.card.form == "error" and line.law.aim_input:
             rights = rights - numbers(table, line.law.aim_input)

@@ -13,7 +13,7 @@ from millside_compile.features.served import APPLIED, OWN_ANSWER, counts_as_good
 from millside_compile.tables import Table
 
 
-def right_labels(table: Table, line: Line, notes: list[str]) -> Floats:
+def right_labels(table: Table, line: Line) -> Floats:
     """NaN where the row teaches nothing."""
     law, used, good = line.law, numbers(table, line.target), counts_as_good(table, line)
     if law.aim_input:  # the label is a measurement, from which the agent's trims have been taken out
@@ -28,7 +28,7 @@ def right_labels(table: Table, line: Line, notes: list[str]) -> Floats:
         count = np.isfinite(plain).sum()
         if count > np.isfinite(labels).sum():  # most of the history would be lost
             labels[unmeasured] = plain
-            notes.append(
+            table.notes.append(
                 f"{count} good rows have no {line.history.quality} (the column that history.quality names), "
                 "so their label is the plant's own setpoint."
             )

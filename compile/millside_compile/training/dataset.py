@@ -101,8 +101,8 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if line:
         table = add_derived(table, _with_history(line, time=time))
     [target] = columns.spelled(table, [line.target if line else options.target or ""])
+    label = right_labels(table, line) if line else numbers(table, target)
     notes = list(table.notes)
-    label = right_labels(table, line, notes) if line else numbers(table, target)
     if doubled := history.rows_read - table.rows:
         notes.append(f"Left out {doubled} rows that repeat coils of the journal's export.")
     usable = usable_rows(unfit | unfit_rows(table, target, label, line), notes)
