@@ -36,6 +36,7 @@ SLOW_FAULTS = [
     "hang_worker",
 ]
 SLOW_FAULTS += ["full_disk", "mute", "frozen_broker", "cut_broker", "swap_bundle", "tag_vanishes"]
+SLOW_FAULTS += ["roll_back", "fallback_with_no_wal"]
 INPUTS = ("Speed", "Coating", "Thickness")
 
 
@@ -99,7 +100,7 @@ class Chaos:
                 unrecorded.append(message["coil_id"])
         for decision in entries.values():  # one that the PLC refuses is still published
             request = decision.request
-            used = [request.values["speed"], request.values["coating"]]
+            used = [request.values.get("speed"), request.values.get("coating")]
             if decision.valid and used != self.truth[request.coil_id][:2]:
                 self.wrong.append(vars(request))
         return {
@@ -256,6 +257,20 @@ class Chaos:
         self.agent.cli("bundle", "activate", self.bundles[0])
         self.model = load_bundle(self.bundles[0])
         self.ask()
+
+    def roll_back(self):
+        self.swap_bundle()
+        self.bundles.reverse()
+        self.agent.cli("bundle", "rollback")
+        self.model = load_bundle(self.bundles[0])
+        self.ask()
+
+    def fallback_with_no_wal(self):
+        for file in self.agent.state_dir.glob("journal.sqlite-*"):
+            file.unlink()
+        self.agent.cli("fallback", "on")
+        self.ask(may=["formula"])
+        self.agent.cli("fallback", "off")
 
     def during_a_request(self, blow, wait_s=0.5):
         timer = threading.Timer(self.random.uniform(0, 0.015), blow)

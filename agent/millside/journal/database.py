@@ -86,6 +86,7 @@ class Journal(JournalReader):
             if create and (self.mark(SEALED) is None or self._repairs()):
                 self.seal()
             self._inodes = {file: inode(file) for file in map(state_dir.joinpath, FILES)}
+            self._schema = self._one("PRAGMA schema_version")
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +100,10 @@ class Journal(JournalReader):
     def replaced(self) -> bool:
         """Whether a file was removed or swapped. SQLite would go on writing where no one can read."""
         return any(inode(file) != number for file, number in self._inodes.items())
+
+    def restored(self) -> bool:
+        """Whether SQLite's `.restore` has filled the file anew. That counts as a change of the schema."""
+        return bool(self._one("PRAGMA schema_version") != self._schema)
 
     def let_go(self) -> None:
         """Closes it. What only a deleted write-ahead log still holds is first saved into the main file."""

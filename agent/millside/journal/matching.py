@@ -36,9 +36,11 @@ def _may_be_another_coils(journal: JournalReader, entry: Entry, record: FollowUp
         return True
     if not (isinstance(record, Outcome) and record.origin == PLC):
         return False
+    finished = any(part.origin == PLC for part in entry.parts)
+    if finished and record.steady is None and entry.decision.request.sequence is None:
+        return True  # it was found on connecting, and no counter says that no coil came in between
     if all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps):  # no name is unknown
         return False
-    finished = any(part.origin == PLC for part in entry.parts)
     return finished or len(journal.decision_ids(entry.id, journal.last_id(), OVERDUE)) == OVERDUE
 
 

@@ -59,7 +59,7 @@ class Recorder:
             log.error("The damaged journal is kept in %s", set_aside(self.line.state_dir))
 
     def opened(self) -> Journal:
-        if self.journal and (self.journal.replaced() or self.journal.last_id() < self.cursor):
+        if self.journal and (self.journal.replaced() or self.journal.restored()):
             self.journal.let_go()
             self.journal = None
         if self.journal is None:

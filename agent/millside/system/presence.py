@@ -38,11 +38,13 @@ def announced(known_by: Path | str, state_dir: Path) -> Iterator[None]:
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(_address(known_by))
         listener.listen()
-        Thread(target=answer, daemon=True).start()
+        thread = Thread(target=answer, daemon=True)
+        thread.start()
         try:
             yield
         finally:
             listener.shutdown(socket.SHUT_RDWR)
+            thread.join()
 
 
 def find_agent(known_by: Path | str) -> Path | None:

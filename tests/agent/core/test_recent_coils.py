@@ -225,6 +225,12 @@ def test_three_bars_get_no_trim_after_a_roll_change_or_a_long_stop(clock):
     assert trimmed == [False] * 3 + [True] * 2 + [False] * 3 + [True] * 2
 
 
+def test_an_agent_that_joins_a_campaign_late_trims_only_after_three_bars():
+    bench = Bench(mill_line(bar_number="bar"))
+    trimmed = [bench.ask(model=5, bar=number).trim.effect != 0 for number in range(20, 25)]
+    assert trimmed == [False] * 3 + [True] * 2
+
+
 def test_a_campaign_input_that_is_a_tag_is_read_and_not_derived():
     totals = [spec.name for spec in WITH_TOTALS.inputs]
     bench = Bench(mill_line(campaign="campaign", tags=totals), WITH_TOTALS)

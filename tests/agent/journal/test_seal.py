@@ -113,6 +113,14 @@ def test_a_running_agent_keeps_its_switches(running, line, mishap, tmp_path):
     assert {ON.name, LOST} <= start(line).state.switches.keys()
 
 
+def test_a_running_agent_does_not_follow_the_records_of_a_longer_backup(running, line, tmp_path):
+    with Journal(tmp_path / "older", create=True) as older:
+        older.seal(*[Switch(ON.name, False, "ben")] * 20)
+    copy_database(tmp_path / "older" / FILE, line.state_dir / FILE)
+    assert running.catch_up()
+    assert {ON.name, LOST} <= running.state.switches.keys()
+
+
 @pytest.mark.parametrize("pattern", ["*-wal", "*-shm", "journal.sqlite-*"])
 def test_side_files_that_are_deleted_under_the_agent_cost_no_record(running, line, pattern):
     running.record(Resync("before", "1", []))

@@ -143,6 +143,16 @@ def test_a_result_that_may_be_a_missed_coils_goes_to_no_other(site, missed, last
     assert site.exported("setpoint") == [(label,)]
 
 
+def test_with_no_counter_a_result_from_an_outage_does_not_correct_an_earlier_coil_of_that_name(site):
+    entry = asyncio.run(site.agent.decide(Request("X", None, site.time, site.time, dict(COIL))))
+    site.agent.delivered(entry, Delivery("X", "written", 1.0))
+    site.result("X", 560.0)
+    site.restart()
+    site.agent.linked(None, "X")
+    site.agent.finished(Outcome("X", site.counter + 1, 0.0, 520.0), found_on_connecting=True)
+    assert site.exported("setpoint") == [(560,)]
+
+
 def test_parts_add_up_in_any_order_and_repeats_do_no_harm(lab_site):
     parts = [("gauge", {"quality": 10.5}), ("inspection", {"good": True}), ("level 2", {"measured": 541.0})]
     for number, order in enumerate(permutations(parts)):

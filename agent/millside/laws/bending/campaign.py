@@ -80,7 +80,8 @@ class Campaign:
             return "warm-up after a pause of unknown length"
         # A missed bar may hide a stop, and the last error and the changes would refer to the wrong bar.
         recent = pairwise([*self.bars[-max(1, law.warm_up_bars) :], bar])
-        if any(self._missed_between(*pair) for pair in recent):
+        joined_late = number is not None and len(self.bars) < min(law.warm_up_bars, number - 1)
+        if joined_late or any(self._missed_between(*pair) for pair in recent):
             return "bars were missed just before"
         return None
 
