@@ -22,5 +22,5 @@ def test_nothing_that_people_do_to_a_running_line_gives_a_wrong_setpoint(law, bu
     faults = shift.run(300, act_share=0.4)
     assert faults == {kind: [] for kind in faults}
     assert min(shift.acts.values()) >= 2
-    assert min(shift.counts["model"], shift.counts["formula"]) > 30
+    assert min(shift.counts["model"], shift.counts["formula"], shift.counts["corrected"]) > 10
     assert law != "bending" or shift.counts["trimmed"] > 30

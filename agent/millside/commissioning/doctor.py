@@ -15,10 +15,10 @@ from millside.core.line import Line
 from millside.core.live import objections
 from millside.core.model_card import Card
 from millside.errors import MillsideError
+from millside.journal.state_folder import locate
 from millside.linefile import fingerprint, load_line
 from millside.service.supervisor import start_worker, stop
 from millside.system.processes import give_up_root
-from millside.system.status_socket import read_status
 
 Examination = Callable[[Line], AsyncIterator[Diagnosis]]
 
@@ -59,7 +59,7 @@ def _unexpected(error: Exception) -> Diagnosis:
 
 
 async def _agent(line: Line, path: Path) -> AsyncIterator[Diagnosis]:
-    if (status := read_status(line.state_dir)) is None:
+    if (status := locate(path).status()) is None:
         yield Diagnosis(
             "warn", "not running", f"Start it: systemctl start millside@{path.stem}, or `millside run`."
         )

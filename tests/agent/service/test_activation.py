@@ -94,7 +94,7 @@ def test_root_loads_a_bundle_only_as_the_user_who_could_have_written_it(bundle, 
             "sys.addaudithook(lambda e, a: 'dlopen' in e and a[0] and print('loaded by', os.getuid()))\n"
             "main()"
         )
-        for arguments in (["replay", "--bundle", tmp_path / "own"],):
+        for arguments in (["replay", "--bundle", tmp_path / "own"], ["doctor", "--only=model"]):
             words = [sys.executable, "-c", spy, *arguments, "--config", agent.path]
             said = subprocess.run(words, capture_output=True, text=True).stdout
             assert {line for line in said.splitlines() if "loaded by" in line} == {

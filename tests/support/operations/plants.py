@@ -110,7 +110,7 @@ class Direct:
 
     def own_settings(self, edits):
         inputs = {
-            "speed": tag("Speed", 20, 200, scale=edits.scale),
+            "speed": {"node": "s=Speed", "scale": edits.scale},  # only the model knows its range
             "coating": tag("Coating", 40, 200),
             "thickness": tag("Thickness", 0.3, 3),
             "product": {"node": "s=Product", "map": {1: "GI", 2: "GA"}},

@@ -1,6 +1,7 @@
 """Coils with acts drawn at random between them. Answers and records are held against the plant's truth."""
 
 import csv
+import json
 import math
 import random
 import shutil
@@ -17,26 +18,16 @@ from millside.journal.database import Journal
 from millside.journal.state_folder import Whereabouts
 from millside.journal.switches import set_switches
 from tests.support import free_port
-from tests.support.operations.plants import OFFSETS, Edits, Mill, models
+from tests.support.operations.plants import CLOSE, OFFSETS, Edits, Mill, models
 from tests.support.operations.program import Program
 from tests.support.operations.stage import Stage, StagedAgent
 
 EITHER = ("model", "formula")
 SETTLING_S = 3.5  # after which an agent has its link, its lease and its model
-ACTS = [
-    *(
-        "edit_line_file",
-        "edit_bundle",
-        "compile_over",
-        "change_scale",
-        "restart",
-        "outage",
-        "clock_goes_back",
-    ),
-    *("activate", "rollback", "fallback", "backup", "restore", "lose_journal", "delete_wal", "lock_journal"),
-    *("damage_record", "import_results", "second_agent", "reuse_id", "bad_input", "cut_link", "slow_plc"),
-    *("kill_agent", "kill_worker", "plc_restart"),
-]
+ACTS = ["edit_line_file", "edit_bundle", "compile_over", "change_scale", "activate", "rollback", "fallback"]
+ACTS += ["restart", "outage", "clock_goes_back", "second_agent", "import_results", "mistakes"]
+ACTS += ["backup", "restore", "lose_journal", "delete_wal", "lock_journal", "damage_record"]
+ACTS += ["reuse_id", "bad_input", "cut_link", "slow_plc", "kill_agent", "kill_worker", "plc_restart"]
 MILL_ACTS = ["resync", "long_stop"]
 
 
@@ -111,6 +102,7 @@ class Shift:
         result = self.plant.finish(coil, self.loaded)
         self.stage.loop.call_soon(self.plc.report, coil, result)
         self.stage.pass_time(0.05)
+        coil.hidden["bundle"] = self.running
         coil.watched = self.agent is not None and not disturbed
         self.unchecked.append(coil)
         self.judge(coil, may)
@@ -165,6 +157,11 @@ class Shift:
             untrue.append("ack")
         if coil.answer and not same(decision.setpoint, coil.answer["Setpoint"]):
             untrue.append("setpoint")
+        if coil.source == "model" and decision.correction and decision.correction.amount:
+            self.counts["corrected"] += 1
+            uncorrected = decision.model - decision.correction.amount
+            if abs(uncorrected - self.plant.model(coil.hidden["bundle"] or "A", coil)) > CLOSE:
+                untrue.append("model")
         if untrue:
             self.note("wrong", f"its record has another {untrue}: {coil}, {entry}")
         missing = [name for name in coil.result if name not in recorded]
@@ -327,6 +324,18 @@ class Shift:
             self.start()
         else:
             self.switch(way, True)
+
+    def mistakes(self):
+        """Each must be refused."""
+        other = shutil.copytree(self.bundles / "B", self.folder / "other", dirs_exist_ok=True)
+        manifest = json.loads((other / "manifest.json").read_text())
+        manifest["card"]["target"] = "exit_temperature"
+        (other / "manifest.json").write_text(json.dumps(manifest))
+        if self.written.mode == "live":
+            self.command("bundle", "activate", other, works=False)
+        self.edit(self.folder / "other.yaml", {"line": "line2"})
+        self.command("fallback", "off", config=self.folder / "other.yaml", works=False)
+        self.command("export", "--out", self.folder / "state/line-name", works=False)
 
     def backup(self):
         target = self.folder / "backup"

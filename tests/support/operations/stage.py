@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 from click.testing import CliRunner
 
-import millside.bundle.runtime  # noqa: F401  (so that no worker has to import it)
+import millside.service.worker  # noqa: F401  (so that no worker has to import anything)
 from millside.cli import millside as commands
 from millside.core.status import Status
 from millside.feeds import database
@@ -66,7 +66,7 @@ class ForkedProcess:
         os.close(its_input)
         os.close(its_output)
         self._output = os.fdopen(output, "rb")
-        self.stdin = self.stdout = self
+        self.stdin = self.stdout = self.transport = self
 
     @staticmethod
     def _run(module, arguments, its_input, its_output):
@@ -87,16 +87,19 @@ class ForkedProcess:
         with suppress(BrokenPipeError):
             os.write(self._input, data)
 
-    async def drain(self):
-        pass
+    def is_closing(self):
+        return self._status is not None
+
+    def get_write_buffer_size(self):
+        return 0
 
     async def readline(self):
         return self._output.readline()
 
-    async def readexactly(self, size):
-        if len(data := self._output.read(size)) < size:
-            raise asyncio.IncompleteReadError(data, size)
-        return data
+    async def readuntil(self):
+        if not (line := self._output.readline()):
+            raise asyncio.IncompleteReadError(b"", None)
+        return line
 
     @property
     def returncode(self):
