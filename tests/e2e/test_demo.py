@@ -16,7 +16,7 @@ import pytest
 
 from millside.journal.database import Journal
 from millside_sim.demo.lineside import agree, shortcoming
-from millside_sim.plc.program import Coil
+from millside_sim.plc.program import PlcCoil
 from tests.support import millside, wait_for
 
 pytestmark = pytest.mark.xdist_group("demo")
@@ -168,8 +168,8 @@ def test_it_writes_into_no_folder_that_holds_files(tmp_path):
 
 
 def test_a_wrong_answer_fails_the_demo_and_a_late_one_does_not():
-    model = Coil("C1", 1, "applied", "model", setpoint=530.0)
-    formula, late = replace(model, source="formula"), Coil("C2", 2, "timeout")
+    model = PlcCoil("C1", 1, "applied", "model", setpoint=530.0)
+    formula, late = replace(model, source="formula"), PlcCoil("C2", 2, "timeout")
     assert shortcoming([model, late], [formula, late]) is None
     assert "no setpoint from the model" in shortcoming([formula], [formula])
     assert "did not bring the formula" in shortcoming([model], [model])

@@ -16,6 +16,7 @@ from millside.errors import MillsideError
 FORMAT = 1
 MANIFEST = "manifest.json"
 SIGNATURE = "manifest.sig"
+SIGNATURE_BYTES = 64
 MODEL_FILES = {"trees": "model.so", "onnx": "model.onnx"}
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_MODEL_BYTES = 2 << 30
@@ -78,9 +79,7 @@ def read_bundle(path: Path, trusted_keys: Sequence[Path] = ()) -> tuple[Manifest
     """Also the model's bytes. Each file is read once, so what is loaded later is what was checked here."""
     text = read_part(path, MANIFEST, MAX_MANIFEST_BYTES)
     if trusted_keys:
-        from millside.bundle.signing import verify
-
-        verify(path, text, trusted_keys)
+        _check_signature(path, text, trusted_keys)
     manifest = parse_manifest(path, text)
     model = read_part(path, manifest.model_file, MAX_MODEL_BYTES)
     if digest(model) != manifest.files[manifest.model_file]:
@@ -88,6 +87,16 @@ def read_bundle(path: Path, trusted_keys: Sequence[Path] = ()) -> tuple[Manifest
             f"{path / manifest.model_file} does not match its hash: it is damaged, changed or half copied"
         )
     return manifest, model
+
+
+def _check_signature(path: Path, text: bytes, trusted_keys: Sequence[Path]) -> None:
+    from millside.bundle.keys import is_trusted, public_key
+
+    keys = [public_key(key) for key in trusted_keys]
+    if not (path / SIGNATURE).exists():
+        raise MillsideError(f"{path} is not signed, and only signed bundles are trusted here")
+    if not is_trusted(read_part(path, SIGNATURE, SIGNATURE_BYTES), text, keys):
+        raise MillsideError(f"{path} is not signed by a trusted key, or has changed since it was signed")
 
 
 def read_part(bundle: Path, name: str, limit: int) -> bytes:

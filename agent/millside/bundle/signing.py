@@ -1,13 +1,11 @@
 """Ed25519 signatures. The manifest holds the model's hash, so signing the manifest signs the bundle."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from millside.bundle.keys import read_key
 from millside.bundle.manifest import (
     MANIFEST,
     MAX_MANIFEST_BYTES,
@@ -18,8 +16,6 @@ from millside.bundle.manifest import (
 )
 from millside.errors import MillsideError
 from millside.system.files import write_atomically
-
-SIGNATURE_BYTES = 64
 
 
 def generate_key(private_path: Path) -> Path:
@@ -38,36 +34,10 @@ def generate_key(private_path: Path) -> Path:
 
 def sign(bundle_path: Path, private_path: Path) -> None:
     """Sign a sound bundle, in place of any earlier signature."""
-    key = _read_key(private_path, lambda text: pem.load_pem_private_key(text, None))
+    key = read_key(private_path, lambda text: pem.load_pem_private_key(text, None))
     if not isinstance(key, Ed25519PrivateKey):
         raise MillsideError(f"{private_path} is not an unencrypted private Ed25519 key in PEM form")
     text = read_part(bundle_path, MANIFEST, MAX_MANIFEST_BYTES)
     if not digest(text).startswith(read_manifest(bundle_path).id):
         raise MillsideError(f"{bundle_path} changed while it was being signed")
     write_atomically(bundle_path / SIGNATURE, key.sign(text))
-
-
-def verify(bundle_path: Path, manifest_text: bytes, trusted_keys: Sequence[Path]) -> None:
-    keys = [_public_key(path) for path in trusted_keys]
-    if not (bundle_path / SIGNATURE).exists():
-        raise MillsideError(f"{bundle_path} is not signed, and only signed bundles are trusted here")
-    signature = read_part(bundle_path, SIGNATURE, SIGNATURE_BYTES)
-    for key in keys:
-        with suppress(InvalidSignature):
-            return key.verify(signature, manifest_text)
-    raise MillsideError(f"{bundle_path} is not signed by a trusted key, or has changed since it was signed")
-
-
-def _read_key(path: Path, load: Callable[[bytes], object]) -> object:
-    try:
-        return load(Path(path).read_bytes())
-    except OSError as error:
-        raise MillsideError(f"cannot read the key {path}: {error.strerror}") from error
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        return None
-
-
-def _public_key(path: Path) -> Ed25519PublicKey:
-    if not isinstance(key := _read_key(path, pem.load_pem_public_key), Ed25519PublicKey):
-        raise MillsideError(f"{path} is not a public Ed25519 key in PEM form")
-    return key

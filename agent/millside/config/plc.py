@@ -81,7 +81,7 @@ Source = Annotated[Input, BeforeValidator(_long_form, json_schema_input_type=str
 Inputs = Annotated[dict[str, Source], AfterValidator(_expand_inputs)]
 
 
-class Outputs(Section, extra="allow"):
+class OutputTags(Section, extra="allow"):
     """Besides these, any of the law's own outputs may be mapped."""
 
     __pydantic_extra__: dict[str, Output | None]
@@ -119,14 +119,14 @@ class Outputs(Section, extra="allow"):
         return {name: tag for name, tag in self.__pydantic_extra__.items() if tag is not None}
 
 
-class Ack(Section):
+class AckTags(Section):
     sequence: Node | None = None
     """The request that the PLC has settled, written last. A Boolean trigger's fall takes its place."""
     accepted: Node
     """True if it applied the agent's setpoint, false if it kept its own."""
 
 
-class Result(Section):
+class ResultTags(Section):
     trigger: Node
     """A counter that moves once the result's values are written."""
     coil_id: Node
@@ -188,11 +188,11 @@ class Plc(Section):
     """Without `begin`: how long the inputs must stand still before they are taken."""
     inputs: Inputs = {}
     """The tags that are read for each coil, by the model's and the formula's names for them."""
-    outputs: Outputs | None = None
+    outputs: OutputTags | None = None
     """The tags that are written, in live mode only."""
-    ack: Ack | None = None
+    ack: AckTags | None = None
     """The PLC's word on whether it applied an answer."""
-    result: Result | None = None
+    result: ResultTags | None = None
     """What became of a coil, for the scores and for retraining."""
 
     @model_validator(mode="after")

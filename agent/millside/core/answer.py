@@ -14,20 +14,6 @@ from millside.core.status import Answer
 WITHDRAWN = {Fate.UNDELIVERED: Fault.PLC_WRITE, Fate.SUPERSEDED: Fault.SUPERSEDED}
 
 
-def numbers(decision: Decision) -> dict[str, float | list[float] | None]:
-    """By the names that they have in `plc.outputs`."""
-    trim = decision.trim
-    return {
-        "setpoint": decision.setpoint,
-        "prediction": trim.crown_before if trim else decision.setpoint,
-        "preset": trim.preset if trim else None,
-        "trim": trim.trim if trim else None,
-        "crown_after": trim.crown_after if trim else None,
-        "reference_speed": decision.reference_speed,
-        "speed_slope": decision.speed_slope,
-    }
-
-
 def answer_of(
     line: Line,
     number: int,

@@ -12,7 +12,7 @@ from millside.core.faults import Fault, Finding, Refusal
 from millside.core.formula import Calculation
 from millside.core.inputs import Inputs, model_row
 from millside.core.line import Line
-from millside.core.live import unfit_for_live as unfit_for_live
+from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
 from millside.core.plausibility import check_formula_inputs
 from millside.core.records import Decision, Request, Situation
@@ -95,9 +95,8 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
     if objection and objection not in decision.findings:
         decision.findings.append(objection)
 
-    for (
-        rule
-    ) in case.situation.restrictions:  # both sources have been worked out, so that they are still scored
+    # Only now, with both sources worked out, so that they are still scored.
+    for rule in case.situation.restrictions:
         if rule.fault.consequence == "no answer":
             raise Refusal(rule.fault, rule.detail)
     if source == "model" and not objection:

@@ -1,7 +1,7 @@
 """The line file as checked values. `millside.linefile` reads one from disk."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -150,18 +150,6 @@ class Line(Section):
     @property
     def history_rules(self) -> HistoryRules:
         return self.law.history_rules(self.inputs, self.results, self.target)
-
-    @property
-    def mill(self) -> Any:
-        return self.setpoint if self.setpoint.law == "bending" else None
-
-    @property
-    def heater(self) -> Any:
-        return getattr(self.setpoint, "heater", None)
-
-    @property
-    def foreign_outputs(self) -> set[str]:
-        return {"preset", "trim", "crown_after", "reference_speed", "speed_slope"} - self.law.outputs().keys()
 
     @property
     def unit(self) -> str:

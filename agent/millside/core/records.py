@@ -84,14 +84,6 @@ class Decision:
     id: int = field(default=0, compare=False)  # the journal gives it
 
     @property
-    def reference_speed(self) -> Any:
-        return self.outputs.get("reference_speed")
-
-    @property
-    def speed_slope(self) -> Any:
-        return self.outputs.get("speed_slope")
-
-    @property
     def valid(self) -> bool:
         return self.mode == "live" and self.source != "none"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from millside.errors import MillsideError
-from millside.linefile.reading import Place, Settings
+from millside.linefile.reading import Place, WrittenSettings
 
 if TYPE_CHECKING:
     from millside.core.line import Line
@@ -30,7 +30,7 @@ def fingerprint(path: Path) -> str:
     """Of the line file, and of the formula's tables that it names."""
     digest = hashlib.sha256(path.read_bytes())
     with suppress(MillsideError, OSError, LookupError, TypeError, AttributeError):  # it need not be sound
-        for table in Settings(path).data["setpoint"]["formula"]["tables"].values():
+        for table in WrittenSettings(path).data["setpoint"]["formula"]["tables"].values():
             if table.get("file"):
                 digest.update((path.resolve().parent / table["file"]).read_bytes())
     return digest.hexdigest()[:16]

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from millside.config.fields import Section, expand
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.linefile.reading import Place, Settings, dotted
+from millside.linefile.reading import Place, WrittenSettings, dotted
 from millside.linefile.schema import law_names, law_of, line_model
 from millside.linefile.table_file import with_rows
 
@@ -20,7 +20,7 @@ MAX_ERRORS = 100
 
 
 def load_line(path: Path) -> Line:
-    settings = Settings(path)
+    settings = WrittenSettings(path)
     errors = settings.errors[:MAX_ERRORS]
     try:
         line = parse_line(settings.data, path.resolve().parent)

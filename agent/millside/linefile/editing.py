@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from millside.errors import MillsideError
-from millside.linefile.reading import MAX_BYTES, Place, Settings
+from millside.linefile.reading import MAX_BYTES, Place, WrittenSettings
 from millside.system.files import write_atomically
 
 Edit = tuple[int, int, int, str]  # from, to, its turn among those at one spot, and the text that goes there
@@ -17,7 +17,7 @@ Edit = tuple[int, int, int, str]  # from, to, its turn among those at one spot, 
 
 def read_text(path: Path) -> str:
     """Only of a file that is within the limits."""
-    return Settings(path).text
+    return WrittenSettings(path).text
 
 
 def write_new(path: Path, text: str) -> None:
@@ -84,7 +84,8 @@ def _set(text: str, parent: Any, key: str | int, value: Any) -> Iterator[Edit]:
         start, end = node.start_mark.index, _end(node)
         comments = re.findall(r"\s(#[^\r\n]*)", text[start:end]) if _children(node) else []
         kept = "".join(f"{comment}\n{' ' * node.start_mark.column}" for comment in comments)
-        yield start, end, -MAX_BYTES, " " * (start == end) + kept + inline(value)
+        space = " " if start == end else ""
+        yield start, end, -MAX_BYTES, space + kept + inline(value)
 
 
 def _end(node: yaml.Node) -> int:

@@ -35,7 +35,7 @@ def dotted(place: Place) -> str:
     return ".".join(map(str, place))
 
 
-class Settings:
+class WrittenSettings:
     """Keeps scalars as text and leaves their types to the schema: YAML would make `NO` false and `010` 8."""
 
     def __init__(self, path: Path) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from millside.config.plc import Input, Result
+from millside.config.plc import Input, ResultTags
 from millside.core.faults import Fault, Finding
 from millside.core.inputs import engineering_value
 from millside.core.records import Outcome, Value
@@ -53,7 +53,7 @@ class Group:
         self.unchecked = set(self.wrong_units)
 
 
-async def read_outcome(result: Result, group: Group, counter: int | str, steady: float) -> Outcome | None:
+async def read_outcome(result: ResultTags, group: Group, counter: int | str, steady: float) -> Outcome | None:
     """The result that the PLC holds under this count. None if the PLC was writing the next one."""
     coil, *readings = await group.driver.read([result.coil_id, *group.nodes])
     coil_after, counter_after = await group.driver.read([result.coil_id, result.trigger])

@@ -25,7 +25,9 @@ def linear_start(x: Floats, y: Floats, categories: Mapping[int, int]) -> str:
     """The text of a LightGBM model. A missing value counts as the mean, or as the commonest category."""
     spans = {at: _span(column) for at, column in enumerate(x.T) if at not in categories}
     blocks = {at: np.clip(x[:, [at]], *span) for at, span in spans.items()}
-    blocks |= {at: 1.0 * (x[:, [at]] == np.arange(n)) for at, n in categories.items() if n <= MAX_STEPS}
+    blocks |= {
+        at: np.equal(x[:, [at]], range(n)).astype(float) for at, n in categories.items() if n <= MAX_STEPS
+    }
     weights, centres, error = _ridge(blocks, y)
     trees = [_tree(0, np.zeros(1), np.full(2, y.mean()), 0)]
     for at, weight in weights.items():

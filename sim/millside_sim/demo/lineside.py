@@ -13,7 +13,7 @@ from millside.system.status_socket import read_status
 from millside_sim.demo.broker import Heard
 from millside_sim.demo.processes import Processes
 from millside_sim.plc.formatting import coil_text, summary_text
-from millside_sim.plc.program import Coil, Program
+from millside_sim.plc.program import PlcCoil, Program
 
 PAGE_TRIES = 600
 
@@ -23,7 +23,7 @@ class Station:
         self.program, self.processes, self.heard = program, processes, heard
         self.line, self.name = program.line, program.line.line
         self.fallback = False
-        self.coils: dict[bool, list[Coil]] = {False: [], True: []}  # with the fallback off, and on
+        self.coils: dict[bool, list[PlcCoil]] = {False: [], True: []}  # with the fallback off, and on
         self.messages = 0
 
     async def wait_until_ready(self) -> None:
@@ -76,14 +76,14 @@ class Station:
         raise MillsideError(f"the web page at {self.line.web.url} did not come up")
 
 
-def agree(coil: Coil, message: dict[str, Any]) -> bool:
+def agree(coil: PlcCoil, message: dict[str, Any]) -> bool:
     """To the precision of the PLC's tags."""
     if (coil.source, coil.sequence) != (message["source"], message["sequence"]):
         return False
     return coil.setpoint is None or np.allclose(coil.setpoint, message["setpoint"], rtol=0, atol=0.01)
 
 
-def shortcoming(ordinary: list[Coil], in_fallback: list[Coil]) -> str | None:
+def shortcoming(ordinary: list[PlcCoil], in_fallback: list[PlcCoil]) -> str | None:
     """A late answer on a busy machine is shown, and is no failure. A wrong or missing one is."""
     if any(coil.verdict in ("mismatch", "outside_limits") for coil in ordinary + in_fallback):
         return "the PLC had to refuse an answer"

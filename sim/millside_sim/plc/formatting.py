@@ -4,7 +4,7 @@ from collections import Counter
 
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
-from millside_sim.plc.program import Coil
+from millside_sim.plc.program import PlcCoil
 
 KEPT = {
     "shadow": "the agent only watches",
@@ -17,7 +17,7 @@ KEPT = {
 HEADING = f"{'coil':<10}{'source':<9}{'latency':>8}  setpoint"
 
 
-def coil_text(line: Line, coil: Coil) -> str:
+def coil_text(line: Line, coil: PlcCoil) -> str:
     if coil.verdict != "applied":
         outcome = f"own preset: {KEPT[coil.verdict]}"
     elif coil.trim and isinstance(coil.setpoint, list):
@@ -38,4 +38,5 @@ def summary_text(coils: Counter[tuple[str, str | None]]) -> str:
         for (verdict, source), count in sorted(coils.items(), key=lambda item: (item[0][0], -item[1]))
     ]
     total = coils.total()
-    return f"{total} coil{'s' * (total != 1)}" + (f": {', '.join(parts)}" if parts else "")
+    made = "1 coil" if total == 1 else f"{total} coils"
+    return f"{made}: {', '.join(parts)}" if parts else made

@@ -27,7 +27,7 @@ REASONS = {fault.code: fault.key for fault in Fault}
 
 
 @dataclass(frozen=True)
-class Coil:
+class PlcCoil:
     """What the PLC did with one coil, in engineering units."""
 
     coil_id: str
@@ -77,7 +77,7 @@ class Program:
             self._alive()
             await asyncio.sleep(BEAT_S)
 
-    async def make_coil(self) -> Coil:
+    async def make_coil(self) -> PlcCoil:
         order, self.first = self.first or self.feed.next_coil(), None
         await self._ask(order)
         verdict, told = await self._await_answer(order)
@@ -92,7 +92,7 @@ class Program:
             told |= {"setpoint": setpoint.value, "trim": _trims(setpoint.value, self._presets(order))}
         measured = result.get("measured", math.nan)
         told["measured"] = measured if math.isfinite(measured) else None
-        return Coil(order.coil_id, self.requests, verdict, **told)
+        return PlcCoil(order.coil_id, self.requests, verdict, **told)
 
     async def let_agent_finish(self) -> None:
         """So that the last acknowledgement is read before the server goes."""

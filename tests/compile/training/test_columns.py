@@ -92,7 +92,7 @@ def test_the_mill_has_the_papers_72_inputs_or_those_and_its_error_history(mill_t
         load_dataset(mill_table, shipped("hsm"), Options(form=form)) for form in ("absolute", "error")
     )
     assert (len(paper.names), paper.form, usual.form, usual.group) == (72, "absolute", "error", "campaign")
-    changes = {"d_width", "d_thickness", "d_carbon", "d_target", *shipped("hsm").mill.compared()}
+    changes = {"d_width", "d_thickness", "d_carbon", "d_target", *shipped("hsm").law.compared()}
     errors = {"target", "level2_crown", "level2_error", "last_error", "smoothed_error"}
     assert set(usual.names) - set(paper.names) == changes | errors
 

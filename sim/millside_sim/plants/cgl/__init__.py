@@ -6,7 +6,7 @@ from random import Random
 
 from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON, Strip
 from millside_sim.plants.cgl.control import LIMITS_C, SPEED_SLOPE, HeaterControl, Recipe
-from millside_sim.plants.cgl.schedule import CLASS_OFFSETS_K, Lot, coils
+from millside_sim.plants.cgl.schedule import CLASS_OFFSETS_K, CoatingLot, coils
 from millside_sim.plants.plant import (
     ORDINARY,
     START,
@@ -100,7 +100,7 @@ class GalvannealingLine:
         late = rng.randint(USUAL_LAG + 1, LATEST) if rng.random() < LATE_SHARE else USUAL_LAG
         return round(reading, 2), late
 
-    def _operate(self, lot: Lot, strip: Strip) -> None:
+    def _operate(self, lot: CoatingLot, strip: Strip) -> None:
         """What the operators would set. They are timid, differ by crew, and leave small errors alone."""
         noise, rounds = self._rng.gauss(0, 1.5), self._rng.random() < 0.5
         if not self._variant.learnable:
@@ -114,7 +114,7 @@ class GalvannealingLine:
             if abs(wanted - self._operator_c) > 4:
                 self._operator_c = round_to(wanted, 5 if rounds else 1)
 
-    def _tags(self, lot: Lot, strip: Strip) -> dict[str, Value]:
+    def _tags(self, lot: CoatingLot, strip: Strip) -> dict[str, Value]:
         return {
             "product": lot.product,
             "steel_class": lot.steel_class,

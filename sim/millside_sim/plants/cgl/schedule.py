@@ -13,7 +13,7 @@ COATINGS = {70.0: 0.02, 80.0: 0.06, 90.0: 0.27, 100.0: 0.47, 110.0: 0.18}
 
 
 @dataclass(frozen=True)
-class Lot:
+class CoatingLot:
     product: str  # GA is galvannealed; plain galvanised (GI) and stringer coils pass a cold heater
     steel_class: str
     thickness_mm: float
@@ -24,7 +24,7 @@ class Lot:
     furnace_c: float
 
 
-def coils(rng: Random) -> Iterator[Lot]:
+def coils(rng: Random) -> Iterator[CoatingLot]:
     """Each coil's lot."""
     while True:
         yield from [_lot(rng, "GA")] * rng.randint(2, 11)
@@ -34,9 +34,9 @@ def coils(rng: Random) -> Iterator[Lot]:
                 yield from [_lot(rng, "GI")] * rng.randint(2, 11)
 
 
-def _lot(rng: Random, product: str) -> Lot:
+def _lot(rng: Random, product: str) -> CoatingLot:
     thickness = round(clip(rng.gauss(1.49, 0.36), 0.68, 2.32), 2)
-    return Lot(
+    return CoatingLot(
         product,
         steel_class=rng.choices(list(CLASS_OFFSETS_K), CLASS_SHARES)[0],
         thickness_mm=thickness,

@@ -7,7 +7,7 @@ from millside_sim.plants.hsm.schedule import Bar
 
 
 @dataclass(frozen=True)
-class Stand:
+class MillStand:
     grind_um: float
     shift_um_per_mm: float
     force_gain: float  # µm of gap crown per kN/mm
@@ -21,8 +21,8 @@ class Stand:
 
 
 STANDS = (
-    *(Stand(g, 3.5, 11, 0.033, 0.95, 750, 60, 1.5, 1000, (100, 2300)) for g in (-720, -500, -310, -230)),
-    *(Stand(g, 0.0, 14, 0.075, 0.70, 420, 35, 3.5, 800, (100, 1800)) for g in (-150, -230, -290)),
+    *(MillStand(g, 3.5, 11, 0.033, 0.95, 750, 60, 1.5, 1000, (100, 2300)) for g in (-720, -500, -310, -230)),
+    *(MillStand(g, 0.0, 14, 0.075, 0.70, 420, 35, 3.5, 800, (100, 1800)) for g in (-150, -230, -290)),
 )
 SLOW_TAU_S, FAST_TAU_S = 1500, 200
 

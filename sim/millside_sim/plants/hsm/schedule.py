@@ -33,14 +33,14 @@ GRADES = (
 
 
 @dataclass(frozen=True)
-class Campaign:
+class RollCampaign:
     id: int
     work_rolls_mm: list[float]
     backup_rolls_mm: list[float]
 
 
 @dataclass(frozen=True)
-class Lot:
+class RollingLot:
     grade: Grade
     width_mm: float
     exit_mm: float
@@ -49,9 +49,9 @@ class Lot:
 
 @dataclass(frozen=True)
 class Bar:
-    campaign: Campaign
+    campaign: RollCampaign
     number: int  # in its campaign, from 1
-    lot: Lot
+    lot: RollingLot
     chemistry: list[float]
     thicknesses_mm: list[float]  # at the entry, then after each stand
     entry_crown_um: float
@@ -66,12 +66,12 @@ def bars(rng: Random) -> Iterator[Bar]:
         if index % CAMPAIGNS_PER_BACKUP_SET == 0:
             backups = [round(rng.uniform(1480, 1600), 1) for _ in range(7)]
         works = [round(rng.uniform(*((810, 850) if i < 4 else (640, 700))), 1) for i in range(7)]
-        campaign = Campaign(index + 1, works, backups)
+        campaign = RollCampaign(index + 1, works, backups)
         for number, lot in enumerate(_coffin(rng), 1):
             yield _bar(rng, campaign, number, lot)
 
 
-def _coffin(rng: Random) -> list[Lot]:
+def _coffin(rng: Random) -> list[RollingLot]:
     """Each bar's lot: quickly up to the widest strip, then slowly down."""
     size, widest, last = rng.randint(45, 85), rng.uniform(1300, 1630), rng.uniform(1020, 1250)
     lots = [_lot(rng, 1200 + (widest - 1200) * k / (WARM_UP_BARS - 1)) for k in range(WARM_UP_BARS)]
@@ -81,14 +81,14 @@ def _coffin(rng: Random) -> list[Lot]:
     return lots[:size]
 
 
-def _lot(rng: Random, width_mm: float) -> Lot:
+def _lot(rng: Random, width_mm: float) -> RollingLot:
     grade = rng.choices(GRADES, [grade.share for grade in GRADES])[0]
     exit_mm = round(clip(3.25 * (width_mm / 1330) ** 1.3 * math.exp(rng.gauss(0, 0.29)), 1.6, 6.5), 2)
     target = clip(round_to(4 + 11.5 * exit_mm + rng.gauss(0, 7), 5), 20.0, 85.0)
-    return Lot(grade, round_to(width_mm, 1), exit_mm, target)
+    return RollingLot(grade, round_to(width_mm, 1), exit_mm, target)
 
 
-def _bar(rng: Random, campaign: Campaign, number: int, lot: Lot) -> Bar:
+def _bar(rng: Random, campaign: RollCampaign, number: int, lot: RollingLot) -> Bar:
     thicknesses = [min(46.0, 32 + 2 * lot.exit_mm)]
     shares = [share * rng.uniform(0.96, 1.04) for share in STRAIN_SHARES]
     strain = math.log(thicknesses[0] / lot.exit_mm) / sum(shares)
