@@ -97,6 +97,9 @@ class Journal(JournalReader):
     def close(self) -> None:
         self.db.close()
 
+    def wait_for_locks(self, seconds: float) -> None:
+        self.db.execute(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+
     def replaced(self) -> bool:
         """Whether a file was removed or swapped. SQLite would go on writing where no one can read."""
         return any(inode(file) != number for file, number in self._inodes.items())

@@ -89,6 +89,7 @@ class Coordinator:
         if not number:
             withdraw(decision, Finding.of(Fault.JOURNAL_DOWN, self.recorder.failure))
             self.recorder.keep(decision)
+            self.alarms.report("coil", decision.reason)  # now, as the journal may recover during the write
         return Entry(number, decision)
 
     def _last_request(self) -> tuple[int | None, str | None]:
@@ -197,13 +198,13 @@ class Coordinator:
         name, on = fallback_switch("plc"), flag is None or bool(flag)
         if on != (name in self.recorder.state.switches):
             why = "its tag cannot be read" if flag is None else f"its tag is {'set' if on else 'clear'}"
-            self.recorder.record(Switch(name, on, "PLC", why), durable=True)
+            self.recorder.record(Switch(name, on, "PLC", why))
 
     def upkeep(self) -> None:
         self.recorder.catch_up()
         card = self.supervisor.card
         for latch in self.recorder.state.due(card if isinstance(card, Card) else None):
-            self.recorder.record(latch, durable=True)
+            self.recorder.record(latch)
         self.alarms.report("switches", *self.recorder.state.restrictions())
         self.alarms.report("law", *self.recorder.state.recent.law_memory.restrictions())
         self.recorder.upkeep()

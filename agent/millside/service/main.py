@@ -94,7 +94,7 @@ def _resume(coordinator: Coordinator) -> None:
     line, switches = coordinator.line, coordinator.recorder.state.switches
     setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
     if switches.get("mode") != setting:
-        coordinator.recorder.record(setting, durable=True)
+        coordinator.recorder.record(setting)
     if fallback_switch("plc") in switches and not line.plc.fallback:
         coordinator.recorder.record(
             Switch(fallback_switch("plc"), False, AGENT, "the tag is no longer mapped")

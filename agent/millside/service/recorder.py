@@ -48,6 +48,8 @@ class Recorder:
         except JournalError as error:
             self.failure = str(error)
             self.alarms.report("journal", Finding.of(Fault.JOURNAL_DOWN, self.failure))
+            if self.journal:  # from now on it is tried often, and each wait would stall the request loop
+                self.journal.wait_for_locks(0)
             if error.damaged:
                 self._set_aside()
             elif error.read_only and self.journal and not self.journal.replaced():
@@ -112,7 +114,7 @@ class Recorder:
             return self.opened().append(record, durable=durable)
         return 0
 
-    def record(self, record: Record, *, durable: bool = False) -> None:
+    def record(self, record: Record) -> None:
         """Writes it as soon as the journal takes it. A switch is always durable, and acts at once."""
         self.waiting.append((record, time.time()))
         if not self.catch_up() and isinstance(record, Switch):
@@ -128,6 +130,7 @@ class Recorder:
             journal.prune(self.line.journal.max_mb)
             if self.failure and not self.waiting:
                 journal.set_mark("probe", self.cursor)
+                journal.wait_for_locks(LOCK_WAIT_S)
                 self.failure = ""
                 self.alarms.report("journal")
             recent = [

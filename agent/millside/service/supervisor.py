@@ -156,7 +156,7 @@ class Supervisor:
         """For good, so that they do not come back when the line file names its earlier bundle again."""
         store, choice = Store(self.line), self.recorder.state.switches.get(ACTIVE)
         if store.stack(choice) and not store.stack_at_start(choice):
-            self.recorder.record(store.choice([], AGENT, "the line file's bundle has changed"), durable=True)
+            self.recorder.record(store.choice([], AGENT, "the line file's bundle has changed"))
 
     async def _keep(self, choice: Switch | None) -> None:
         """Keeps the chosen bundle running, until the choice changes."""
@@ -196,8 +196,8 @@ class Supervisor:
         self._report()
         before = self.recorder.state.switches.get(RUNNING)
         if before is None or before.value != worker.id:
-            self.recorder.record(Switch(RUNNING, True, AGENT, f"loaded {path}", worker.id), durable=True)
-            self.recorder.record(Switch(Fault.MODEL_DRIFT.key, False, AGENT, "a new model"), durable=True)
+            self.recorder.record(Switch(RUNNING, True, AGENT, f"loaded {path}", worker.id))
+            self.recorder.record(Switch(Fault.MODEL_DRIFT.key, False, AGENT, "a new model"))
         store = Store(self.line)
         # The next compile may overwrite the line file's bundle. A new worker and replay need this one.
         with suppress(MillsideError, OSError):

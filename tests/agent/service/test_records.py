@@ -14,7 +14,6 @@ from millside.journal.database import FILE, Journal
 from millside.journal.export import Export
 from millside.journal.queries import as_coil, settled
 from millside.linefile import parse_line
-from millside.service import recorder
 from millside.service.coordinator import Coordinator
 from millside.system import clock
 from tests.support.agent import formula, line_settings, merged
@@ -192,9 +191,7 @@ def test_an_unreadable_good_is_neither_good_nor_spoilt_until_someone_says(lab_si
     assert (coil.right_value, lab_site.exported("good")) == (540, [(True,)])
 
 
-def test_records_wait_out_a_locked_journal(site, monkeypatch):
-    monkeypatch.setattr(recorder, "LOCK_WAIT_S", 0)
-    site.restart()
+def test_records_wait_out_a_locked_journal(site):
     site.ask("before", accepted=None)
     with closing(sqlite3.connect(site.line.state_dir / FILE)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -203,6 +200,7 @@ def test_records_wait_out_a_locked_journal(site, monkeypatch):
         assert not site.ask("during", accepted=False).valid
         site.result("during", 541.0)
         assert Fault.JOURNAL_DOWN in site.alarms
+        assert site.agent.recorder.journal.db.execute("PRAGMA busy_timeout").fetchone() == (0,)
     assert site.ask("after").valid
     assert site.exported("coil_id", "setpoint", "agent_applied", "missed_before") == [
         ("before", 540, False, False),

@@ -24,7 +24,9 @@ def test_the_older_release_gets_a_journal_that_it_can_read_or_the_line_stays_as_
     home, state = tmp_path / install.OPT / "lines/cgl", tmp_path / "state"
     shutil.copytree(FOLDER / "state/cgl", state)
     (tmp_path / install.ETC).mkdir(parents=True)
-    (tmp_path / install.ETC / "cgl.yaml").write_text(f"state_dir: {state}\n")
+    (tmp_path / install.ETC / "cgl.yaml").write_text(
+        (FOLDER / "cgl.yaml").read_text().replace("state/cgl", str(state))
+    )
     old = OLD.format(python=sys.executable, journal=state / "journal.sqlite", objection=objection)
     for link, folder, script, more in (
         ("previous", home / ("a" * 12), old, {}),
