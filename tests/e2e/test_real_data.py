@@ -56,6 +56,7 @@ def test_held_out_rows_get_the_setpoints_that_predict_gives(
         bundle="bundle",
         plc={"inputs": {name: f"s={name}" for name in is_text}, "interval_ms": 1},
         setpoint={"law": "direct", "limits": limits},
+        history={"target": target},
         mqtt={"url": broker.url, "topic": "t"},
     )
     agent.wait(lambda status: status["bundle"])
