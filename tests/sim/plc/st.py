@@ -152,11 +152,6 @@ class Standard(Memory):
         assert set(inputs) == self.inputs, "SCL wants every input in each call"
         super().__call__(now_ms, **inputs)
 
-    def __getitem__(self, name):
-        if name == "Q" and "PT" in self.inputs:
-            self.body()
-        return super().__getitem__(name)
-
     def body(self):
         if "CLK" in self.inputs:
             self["Q"], self.before = self["CLK"] and not self.before, self["CLK"]
@@ -210,6 +205,9 @@ def evaluate(node, memory):
     match type(node).__name__:
         case "SimpleVariable" | "MultiElementVariable":
             owner, key = place(node, memory)
+            if isinstance(owner, Standard) and "PT" in owner.inputs:
+                owner.now_ms = memory.now_ms
+                owner.body()
             return owner[key]
         case "BinaryOperation":
             left, right = evaluate(node.left, memory), evaluate(node.right, memory)

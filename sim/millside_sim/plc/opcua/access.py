@@ -25,8 +25,8 @@ class PlcPki(Pki):
         self.agent = Pki(line)
 
     def admits(self, role: Role, der: bytes) -> bool:
-        path = self.agent.certificate_path
-        return path.exists() and der == path.read_bytes()
+        path = self.agent.plc.cert_file or self.agent.certificate_path
+        return path.exists() and der == self.agent.shown_to_plc().encoded
 
     def introduce(self, trust: bool = True) -> bool:
         """Puts the certificate before the agent, and may accept it too. Returns whether it is trusted."""

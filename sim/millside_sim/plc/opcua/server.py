@@ -13,6 +13,7 @@ from asyncua.common.callback import CallbackType, ServerItemCallback
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.plc.layout import OPC_UA_TYPES, Kind, PlcTag, plc_tags
+from millside.plc.opcua.node_ids import MEMBER, node_id
 from millside.plc.values import INTEGERS
 from millside.text import category_text, number_in
 from millside_sim.plants.plant import Value
@@ -71,8 +72,13 @@ class TagServer:
         for tag in self.tags:
             index = tag.namespace if isinstance(tag.namespace, int) else namespaces.index(tag.namespace)
             name = tag.identifier[2:] if tag.identifier.startswith("s=") else next(iter(tag.keys))
+            if MEMBER in tag.identifier:
+                raise MillsideError(
+                    f"the simulated PLC has no structures: rehearse with a copy of the line file "
+                    f"that has a plain node id for {tag.identifier}"
+                )
             try:
-                node = ua.NodeId.from_string(f"ns={index};{tag.identifier}")
+                node = node_id(index, tag.identifier)
                 zero = _data(tag, [ZEROS[tag.kind]] * (tag.length or 1)).Value
                 variable = await folder.add_variable(node, ua.QualifiedName(name, index), zero)
             except (ua.UaError, ValueError) as error:
