@@ -31,6 +31,11 @@ class PlcClient(Client):
         self.pulse = pulse
         self.greeted = False  # the PLC has answered Hello, so the cable is good
 
+    @property
+    def has_channel(self) -> bool:
+        protocol = self.uaclient.protocol
+        return protocol is not None and not protocol.is_closed and protocol._connection.is_open()
+
     def secure_with(self, policy: Any) -> None:
         self.security_policy = policy
         self.uaclient.set_security(policy)

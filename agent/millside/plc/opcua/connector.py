@@ -99,12 +99,18 @@ class Connector:
             raise LinkError(f"the password cannot be read: {error}", Fault.PLC_LOGIN) from error
 
     async def _open_channel(self, client: PlcClient) -> None:
+        began = time.monotonic()
         try:
             await client.connect_sessionless()
         except ConnectionError as error:
-            if client.greeted and self.plc.security != "none":
-                raise LinkError("it refused the secure channel", Fault.PLC_REFUSES_AGENT) from error
-            raise
+            waited_s = time.monotonic() - began
+            if not client.greeted or self.plc.security == "none":
+                raise
+            if waited_s > LEAST_PATIENCE_S:
+                raise LinkError(
+                    f"it gave up on the channel after {waited_s:.0f} s", Fault.PLC_SLOW
+                ) from error
+            raise LinkError("it refused the secure channel", Fault.PLC_REFUSES_AGENT) from error
         if self.plc.security == "none":
             modes = [endpoint.SecurityMode for endpoint in await client.get_endpoints()]
             if ua.MessageSecurityMode.None_ not in modes:
@@ -114,11 +120,14 @@ class Connector:
         client = self.client
         if client is self.abandoned:
             self.token = client.uaclient.session.authentication_token
+        elif not client.has_channel:
+            client.disconnect_socket()
+            return
         client.wait_at_most(CALL_S)
         try:
             with suppress(OSError, ua.UaError):
                 await client.close_session()
-                if client.uaclient.has_transport and client.greeted:
+                if client.uaclient.has_transport:
                     self.abandoned = None
                     await client.close_secure_channel()
         finally:

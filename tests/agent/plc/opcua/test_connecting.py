@@ -147,6 +147,8 @@ async def test_slow_rsa_is_waited_for_with_the_watchdog_fed(plc, agent, cable, c
     same = Connector(load_line(agent.path), lambda: pulses.append(None))
     same.patience_s = 1  # as after a PLC that was quick the last time
     assert (await failure(open_driver(same))).fault == Fault.PLC_SLOW
+    with pytest.raises(TimeoutError):  # an agent that is stopped meanwhile just leaves
+        await asyncio.wait_for(works(open_driver(same)), 0.5)
     pulses.clear()
     async with open_driver(same) as driver:
         assert len(pulses) > 1
