@@ -257,7 +257,7 @@ async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehea
 async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
     """The shipped block, run scan by scan behind an OPC UA server with the shipped line file's tags."""
     rehearsal.use(shipped_settings(kind))
-    line = load_line(rehearsal.agent.configure(plc={"security": "none"}).path)
+    line = load_line(rehearsal.agent.configure(plc={"security": "none"}, simulated=True).path)
     order, rig = make_plant(kind).next_coil(), Rig(kind, cycle_ms=2)  # so its timeout is generous
     if kind == "hsm":
         order.values["bar"], rig.block["Preset"] = 9.0, [float(order.values[f"Fb{i}"]) for i in range(1, 8)]
