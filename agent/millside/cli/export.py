@@ -25,7 +25,6 @@ def export(out: Path, since: float | None, until: float | None, line: Line) -> N
     with own_output(out, "export"), Journal(line.state_dir) as journal:
         count = write_csv(out, table.header, table.rows(journal, since, until))
     click.echo(f"Exported {count} coils, {table.labelled} of them with a result.", err=True)
-    if line.plc.result is None:
-        click.echo(
-            f"With no plc.result in the line file, `{line.target}` is empty and cannot be learned.", err=True
-        )
+    if not table.labelled and not line.results:
+        advice = "Map plc.result or a feed, or use `millside results import`."
+        click.echo(f"With no results, `{line.target}` is empty and cannot be learned. {advice}", err=True)

@@ -50,7 +50,7 @@ def _design(command: Callable[..., None]) -> Callable[..., None]:
 def _law(line: Line) -> Bending:
     if not isinstance(line.law, Bending):
         raise MillsideError(f"a step test is for a mill, and the law of line {line.line} is not bending")
-    if line.plc.result is None:
+    if "measured" not in line.results:
         raise MillsideError("a step test needs each bar's measured crown: map plc.result in the line file")
     return line.law
 

@@ -77,7 +77,7 @@ class FormulaTable(Section):
 
     def find(self, values: NamedValues) -> TableRow | None:
         words = [_key(values.text(name)) for name in self.by]
-        amounts = [as_written(values.number(name)) if name in self.banded else math.nan for name in self.by]
+        amounts = [_amount(values, name) if name in self.banded else math.nan for name in self.by]
         for row in self._candidates(words[0]):
             if all(map(_fits, row.keys, words, amounts)):
                 return row
@@ -141,3 +141,9 @@ def _fits(cell: Cell, word: str, amount: float) -> bool:
     if isinstance(cell, Band):
         return cell.start <= amount < cell.below
     return cell is None or cell == word
+
+
+def _amount(values: NamedValues, name: str) -> float:
+    """A band may also hold codes, such as the grades from 1000 to below 2000."""
+    number = number_in(values.text(name))
+    return as_written(values.number(name) if number is None else number)

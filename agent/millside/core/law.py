@@ -44,7 +44,7 @@ class LawWords:
     quantity: str = "setpoint"  # what is predicted
     prediction: str = "{}"  # a predicted value in a sentence
     interval: str = "right value"  # what the interval holds
-    result: str = "The value that the PLC reported"
+    result: str = "The value that was reported"
     nothing: str = "a constant"  # what a line does with no model and no formula
 
 

@@ -12,7 +12,7 @@ def formula_quantities(line: Line) -> list[str]:
     names = []
     for name in formula.quantities(inputs) if formula else []:
         names += [name] if name in inputs else line.law.derived_from(name)
-    return [name for name in dict.fromkeys(names) if not inputs[name].map]
+    return [name for name in dict.fromkeys(names) if not (inputs[name].map or inputs[name].category)]
 
 
 def without_a_check(line: Line, card: Card | None) -> list[str]:

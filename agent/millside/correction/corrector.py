@@ -7,6 +7,7 @@ import numpy as np
 from millside.bundle.engines import Floats
 from millside.core.correction import FIRST_HINT, FIRST_INPUT, HINTS, Correction
 from millside.core.model_card import Card
+from millside.correction.batches import batch_weights, come_in_batches
 from millside.correction.hints import Hints, InputSpace
 from millside.correction.lessons import believed, ninety_percent
 
@@ -63,6 +64,8 @@ class Corrector:
             earlier_hints = lessons.table[:, FIRST_HINT:FIRST_INPUT]
             trust *= 0.5 ** (lessons.ages / HALF_LIFE)
             self.weights = blend(earlier_hints, lessons.errors, trust, self.first_weights, usual_miss)
+            if come_in_batches(earlier_hints[self.result_lag :]):
+                self.weights = batch_weights(lessons.errors)
 
     def correct(self, row: Floats, model: float) -> Correction:
         """For the next coil, whose inputs are `row`. The caller holds the amount within its bound."""

@@ -59,7 +59,7 @@ def _predictions(review: Review) -> Iterator[Criterion]:
         yield Criterion(enough, judged >= ENOUGH_RESULTS, str(judged))
         return
     yield Criterion(
-        enough, scored >= ENOUGH_RESULTS, str(scored) if line.results else "the line maps no result"
+        enough, scored >= ENOUGH_RESULTS, str(scored) if scored or line.results else "the line maps no result"
     )
     if (errors := review.errors.get(subject)) is None:
         yield Criterion(

@@ -40,6 +40,12 @@ def value(line, **changes):
     return Calculation(line.law.formula, Inputs(COIL | changes)).total()
 
 
+def test_a_band_holds_codes_that_are_categories(line_with):
+    groups = {"by": ["grade"], "rows": [[[4000, 5000], 7], ["*", 1]]}
+    line = line_with(expression="group", tables={"group": groups})
+    assert [value(line, grade=code) for code in ("4711", "5000")] == [7, 1]
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -1,0 +1,34 @@
+"""The weights for results that come many at a time, as from a lab's file.
+
+All coils between two files get much the same hints. A blend fitted on them rests on a few files, not on many
+coils, and may point the wrong way.
+"""
+
+import numpy as np
+
+from millside.bundle.engines import Floats
+from millside.core.correction import HINTS
+
+LOOKED_AT, FEWEST, SHARE_WITHOUT_NEWS = 30, 4, 0.75
+LATEST = 12  # the results that show whether the model is off
+CHANCE = 2  # standard errors by which their mean may be off for no reason
+WHEN_STEADY = np.array([{"slow_mean": 0.3, "neighbours_error": 0.2}.get(name, 0.0) for name in HINTS])
+WHEN_OFF = np.array([{"fast_mean": 0.5, "neighbours_error": 0.5}.get(name, 0.0) for name in HINTS])
+
+
+def come_in_batches(hints: Floats) -> bool:
+    """Whether most of the latest coils were decided with no new result since the coil before."""
+    if len(hints) <= FEWEST:
+        return False
+    last, slow = (hints[-LOOKED_AT:, HINTS.index(name)] for name in ("last_error", "slow_mean"))
+    # Fading shrinks both alike, so only a new result changes their ratio.
+    no_news = np.isclose(last[1:] * slow[:-1], last[:-1] * slow[1:], rtol=1e-9, atol=0)
+    return bool(no_news.mean() >= SHARE_WITHOUT_NEWS)
+
+
+def batch_weights(errors: Floats) -> Floats:
+    """The surer it is that the model is off, the more of its latest error is made up for."""
+    latest = errors[-LATEST:]
+    by_chance, seen = CHANCE**2 * latest.var(ddof=1) / len(latest), latest.mean() ** 2
+    sureness = 1 - by_chance / seen if seen > by_chance else 0.0
+    return np.asarray(WHEN_STEADY + sureness * (WHEN_OFF - WHEN_STEADY), float)
