@@ -20,7 +20,7 @@ UNTIL = {
     Fault.FALLBACK_ON: "the fallback is switched off",
     Fault.FALLBACK_LATCHED: "the latch is reset",
     Fault.SWITCHES_LOST: "the latch is reset",
-    Fault.SETPOINTS_HARM: "until the latch is reset",
+    Fault.SETPOINTS_HARM: "the latch is reset",
     Fault.MODEL_DRIFT: "the model recovers or is replaced",
     Fault.MODEL_MISSING: "a good bundle is activated",
     Fault.MODEL_UNFIT: "another bundle is activated",

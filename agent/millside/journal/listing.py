@@ -16,7 +16,7 @@ FILTERS: dict[str, Callable[[Line, Entry], bool]] = {
     "formula": lambda line, entry: entry.decision.source == "formula",
     "none": lambda line, entry: entry.decision.source == "none",
     "refused": lambda line, entry: entry.fate.failed,
-    "bad": lambda line, entry: entry.outcome is not None and entry.outcome.spoilt,
+    "bad": lambda line, entry: entry.outcome is not None and line.law.spoilt(entry.outcome),
 }
 
 

@@ -11,9 +11,17 @@ from click.testing import CliRunner
 
 from millside.cli import millside
 from millside.config.fields import InputName, Positive
+from millside.config.links import Web
+from millside.core.formatting import number_text
 from millside.core.law import HistoryRules, Law, LawDefaults, LawMemory, LawOutput
+from millside.core.model_card import Card
 from millside.errors import MillsideError
+from millside.frontend.points import answer_points
+from millside.frontend.reports import AgentReports
+from millside.frontend.web.pages import Pages
+from millside.frontend.web.rows import coil_row
 from millside.journal.database import Journal
+from millside.journal.listing import Search
 from millside.laws import LAWS
 from millside.linefile import load_line
 from millside.plc.layout import plc_tags
@@ -139,3 +147,19 @@ def test_it_runs_through_train_decide_journal_and_export(registered, line_file, 
         assert float(row["stress"]) == pytest.approx(turn.result.values["measured"])
         assert float(row["agent_setpoint"]) == pytest.approx(turn.decision.setpoint)
     assert " kN from the model" in run("explain", "T5")
+
+
+async def test_it_gets_a_page_and_its_own_points(registered, line_file):
+    line = load_line(line_file)
+    with Journal(line.state_dir, create=True) as journal:
+        model = Model(Card(model="test", inputs=()), lambda _: 21.0)
+        list(Loop(Coiler(2), line.model_copy(update={"mode": "shadow"}), model, journal.append).run(5))
+        (entry,) = journal.entries(newest_first=True, limit=1)
+    pages = Pages(AgentReports(line), Web())
+    setpoint, answer = number_text(entry.decision.setpoint), coil_row(line, entry).answer
+    _, overview = await pages.overview()
+    for page in (overview, pages.coil(entry.id, Search())):
+        assert f"<b>{setpoint}</b> <span>kN</span>" in page
+    assert overview.count('<line class="predicted"') == 5 and "T5" in pages.coils(Search())
+    values = {point.name: point.value(answer) for point in answer_points(line)}
+    assert values["Answer.Stress"] == entry.decision.outputs["stress"]

@@ -12,7 +12,7 @@ from tests.support.lines import WITH_TOTALS, bar_values, mill_line
 
 async def test_a_mill_that_missed_a_bar_says_why_it_runs_on_the_formula_and_until_when(tmp_path, monkeypatch):
     async def predict(_supervisor, _row):
-        return 0.0
+        return 0.0, None
 
     monkeypatch.setattr("millside.service.supervisor.Supervisor.card", WITH_TOTALS)
     monkeypatch.setattr("millside.service.supervisor.Supervisor.predict", predict)

@@ -35,15 +35,20 @@ def coil_row(line: Line, entry: Entry) -> CoilRow:
     decision, outcome, aim = entry.decision, entry.outcome, line.law.aim_input
     answer = answer_of(line, entry.id, decision, entry.delivery, entry.ack, clock.iso)
     trim = decision.trim if answer.setpoint is not None else None
-    predicted = trim.crown_after if trim and entry.applied else answer.prediction
+    target = _finite(decision.request.values.get(aim)) if aim else None
+    predicted = decision.prediction if answer.setpoint is not None else None
+    if predicted is not None and target is not None:
+        predicted += target
+    if predicted is not None and trim and entry.applied:
+        predicted += trim.effect
     return CoilRow(
         answer,
         trim,
-        target=_finite(decision.request.values.get(aim)) if aim else None,
+        target=target,
         predicted=_finite(predicted),
         measured=_finite(outcome.measured) if outcome else None,
         quality=_finite(outcome.quality) if outcome else None,
-        spoilt=outcome is not None and outcome.spoilt,
+        spoilt=outcome is not None and line.law.spoilt(outcome),
     )
 
 

@@ -1,0 +1,38 @@
+"""The switch promises only what will happen."""
+
+import pytest
+
+from millside.core.faults import Fault
+from millside.core.records import Switch
+from millside.core.status import RunningBundle
+from millside.frontend.web import effects
+from millside.service.coordinator import Coordinator
+from tests.support.lines import CARD, heater_line
+
+WEB, CLI, DRIFT, HARM = "fallback.web", "fallback.cli", Fault.MODEL_DRIFT.key, Fault.SETPOINTS_HARM.key
+
+
+@pytest.mark.parametrize(
+    ("mode", "switches", "action", "promise"),
+    [
+        ("live", [], effects.of_switching_on, "From the next coil on, the line runs on the formula"),
+        ("shadow", [], effects.of_switching_on, "the PLC gets no setpoints either way"),
+        ("live", [DRIFT], effects.of_switching_on, "Nothing changes now: the line runs on the formula"),
+        ("live", [HARM], effects.of_switching_on, "Nothing changes now: the line runs on the PLC's own"),
+        ("live", [WEB], effects.of_switching_off, "may use the model"),
+        ("shadow", [WEB], effects.of_switching_off, "the PLC gets no setpoints either way"),
+        ("live", [WEB, DRIFT], effects.of_switching_off, "The model is still not used"),
+        ("live", [WEB, CLI], effects.of_switching_off, "also switched off from the command line"),
+        ("live", [HARM], lambda status: effects.of_resetting(status, Fault.SETPOINTS_HARM), "may use the"),
+    ],
+)
+def test_what_the_dialog_says(tmp_path, monkeypatch, mode, switches, action, promise):
+    monkeypatch.setattr("millside.service.supervisor.Supervisor.card", CARD)
+    line = heater_line().model_copy(update={"state_dir": tmp_path, "mode": mode})
+    coordinator = Coordinator(line, "", lambda: None)
+    for name in switches:
+        coordinator.recorder.record(Switch(name, True, "anna"))
+    coordinator.upkeep()
+    bundle = RunningBundle(id="b", model="test", origin="measured")
+    assert promise in action(coordinator.status().model_copy(update={"bundle": bundle}))
+    coordinator.recorder.close()
