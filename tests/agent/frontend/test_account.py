@@ -87,7 +87,7 @@ def test_all_views_agree_on_a_refusal_a_cut_link_and_an_outage(agent, plc, broke
 
     agent.cli("report", "--out", agent.folder / "report.html")
     page.goto(f"file://{agent.folder}/report.html")
-    for words, coils in ((Fate.REFUSED.sentence, "5"), (Fate.UNDELIVERED.sentence, "1"), ("Missed:", "10")):
+    for words, coils in ((Fate.REFUSED.sentence, "5"), (Fate.UNDELIVERED.sentence, "1"), ("cut off", "10")):
         expect(page.locator("tr", has_text=words).locator("td").last).to_have_text(coils)
 
     page.goto(views.url)
