@@ -15,7 +15,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and OpenMP spins 
 
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public data sets, which the repository does not hold: see docs/development.md."""
+    """The public data sets, which the repository does not hold: see docs/reference/development.md."""
     folder = Path(os.environ.get("MILLSIDE_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip(f"the public data sets are not in {folder}; set MILLSIDE_DATA")

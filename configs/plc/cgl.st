@@ -1,5 +1,5 @@
 (* Millside: the outlet temperature of a galvannealing line's induction heater.
-   It needs checksum.st and handshake.st. See docs/plc-interface.md.
+   It needs checksum.st and handshake.st. See docs/reference/plc-interface.md.
    These blocks have not run on a PLC. *)
 
 (* Published beside MS_Tags. The agent writes only the Rsp members. *)

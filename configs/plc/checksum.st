@@ -1,4 +1,4 @@
-(* Millside: the checksum over an answer. See docs/plc-interface.md.
+(* Millside: the checksum over an answer. See docs/reference/plc-interface.md.
    These blocks have not run on a PLC. Call MS_SelfTest(Sequence := 42) once on yours: it must return TRUE.
 
    Vendors differ in how they expose the bits of a REAL and the bytes of a STRING. MS_RealBits and

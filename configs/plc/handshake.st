@@ -1,4 +1,4 @@
-(* Millside: the part that every line shares. It needs checksum.st. See docs/plc-interface.md.
+(* Millside: the part that every line shares. It needs checksum.st. See docs/reference/plc-interface.md.
    These blocks have not run on a PLC. *)
 
 (* One instance a line, published on the PLC's OPC UA server. The agent writes only the Rsp members.

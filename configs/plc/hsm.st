@@ -1,5 +1,5 @@
 (* Millside: bending trims for a seven-stand finishing mill. It needs checksum.st and handshake.st.
-   `millside tags export` fits it to another number of stands. See docs/plc-interface.md.
+   `millside tags export` fits it to another number of stands. See docs/reference/plc-interface.md.
    These blocks have not run on a PLC. *)
 
 (* Published beside MS_Tags. The agent writes only the Rsp members. *)

@@ -1,4 +1,4 @@
-# Example alert rules for every line that one Prometheus scrapes. See docs/fleet.md.
+# Example alert rules for every line that one Prometheus scrapes. See docs/reference/fleet.md.
 groups:
   - name: millside
     rules:

@@ -1,4 +1,4 @@
-# An example Prometheus that watches three lines on two IPCs. See docs/fleet.md.
+# An example Prometheus that watches three lines on two IPCs. See docs/reference/fleet.md.
 global:
   scrape_interval: 15s
 

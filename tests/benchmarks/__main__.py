@@ -1,4 +1,4 @@
-"""`python -m tests.benchmarks [NAME ...] [--quick]` runs the benchmarks behind docs/performance.md."""
+"""`python -m tests.benchmarks [NAME ...] [--quick]` runs the benchmarks behind docs/evidence/."""
 
 import argparse
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""The tables of docs/comparison.md. Accuracy does not depend on the machine's load, so no time is shown."""
+"""The tables of docs/evidence/comparison.md. Accuracy does not depend on the load, so no time is shown."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""Writes the tables of docs/line-file.md from the schema: `python -m tests.docs.line_file`."""
+"""Writes the tables of docs/reference/line-file.md from the schema: `python -m tests.docs.line_file`."""
 
 import json
 
@@ -6,7 +6,7 @@ from millside import laws
 from millside.commissioning.template import schema
 from tests.docs import ROOT
 
-PAGE = ROOT / "docs" / "line-file.md"
+PAGE = ROOT / "docs" / "reference" / "line-file.md"
 MARK = "<!-- From here on, `python -m tests.docs.line_file` writes this page. -->\n"
 # The definitions that are no section, and the heading of each that is.
 TAGS = {"Input": "An input", "Tag": "An output"}

@@ -1,9 +1,9 @@
-"""docs/faults.md is written from the fault table: `python -m tests.docs.test_faults_page`."""
+"""docs/reference/faults.md is written from the fault table: `python -m tests.docs.test_faults_page`."""
 
 from millside.core.faults import Fault
 from tests.support import ROOT
 
-PAGE = ROOT / "docs" / "faults.md"
+PAGE = ROOT / "docs" / "reference" / "faults.md"
 HEAD = """# Faults
 
 Each answer carries one of these as its reason: the code in the PLC, and the name on MQTT. Those whose NAMUR

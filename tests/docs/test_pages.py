@@ -100,9 +100,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in (ROOT / "README.md").read_text()
-    ] == []
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in readme] == []
 
 
 def test_the_line_file_reference_is_what_the_schema_says():

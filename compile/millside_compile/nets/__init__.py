@@ -1,4 +1,4 @@
-"""ViTNR and the loop that trains any network. See docs/vitnr.md."""
+"""ViTNR and the loop that trains any network. See docs/reference/vitnr.md."""
 
 from millside_compile.nets.fitting import fit_net
 

@@ -2,7 +2,7 @@
 
 `source` loads and simplifies the model, `graph` finds its dense layers, `centring`, `balancing` and
 `rounding` prepare their weights, `emitting` writes the result, and `gate` keeps in float whatever parity
-needs. See docs/vitnr.md.
+needs. See docs/reference/vitnr.md.
 """
 
 import os

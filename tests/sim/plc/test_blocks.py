@@ -22,7 +22,7 @@ from tests.sim.plc import st
 from tests.sim.plc.rigs import PRESETS, TRIMS, Rig, shipped_line
 from tests.support import ROOT
 
-PAGE = (ROOT / "docs" / "plc-interface.md").read_text()
+PAGE = (ROOT / "docs" / "reference" / "plc-interface.md").read_text()
 NOT_ACCEPTED = 7  # the simulated PLC has no operator
 both_lines = pytest.mark.parametrize("kind", ["hsm", "cgl"])
 seeded = settings(derandomize=True, deadline=None, max_examples=60)

@@ -1,4 +1,4 @@
-"""The PLC's half of the two handshakes, as docs/plc-interface.md describes them."""
+"""The PLC's half of the two handshakes, as docs/reference/plc-interface.md describes them."""
 
 import asyncio
 import struct
