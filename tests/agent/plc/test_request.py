@@ -115,7 +115,11 @@ def test_a_mill_gets_an_array_of_bending_forces(plc, agent):
     tags |= {"Target": ("Double", 40), "Error": ("Float", 4), '"DB"."h"[2]': ("Float", exits)}
     plc.start(tags)
     inputs = dict.fromkeys(["speed", "coating", "thickness"])
-    inputs |= {"B": "s=B", "target": "s=Target", "last_error": "nsu=urn:plant:plc;s=Error"}
+    inputs |= {
+        "B": "s=B",
+        "target": "s=Target",
+    }
+    inputs["last_error"] = {"node": "nsu=urn:plant:plc;s=Error", "range": [-40, 40]}
     inputs |= {"Fb{1..7}": {"node": "s=Fb", "scale": 2}, "h{1..7}": 's="DB"."h"[2]'}
     agent.configure(setpoint=None).start(
         plc={"inputs": inputs, "outputs": {"setpoint": {"node": "s=Setpoint", "scale": 1}}},

@@ -83,6 +83,7 @@ def shipped_settings(kind):
     return yaml.safe_load((shipped_folder("configs") / f"{kind}.yaml").read_bytes()) | {
         "mode": "live",
         "bundle": None,
+        "simulated": True,
     }
 
 
