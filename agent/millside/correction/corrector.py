@@ -15,6 +15,7 @@ USUAL_WEIGHTS = {"fast_mean": 0.1, "slow_mean": 0.3, "neighbours_error": 0.3}  #
 HALF_LIFE = 300  # coils after which a result counts half in the blend
 # How firmly the weights keep to their start: against the noise, and as so many coils' worth of each hint.
 FIRMNESS, PRIOR_COILS = 20, 5
+FEWEST_TO_BLEND = 10  # results. Fewer do not show how large a hint can get, and would mislead its weight
 INTERVAL_RESULTS, SETTLED_RESULTS = 100, 30
 PATIENCE, FADE = 10, 50  # coils: results may be this much later than usual, and then the correction runs out
 
@@ -63,9 +64,12 @@ class Corrector:
             self.hints = Hints(self.space, lessons, trust)
             earlier_hints = lessons.table[:, FIRST_HINT:FIRST_INPUT]
             trust *= 0.5 ** (lessons.ages / HALF_LIFE)
-            self.weights = blend(earlier_hints, lessons.errors, trust, self.first_weights, usual_miss)
             if come_in_batches(earlier_hints[self.result_lag :]):
                 self.weights = batch_weights(lessons.errors)
+            elif self.results < FEWEST_TO_BLEND:
+                self.weights = self.first_weights
+            else:
+                self.weights = blend(earlier_hints, lessons.errors, trust, self.first_weights, usual_miss)
 
     def correct(self, row: Floats, model: float) -> Correction:
         """For the next coil, whose inputs are `row`. The caller holds the amount within its bound."""
