@@ -1,12 +1,11 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
 from millside.cli.options import json_option, line_option, since_option, until_option
-from millside.core.formatting import number_text, setpoint_text
+from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision
 from millside.errors import MillsideError
@@ -39,7 +38,7 @@ def replay(
     from millside.journal.replay import Replayer, differs
 
     coils = different = unknown = 0
-    listed: list[dict[str, Any]] = []
+    listed: list[tuple[Decision, Decision]] = []
     with Journal(line.state_dir) as journal:
         replayer = Replayer(line, bundle)
         contest = OldAndNew(replayer.candidate.card) if replayer.candidate else None
@@ -54,20 +53,18 @@ def replay(
             if differs(old, new):
                 different += 1
                 if different <= show:
-                    when = clock.iso(old.request.time)
-                    listed.append(
-                        {"coil_id": old.request.coil_id, "time": when, "was": _gist(old), "now": _gist(new)}
-                    )
+                    listed.append((old, new))
     if not coils:
         raise MillsideError("the journal has no coils in that stretch")
     scores = contest.scores() if contest else None
     if as_json:
-        found = {"coils": coils, "different": different, "not_replayed": unknown, "differences": listed}
+        differences = [_difference(line, old, new) for old, new in listed]
+        found = {"coils": coils, "different": different, "not_replayed": unknown, "differences": differences}
         click.echo(json.dumps(found | {"scores": asdict(scores)} if scores else found))
     else:
-        for row in listed:
-            was, now = (_in_words(row[when], line.unit) for when in ("was", "now"))
-            click.echo(f"{row['time']}  {row['coil_id']}  was {was}, now {now}")
+        for old, new in listed:
+            coil = f"{clock.iso(old.request.time)}  {old.request.coil_id}"
+            click.echo(f"{coil}  was {_in_words(line, old)}, now {_in_words(line, new)}")
         click.echo(f"{coils - unknown} coils replayed: {different} differ.")
         if scores:
             click.echo("\n".join(_verdict(scores, line.predicted_unit)))
@@ -79,15 +76,19 @@ def replay(
         raise click.exceptions.Exit(DIFFERENT)
 
 
-def _gist(decision: Decision) -> dict[str, Any]:
-    gist = {"source": decision.source, "reason": decision.reason.reason, "setpoint": decision.setpoint}
-    return gist | {"reference_speed": None, "speed_slope": None} | decision.outputs
+def _difference(line: Line, old: Decision, new: Decision) -> dict[str, object]:
+    def gist(decision: Decision) -> dict[str, object]:
+        why = {"source": decision.source, "reason": decision.reason.reason}
+        return {**why, **line.law.output_values(decision)}
+
+    when = clock.iso(old.request.time)
+    return {"coil_id": old.request.coil_id, "time": when, "was": gist(old), "now": gist(new)}
 
 
-def _in_words(gist: dict[str, Any], unit: str) -> str:
-    speed = gist["reference_speed"]
-    slope = "" if speed is None else f" at {speed:g} m/min, slope {gist['speed_slope']:g}"
-    return f"{setpoint_text(gist['setpoint'], unit)}{slope} ({gist['source']}, {gist['reason']})"
+def _in_words(line: Line, decision: Decision) -> str:
+    values = [setpoint_text(decision.setpoint, line.unit)]
+    values += [f"{name} {setpoint_text(value, '')}" for name, value in decision.outputs.items()]
+    return f"{', '.join(values)} ({decision.source}, {decision.reason.reason})"
 
 
 def _verdict(scores: ModelScores, unit: str) -> list[str]:
@@ -98,7 +99,7 @@ def _verdict(scores: ModelScores, unit: str) -> list[str]:
         said.append(f"The new model has learned {scores.learned} of these coils, so they are not scored.")
     if scores.old_rmse is None or scores.new_rmse is None:
         return [*said, "No coil is left with a result and an answer from both models, so neither is scored."]
-    old, new = (f"{number_text(rmse)} {unit}".strip() for rmse in (scores.old_rmse, scores.new_rmse))
+    old, new = (setpoint_text(rmse, unit) for rmse in (scores.old_rmse, scores.new_rmse))
     said.append(f"RMSE on {scores.coils} coils, each model with its correction: old {old}, new {new}.")
     if scores.confidence is None:
         return [*said, f"It takes {FEWEST} coils to say which is better."]

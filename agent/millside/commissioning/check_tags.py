@@ -97,7 +97,7 @@ def judge_values(
         row, raw, spec = rows[f"{section}.{name}"], values[name], specs.get(name)
         if raw is not None:
             row.value = raw  # the very reading that is judged
-        if isinstance(raw, float) and (tag.scale, tag.offset) != (1, 0):
+        if isinstance(raw, float) and tag.is_scaled:
             row.scaled = raw * tag.scale + tag.offset
         row.trained = (spec.categories or _trained_span(spec)) if spec else None
         result = flaws.get(name) or engineering_value(name, tag, raw)

@@ -43,11 +43,22 @@ class InputRules(Scaled):
             raise ValueError("map lists no code")
         if self.map and len(self._meanings) < len(self.map):
             raise ValueError("map lists a code twice")
-        if (self.map or self.category) and (self.scale != 1 or self.offset != 0):
+        if (self.map or self.category) and self.is_scaled:
             raise ValueError("a code is a name, so it takes no scale or offset")
         if self.map and self.range:
             raise ValueError("map lists the possible codes, so leave out `range`")
         return self
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+    def raw(self, value: float | str) -> float | str:
+        """What its source holds for this engineering value."""
+        for code in self.map or ():
+            if name_key(category_text(self.meaning(code) or 0)) == name_key(category_text(value)):
+                return code
+        return value if isinstance(value, str) else (value - self.offset) / self.scale
 
     def meaning(self, code: float | str) -> float | str | None:
         """What `map` makes of a code. None if it is not listed."""

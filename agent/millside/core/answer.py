@@ -29,7 +29,7 @@ def answer_of(
         withdraw(decision, Finding.of(WITHDRAWN[fate], delivery.detail))
     request = decision.request
     outputs: dict[str, Any] = dict(line.law.output_values(decision))
-    if "trim" in outputs:
+    if line.law.gives_trims:
         outputs["binding"] = decision.trim.binding if decision.trim else None
     return Answer(
         id=number or None,

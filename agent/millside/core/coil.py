@@ -45,15 +45,19 @@ class Coil:
 
     @property
     def setpoint_used(self) -> float | None:
-        """The result's `measured`. Where none is reported, the one number that the PLC acknowledged."""
+        """The result's `measured`. Where none is reported, the prediction that the PLC acknowledged.
+
+        A trimmed bar has none without a measurement.
+        """
         if self.outcome is None:
             return None
         if self.outcome.measured is not None or "measured" in self.outcome.unreadable:
             return self.outcome.measured
         if self.ack is None and self.delivery and self.delivery.ack_expected:
             return None
-        setpoint = self.decision.setpoint if self.decision and self.applied else None
-        return None if isinstance(setpoint, list) else setpoint
+        if self.decision is None or self.decision.trim or not self.applied:
+            return None
+        return self.decision.prediction
 
     def number(self, name: str | None) -> float | None:
         value = self.values.get(name or "")

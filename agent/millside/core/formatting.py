@@ -8,5 +8,7 @@ def number_text(value: float) -> str:
 def setpoint_text(setpoint: float | list[float] | None, unit: str) -> str:
     if setpoint is None:
         return "no recommendation"
-    text = ", ".join(f"{v:.0f}" for v in setpoint) if isinstance(setpoint, list) else number_text(setpoint)
-    return f"{text} {unit}".rstrip()
+    if not isinstance(setpoint, list):
+        return f"{number_text(setpoint)} {unit}".rstrip()
+    short = [f"{value:.0f}" if abs(value) >= 100 else number_text(value) for value in setpoint]
+    return f"{', '.join(short)} {unit}".rstrip()

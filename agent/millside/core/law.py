@@ -131,6 +131,7 @@ class Law(Section):
     setpoint_outputs: ClassVar[tuple[str, ...]] = ("setpoint",)  # a PLC that is answered needs one of them
     template_terms: ClassVar[tuple[dict[str, float], ...]] = ()  # of every shipped, so simulated, formula
     judged_by_good: ClassVar = False  # a coil that is not good was spoilt by its setpoint
+    gives_trims: ClassVar = False  # its setpoint is a preset plus a `Trim`, which answers and pages then show
     simulator: ClassVar[str | None] = None  # the simulated plant that behaves like this kind of line
 
     law: str

@@ -2,3 +2,6 @@
 
 TRIM_EFFECT = "trim_effect"
 MISSED = "missed_before"
+APPLIED = "agent_applied"
+OWN_ANSWER = "agent_setpoint"
+OWN_SETPOINT = "agent_own_setpoint"  # the label is only the agent's answer, reported back

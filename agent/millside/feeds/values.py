@@ -53,7 +53,7 @@ def as_number(cell: Value | None) -> Value | None:
 
 def raw_input(rules: InputRules, cell: Value | None) -> Value | None:
     """Text stays text unless the line file shows that this is a quantity: grade 007 is not 7."""
-    quantity = rules.range or rules.category is False or rules.scale != 1 or rules.offset != 0
+    quantity = rules.range or rules.category is False or rules.is_scaled
     return as_number(cell) if quantity and not rules.category else cell
 
 

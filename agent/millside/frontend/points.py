@@ -63,11 +63,10 @@ COMMON_POINTS: list[Point[Answer]] = [
 def answer_points(line: Line) -> list[Point[Answer]]:
     """`Valid` comes last, as it must be written last."""
     points = list(COMMON_POINTS)
-    outputs = line.law.outputs()
-    for key, output in outputs.items():
+    for key, output in line.law.outputs().items():
         if output.title:
             points += _output_points(key, output)
-    if "trim" in outputs:
+    if line.law.gives_trims:
         about = "The limit or rule that decided the trim's size."
         points.append(Point("Answer.Binding", "String", about, attrgetter("binding")))
     return [*points, Point(VALID, "Boolean", "The answer may be applied now.", attrgetter("valid"))]

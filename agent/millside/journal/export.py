@@ -13,7 +13,6 @@ from millside.system import clock
 from millside.system.csvfile import Cell
 
 AGENT = ("mode", "source", "reason", "bundle", "model", "formula", "setpoint", "applied")
-OWN_SETPOINT = "agent_own_setpoint"  # the label is only the agent's answer, reported back
 
 
 class Export:
@@ -30,7 +29,7 @@ class Export:
         self.header += [column for column in self.rolled.values() if column not in self.inputs.values()]
         self.header += [*self.trims, names.TRIM_EFFECT] if self.trims else []
         self.header += [names.MISSED, *(f"agent_{n}" for n in AGENT if not (self.trims and n == "setpoint"))]
-        self.header.append(OWN_SETPOINT)
+        self.header.append(names.OWN_SETPOINT)
         if twice := [name for name, count in Counter(self.header).items() if count > 1]:
             raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
         self.labelled = 0
@@ -43,7 +42,8 @@ class Export:
             cells = self._plant(entry) | self._result(as_coil(self.line, entry)) | self._agent(entry)
             cells[names.MISSED] = missed
             cells["origin"] = "simulated" if entry.id <= simulated else "measured"
-            self.labelled += cells.get(self.line.target) is not None
+            if cells.get(self.line.target) is not None:
+                self.labelled += 1
             yield map(cells.get, self.header)
 
     def _plant(self, entry: Entry) -> dict[str, Cell]:
@@ -68,7 +68,7 @@ class Export:
         if outcome.quality is not None and coil.trusted:
             cells[line.history.quality] = outcome.quality
         if label is not None:
-            cells[OWN_SETPOINT] = not line.law.aim_input and line.law.reports_own_setpoint(coil, label)
+            cells[names.OWN_SETPOINT] = not line.law.aim_input and line.law.reports_own_setpoint(coil, label)
         values = outcome.values()
         return cells | {column: values[name] for name, column in self.rolled.items() if name in values}
 

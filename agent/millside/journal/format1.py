@@ -84,7 +84,7 @@ def _converted(number: int, decision: Decision, files: list[KnownFile]) -> Reque
 
 def _in_doubt(rules: InputRules | None, raw: Value | None) -> bool:
     """Whether a number is as plausible with its scale as without it."""
-    if rules is None or (rules.scale, rules.offset) == (1, 0):
+    if rules is None or not rules.is_scaled:
         return False
     unscaled = rules.model_copy(update={"scale": 1, "offset": 0})
     return not isinstance(engineering_value("", unscaled, raw), Finding)

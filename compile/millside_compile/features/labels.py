@@ -7,9 +7,10 @@ import numpy as np
 from millside.core.coil import Coil
 from millside.core.law import Law
 from millside.core.line import Line
+from millside.core.names import APPLIED, OWN_ANSWER, OWN_SETPOINT
 from millside.core.records import Ack, Decision, Outcome, Request, Situation
 from millside_compile.features.inputs import Floats, numbers, optional
-from millside_compile.features.served import APPLIED, OWN_ANSWER, counts_as_good
+from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
 
 
@@ -19,6 +20,7 @@ def right_labels(table: Table, line: Line) -> Floats:
     if law.aim_input:  # the label is a measurement, from which the agent's trims have been taken out
         return np.where(good == 1, used, np.nan)
     own = np.where(optional(table, APPLIED) == 1, optional(table, OWN_ANSWER), np.nan)
+    own = np.where(optional(table, OWN_SETPOINT) == 1, used, own)  # a law may convert its prediction
     quality = optional(table, line.history.quality if law.quality else None)
     cells = np.column_stack([used, good, quality, own])
     labels = _right_values(law, cells)

@@ -7,6 +7,7 @@ import numpy as np
 from millside.config.inputs import InputRules
 from millside.core.inputs import widened
 from millside.core.line import Line
+from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside.system.csvfile import plain_cell
 from millside.text import category_text, name_key, truth_of
@@ -14,7 +15,6 @@ from millside_compile.features.inputs import Floats, as_text, distinct, optional
 from millside_compile.tables.table import Column, Table
 from millside_compile.tables.times import with_time
 
-APPLIED, OWN_ANSWER = "agent_applied", "agent_setpoint"  # columns of the journal's export
 FEW_CODES = 5
 STRAY_SHARE = 0.01  # so few unreadable cells are mishaps, and no code
 

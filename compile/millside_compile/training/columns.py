@@ -88,7 +88,7 @@ def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[st
 def quantities(line: Line) -> set[str]:
     """The inputs that the line file itself treats as quantities."""
     names = {name for name, rules in line.inputs.items() if rules.category is False or rules.map}
-    names |= {name for name, rules in line.inputs.items() if (rules.scale, rules.offset) != (1, 0)}
+    names |= {name for name, rules in line.inputs.items() if rules.is_scaled}
     names |= set(line.law.formula.terms if line.law.formula else ())
     return names.union(line.derived_inputs, line.history_rules.looked_back_on, *line.law.roles().values())
 

@@ -7,9 +7,9 @@ import numpy as np
 from tqdm import tqdm
 
 from millside.core.line import Line, ModelRules
+from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Flags, Floats, absurd, numbers, optional, trained_on
-from millside_compile.features.served import APPLIED
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
 from millside_compile.training.correcting import Corrected

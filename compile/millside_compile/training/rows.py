@@ -3,9 +3,10 @@
 import numpy as np
 
 from millside.core.line import Line
+from millside.core.names import APPLIED
 from millside.text import name_key
 from millside_compile.features.inputs import Flags, Floats, distinct, numbers, optional
-from millside_compile.features.served import APPLIED, counts_as_good
+from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
 
 COPIED_ROWS = 30

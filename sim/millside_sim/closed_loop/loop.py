@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from millside.config.inputs import InputRules
 from millside.core.decide import NO_MODEL, decide
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Ack, Decision, Delivery, Outcome, Record, Request
 from millside.core.state import LineState
 from millside.correction.local import LocalModel
-from millside_sim.plants.plant import Plant, Result, Setpoint, Value
+from millside_sim.plants.plant import Plant, Result, Setpoint
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,8 @@ class Loop:
     def _decide(self) -> Decision:
         order, model = self.plant.next_coil(), self.model
         self.sequence += 1
-        values = {name: _raw(order.values.get(name), tag) for name, tag in self.line.inputs.items()}
-        request = Request(order.coil_id, self.sequence, order.time, order.time, values)
+        values = {name: tag.raw(order.values.get(name, "")) for name, tag in self.line.inputs.items()}
+        request = Request(order.coil_id, self.sequence, order.time, order.time, dict(values))
         case = self.state.open(model.card if model else NO_MODEL, request)
         if self.corrected:
             decision = self.corrected.decide(
@@ -86,10 +85,4 @@ class Loop:
         self.note(Ack(coil_id, self.sequence, decision.valid))
         if not decision.valid or decision.setpoint is None:
             return None
-        outputs: dict[str, Any] = decision.outputs
-        return Setpoint(decision.setpoint, outputs.get("reference_speed"), outputs.get("speed_slope"))
-
-
-def _raw(value: Value | None, tag: InputRules) -> Value | None:
-    """As the PLC would hold it: the plant speaks in engineering units."""
-    return value if value is None or isinstance(value, str) else (value - tag.offset) / tag.scale
+        return Setpoint(decision.setpoint, decision.outputs)

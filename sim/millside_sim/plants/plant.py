@@ -4,9 +4,10 @@ All random draws happen in `next_coil`, so one seed gives the same coils whateve
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from random import Random
-from typing import Protocol
+from typing import Any, Protocol
 
 START = 1735689600.0  # the simulated clock starts on 1 January 2025
 
@@ -43,8 +44,7 @@ class Order:
 @dataclass(frozen=True)
 class Setpoint:
     value: float | list[float]  # °C, or each stand's bending in kN
-    reference_speed: float | None = None  # heater only; without them the PLC uses its own
-    speed_slope: float | None = None
+    outputs: Mapping[str, Any] = field(default_factory=dict)  # what else the law gives with it
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Wander:
 
 
 def clip(value: float, low: float, high: float) -> float:
-    return float(low if value < low else high if value > high else value)
+    return float(max(low, min(high, value)))
 
 
 def round_to(value: float, step: float) -> float:

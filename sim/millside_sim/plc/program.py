@@ -8,13 +8,11 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from millside.config.inputs import InputRules
 from millside.core.faults import Fault
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES
 from millside.plc.layout import checked_outputs
-from millside.text import category_text, name_key
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
@@ -120,7 +118,7 @@ class Program:
             await self._let_agent_read()
 
     async def _load(self, order: Order) -> None:
-        raw = {name: _raw(tag, order.values[name]) for name, tag in self.line.inputs.items()}
+        raw = {name: tag.raw(order.values[name]) for name, tag in self.line.inputs.items()}
         self.stand_in.offer(order.coil_id, dict(raw))
         await self.tags.set({f"inputs.{name}": raw[name] for name in self.line.plc.inputs})
 
@@ -154,7 +152,7 @@ class Program:
             return
         self.results = next_count(self.results)
         await self.tags.set(
-            {f"result.{name}": _raw(tag, values.get(name, math.nan)) for name, tag in result.values().items()}
+            {f"result.{name}": tag.raw(values.get(name, math.nan)) for name, tag in result.values().items()}
         )
         self.tags.expect_reads("result.measured", "result.trigger")
         await self._announce("result.coil_id", coil_id, "result.trigger", self.results)
@@ -204,10 +202,9 @@ class Program:
         }
         presets = self._presets(order)
         if not presets:
-            first = {name: values[0] for name, values in got.items()}
-            if "setpoint" not in first:
-                return None
-            return Setpoint(first["setpoint"], first.get("reference_speed"), first.get("speed_slope"))
+            known = self.line.law.outputs()
+            given = {name: values if known[name].length else values[0] for name, values in got.items()}
+            return Setpoint(given["setpoint"], given) if "setpoint" in given else None
         trims = _trims(got["setpoint"], presets) if "setpoint" in got else got.get("trim")
         return Setpoint([kn + trim for kn, trim in zip(presets, trims, strict=True)]) if trims else None
 
@@ -228,14 +225,6 @@ async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
 
 
 def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] | None:
-    if not isinstance(setpoint, list):
+    if not presets or not isinstance(setpoint, list):
         return None
     return [round(kn - preset, 2) + 0.0 for kn, preset in zip(setpoint, presets, strict=True)]
-
-
-def _raw(tag: InputRules, value: Value) -> Value:
-    """What the tag holds for this engineering value."""
-    for code in tag.map or ():
-        if name_key(category_text(tag.meaning(code) or 0)) == name_key(category_text(value)):
-            return code
-    return value if isinstance(value, str) else (value - tag.offset) / tag.scale

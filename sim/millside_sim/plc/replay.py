@@ -58,7 +58,7 @@ class Replay:
         trim, since the agent takes that effect out again."""
         values = {"measured": math.nan, "good": 1.0}
         values |= {name: column.item(self.row) for name, column in self.results.items()}
-        if setpoint and isinstance(setpoint.value, list):
+        if self.presets and setpoint and isinstance(setpoint.value, list):
             with suppress(Refusal):
                 inputs = Inputs(self.values)
                 trims = [

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from millside.cli import millside
 from millside.config.fields import InputName, Positive
 from millside.config.links import Web
-from millside.core.formatting import number_text
+from millside.core.formatting import number_text, setpoint_text
 from millside.core.law import HistoryRules, Law, LawDefaults, LawMemory, LawOutput
 from millside.core.model_card import Card
 from millside.errors import MillsideError
@@ -21,14 +21,21 @@ from millside.frontend.reports import AgentReports
 from millside.frontend.web.pages import Pages
 from millside.frontend.web.rows import coil_row
 from millside.journal.database import Journal
+from millside.journal.export import Export
 from millside.journal.listing import Search
 from millside.laws import LAWS
-from millside.linefile import load_line
+from millside.linefile import load_line, parse_line
 from millside.plc.layout import plc_tags
+from millside.system.csvfile import write_csv
+from millside_compile.features.labels import right_labels
+from millside_compile.tables import read_table
 from millside_compile.training.options import Options
 from millside_compile.training.train import train
 from millside_sim.closed_loop.loop import Loop, Model
+from millside_sim.demo.office import free_ports
 from millside_sim.plants.plant import Order, Result
+from millside_sim.plc.feed import Simulated
+from millside_sim.plc.program import simulated_plc
 from tests.support.lines import SIGNALS
 
 
@@ -163,3 +170,51 @@ async def test_it_gets_a_page_and_its_own_points(registered, line_file):
     assert overview.count('<line class="predicted"') == 5 and "T5" in pages.coils(Search())
     values = {point.name: point.value(answer) for point in answer_points(line)}
     assert values["Answer.Stress"] == entry.decision.outputs["stress"]
+
+
+class Leveller(Law):
+    """It overrides only the step to its two gaps, so that every other default is tried."""
+
+    law: Literal["leveller"]
+
+    def outputs(self):
+        return {
+            "setpoint": LawOutput("Gaps", "Entry and exit.", "mm", (0, 40), 0.05, length=2, applied=True),
+            "trim": LawOutput("Trim", "It has a name that the mill has too.", "mm", (0, 9), 0.05),
+        }
+
+    def set_point(self, decision, prediction, inputs):
+        decision.setpoint = [30 - prediction, 30 - prediction / 10]
+        decision.outputs["trim"] = prediction
+
+
+@pytest.fixture
+def leveller(tmp_path, monkeypatch):
+    monkeypatch.setattr("millside.linefile.schema.LAWS", [*LAWS, Leveller])
+    outputs = {name: f"s={name}" for name in ("valid", "coil_id", "sequence", "setpoint")}
+    plc = SIGNALS | {"inputs": {"width": {"node": "s=Width", "range": [600, 2000]}}, "outputs": outputs}
+    plc |= {"url": f"opc.tcp://127.0.0.1:{free_ports(1)[0]}", "security": "none"}
+    setpoint = {"law": "leveller", "unit": "mm", "limits": [0, 9], "formula": {"intercept": 2.5}}
+    return parse_line({"line": "leveller", "mode": "live", "plc": plc, "setpoint": setpoint}, tmp_path)
+
+
+@pytest.mark.parametrize("reported", [{}, {"measured": 2.5}])
+def test_a_converted_setpoint_is_never_taken_for_the_right_prediction(leveller, reported):
+    plant = Coiler(1)
+    plant.finish = lambda _: Result(0, {"good": 1} | reported, {})
+    with Journal(leveller.state_dir, create=True) as journal:
+        loop = Loop(plant, leveller, None, journal.append)
+        list(loop.run(3))
+        export = Export(leveller)
+        write_csv(leveller.state_dir / "export.csv", export.header, export.rows(journal))
+        answer = coil_row(leveller, next(journal.entries())).answer
+    assert [(coil.setpoint_used, coil.right_value) for coil in loop.state.recent.coils] == [(2.5, None)] * 3
+    assert np.isnan(right_labels(read_table([leveller.state_dir / "export.csv"]), leveller)).all()
+    assert "binding" not in answer.model_dump()
+
+
+async def test_the_simulated_plc_shows_every_value_of_a_setpoint(leveller):
+    async with simulated_plc(leveller, Simulated(leveller)) as program:
+        await program.tags.set({"outputs.setpoint": [27.5, 29.75]})
+        setpoint = program._setpoint(program.first)
+    assert setpoint_text(setpoint.value, "mm") == "27.5, 29.75 mm"

@@ -34,6 +34,7 @@ class Bending(MillSettings):
     derivable = frozenset(names.DERIVED)
     setpoint_outputs = ("setpoint", "trim")
     template_terms = ({"level2_error": 0.94, "d_width": -0.0125, "d_carbon": 41.5},)
+    gives_trims = True
     simulator = "hsm"
 
     def derived_inputs(self, results: Mapped) -> list[str]:

@@ -73,8 +73,8 @@ class GalvannealingLine:
         recipe = Recipe(self._operator_c, self._speed)
         if setpoint:
             assert not isinstance(setpoint.value, list)
-            slope = SPEED_SLOPE if setpoint.speed_slope is None else setpoint.speed_slope
-            recipe = Recipe(setpoint.value, setpoint.reference_speed or self._speed, slope)
+            speed = setpoint.outputs.get("reference_speed", self._speed)
+            recipe = Recipe(setpoint.value, speed, setpoint.outputs.get("speed_slope", SPEED_SLOPE))
         tail_m = self._speed * self._lead_s / 60
         self._control.queue(recipe, tail_m)
         self._control.run(tail_m, self._speed)  # still the coil before
