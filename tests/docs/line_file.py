@@ -14,6 +14,11 @@ LAWS = {law.__name__: f"setpoint, with law {law.__name__.lower()}" for law in la
 LAWS["Heater"] = "setpoint, with law direct and a heater"
 TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+FEWEST_SHARED = 4
+
+
+def anchor(heading):
+    return heading.lower().replace(".", "").replace(",", "").replace(" ", "-")
 
 
 def kind(spec, key, headings):
@@ -24,7 +29,7 @@ def kind(spec, key, headings):
         name = spec["$ref"].rpartition("/")[2]
         heading = headings.setdefault(name, (TAGS | LAWS).get(name, key))
         words = heading.lower() if name in TAGS else heading.split()[-1] if name in LAWS else "section"
-        return f"[{words}](#{heading.lower().replace('.', '').replace(',', '').replace(' ', '-')})"
+        return f"[{words}](#{anchor(heading)})"
     if options := spec.get("anyOf") or spec.get("oneOf"):
         options = [option for option in options if option.get("type") != "null"]
         sections = [option for option in options if "$ref" in option]
@@ -32,7 +37,7 @@ def kind(spec, key, headings):
     if "enum" in spec or "const" in spec:
         return " or ".join(f"`{value}`" for value in spec.get("enum") or [spec["const"]])
     if "prefixItems" in spec:
-        return "[low, high]"
+        return "[text, text]" if spec["prefixItems"][0].get("type") == "string" else "[low, high]"
     if "items" in spec:
         return f"list of {kind(spec['items'], key, headings)}"
     if "additionalProperties" in spec:
@@ -43,30 +48,46 @@ def kind(spec, key, headings):
     )
 
 
+def row(key, spec, required, takes):
+    default = (
+        "" if spec.get("default") in (None, "", [], {}) else json.dumps(spec["default"], ensure_ascii=False)
+    )
+    default = "required" if required else default and f"`{default}`"
+    meaning = " ".join(spec.get("description", "").split())
+    return f"| `{key}` | {takes} | {default.replace(chr(34), '')} | {meaning} |\n"
+
+
+def table(heading, rows, earlier):
+    """Keys that an earlier section has in just the same form are only named."""
+    text = f"\n## {heading}\n"
+    for other, others in earlier.items():
+        shared = [key for key in rows if rows[key] == others.get(key)]
+        if len(shared) >= FEWEST_SHARED:
+            keys = ", ".join(f"`{key}`" for key in shared)
+            text += f"\nThese keys are as under [{other}](#{anchor(other)}): {keys}.\n"
+            rows = {key: rows[key] for key in rows if key not in shared}
+    if rows:
+        text += "\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n" + "".join(rows.values())
+    return text
+
+
 def tables():
     whole = schema()
-    definitions, headings, done, text = whole["$defs"] | {"Line": whole}, {"Line": "Top level"}, set(), ""
+    definitions, headings, done = whole["$defs"] | {"Line": whole}, {"Line": "Top level"}, {}
 
     def section(name):
-        nonlocal text
-        done.add(name)
-        known, heading = set(headings), headings[name]
-        text += f"\n## {heading}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n"
+        known, heading, rows = set(headings), headings[name], {}
         for key, spec in definitions[name]["properties"].items():
             path = key if name == "Line" else f"{heading.partition(',')[0]}.{key}"
-            default = "" if spec.get("default") in (None, "", [], {}) else json.dumps(spec["default"])
-            default = (
-                "required" if key in definitions[name].get("required", ()) else default and f"`{default}`"
+            rows[key] = row(
+                key, spec, key in definitions[name].get("required", ()), kind(spec, path, headings)
             )
-            meaning = " ".join(spec.get("description", "").split())
-            text += (
-                f"| `{key}` | {kind(spec, path, headings)} | {default.replace(chr(34), '')} | {meaning} |\n"
-            )
-        for child in [child for child in headings if child not in known]:
-            section(child)
+        text = table(heading, rows, done)
+        done[heading] = rows
+        return text + "".join(map(section, [child for child in headings if child not in known]))
 
-    section("Line")
-    assert done == set(definitions)
+    text = section("Line")
+    assert len(done) == len(definitions)
     return text
 
 

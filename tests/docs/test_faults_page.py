@@ -20,7 +20,8 @@ is that of its most severe alarm.
 def page():
     status = {fault: fault.health.name.lower().replace("_", " ") for fault in Fault}
     return HEAD + "".join(
-        f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {status[f]} | {f.action} |\n" for f in Fault
+        f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {status[f]} | {f.action} |\n"
+        for f in sorted(Fault, key=lambda fault: fault.code)
     )
 
 
