@@ -24,9 +24,9 @@ plc:
     setpoint: s=Setpoint
     source: s=Source            # 0 none, 1 model, 2 formula
     coil_id: s=CoilIdEcho
-    checksum: s=Checksum
+    checksum: s=Checksum        # only if the PLC checks it, as the block from `millside tags export` does
     valid: s=Valid
-    sequence: s=RspSeq          # the trigger's value, written last
+    sequence: s=RspSeq          # the trigger's value
 
   # What turned out right, once it is known. Without it, nothing scores the model at the line.
   # result: {trigger: s=ResSeq, coil_id: s=ResCoilId, measured: s=Measured}

@@ -99,13 +99,14 @@ END_VAR
 VAR_OUTPUT
     Load : BOOL;        (* TRUE for one scan: write the input tags now, and then hold them *)
     Clear : BOOL;       (* TRUE for one scan: zero the Rsp numbers *)
-    AgentAlive : BOOL;
+    AgentAlive : BOOL;  (* never TRUE without the agent's heartbeat *)
     Offered : BOOL;     (* Offer has passed every check, and waits for TakeOver *)
     Offer : MS_Values;
     Use : BOOL;         (* TRUE in the scan of TakeOver if Offer is to be applied *)
     Verdict : INT;      (* of the latest request; 0 while it is open *)
 END_VAR
 VAR CONSTANT
+    HAS_HEARTBEAT : BOOL := TRUE; (* FALSE where the line file maps no outputs.heartbeat *)
     BEAT : TIME := T#500MS;
     DEAD : TIME := T#3S;
     APPLIED : INT := 1;
@@ -173,7 +174,7 @@ IF Waiting THEN
             = MS_Checksum(Sequence := Sequence, Valid := Valid, CoilId := Tags.ReqCoilId, Values := Offer);
     END_IF;
     (* A write is not atomic, so a torn answer may yet become whole: it is refused only at the timeout. *)
-    IF NOT AgentAlive THEN
+    IF HAS_HEARTBEAT AND NOT AgentAlive THEN
         Verdict := NO_AGENT;
     ELSIF Overdue AND Arrived AND NOT Whole THEN
         Verdict := MISMATCH;

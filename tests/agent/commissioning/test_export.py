@@ -7,7 +7,12 @@ import blark
 import pytest
 import yaml
 
+from millside.commissioning import match_tags
 from millside.commissioning.blocks.source import read_units
+from millside.commissioning.tag_types import TypeRules
+from millside.commissioning.variables import Variable
+from millside.linefile import load_line
+from millside.plc.layout import OPC_UA_TYPES
 from millside.system.files import shipped_folder
 from tests.agent.commissioning.test_tags import tags
 from tests.sim.plc import st
@@ -103,12 +108,34 @@ def test_the_block_gets_the_lines_own_limits_stands_and_timeout(tmp_path):
 
 def test_odd_names_stay_names_and_what_the_block_lacks_is_said(agent):
     inputs = {"S": "s=S", "Dicke *) <ü>": 's="DB"."Dicke <ü>"'}
-    agent.configure(plc={"inputs": inputs, "outputs": {"heartbeat": None}})
+    agent.configure(plc={"inputs": inputs, "outputs": {"checksum": None}})
     done = exported(agent.path, "xml")
-    assert "with no scale: heartbeat" in done.stderr
+    assert "with no scale: checksum" in done.stderr
     names = variables(ElementTree.fromstring(done.stdout).find(".//{*}dataType[@name='MS_LineTags']"))
     assert {"Tag_S", "DB_Dicke"} <= names.keys()
     assert exported(agent.path, "scl").stdout.isascii()
+
+
+@pytest.mark.parametrize("kind", BLOCKS)
+def test_a_shipped_line_lacks_nothing_and_its_keys_are_found_among_the_blocks_tags(kind):
+    path = CONFIGS / f"{kind}.yaml"
+    done = exported(path, "scl")
+    assert "takes no answer" not in done.stderr
+    wanted, published = {}, []
+    types = dict(re.findall(r'(?ms)^TYPE "(\w+)"(.*?)^END_TYPE', done.stdout))
+    for part, name in re.findall(r'(\w+) : "(\w+)"', done.stdout.partition("DATA_BLOCK")[2]):
+        members = re.findall(r"(\w+) : (?:ARRAY\[1..(\d+)\] OF )?(\w+); // plc\.(\S+)", types[name])
+        for member, length, kind, key in members:
+            wanted[key] = node = f's="Millside"."{part}"."{member}"'
+            access = "rw" if member.startswith("Rsp") else "r"
+            place, shape = f"Millside/{part}/{member}", (OPC_UA_TYPES[kind], int(length) if length else None)
+            published.append(Variable(node, place, *shape, access, "Good", 0))
+    keys = list(match_tags.wanted_tags(yaml.safe_load(path.read_text())))
+    proposals = match_tags.propose(keys, published, TypeRules(load_line(path)))
+    found = {p.wanted.key: (p.verdict, [variable.node for variable in p.variables]) for p in proposals}
+    single = [key for key in found if key in wanted]
+    assert {key: found[key] for key in single} == {key: ("proposed", [wanted[key]]) for key in single}
+    assert {verdict for verdict, _ in found.values()} == {"proposed"}
 
 
 def test_the_codesys_functions_parse():

@@ -10,6 +10,7 @@ import pytest
 import yaml
 from asyncua import Client, ua
 
+from millside.commissioning.blocks.export import fitted_units
 from millside.core.faults import Fault
 from millside.linefile import load_line, parse_line
 from millside.plc.driver import LinkError
@@ -22,7 +23,7 @@ from millside_sim.plc.opcua.access import PlcPki
 from millside_sim.plc.opcua.server import serve_tags
 from tests.sim.plc.rigs import Rig
 from tests.support import millside
-from tests.support.agent import formula
+from tests.support.agent import FORMULA, formula
 
 SMALLEST = """
 line: cgl2
@@ -254,21 +255,31 @@ async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehea
                 pass
 
 
-@pytest.mark.parametrize("kind", ["hsm", "cgl"])
+@pytest.mark.parametrize("kind", ["hsm", "cgl", "generic"])
 async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
-    """The shipped block, run scan by scan behind an OPC UA server with the shipped line file's tags."""
+    """The exported block, run scan by scan behind an OPC UA server with the shipped line file's tags."""
     rehearsal.use(shipped_settings(kind))
-    line = load_line(rehearsal.agent.configure(plc={"security": "none"}, simulated=True).path)
-    order, rig = make_plant(kind).next_coil(), Rig(kind, cycle_ms=2)  # so its timeout is generous
+    order, rig = (
+        make_plant("hsm" if kind == "hsm" else "cgl").next_coil(),
+        Rig(kind, cycle_ms=2),
+    )  # a long timeout
     if kind == "hsm":
         order.values["bar"], rig.block["Preset"] = 9.0, [float(order.values[f"Fb{i}"]) for i in range(1, 8)]
-    rig.beating = False
+    if kind == "generic":
+        order.values["coating"] = 100.0
+        rehearsal.agent.configure(setpoint={"formula": FORMULA})
+    line = load_line(rehearsal.agent.configure(plc={"security": "none"}, simulated=True).path)
+    declared = [item for unit in fitted_units(line).values() for item in unit.declarations()]
+    members = {item.comment: item.name for item in declared}
+    (has_heartbeat,) = [item.initial == ["TRUE"] for item in declared if item.name == "HAS_HEARTBEAT"]
+    rig.block["Link"]["HAS_HEARTBEAT"], rig.beating = has_heartbeat, False
 
     async def scan(**inputs):
         await tags.until(lambda: False, 0.02)
         written = {}
         for tag in tags.tags:
-            key, name = next(iter(tag.keys)), tag.identifier[2:].replace(".", "")
+            key = next(iter(tag.keys))
+            name = members.get(f"plc.{key}", "")
             memory = next((m for m in (rig.tags, rig.own) if name.upper() in m.kinds), None)
             if memory is not None and tag.direction == "write":
                 memory[name] = tags.get(key) if tag.length else tags.get(key)[0]
@@ -281,7 +292,7 @@ async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
 
     rehearsal.agent.start(linked=False)
     async with serve_tags(line) as tags:
-        while not rig["AgentAlive"]:
+        while not (rig["AgentAlive"] or rig.tags["RspCoilId"]):  # with no heartbeat, the agent leaves a mark
             await scan()
         await scan(Request=True, CoilId=order.coil_id)
         while not (rig["Offered"] or rig["Verdict"]):
@@ -291,5 +302,7 @@ async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
     assert (rig["Verdict"], rig.ack) == (1, (1, True))
     if kind == "hsm":
         assert list(rig["Goal"]) == pytest.approx(entry.decision.trim.trim, abs=0.01)
+    elif kind == "generic":
+        assert rig["Setpoint"] == pytest.approx(entry.decision.setpoint)
     else:
         assert rig["Active"]["Outlet"] == pytest.approx(entry.decision.setpoint)

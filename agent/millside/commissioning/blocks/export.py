@@ -11,10 +11,10 @@ from millside.commissioning.blocks.source import Declaration, ProgramUnit, read_
 from millside.commissioning.export_tags import names
 from millside.core.line import Line
 from millside.core.records import Numbers
-from millside.plc.layout import PlcTag
+from millside.plc.layout import PlcTag, output_nodes
 
 VENDORS = {"xml": "codesys", "scl": "siemens"}
-HANDSHAKE_OUTPUTS = ("sequence", "valid", "coil_id", "checksum", "heartbeat")
+HANDSHAKE_OUTPUTS = ("sequence", "valid", "coil_id", "checksum")
 # What SCL takes as it stands: comments, text, a call's own parameters, members and typed numbers.
 NAME_OR_OTHER = re.compile(
     r"\(\*.*?\*\)|'(?:\$.|[^'])*'|[(,]\s*\w+ (?::=|=>)|\.\w+|\w+#[\w#]+|(\w+)", re.DOTALL
@@ -22,8 +22,7 @@ NAME_OR_OTHER = re.compile(
 
 
 def blocks_file(line: Line, tags: Sequence[PlcTag], form: str) -> str:
-    units = read_units("checksum") | read_units(f"vendors/{VENDORS[form]}") | read_units("handshake")
-    units |= _own_units(line)
+    units = read_units("checksum") | read_units(f"vendors/{VENDORS[form]}") | fitted_units(line)
     *_, block = units.values()
     published = block.sections["VAR_IN_OUT"].copy()
     covered = {member.comment for shared in published for member in units[shared.type].declarations()}
@@ -62,12 +61,13 @@ def lacking(line: Line) -> list[str]:
     return [name for name in (*HANDSHAKE_OUTPUTS, *applied) if name not in mapped or mapped[name].scale != 1]
 
 
-def _own_units(line: Line) -> dict[str, ProgramUnit]:
-    """The law's block, with this line's limits, timeout and number of stands."""
+def fitted_units(line: Line) -> dict[str, ProgramUnit]:
+    """The handshake and the law's block, with this line's heartbeat, limits, timeout and number of stands."""
     source, settings = line.law.plc_block()
     initial = {name: _literals(value) for name, value in settings.items()}
     initial["TIMEOUT"] = [f"T#{round(1000 * line.answer_life_s)}MS"]
-    units = read_units(source)
+    initial["HAS_HEARTBEAT"] = ["TRUE" if "heartbeat" in output_nodes(line) else "FALSE"]
+    units = read_units("handshake") | read_units(source)
     for unit in units.values():
         for declaration in unit.declarations():
             declaration.initial = initial.get(declaration.name, declaration.initial)
