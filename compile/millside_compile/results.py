@@ -1,5 +1,6 @@
 """Takes the results in a plant's table into the journal. It needs only the base install."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,13 @@ from millside.core.records import Outcome, merge
 from millside.errors import MillsideError
 from millside.feeds.values import Cells, plain, result_part
 from millside.journal.database import Entry, Journal
+from millside.journal.matching import SAME_ID
 from millside.system.csvfile import plain_cell
-from millside.text import category_text
 from millside_compile.tables import Table
 from millside_compile.tables.times import time_column, time_order, with_time
 
 PAUSE_S = 0.002  # after each write, so that a running agent gets the journal's lock in time
+_WHOLE_NUMBER = re.compile(r"[0-9]+|[0-9]{1,3}([.,'\s][0-9]{3})+")
 
 
 @dataclass
@@ -37,15 +39,11 @@ def import_results(journal: Journal, line: Line, table: Table, origin: str) -> I
     columns = _result_columns(table, line)
     rules = {name: _without_scale(line.results.get(name)) for name in columns}
     for coil_id, cells in _coils(table, line, columns).items():
-        entries = list(journal.entries(coil_id=coil_id, newest_first=True, limit=20))
-        spellings = {entry.decision.request.coil_id for entry in entries}
-        if len(spellings) == 1:  # it may differ in letter case
-            coil_id = spellings.pop()
-        entries = [entry for entry in entries if entry.decision.request.coil_id == coil_id]
+        entries = _requests(journal, coil_id)
         if not entries:
             report.unmatched.append(coil_id)
             continue
-        part, complaints = result_part(coil_id, origin, rules, cells)
+        part, complaints = result_part(entries[0].decision.request.coil_id, origin, rules, cells)
         report.unusable += complaints
         if part is None:
             report.empty += 1
@@ -63,6 +61,22 @@ def import_results(journal: Journal, line: Line, table: Table, origin: str) -> I
             report.unmatched.append(part.coil_id)
         time.sleep(PAUSE_S)
     return report
+
+
+def _requests(journal: Journal, written: str) -> list[Entry]:
+    """Newest first. A spreadsheet takes an id for a number: it groups the digits, and drops first zeros."""
+    spellings = [written]
+    if _WHOLE_NUMBER.fullmatch(written):
+        digits = re.sub(r"\D", "", written)
+        latest = journal.entries(newest_first=True, limit=1)
+        spellings += [digits, *(digits.zfill(len(entry.decision.request.coil_id)) for entry in latest)]
+    for spelling in dict.fromkeys(spellings):
+        entries = list(journal.entries(coil_id=spelling, newest_first=True, limit=SAME_ID))
+        if len({entry.decision.request.coil_id for entry in entries}) == 1:  # its letter case may differ
+            return entries
+        if entries:
+            return [entry for entry in entries if entry.decision.request.coil_id == spelling]
+    return []
 
 
 def _is_known(part: Outcome, entries: Sequence[Entry]) -> bool:
@@ -98,7 +112,7 @@ def _result_columns(table: Table, line: Line) -> dict[str, str]:
 def _coils(table: Table, line: Line, columns: dict[str, str]) -> dict[str, Cells]:
     """Where a coil has several rows, its latest values count."""
     id_column = next(filter(table.find, id_columns(line)), line.history.coil_id)
-    ids = [category_text(plain_cell(text)) for text in table.require(id_column).tolist()]
+    ids = [re.sub(r"^(\d+)[.,]00?$", r"\1", plain_cell(text)) for text in table.require(id_column).tolist()]
     order = list(range(table.rows))
     if len(set(ids) - {""}) < table.rows - ids.count(""):
         order = _oldest_first(table, line)

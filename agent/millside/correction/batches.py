@@ -13,7 +13,8 @@ LOOKED_AT, FEWEST, SHARE_WITHOUT_NEWS = 30, 4, 0.75
 LATEST = 12  # the results that show whether the model is off
 CHANCE = 2  # standard errors by which their mean may be off for no reason
 WHEN_STEADY = np.array([{"slow_mean": 0.3, "neighbours_error": 0.2}.get(name, 0.0) for name in HINTS])
-WHEN_OFF = np.array([{"fast_mean": 0.5, "neighbours_error": 0.5}.get(name, 0.0) for name in HINTS])
+# Alike coils may date from before the step, so they have a small share.
+WHEN_OFF = np.array([{"fast_mean": 0.8, "neighbours_error": 0.2}.get(name, 0.0) for name in HINTS])
 
 
 def come_in_batches(hints: Floats) -> bool:

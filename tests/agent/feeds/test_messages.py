@@ -96,6 +96,7 @@ def test_import_matches_corrects_and_repeats_without_harm(plc, agent):
         lims.execute("CREATE TABLE retests AS SELECT 'b2' AS coil_id, 11.25 AS quality")
     assert run("lims.db")["added"] == 1
     assert imported("monday.csv", first)["known"] == 2
+    assert imported("excel.csv", "Bund-Nr.;Fe-Gehalt\n71;9,75\n")["known"] == 1
     plc.ask("0071")  # the id is used again, and the lab still lists the earlier coil
     assert imported("tuesday.csv", "Bund-Nr.;Fe-Gehalt;Prüfung\n0071;9,75;i.O.\n")["added"] == 0
     assert results() == [{"good": True, "quality": 9.75}, {"good": False, "quality": 11.25}, None, None]
