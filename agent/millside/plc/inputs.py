@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from millside.core.line import Line
+from millside.core.records import follows
 from millside.plc.signals import Signals, Snapshot
 from millside.plc.values import good_value
 
@@ -44,10 +45,13 @@ async def was_replaced(snapshot: Snapshot, signals: Signals) -> bool:
     ]
     readings = await signals.driver.read([signals.tags[key] for key in keys])
     after = dict(zip(keys, map(good_value, readings), strict=True))
-    moved_on = after["begin"] not in (snapshot.request, None)
-    cleared_since = after["outputs.sequence"] != snapshot.request
-    accepted = after.get("ack.sequence") == snapshot.request and after["ack.accepted"]
-    return moved_on and not cleared_since and not accepted
+    if after["begin"] in (snapshot.request, None):
+        return False
+    if after.get("ack.sequence") == snapshot.request and after["ack.accepted"]:
+        return False
+    # The next request clears the answer only if it began after the write. A later one clears it anyway.
+    cleared = after["outputs.sequence"] not in (snapshot.request, None)
+    return not (cleared and follows(snapshot.sequence or 0, after["begin"]))
 
 
 async def settled(
