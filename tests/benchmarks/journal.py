@@ -20,13 +20,13 @@ def measure(agent, bars):
     with Journal(agent.state_dir) as journal:
         grow(journal, bars)
         (newest,) = journal.entries(newest_first=True, limit=1)
-    request, out = newest.decision.request, agent.folder / "out"
+    request, out = newest.decision.request, agent.folder
     week = clock.iso(request.time - WEEK_S)
     commands = {  # and what each must say
         "explain": (("explain", request.coil_id), request.coil_id),
         f"replay, the last week ({WEEK_S / BAR_S:,.0f} bars)": (("replay", "--since", week), ": 0 differ"),
-        "export": (("export", "--out", out), f"Exported {bars} coils"),
-        "report, the last 20,000 bars": (("report", "--out", out), "See "),
+        "export": (("export", "--out", out / "coils.csv"), f"Exported {bars} coils"),
+        "report, the last 20,000 bars": (("report", "--out", out / "report.html"), "See "),
     }
     figures = {}
     for name, (arguments, expected) in commands.items():
