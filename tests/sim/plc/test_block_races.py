@@ -1,4 +1,4 @@
-"""The shipped block against the real handshake, with its scans falling inside the agent's reads and writes."""
+"""The shipped block against the real handshake, with its scans inside the agent's reads and writes."""
 
 import asyncio
 import random
@@ -18,7 +18,7 @@ FROM_AGENT |= {"RspChecksum": "Checksum", "RspHeartbeat": "AgentBeat"}
 
 
 class RestlessPlc(MemoryPlc):
-    """It asks again and again for one coil with other inputs. `late` is the share of writes that it stores late."""
+    """It keeps asking for one coil with other inputs, and stores the share `late` of the writes late."""
 
     def __init__(self, seed, late):
         super().__init__()
