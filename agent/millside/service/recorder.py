@@ -12,6 +12,7 @@ from millside.core.recent_coils import KEPT
 from millside.core.records import Gap, Record, Switch
 from millside.core.state import LineState
 from millside.journal.database import Journal, JournalError, set_aside
+from millside.mqtt.backlog import MQTT_MARK
 from millside.service.alarms import Alarms
 from millside.system import clock
 
@@ -23,7 +24,6 @@ LOCK_WAIT_S = 0.3
 LAST_WAIT_S = 5
 CLOCK_SLACK_S = 60
 ALARM_RECORDS = 1600  # a damaged record raises its alarm while it is among so many latest ones
-MQTT_MARK = "mqtt"
 BOOT_MARK = "booted"
 
 

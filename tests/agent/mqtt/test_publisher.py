@@ -49,6 +49,7 @@ def test_a_silent_broker_neither_holds_up_the_plc_nor_gets_old_answers_as_live(p
     agent.alarm(Fault.MQTT_DOWN)
     answers += [plc.ask() for _ in range(30)]
     assert [answer.applied for answer in answers] == [approx(formula())] * 31
+    agent.wait(lambda status: status["last"]["coil_id"] == answers[-1].coil)
     broker.process.send_signal(signal.SIGCONT) if trouble == "frozen" else cable.plug()
     wait_for(lambda: set(coils(heard.on("t/history"))) == {answer.coil for answer in answers})
     # A frozen broker has the first in its socket already. That one still says when it expires.

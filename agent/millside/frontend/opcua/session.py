@@ -138,9 +138,15 @@ class ClientSession(InternalSession):
             or not (item.Value.StatusCode or ua.StatusCode()).is_good()
         ):
             return [ua.StatusCode("BadTypeMismatch")]
-        return [
-            await _attempt(self.controls.switch(self.person, "opcua", on, f"written from {self.address}"))
-        ]
+        why = self._standing_reason() if on else None
+        switch = self.controls.switch(self.person, "opcua", on, why or f"written from {self.address}")
+        return [await _attempt(switch)]
+
+    def _standing_reason(self) -> str | None:
+        """A write carries no reason, and must not replace one that this user has given."""
+        status, name = self.nodes.reports.status, self.person.name if self.person else None
+        asks = status.fallback.asks if status else ()
+        return next((ask.why for ask in asks if (ask.channel, ask.who) == ("opcua", name)), None)
 
     async def call(self, params: list[ua.CallMethodRequest]) -> list[ua.CallMethodResult]:
         _limit(params, 1)
