@@ -68,8 +68,8 @@ setpoint:
   law: bending
   ranges: [[100, 2300], [100, 2300], [100, 2300], [100, 2300], [100, 1800], [100, 1800], [100, 1800]]
   caps: [0, 300, 300, 300, 200, 150, 100]                 # the largest trims, kN
-  aim: 0.8                      # the share of the expected error that a trim aims to remove; default 0.7
-  dead_band_um: 1               # default 2
+  aim: 1.0                      # the share of the expected error that a trim aims to remove; default 0.7
+  dead_band_um: 0.5             # default 2
   flatness_share: 0.45          # the strip stays flat even if the true gain is double; default 0.5
   gain_scale: 1.0               # `millside steptest` measures it
   preset: Fb{}

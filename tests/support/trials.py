@@ -23,5 +23,18 @@ def retrained(kind, line, model, seed, coils):
         return trained(out, line)
 
 
+def with_law(line, **keys):
+    return line.model_copy(update={"setpoint": line.law.model_copy(update=keys)})
+
+
+def with_slope(line, factor):
+    quality = line.law.quality
+    return with_law(line, quality=quality.model_copy(update={"slope": factor * quality.slope}))
+
+
+def frozen(line):
+    return line.model_copy(update={"model": line.model.model_copy(update={"max_correction": 0})})
+
+
 def stopped_at(figures):
-    return next((latch["coil"] for latch in figures["latches"] if latch["latch"] == "trims_harm"), math.inf)
+    return next((latch["coil"] for latch in figures["latches"] if latch["latch"].endswith("_harm")), math.inf)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from millside.bundle.engines import Floats
-from millside.core.correction import FIRST_HINT, FIRST_INPUT, HINTS, Correction
+from millside.core.correction import FIRST_HINT, FIRST_INPUT, HINTS, MODEL, Correction
 from millside.core.model_card import Card
 from millside.correction.batches import batch_weights, come_in_batches
 from millside.correction.hints import Hints, InputSpace
-from millside.correction.lessons import believed, ninety_percent
+from millside.correction.lessons import STEP_RESULTS, Lessons, believed, ninety_percent, step_in
 
 USUAL_WEIGHTS = {"fast_mean": 0.1, "slow_mean": 0.3, "neighbours_error": 0.3}  # with no settings in the card
 HALF_LIFE = 300  # coils after which a result counts half in the blend
@@ -70,6 +70,7 @@ class Corrector:
                 self.weights = self.first_weights
             else:
                 self.weights = blend(earlier_hints, lessons.errors, trust, self.first_weights, usual_miss)
+            self.catch_up = self._catch_up(lessons, self.hints)
 
     def correct(self, row: Floats, model: float) -> Correction:
         """For the next coil, whose inputs are `row`. The caller holds the amount within its bound."""
@@ -77,7 +78,22 @@ class Corrector:
         if self.hints is None or not math.isfinite(model):
             return Correction(0.0, half_width, stuck=self.stuck)
         hints = self.strength * self.hints.for_coil(row, model)
-        return Correction(float(self.weights @ hints), half_width, self.results, hints.tolist(), self.stuck)
+        amount = float(self.weights @ hints) + self.strength * self.catch_up
+        return Correction(amount, half_width, self.results, hints.tolist(), self.stuck)
+
+    def _catch_up(self, lessons: Lessons, hints: Hints) -> float:
+        """The part of a sudden step that the blend does not follow yet.
+
+        On a steady plant the weights are small, and they grow only from coils that were asked for after the
+        step had shown. With late results, or a whole batch of them, that would take too long.
+        """
+        step = step_in(lessons)
+        if not step:
+            return 0.0
+        latest = lessons.table[-STEP_RESULTS:]
+        today = [self.weights @ hints.for_coil(coil[FIRST_INPUT:], coil[MODEL]) for coil in latest]
+        left = float(lessons.errors[-STEP_RESULTS:].mean() - np.mean(today))
+        return min(left, step, key=abs) if left * step > 0 else 0.0
 
     def _half_width(self, misses: Floats) -> float:
         """From the latest misses. While there are few, the bundle's own figure has a share."""

@@ -13,6 +13,7 @@ WILD = 5  # a result this many half-widths from the answer counts only if a neig
 BEARS_OUT = 1 / 3  # that neighbour is off the same way, by at least this share
 STUCK = 8  # a reading that stands this many times as long as readings usually do is stuck
 FEW_RUNS, RUN_WHILE_FEW = 5, 3  # the usual length of a run, until enough of them were seen
+STEP_RESULTS, STEP_SURE = 8, 5  # the mean miss of so many results, by so many of its usual size, is a step
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,20 @@ def ninety_percent(misses: Floats) -> float:
     """The half-width that holds 90 % of new misses. NaN where there are too few to say."""
     rank = math.ceil(0.9 * (len(misses) + 1)) - 1
     return float(np.partition(misses, rank)[rank]) if rank < len(misses) else math.nan
+
+
+def step_in(lessons: Lessons) -> float:
+    """How far the latest answers were all off one way, if that is far more than usual. Else 0."""
+    if len(lessons.errors) < STEP_RESULTS:
+        return 0.0
+    surprises = lessons.errors - lessons.table[:, AMOUNT]
+    means = np.convolve(surprises, np.full(STEP_RESULTS, 1 / STEP_RESULTS), "valid")
+    usual = lessons.table[-STEP_RESULTS, HALF_WIDTH] / 1.645 / math.sqrt(STEP_RESULTS)  # for mere noise
+    if abs(means[-1]) < STEP_SURE * usual:
+        return 0.0
+    if len(means) > 5 * STEP_RESULTS:  # the coils of a lot err alike, so a plant's own means vary more
+        usual = np.fmax(usual, ninety_percent(np.abs(means[: -3 * STEP_RESULTS])) / 1.645)
+    return float(means[-1]) if abs(means[-1]) > STEP_SURE * usual else 0.0
 
 
 def _stuck(readings: Floats) -> NDArray[np.bool_]:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,37 +11,68 @@ from matplotlib.figure import Figure
 from millside.linefile import load_line
 from millside_sim.closed_loop import trial
 from millside_sim.demo.office import TITLES
-from millside_sim.demo.summary import BASELINES, FIGURES, MEASURES, PLOT
+from millside_sim.demo.summary import BASELINES, DRIFT_K, FIGURES, PLOT
+from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON
+from millside_sim.plants.plant import ORDINARY, Variant
 
-COILS = 2000
+COILS = 1000
 SEED = 2  # the history is seed 0, and the PLCs' coils seed 1
+VARIANTS = {"cgl": Variant(drift=DRIFT_K, drift_after=COILS // 5), "hsm": ORDINARY}
+WITHOUT, WITH = "0.68", "tab:blue"
 
 
 def main() -> None:
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    figure.suptitle(f"SIMULATED: {COILS:,} new coils a line. No evidence about a real plant.")
-    figures = {}
-    for kind, axes in zip(TITLES, figure.subplots(1, 2), strict=True):
+    comparisons = {}
+    for kind, variant in VARIANTS.items():
         line = load_line(Path(f"{kind}.yaml"))
         assert line.bundle
-        comparison = trial.compare(kind, line, trial.from_bundle(line.bundle, line), COILS, SEED)
-        figures[kind] = comparison.figures
-        _draw(axes, kind, comparison)
+        comparisons[kind] = trial.compare(
+            kind, line, trial.from_bundle(line.bundle, line), COILS, SEED, variant
+        )
+    figure = Figure(figsize=(12, 4.6), layout="constrained")
+    heater, mill = figure.subplots(1, 2, width_ratios=[3, 2])
+    _draw_iron(heater, comparisons["cgl"])
+    _draw_crown(mill, comparisons["hsm"])
+    figure.supxlabel(f"SIMULATED: {COILS:,} new coils a line. No evidence about a real plant.", color="0.35")
     figure.savefig(PLOT, dpi=110)
+    figures = {kind: comparison.figures for kind, comparison in comparisons.items()}
     Path(FIGURES).write_text(json.dumps(figures, indent=2))
 
 
-def _draw(axes: Axes, kind: str, comparison: trial.Comparison) -> None:
-    figures, unit = comparison.figures, comparison.figures["unit"]
-    bins = np.linspace(-4, 4, 49) * figures["baseline_rmse"]
-    for errors, name, rmse, style in (
-        (comparison.baseline_errors, BASELINES[kind], figures["baseline_rmse"], {"color": "0.75"}),
-        (comparison.errors, "with Millside", figures["rmse"], {"histtype": "step", "linewidth": 2}),
+def _draw_iron(axes: Axes, comparison: trial.Comparison) -> None:
+    figures = comparison.figures
+    axes.axhspan(*GOOD_IRON, color="tab:green", alpha=0.1, label="good coating")
+    for errors, name, colour in (
+        (comparison.baseline_errors, BASELINES["cgl"], WITHOUT),
+        (comparison.errors, "with Millside", WITH),
     ):
-        # Clipped, so that the outliers show in the end bins and are not dropped.
-        shown = np.clip(errors, bins[0], bins[-1])
-        axes.hist(shown, bins.tolist(), label=f"{name}\nRMS {rmse:.2f} {unit}", **style)
-    axes.set(title=f"{TITLES[kind]} (simulated)", xlabel=f"{MEASURES[kind]}, {unit}", ylabel="coils")
+        axes.plot(IDEAL_IRON + np.array(errors), ".", color=colour, markersize=4, label=name)
+    step = VARIANTS["cgl"].drift_after
+    axes.axvline(step, color="0.2", linestyle="--", linewidth=1)
+    axes.annotate(
+        f" the process drifts by {DRIFT_K} K, and the operators do not react", (step, GOOD_IRON[1] + 0.15)
+    )
+    ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
+    axes.set_title(f"{TITLES['cgl']}: spoilt coils fall from {theirs} to {ours}", loc="left", weight="bold")
+    axes.set(xlabel="coil", ylabel="iron in the coating, %", ylim=(6.5, 12.2))
+    axes.legend(frameon=False, loc="lower left", markerscale=2.5)
+
+
+def _draw_crown(axes: Axes, comparison: trial.Comparison) -> None:
+    figures = comparison.figures
+    bins = np.linspace(-4, 4, 41) * figures["baseline_rmse"]
+    for errors, name, rmse, colour, kind in (
+        (comparison.baseline_errors, BASELINES["hsm"], figures["baseline_rmse"], WITHOUT, "stepfilled"),
+        (comparison.errors, "with Millside", figures["rmse"], WITH, "step"),
+    ):
+        shown = np.clip(
+            errors, bins[0], bins[-1]
+        )  # so that outliers show in the end bins, and are not dropped
+        style: dict[str, Any] = {"color": colour, "histtype": kind, "linewidth": 2}
+        axes.hist(shown, bins.tolist(), label=f"{name}\nRMS {rmse:.2f} µm", **style)
+    gain = f"{100 * figures['improvement']:.0f} % less crown error"
+    axes.set_title(f"{TITLES['hsm']}: {gain}", loc="left", weight="bold")
+    axes.set(xlabel="crown error, µm", ylabel="bars")
     axes.legend(frameon=False, loc="upper left")
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FIGURES, PLOT = "comparison.json", "comparison.png"
-MEASURES = {"hsm": "crown error", "cgl": "distance from the setpoint of well-alloyed coils"}
-BASELINES = {"hsm": "Level 2 alone", "cgl": "refitted formula"}
+MEASURES = {"hsm": "crown error", "cgl": "distance of the coating's iron from its target"}
+BASELINES = {"hsm": "Level 2 alone", "cgl": "operators"}
+DRIFT_K = 8
 BAR = 30
 
 
@@ -23,6 +24,8 @@ def comparison_lines(folder: Path) -> Iterator[str]:
         if "outside_iron_window" in figures:
             ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
             yield f"     coils outside the iron window: {theirs} under the operators, {ours} with Millside"
+        if (coils := figures.get("back_inside_after")) is not None:
+            yield f"     the process drifted by {DRIFT_K} K on the way; coils until it was absorbed: {coils}"
         for latch in figures["latches"][:1]:
             yield f"     the agent's watch stepped in at coil {latch['coil']:,}: {latch['latch']}"
     yield f"Plot: {folder / PLOT}"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from millside.core.correction import AMOUNT, HALF_WIDTH
+from millside.core.correction import AMOUNT, HALF_WIDTH, RIGHT
 from millside.core.model_card import Card, CardInput
 from millside.correction.corrector import Corrector
 from millside.correction.series import correct_rows, fit_settings
@@ -49,7 +49,9 @@ def test_a_step_is_absorbed_and_the_interval_still_holds_nine_in_ten(lag):
 
 def test_it_learns_each_grades_own_offset_and_an_inputs_new_slope():
     series = Series()
-    series.labels += np.array([-3, 2, 0, 3, -2, 1, -1, 4])[series.rows[:, 1].astype(int)] + 2 * series.rows[:, 0]
+    series.labels += (
+        np.array([-3, 2, 0, 3, -2, 1, -1, 4])[series.rows[:, 1].astype(int)] + 2 * series.rows[:, 0]
+    )
     assert series.rmse(series.amounts(lag=3), start=200) < 1.3
 
 
@@ -118,3 +120,11 @@ def test_missing_inputs_and_a_card_with_no_scores_still_give_finite_answers():
     table = series.corrected(card=Card(model="own", inputs=(INPUTS[0], CardInput(name="no range"))))
     assert series.rmse(table[:, AMOUNT], start=50) < 1.2
     assert np.isnan(table[0, HALF_WIDTH]) and np.isfinite(table[10:, HALF_WIDTH]).all()
+
+
+def test_one_batch_of_results_is_enough_for_a_step_on_a_steady_plant():
+    series, corrector = Series(), Corrector(CARD, LIMIT, 0)
+    table = series.corrected()[:315]
+    table[300:, RIGHT] += 5  # all of these were answered before any of their results came
+    corrector.learn(table)
+    assert 3 < corrector.correct(series.rows[315], series.model[315]).amount < 6

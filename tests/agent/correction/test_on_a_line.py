@@ -6,11 +6,13 @@ import pytest
 
 from millside.core.model_card import Card, CardInput, CorrectionSettings
 from millside.core.records import Ack, Delivery, Outcome, Request, Switch
-from millside.core.state import LineState, fallback_switch
+from millside.core.state import fallback_switch
 from millside.correction.local import LocalModel
 from tests.support.lines import Bench, line_of, mill_line
 
-CARD = Card(model="test", inputs=(CardInput(name="speed", low=50, high=120),), scores={"rmse": 2}, interval=3.3)
+CARD = Card(
+    model="test", inputs=(CardInput(name="speed", low=50, high=120),), scores={"rmse": 2}, interval=3.3
+)
 FORMULA = {"intercept": 521, "terms": {"speed": 0.1}}
 IRON = {"target": 10, "good": [8.5, 11.5], "slope": 0.1}
 
@@ -36,7 +38,11 @@ class Plant(Bench):
         speed = self.random.uniform(50, 120)
         decision = self.decide(speed)
         coil_id = decision.request.coil_id
-        for record in (decision, Delivery(coil_id, "written", 1), Ack(coil_id, self.sequence, decision.valid)):
+        for record in (
+            decision,
+            Delivery(coil_id, "written", 1),
+            Ack(coil_id, self.sequence, decision.valid),
+        ):
             self.note(record)
         return decision, 520 + speed / 10 + shift + self.random.gauss(0, 2)
 

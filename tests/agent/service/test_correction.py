@@ -43,4 +43,6 @@ def test_it_follows_the_results_through_restarts_and_replays_exactly(plc, agent,
     assert {each["was"]["source"] for each in same["differences"]} <= {"formula"}
     assert same["scores"]["old_rmse"] == approx(same["scores"]["new_rmse"]) and not same["scores"]["better"]
     other = agent.cli("replay", "--bundle", newer, check=False).stdout
-    assert "does not say which coils it has learned" in other and "each model with its correction: old" in other
+    assert (
+        "does not say which coils it has learned" in other and "each model with its correction: old" in other
+    )

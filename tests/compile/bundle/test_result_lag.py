@@ -27,7 +27,9 @@ def predicted(folder, *options, bundle="bundle"):
     result = run("predict", folder / bundle, folder / "later.csv", *options)
     assert result.exit_code == 0, result.output
     header, *rows = csv.reader(io.StringIO(result.stdout))
-    return dict(zip(header, np.array([[cell or "nan" for cell in row] for row in rows], float).T, strict=True))
+    return dict(
+        zip(header, np.array([[cell or "nan" for cell in row] for row in rows], float).T, strict=True)
+    )
 
 
 def rmse(columns):
@@ -36,7 +38,9 @@ def rmse(columns):
 
 def test_train_scores_the_corrected_model_and_puts_its_settings_in_the_card(folder):
     metrics = json.loads((folder / "run" / "metrics.json").read_text())
-    assert metrics["test"]["rmse"] == metrics["corrected"]["rmse"] < 0.5 * metrics["models"]["lightgbm"]["rmse"]
+    assert (
+        metrics["test"]["rmse"] == metrics["corrected"]["rmse"] < 0.5 * metrics["models"]["lightgbm"]["rmse"]
+    )
     card = json.loads((folder / "bundle" / "manifest.json").read_text())["card"]
     assert card["correction"]["result_lag"] == 2
     assert card["scores"]["rmse"] == metrics["models"]["lightgbm"]["rmse"]

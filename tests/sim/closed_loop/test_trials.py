@@ -1,13 +1,16 @@
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from millside.cli import millside
 from millside.system.files import shipped_folder
-from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, trained_apart
+from millside_compile.tables import read_table
+from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, trained, trained_apart
+from millside_sim.plants.history import make_plant, write_history
 from millside_sim.plants.plant import Variant
-from tests.support.trials import retrained, stopped_at
+from tests.support.trials import retrained, stopped_at, with_slope
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +53,46 @@ def test_on_a_mill_with_nothing_to_learn_the_agent_leaves_every_bar_alone():
     assert (figures["trimmed"], figures["rmse"]) == (0, figures["baseline_rmse"])
 
 
-def test_the_heater_beats_the_refitted_formula_and_alloys_no_worse_than_the_operators():
-    figures = json.loads(simulate("cgl", "--closed-loop", "--coils", 4000, "--seed", 5).stdout)
-    assert figures["rmse"] <= 0.9 * figures["baseline_rmse"]
-    assert figures["within_10"] >= 0.974
-    assert figures["outside_iron_window"] <= figures["baseline_outside_iron_window"] + 3  # they are few
-    assert (figures["violations"], figures["origin"]) == (0, "simulated")
+@pytest.fixture(scope="module")
+def heater(tmp_path_factory):
+    history = tmp_path_factory.mktemp("cgl") / "history.csv"
+    write_history(make_plant("cgl", "short history"), 5000, history)
+    return history, *trained(history, shipped_line("cgl"))
+
+
+def test_the_heater_keeps_the_iron_much_closer_to_its_target_than_the_operators(heater):
+    figures = compare("cgl", *heater[1:], 1000, 5).figures
+    assert figures["improvement"] >= 0.35
+    assert (figures["violations"], figures["latches"], figures["origin"]) == (0, [], "simulated")
     assert figures["outside_range"] <= 0.02
+
+
+def test_a_drift_of_8_k_is_absorbed_and_one_of_12_k_stops_the_formula(heater):
+    _, line, model = heater
+    figures = compare("cgl", line, model, 300, 5, Variant(drift=8, drift_after=60)).figures
+    assert figures["back_inside_after"] <= 20 and not figures["latches"]
+    assert figures["outside_iron_window"] < figures["baseline_outside_iron_window"] / 4
+    assert stopped_at(compare("cgl", line, None, 150, 5, Variant(drift=12, drift_after=30)).figures) < 90
+
+
+def test_with_the_slope_halved_the_heater_still_beats_the_operators(heater):
+    figures = compare("cgl", *trained(heater[0], with_slope(shipped_line("cgl"), 0.5)), 400, 5).figures
+    assert figures["improvement"] > 0.2 and not figures["latches"]
+
+
+def test_a_reversed_slope_steers_no_coil_and_a_reversed_gauge_stops_the_agent(heater):
+    _, line, model = heater
+    assert compare("cgl", with_slope(line, -1), model, 20, 5).figures["sources"] == {"none": 20}
+    assert stopped_at(compare("cgl", line, model, 150, 5, Variant(gain=-1)).figures) < 150
+
+
+def test_drift_shows_in_a_history_after_a_fifth_of_its_coils(tmp_path):
+    for name, drift in (("steady", 0), ("drifted", 8)):
+        simulate("cgl", "--out", tmp_path / f"{name}.csv", "--coils", 50, "--drift", drift)
+    steady, drifted = (read_table([tmp_path / f"{name}.csv"]).columns for name in ("steady", "drifted"))
+    assert np.array_equal(steady["setpoint"], drifted["setpoint"], equal_nan=True)
+    change = drifted["iron"] - steady["iron"]
+    assert not change[:10].any() and np.nanmax(change[10:]) < -0.5
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,10 @@ class MillMemory(LawMemory):
         decision, effect = coil.decision, coil.trim_effect
         if decision and decision.prediction is not None and coil.right_value is not None:
             error = coil.right_value + effect
-            self.rolled.put(coil, harm.Trimmed(error, decision.prediction, effect, bool(decision.step)))
+            predicted = decision.prediction
+            if decision.source == "model":  # its correction learns what wrong trims do, and would hide that
+                predicted -= decision.corrected_by or 0.0
+            self.rolled.put(coil, harm.Trimmed(error, predicted, effect, bool(decision.step)))
         else:
             self.rolled.drop(coil)
 
