@@ -72,6 +72,7 @@ def one_round(agent, ask, coils, call_ms, times):
         del agent.log[:]
         agent.start(plc={"outputs": {"checksum": checksum}})
         wait_for(lambda: sum(" is at " in line for line in agent.log) == 2)
+        millside("fallback", "reset", "--config", agent.path)  # the plain clients have served this PLC
         times[name] += timed(ask, coils, call_ms)
         if checksum and not call_ms:
             under_load(agent, ask, coils, times)

@@ -142,6 +142,7 @@ class MemoryAgent:
         )
         self.faults, self.plc_interval_ms = set(), None
         self.deciding_s = 0.001
+        self.is_first_run = self.took_over = False
 
     async def start(self):
         """Returns how long it took until the link was up."""
@@ -177,6 +178,9 @@ class MemoryAgent:
 
     def plc_asks(self, flag):
         pass
+
+    def follows_another_agent(self):
+        self.took_over = True
 
     async def decide(self, request):
         await asyncio.sleep(self.deciding_s)

@@ -18,7 +18,7 @@ from millside.journal.bodies import KIND_NAMES, encode
 from millside.journal.matching import match
 from millside.journal.reader import Entry, JournalError, JournalReader, sqlite_errors
 from millside.journal.seal import SEAL_FILE, repairs, write_seal
-from millside.system.files import inherit_owner, inode, make_folder
+from millside.system.files import inherit_owner, inode, locked, make_folder
 
 __all__ = ["Entry", "Journal", "JournalError", "keep_scales", "set_aside"]
 
@@ -152,7 +152,8 @@ class Journal(JournalReader):
         that is not durable survives a crash, but maybe not a power cut."""
         if isinstance(record, Switch):
             return self.seal(record, at=at)
-        self.upgrade()
+        if self.version() < FORMAT:  # the agent has upgraded it by now, so this is a command
+            self._upgrade_if_no_agent_runs()
         when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
         with self.writing(durable=durable):
             if isinstance(record, Decision):
@@ -166,6 +167,13 @@ class Journal(JournalReader):
         if isinstance(record, Decision):
             record.id = number
         return number
+
+    def _upgrade_if_no_agent_runs(self) -> None:
+        try:
+            with locked(self.path.parent, wait=False):
+                self.upgrade()
+        except BlockingIOError:
+            raise JournalError("the running agent is still release 0.1.0: restart it first") from None
 
     def upgrade(self) -> None:
         """From here on, release 0.1.0 refuses the journal. Reading, or a switch, does not call for that."""

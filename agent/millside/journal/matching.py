@@ -17,6 +17,13 @@ def match(journal: JournalReader, record: FollowUp) -> bool:
         entries = (entry for entry in entries if entry.decision.request.sequence == record.sequence)
     entry = next(entries, None)
     record.request = entry.id if entry and not _may_be_another_coils(journal, entry, record) else 0
+    if (
+        isinstance(record, Outcome)
+        and record.request
+        and next(entries, None)
+        and _may_be_late(journal, record)
+    ):
+        record.request = 0
     if isinstance(record, Outcome) and record.origin == PLC:
         # One that fits no request is kept too, as it shows which result the PLC held last.
         return not _still_in_the_plc(journal, record)
@@ -42,6 +49,19 @@ def _may_be_another_coils(journal: JournalReader, entry: Entry, record: FollowUp
     if all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps):  # no name is unknown
         return False
     return finished or len(journal.decision_ids(entry.id, journal.last_id(), OVERDUE)) == OVERDUE
+
+
+def _may_be_late(journal: JournalReader, result: Outcome) -> bool:
+    """Whether an earlier coil of this name is due a result: none has come for it, nor for a later coil."""
+    others_between = False
+    for entry in journal.entries(before=(result.request or 0) + 1, newest_first=True, limit=OVERDUE):
+        if any((part.origin == PLC) == (result.origin == PLC) for part in entry.parts):
+            return False
+        if entry.decision.request.coil_id != result.coil_id:
+            others_between = True
+        elif others_between:
+            return True
+    return False
 
 
 def _still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from millside.core.faults import Fault
 from millside.core.records import Switch
 from millside.core.state import LATCHES, fallback_requests, fallback_switch
 from millside.core.status import FallbackState, Status
@@ -62,6 +63,11 @@ def set_switches(where: Whereabouts, names: Collection[str], on: bool, who: str,
         raise JournalError(
             f"the switch is recorded, but NOT CONFIRMED: {error}. Restart the agent, or stop it"
         ) from None
+    if on and agent and agent.alarm(Fault.SECOND_AGENT):
+        raise JournalError(
+            "the switch is recorded, but it does NOT ACT: another agent is serving this PLC, and this one "
+            "only stands by. Work the switch on that agent, or stop it"
+        )
     return Switched(changes, fallback_state(before), agent.fallback if agent else state, agent)
 
 

@@ -19,6 +19,7 @@ class AlarmList(Protocol):
 
 class Handler(Protocol):
     plc_interval_ms: float | None  # None until the next request is sure to be answered
+    is_first_run: bool  # nothing in the PLC's outputs can have come from this state folder yet
     pulse: Callable[[], None]  # tells the watchdog that the request loop is alive
 
     @property
@@ -31,7 +32,10 @@ class Handler(Protocol):
     def linked(self, sequence: int | None, coil_id: str) -> None:
         """A request that stands in the PLC unanswered. Unless it is the last one, coils were missed."""
 
-    def acknowledged(self, coil_id: str, sequence: int | None, accepted: bool) -> None: ...
+    def follows_another_agent(self) -> None: ...
+
+    def acknowledged(self, coil_id: str | None, sequence: int | None, accepted: bool) -> None:
+        """With no coil id, it is about the last request before this session."""
 
     def finished(self, outcome: Outcome, found_on_connecting: bool) -> None: ...
 

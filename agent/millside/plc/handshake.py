@@ -102,6 +102,10 @@ class RequestLoop:
         snapshot = await self.signals.read()
         self.request, self.request_seen = snapshot.request, snapshot.began  # of unknown age: not answered
         self.handler.linked(snapshot.sequence, snapshot.coil_id)
+        if self.outputs and self.handler.is_first_run:
+            self.handler.is_first_run = False
+            if snapshot.text("outputs.coil_id") not in ("", "0"):
+                self.handler.follows_another_agent()
         await self._note(snapshot)
         await self._tidy(snapshot)
         while True:
@@ -134,7 +138,10 @@ class RequestLoop:
         if self.signals.take_gap():
             self.handler.linked(None, "")
         if self.outputs:
+            stood_by = self.lease.rival
             self.lease.observe(snapshot)
+            if stood_by and self.lease.held:
+                self.handler.follows_another_agent()
         await self.reports.pass_on(snapshot)
 
     async def _keep_alive(self) -> None:

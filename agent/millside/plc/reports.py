@@ -1,7 +1,7 @@
 """What the PLC tells the agent besides its requests: the fallback flag, acknowledgements and results."""
 
 from millside.core.line import Line
-from millside.core.records import Outcome
+from millside.core.records import Outcome, follows
 from millside.plc.driver import Driver
 from millside.plc.handler import Handler
 from millside.plc.signals import Snapshot
@@ -56,11 +56,14 @@ class PlcReports:
         accepted, trigger = snapshot.value("ack.accepted"), snapshot.value("trigger")
         if accepted is None:
             return
+        found_on_connecting = "ack.sequence" not in self.counts
         count = self._moved(snapshot, "ack.sequence")
         if isinstance(trigger, bool):  # the count names no request, so only its moment says which is meant
             if not trigger or (count and snapshot.value("outputs.done") and not is_new):
                 self._acknowledge(None, accepted)
         elif isinstance(count, int):
+            if found_on_connecting and count and snapshot.sequence and follows(count, snapshot.sequence):
+                self.handler.acknowledged(None, count, bool(accepted))
             self._acknowledge(count, accepted)
 
     def _acknowledge(self, sequence: int | None, accepted: object) -> None:

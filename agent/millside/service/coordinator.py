@@ -15,6 +15,7 @@ from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import (
+    AGENT,
     Ack,
     Decision,
     Delivery,
@@ -60,6 +61,7 @@ class Coordinator:
         self.plc_interval_ms: float | None = None  # as the PLC revised it; None with no link
         self.broker_linked = False
         self.started = time.time()
+        self.is_first_run = False
         self.last: Answer | None = None
         self.counts: Counter[tuple[Source, str]] = Counter()
         self.rejected = self.missed = 0
@@ -146,8 +148,16 @@ class Coordinator:
         self.alarms.report("coil", *findings, since=entry.decision.request.time)
         return self.last
 
-    def acknowledged(self, coil_id: str, sequence: int | None, accepted: bool) -> None:
-        self.recorder.record(Ack(coil_id, sequence, accepted))
+    def follows_another_agent(self) -> None:
+        """Its switches are in its own state folder, and its fallback may have been on."""
+        why = "this PLC was last served from another state folder"
+        self.recorder.record(Switch(Fault.SWITCHES_LOST.key, True, AGENT, why))
+
+    def acknowledged(self, coil_id: str | None, sequence: int | None, accepted: bool) -> None:
+        if coil_id is None and self.last:
+            coil_id = self.last.coil_id
+        if coil_id is not None:
+            self.recorder.record(Ack(coil_id, sequence, accepted))
 
     def _noted(self, record: Record) -> None:
         """A record has reached the journal, from here or from another process."""

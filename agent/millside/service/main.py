@@ -92,6 +92,7 @@ def _resume(coordinator: Coordinator) -> None:
     coordinator.upkeep()
     coordinator.recall_last_coil()
     line, switches = coordinator.line, coordinator.recorder.state.switches
+    coordinator.is_first_run = coordinator.recorder.journal is not None and "mode" not in switches
     setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
     if switches.get("mode") != setting:
         coordinator.recorder.record(setting)

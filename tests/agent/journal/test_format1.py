@@ -8,7 +8,7 @@ import pytest
 
 from millside.core.faults import Fault, Finding
 from millside.core.records import Ack, Decision, Gap, Outcome, Request, Situation, Switch
-from millside.journal.database import FILE, Journal
+from millside.journal.database import FILE, Journal, JournalError
 from millside.linefile import load_line
 from millside.service.alarms import Alarms
 from millside.service.recorder import Recorder
@@ -160,3 +160,11 @@ def test_a_downgrade_gives_the_old_format_and_the_next_upgrade_gives_every_recor
     assert after[-1][2] == before[2][2]
     assert {hold.reason for hold in recorder.state.restrictions()} == {"fallback_on", "fallback_latched"}
     assert "fallback.web" not in recorder.state.switches
+
+
+def test_no_command_upgrades_the_journal_under_an_agent_of_the_old_release(site):
+    state = load_line(site / "cgl.yaml").state_dir
+    with locked(state), Journal(state) as journal:
+        with pytest.raises(JournalError, match="restart it first"):
+            journal.append(Outcome("any", origin="lab.csv"))
+        assert journal.version() == 1

@@ -271,9 +271,11 @@ async def test_an_acknowledgement_that_comes_in_mid_read_keeps_its_own_flag(orde
     assert agent.acks == [("C1", 1, True)]
 
 
-@pytest.mark.parametrize(("acknowledged", "passed_on"), [(5, [("NOW", 5, True)]), (4, []), (6, [])])
+@pytest.mark.parametrize(
+    ("acknowledged", "passed_on"), [(5, [("NOW", 5, True)]), (4, [(None, 4, True)]), (3, []), (6, [])]
+)
 @in_no_time
-async def test_an_acknowledgement_found_on_connecting_counts_only_for_the_request_beside_it(
+async def test_an_acknowledgement_found_on_connecting_counts_only_for_the_request_beside_it_or_before_it(
     acknowledged, passed_on
 ):
     plc = MemoryPlc()

@@ -88,6 +88,7 @@ async def test_the_second_takes_over_once_the_first_has_gone_and_then_keeps_the_
     await first.start()
     assert await site.coil()
     assert (first.writes, first.faults, second.faults) == ([], {Fault.SECOND_AGENT}, set())
+    assert (first.took_over, second.took_over) == (False, True)
 
 
 @pytest.mark.parametrize("kill", [False, True])
@@ -102,7 +103,19 @@ async def test_a_restart_of_the_one_agent_loses_no_coil_and_little_time(site, ki
     assert await site.coil()
     quick = not kill and site.plc.kinds["AgentBeat"] != "Boolean"
     assert now() - began - 2 < (0.2 if quick else 1.8)
-    assert agent.faults == set()
+    assert (agent.faults, agent.took_over) == (set(), False)
+
+
+@in_no_time
+async def test_a_new_state_folder_is_in_doubt_only_on_a_plc_that_has_been_served(site):
+    for served in (False, True):
+        agent = site.agent()
+        agent.is_first_run = True
+        await agent.start()
+        assert await site.coil()
+        await agent.stop()
+        leaves_no_trace = site.clears and agent.handshake.lease.counting
+        assert agent.took_over == (served and not leaves_no_trace)
 
 
 @in_no_time

@@ -1,6 +1,7 @@
 """`fallback on` succeeds only if the next coil gets the formula."""
 
 import asyncio
+import shutil
 import signal
 
 import pytest
@@ -93,3 +94,21 @@ def test_a_state_folder_belongs_to_one_line_until_that_is_renamed(tmp_path):
 def test_any_user_name_is_recorded_as_one_line_of_text(tmp_path):
     done = command("fallback", "on", config=Agent(tmp_path, 3).path, SUDO_USER="j\udcf6rg\x1b[2J\nINFO")
     assert "ON, by j?rg [2J INFO from" in done.output
+
+
+def test_no_other_state_folder_puts_the_model_back(plc, agent, bundle, tmp_path):
+    plc.start()
+    agent.start(bundle=str(bundle)).wait(lambda status: status["bundle"])
+    assert plc.ask().source == MODEL
+    (tmp_path / "spare").mkdir()
+    spare = Agent(tmp_path / "spare", plc.port)
+    try:
+        spare.start(line="spare", bundle=str(bundle)).alarm(Fault.SECOND_AGENT)
+        refused = command("fallback", "on", config=spare.path)
+        assert (refused.exit_code, "does NOT ACT" in refused.output) == (1, True)
+    finally:
+        spare.stop()
+    agent.stop()
+    shutil.rmtree(agent.state_dir)
+    agent.start().wait(lambda status: status["bundle"])
+    assert plc.ask().reason == Fault.SWITCHES_LOST.code

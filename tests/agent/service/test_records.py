@@ -116,6 +116,24 @@ def test_an_acknowledgement_belongs_to_its_sequence(site):
     assert site.agent.recorder.state.recent.find("A").applied
 
 
+def test_an_acknowledgement_counts_though_the_plc_has_asked_again_before_the_agent_is_back(site):
+    site.ask("A", accepted=None)
+    site.restart()
+    site.agent.linked(2, "B")
+    site.agent.acknowledged(None, 1, False)
+    assert site.exported("agent_applied") == [(False,)]
+
+
+def test_a_late_result_does_not_go_to_a_newer_coil_of_that_name(site):
+    for coil_id in "XYX":
+        site.ask(coil_id)
+    site.result("X", 560.0)
+    assert site.exported("setpoint") == [(None,), (None,), (None,)]
+    site.result("Y", 550.0)
+    site.result("X", 540.0)
+    assert site.exported("setpoint") == [(None,), (550,), (540,)]
+
+
 def test_a_result_that_is_left_in_the_plc_does_not_go_to_the_next_coil_of_that_name(site):
     site.ask("X")
     site.result("X", 560.0)
