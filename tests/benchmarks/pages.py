@@ -31,8 +31,7 @@ def grow(journal, bars):
         UPDATE records SET id = id + {shift}, decision = decision + {shift};
         WITH RECURSIVE copies(k) AS (SELECT {copies} UNION ALL SELECT k - 1 FROM copies WHERE k > 1)
         INSERT INTO records SELECT id - k * {span}, time - k * {held * BAR_S}, kind, coil_id || '-' || k,
-            decision - k * {span}, coalesce(replace(body, coil_id || '"', coil_id || '-' || k || '"'), body)
-            FROM copies CROSS JOIN records WHERE id > {shift};
+            decision - k * {span}, body FROM copies CROSS JOIN records WHERE id > {shift};
         COMMIT;""")
 
 
