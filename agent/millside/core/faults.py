@@ -144,7 +144,7 @@ class Fault(Enum):
         "The PLC has refused several valid answers in a row.",
         "If the operators did not refuse them, compare the PLC's limits with the line file's.")
     TAG_UNREADABLE = (46, "none", _SERVICE,
-        "A tag of the handshake, acknowledgement or result cannot be read.",
+        "A tag that the line file names cannot be read.",
         "Run `millside tags check`, and correct the tag or the line file.")
     NO_MEASUREMENT = (47, "none", _SERVICE,
         "Bars end with no measured crown, so the agent cannot check its trims.",

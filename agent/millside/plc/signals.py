@@ -125,6 +125,7 @@ class Signals:
                 await self.changed.wait()
 
     async def subscribe(self) -> None:
+        await self._watch_missing()
         tags = [self.tags[key] for key in SUBSCRIBED if key in self.tags]
         self.unheard_since = None
         self.notified.clear()
@@ -132,6 +133,15 @@ class Signals:
         if granted is None:
             self.silent = True
         self.interval_ms = 1000 * SILENT_POLL_S if granted is None else granted
+
+    async def _watch_missing(self) -> None:
+        """Tags that the PLC lacks are read with the signals, so that an alarm stands before a coil comes."""
+        results = self.plc.result.values() if self.plc.result else {}
+        nodes = [*self.inputs, *(tag.node for tag in results.values())]
+        readings = await self.driver.read(nodes)
+        bad = [node for node, reading in zip(nodes, readings, strict=True) if not reading.good]
+        types = await self.driver.types(bad)
+        self.tags |= {node: node for node, kind in zip(bad, types, strict=True) if kind.missing}
 
     async def renew_if_silent(self) -> None:
         patience_s = DEAD_S + 2 * self.interval_ms / 1000

@@ -79,10 +79,12 @@ def test_an_awkward_server(plc, agent):
 
 
 def test_a_tag_vanishes_and_returns(plc, agent):
-    plc.start(absent=["ResSeq"])
+    plc.start(absent=["ResSeq", "Coating", "Measured"])
     agent.start(plc={"inputs": {"speed": {"unit": "m/min"}}})
-    assert "s=ResSeq" in agent.alarm(Fault.TAG_UNREADABLE)["detail"]
-    plc.call("add", name="ResSeq")
+    detail = agent.alarm(Fault.TAG_UNREADABLE)["detail"]  # before any coil has come
+    for name in ("ResSeq", "Coating", "Measured"):
+        assert f"s={name}: BadNodeIdUnknown" in detail
+        plc.call("add", name=name)
     agent.cleared(Fault.TAG_UNREADABLE)
     for unit, applied in (("ft/min", None), ("m/min", approx(formula()))):  # it may return as another tag
         plc.call("remove", name="Speed")
