@@ -8,7 +8,7 @@ import click
 
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, RUNNING, Store
-from millside.cli.options import json_option, line_file, line_option
+from millside.cli.options import PATH, json_option, line_file, line_option
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.live import objections
@@ -29,7 +29,7 @@ def bundle() -> None:
 
 
 @bundle.command()
-@click.argument("path", type=click.Path(path_type=Path))
+@click.argument("path", type=PATH)
 @reason_option
 @line_option
 def activate(path: Path, reason: str, line: Line) -> None:
@@ -83,7 +83,7 @@ def list_bundles(line: Line, as_json: bool) -> None:
 
 
 @bundle.command()
-@click.argument("private_key", type=click.Path(path_type=Path))
+@click.argument("private_key", type=PATH)
 def keygen(private_key: Path) -> None:
     """Make an Ed25519 key pair for signing. Keep PRIVATE_KEY in the office."""
     from millside.bundle.signing import generate_key
@@ -94,8 +94,8 @@ def keygen(private_key: Path) -> None:
 
 
 @bundle.command()
-@click.argument("path", type=click.Path(path_type=Path))
-@click.option("--key", required=True, type=click.Path(path_type=Path), help="The private key.")
+@click.argument("path", type=PATH)
+@click.option("--key", required=True, type=PATH, help="The private key.")
 def sign(path: Path, key: Path) -> None:
     """Sign the bundle at PATH."""
     from millside.bundle import signing

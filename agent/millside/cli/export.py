@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import line_option, since_option, until_option
+from millside.cli.options import PATH, line_option, note, since_option, until_option
 from millside.core.line import Line
 from millside.journal.database import Journal
 from millside.journal.export import Export
@@ -11,7 +11,7 @@ from millside.system.outputs import own_output
 
 
 @click.command()
-@click.option("--out", type=click.Path(path_type=Path), default="-", metavar="FILE.csv", help="- is stdout.")
+@click.option("--out", type=PATH, default="-", metavar="FILE.csv", help="- is stdout.")
 @since_option
 @until_option
 @line_option
@@ -24,7 +24,7 @@ def export(out: Path, since: float | None, until: float | None, line: Line) -> N
     table = Export(line)
     with own_output(out, "export"), Journal(line.state_dir) as journal:
         count = write_csv(out, table.header, table.rows(journal, since, until))
-    click.echo(f"Exported {count} coils, {table.labelled} of them with a result.", err=True)
+    note(f"Exported {count} coils, {table.labelled} of them with a result.")
     if not table.labelled and not line.results:
         advice = "Map plc.result or a feed, or use `millside results import`."
-        click.echo(f"With no results, `{line.target}` is empty and cannot be learned. {advice}", err=True)
+        note(f"With no results, `{line.target}` is empty and cannot be learned. {advice}")

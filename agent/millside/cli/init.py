@@ -3,12 +3,14 @@ from pathlib import Path
 
 import click
 
+from millside.cli.options import PATH
+
 
 @click.command()
 @click.argument("kind", type=click.Choice(["hsm", "cgl", "generic"], case_sensitive=False))
 @click.option("--name", help="The line's name. Default: KIND.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Default: NAME.yaml.")
-@click.option("--bundle", type=click.Path(path_type=Path), help="With generic: map this bundle's inputs.")
+@click.option("--bundle", type=PATH, help="With generic: map this bundle's inputs.")
 @click.option(
     "--limits", type=(float, float), metavar="LOW HIGH", help="With generic: the setpoint's limits."
 )

@@ -14,6 +14,13 @@ from millside.system.encoding import VARIABLE
 if TYPE_CHECKING:
     from millside.core.line import Line
 
+PATH = click.Path(path_type=Path)
+
+
+def note(text: str) -> None:
+    """For the user's eyes, and not for a script that reads the output."""
+    click.echo(text, err=True)
+
 
 def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Line":
     from millside.journal.database import keep_scales
@@ -29,7 +36,7 @@ def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Lin
 
 _config = partial(
     click.option,
-    type=click.Path(path_type=Path),
+    type=PATH,
     envvar="MILLSIDE_CONFIG",
     metavar="LINE.yaml",
     help="The line file. Default: $MILLSIDE_CONFIG, then the installed line.",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import json_option, line_option, since_option, until_option
+from millside.cli.options import PATH, json_option, line_option, since_option, until_option
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision
@@ -20,9 +20,7 @@ DIFFERENT = 3
 @line_option
 @since_option
 @until_option
-@click.option(
-    "--bundle", type=click.Path(path_type=Path), help="A candidate. Default: each coil's own bundle."
-)
+@click.option("--bundle", type=PATH, help="A candidate. Default: each coil's own bundle.")
 @click.option("--show", default=20, type=click.IntRange(0), help="How many differences to list.")
 @json_option
 def replay(

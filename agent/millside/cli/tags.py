@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from millside.cli.options import json_option, line_file, line_option, path_option
+from millside.cli.options import PATH, json_option, line_file, line_option, note, path_option
 from millside.errors import MillsideError
 
 if TYPE_CHECKING:
@@ -30,9 +30,7 @@ def tags() -> None:
 @click.option("--under", metavar="NODE", help="Start at this node id. Default: the Objects folder.")
 @click.option("--limit", default=20_000, type=click.IntRange(1), help="The most nodes to visit.")
 @click.option("--propose", is_flag=True, help="Match the line file's keys to the PLC's variables by name.")
-@click.option(
-    "--out", type=click.Path(path_type=Path), help="Write the line file, so mapped, to this new file."
-)
+@click.option("--out", type=PATH, help="Write the line file, so mapped, to this new file.")
 @path_option
 @json_option
 def browse(
@@ -56,8 +54,8 @@ def browse(
     text = editing.read_text(path)
     settings, line = browsing.read_draft(path, text)
     variables, namespace, notes = _at_plc(path, browsing.find_variables(line, search, under, limit))
-    for note in notes:
-        click.echo(note, err=True)
+    for remark in notes:
+        note(remark)
     if propose or out:
         proposals = match_tags.propose(list(match_tags.wanted_tags(settings)), variables, TypeRules(line))
         if out:
@@ -118,7 +116,7 @@ def check(line: "Line", as_json: bool) -> None:
 
 @tags.command()
 @click.option("--format", "form", type=click.Choice(FORMS), help="Default: by the ending of --out, else csv.")
-@click.option("--out", default="-", type=click.Path(path_type=Path), help="The file to write.")
+@click.option("--out", default="-", type=PATH, help="The file to write.")
 @line_option
 @json_option
 def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
@@ -147,9 +145,7 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     elif form in VENDORS:
         output = blocks_file(line, listed, form)
         if keys := ", ".join(lacking(line)):
-            click.echo(
-                f"The block takes no answer until plc.outputs maps these, with no scale: {keys}", err=True
-            )
+            note(f"The block takes no answer until plc.outputs maps these, with no scale: {keys}")
     else:
         with own_output(out, "tags export"):
             write_csv(out, export_tags.HEADER, export_tags.rows(listed))
@@ -162,14 +158,12 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
 
 
 def _card(line: "Line") -> "Card | None":
-    from millside.bundle.manifest import read_manifest
-    from millside.commissioning.access import wanted_bundle
+    from millside.commissioning.access import wanted_card
 
     try:
-        path = wanted_bundle(line)
-        return read_manifest(path).card if path else None
+        return wanted_card(line)
     except MillsideError as error:
-        click.echo(f"Going on without the model's inputs: {error}", err=True)
+        note(f"Going on without the model's inputs: {error}")
         return None
 
 
@@ -199,7 +193,7 @@ def _show_proposals(proposals: list["Proposal"], as_json: bool) -> None:
             for p in proposals
         ]
         _show(("key", "verdict", "node"), table)
-        click.echo("A name is only a hint: have each checked by someone who knows the PLC program.", err=True)
+        note("A name is only a hint: have each checked by someone who knows the PLC program.")
     if left := [p.wanted.key for p in proposals if p.verdict not in ("kept", "proposed")]:
         raise MillsideError(f"map these by hand: {', '.join(left)}")
 

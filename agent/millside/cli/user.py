@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from millside.cli.options import json_option, line_option
+from millside.cli.options import json_option, line_option, note
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.frontend.users import RIGHTS, User, Users
@@ -45,7 +45,7 @@ def add(name: str, rights: tuple[str, ...], password_stdin: bool, replace: bool,
     person = Users(line.state_dir).add(name, password, rights, replace=replace)
     click.echo(f"{person.name} may {_powers(person)}.")
     if not rights:
-        click.echo("To allow the fallback switch, run this again with --replace --right fallback.", err=True)
+        note("To allow the fallback switch, run this again with --replace --right fallback.")
 
 
 @user.command()

@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, Store
 from millside.core.faults import Fault
 from millside.core.line import Line
+from millside.core.model_card import Card
 from millside.journal.database import FILE, Journal
 from millside.plc.driver import LINK_ERRORS, LinkError, describe
 from millside.plc.link import fault_of
@@ -32,6 +34,11 @@ def wanted_bundle(line: Line) -> Path | None:
         return line.bundle
     with Journal(line.state_dir) as journal:
         return Store(line).wanted(journal.switches().get(ACTIVE))
+
+
+def wanted_card(line: Line) -> Card | None:
+    path = wanted_bundle(line)
+    return read_manifest(path).card if path else None
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ from millside.feeds.database import PATIENCE_S, CoilQuery, only_row
 from millside.feeds.messages import CoilMessage, inbox_of
 from millside.feeds.source import NoCoilData
 from millside.feeds.values import Cells, raw_input, result_part
-from millside.journal.database import FILE, Journal
+from millside.journal.queries import last_coil_id
 from millside.mqtt.connection import BROKER_ERRORS, connected
 
 RETAINED_S = 0.3  # the wait for a broker's retained messages
@@ -90,11 +90,7 @@ async def _ask_broker(line: Line, name: str, coil_id: str | None, found: FeedSam
 
 
 async def feeds(line: Line) -> AsyncIterator[Diagnosis]:
-    coil_id = None
-    if line.feeds and (line.state_dir / FILE).exists():
-        with Journal(line.state_dir) as journal:
-            for entry in journal.entries(newest_first=True, limit=1):
-                coil_id = entry.decision.request.coil_id
+    coil_id = last_coil_id(line) if line.feeds else None
     for name in line.feeds:
         found = await sample(line, name, coil_id)
         advice = f"Compare feeds.{name} in the line file with its source."

@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 
-from millside.bundle.manifest import read_manifest
-from millside.commissioning.access import remedy, visit, wanted_bundle
+from millside.commissioning.access import remedy, visit, wanted_card
 from millside.commissioning.check_tags import check_tags
 from millside.commissioning.diagnosis import Diagnosis, Level
 from millside.commissioning.host_checks import CLOCK_SLACK_S, named_files
@@ -125,7 +124,7 @@ def _skew(ahead_s: float) -> Diagnosis:
 async def _tags(driver: OpcUaDriver, line: Line) -> Diagnosis:
     card = None
     with suppress(MillsideError):  # the model's own check reports it
-        card = read_manifest(path).card if (path := wanted_bundle(line)) else None
+        card = wanted_card(line)
     rows = await check_tags(driver, line, card)
     levels: dict[Level, str] = {"fail": "fail", "warn": "are doubtful"}
     for level, verb in levels.items():

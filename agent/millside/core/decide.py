@@ -16,7 +16,7 @@ from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
 from millside.core.plausibility import check_formula_inputs
 from millside.core.records import Decision, Request, Situation
-from millside.core.scores import held
+from millside.core.scores import capped
 from millside.core.source import next_source
 
 NO_MODEL = Finding.of(Fault.NO_MODEL)
@@ -149,7 +149,7 @@ def _correct(case: Case, correction: Correction | None, decision: Decision) -> F
     assert isinstance(case.card, Card) and decision.model is not None
     if correction and math.isfinite(correction.amount):
         low, high = case.line.setpoint.limits
-        amount = held(correction.amount, correction_limit(case.card, case.line))
+        amount = capped(correction.amount, correction_limit(case.card, case.line))
         amount = max(low - decision.model, min(high - decision.model, amount))
         decision.model = max(low, min(high, decision.model + amount))
         decision.correction = replace(correction, amount=amount)

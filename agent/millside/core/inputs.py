@@ -8,7 +8,7 @@ from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.model_card import Card
 from millside.core.records import Request, Situation, Value
-from millside.text import category_text
+from millside.text import category_text, truth_of
 
 
 @dataclass
@@ -84,6 +84,19 @@ def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | 
             Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}"
         )
     return category_text(value) if tag.category else value
+
+
+def result_value(name: str, tag: InputRules, raw: Value | None) -> float | Finding:
+    """A part of a result: `good` is true or false, and the others are numbers."""
+    value = engineering_value(name, tag, raw)
+    if isinstance(value, Finding):
+        return value
+    if name == "good":
+        good = truth_of(value)
+        return Finding.of(Fault.INPUT_TYPE, f"good is {value!r}: give it a `map`") if good is None else good
+    if isinstance(value, str):
+        return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {value!r}, not a number")
+    return value
 
 
 def model_row(card: Card, inputs: Inputs, margin: float) -> list[float]:

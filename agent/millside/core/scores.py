@@ -39,8 +39,8 @@ def is_judged(line: Line, coil: Coil) -> bool:
 
 
 def mean(values: Iterable[float], cap: float = math.inf) -> float:
-    """With each value held to `cap`, so that one bad reading cannot decide."""
-    kept = [held(value, cap) for value in values]
+    """With each value limited to plus or minus `cap`, so that one bad reading cannot decide."""
+    kept = [capped(value, cap) for value in values]
     return sum(kept) / len(kept)
 
 
@@ -48,5 +48,5 @@ def rms(values: Iterable[float], cap: float = math.inf) -> float:
     return math.sqrt(mean([value * value for value in values], cap * cap))
 
 
-def held(value: float, cap: float) -> float:
+def capped(value: float, cap: float) -> float:
     return max(-cap, min(cap, value))

@@ -8,7 +8,7 @@ from millside.bundle.engines import Floats
 from millside.core.correction import AMOUNT, FIRST_HINT, FIRST_INPUT, HALF_WIDTH, HINTS, MODEL, READING, RIGHT
 from millside.core.model_card import CorrectionSettings
 from millside.core.recent_coils import KEPT
-from millside.core.scores import held
+from millside.core.scores import capped
 from millside.correction.corrector import Corrector, blend, trust_in
 from millside.correction.lessons import ninety_percent
 
@@ -24,7 +24,7 @@ def correct_rows(
         known = max(0, at - corrector.result_lag)
         corrector.learn(table[max(0, at - KEPT) : known], awaited=at - known)
         correction = corrector.correct(coil[FIRST_INPUT:], coil[MODEL])
-        coil[AMOUNT] = held(correction.amount, corrector.limit)
+        coil[AMOUNT] = capped(correction.amount, corrector.limit)
         coil[HALF_WIDTH] = math.nan if correction.half_width is None else correction.half_width
         coil[FIRST_HINT:FIRST_INPUT] = correction.hints or 0.0
     return table

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from millside.config.inputs import InputRules
-from millside.core.faults import Fault, Finding
-from millside.core.inputs import engineering_value
+from millside.core.faults import Finding
+from millside.core.inputs import result_value
 from millside.core.records import Outcome, Value
-from millside.text import category_text, find_name, truth_of
+from millside.text import category_text, find_name
 
 Cells = dict[
     str, Value | None
@@ -65,22 +65,10 @@ def result_part(
     for name, cell in cells.items():
         if cell is None or cell != cell:  # only NaN differs from itself
             continue
-        value = _result_value(name, wanted[name], cell)
+        value = result_value(name, wanted[name], cell if wanted[name].map else as_number(cell))
         if isinstance(value, Finding):
             complaints.append(f"coil {coil_id}: {value.detail}")
             part.unreadable.append(name)
         else:
             setattr(part, name, value)
     return part if part.values() else None, complaints
-
-
-def _result_value(name: str, rules: InputRules, cell: Value) -> float | Finding:
-    value = engineering_value(name, rules, cell if rules.map else as_number(cell))
-    if isinstance(value, Finding):
-        return value
-    if name == "good":
-        good = truth_of(value)
-        return Finding.of(Fault.INPUT_TYPE, f"good is {value!r}: give it a `map`") if good is None else good
-    if isinstance(value, str):
-        return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {value!r}, not a number")
-    return value

@@ -9,7 +9,7 @@ from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.recent_coils import judge
 from millside.core.records import Ack, Switch, follows
-from millside.journal.database import Entry, Journal
+from millside.journal.database import FILE, Entry, Journal
 from millside.laws.bending import steptest
 from millside.laws.bending.steptest import StepTest
 
@@ -30,6 +30,15 @@ def rehearsing(line: Line) -> Iterator[None]:
 def last_simulated(line: Line, journal: Journal) -> int:
     """The id up to which the journal's records come from a simulated plant."""
     return FOR_EVER if line.simulated else journal.mark(REHEARSED) or 0
+
+
+def last_coil_id(line: Line) -> str | None:
+    """None for a line that has no journal yet, or no coil in it."""
+    if not (line.state_dir / FILE).exists():
+        return None
+    with Journal(line.state_dir) as journal:
+        latest = next(journal.entries(newest_first=True, limit=1), None)
+    return latest.decision.request.coil_id if latest else None
 
 
 def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:

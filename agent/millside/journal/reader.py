@@ -155,8 +155,7 @@ class JournalReader:
         return next(self.entries(after=number - 1, before=number + 1), None)
 
     def decision_ids(self, after: int, up_to: int, limit: int) -> list[int]:
-        query = "SELECT id FROM records WHERE kind = 'decision' AND id > ? AND id <= ? ORDER BY id LIMIT ?"
-        return [number for (number,) in self._rows(query, after, up_to, limit)]
+        return self.find_decisions(None, after, up_to + 1, limit, newest_first=False)
 
     def find_decisions(
         self, id_test: Callable[[str], bool] | None, after: int, before: int, limit: int, newest_first: bool

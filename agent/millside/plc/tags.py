@@ -5,7 +5,7 @@ from typing import Any
 
 from millside.config.plc import Input, ResultTags
 from millside.core.faults import Fault, Finding
-from millside.core.inputs import engineering_value
+from millside.core.inputs import result_value
 from millside.core.records import Outcome, Value
 from millside.plc.driver import Driver, Reading
 from millside.plc.values import clean, identity, input_value, trigger_value
@@ -63,9 +63,10 @@ async def read_outcome(result: ResultTags, group: Group, counter: int | str, ste
     values, flaws = await group.values(readings)
     fields: dict[str, Any] = {}
     for name, tag in group.tags.items():
-        value = flaws.get(name) or engineering_value(name, tag, values[name])
-        fields[name] = value if isinstance(value, float) else None
-    if fields.get("good") is not None:
-        fields["good"] = bool(fields["good"])
+        raw = values[name]
+        if name == "good" and isinstance(raw, float) and not tag.map:  # to a PLC, any number but 0 is true
+            raw = 1.0 if raw else 0.0
+        value = flaws.get(name) or result_value(name, tag, raw)
+        fields[name] = None if isinstance(value, Finding) else value
     count = None if isinstance(counter, bool | str) else counter
     return Outcome(coil_id, count, steady, **fields)

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import encoding_option, json_option
-
-PATH = click.Path(path_type=Path)
+from millside.cli.options import PATH, encoding_option, json_option, note
 
 
 def _lists(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -71,7 +69,7 @@ def compile(
         target=target,
         inputs=[name.strip() for name in inputs.split(",") if name.strip()],
         categories=categories,
-        note=lambda text: click.echo(text, err=True),
+        note=note,
     )
     card = manifest.card
     if as_json:

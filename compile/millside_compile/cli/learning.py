@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from millside.cli.options import encoding_option, json_option
+from millside.cli.options import PATH, encoding_option, json_option, note
 from millside_compile.papers import CLEANING, PAPERS, TUNERS
 from millside_compile.training.options import SPLITS, Options
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from millside_compile.training.result import TrainingResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-PATH = click.Path(path_type=Path)
 
 
 def listed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -100,7 +99,7 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
 def show(result: "TrainingResult", out: Path, as_json: bool) -> None:
     from millside_compile.training.summary import terminal_text
 
-    for note in result.notes:
-        click.echo(note, err=True)
+    for remark in result.notes:
+        note(remark)
     click.echo(json.dumps(result.metrics()) if as_json else terminal_text(result))
-    click.echo(f"The report is {out / 'report.html'}", err=True)
+    note(f"The report is {out / 'report.html'}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import json_option, path_option
+from millside.cli.options import PATH, json_option, note, path_option
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -19,7 +19,7 @@ def _machine(ctx: click.Context, param: click.Parameter, text: str) -> str:
 
 @click.command()
 @path_option
-@click.option("--out", type=click.Path(path_type=Path), help="Default: millside-LINE-MACHINE.tar.gz.")
+@click.option("--out", type=PATH, help="Default: millside-LINE-MACHINE.tar.gz.")
 @click.option(
     "--target",
     default="x86_64-linux",
@@ -62,7 +62,7 @@ def pack(
         bundle=bundle,
         with_secrets=with_secrets,
         cache=cache,
-        note=lambda text: click.echo(text, err=True),
+        note=note,
     )
     if as_json:
         click.echo(json.dumps(packed, indent=2))

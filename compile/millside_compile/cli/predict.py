@@ -5,9 +5,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import encoding_option
-
-PATH = click.Path(path_type=Path)
+from millside.cli.options import PATH, encoding_option, note
 
 
 @click.command()
@@ -54,7 +52,7 @@ def predict(
         data,
         line,
         all_columns,
-        lambda text: click.echo(text, err=True),
+        note,
         result_lag,
         target,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import encoding_option, json_option, line_option
+from millside.cli.options import encoding_option, json_option, line_option, note
 from millside.core.line import Line
 
 
@@ -33,8 +33,8 @@ def import_(files: tuple[str, ...], line: Line, query: str | None, as_json: bool
 
     for source in sources(files, query):
         table = read_table([source], text=id_columns(line))
-        for note in table.notes:
-            click.echo(note, err=True)
+        for remark in table.notes:
+            note(remark)
         name = source.name if isinstance(source, Path) else str(source)
         with Journal(line.state_dir) as journal:
             report = import_results(journal, line, table, name)

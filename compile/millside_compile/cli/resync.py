@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import encoding_option, line_option
+from millside.cli.options import PATH, encoding_option, line_option, note
 from millside.core.line import Line
 from millside.errors import MillsideError
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
 @line_option
 @encoding_option
 def resync(file: Path, line: Line) -> None:
@@ -28,8 +28,8 @@ def resync(file: Path, line: Line) -> None:
     if not (line.history_rules.campaign and line.results):
         raise MillsideError("this line keeps no roll campaign: that takes setpoint.campaign and plc.result")
     table = read_table([file], text=["coil_id"])
-    for note in table.notes:
-        click.echo(note, err=True)
+    for remark in table.notes:
+        note(remark)
     Journal(line.state_dir).close()  # says so if the agent has never run here
     recorder = Recorder(line, Alarms())
     with recorder.opened() as journal:

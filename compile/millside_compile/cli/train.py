@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from millside.cli.options import note
 from millside.errors import MillsideError
 from millside_compile.cli.learning import learning_options, read_choices, show
 from millside_compile.training.options import COMPILABLE
@@ -78,6 +79,6 @@ def train(
         raise MillsideError(f"{config} is unchanged: the line is live, and this history is simulated")
     if update_line and config and result.refitted:
         line_update.update_line(config, result.refitted)
-        click.echo(f"{config} now has the refitted formula. Restart the agent to use it.", err=True)
+        note(f"{config} now has the refitted formula. Restart the agent to use it.")
     elif update_line:
-        click.echo(f"{config} has no formula to refit, and is unchanged.", err=True)
+        note(f"{config} has no formula to refit, and is unchanged.")

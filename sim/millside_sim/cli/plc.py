@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from millside.cli.options import encoding_option, json_option, line_file, line_option
+from millside.cli.options import PATH, encoding_option, json_option, line_file, line_option, note
 
 if TYPE_CHECKING:
     from millside.core.line import Line
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @line_option
 @click.option(
     "--replay",
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="DATA",
     help="Take the coils from this history file, in its order. Default: a simulated plant.",
 )
@@ -48,13 +48,11 @@ def plc(
     feed = _feed(line, replay, seed)
     pki = PlcPki(line)
     if line.plc.security != "none" and not pki.introduce(trust):
-        _note(
-            f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} --config {line_file()}"
-        )
+        note(f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} --config {line_file()}")
     tally: Counter[tuple[str, str | None]] = Counter()
     limit = min((n for n in (coils, feed.length) if n is not None), default=None)
     run_until_signal(_serve(line, feed, limit, pause, as_json, tally))
-    _note(summary_text(tally))
+    note(summary_text(tally))
 
 
 def _feed(line: "Line", replay: Path | None, seed: int) -> "Feed":
@@ -69,8 +67,8 @@ def _feed(line: "Line", replay: Path | None, seed: int) -> "Feed":
     keys = {key for tag in plc_tags(line) if tag.kind == "STRING" for key in tag.keys}
     text = [tag.column or name for name, tag in line.plc.inputs.items() if f"inputs.{name}" in keys]
     table = read_table([replay], text=["coil_id", line.history.coil_id, *text])
-    for note in table.notes:
-        _note(note)
+    for remark in table.notes:
+        note(remark)
     return Replay(line, table, str(replay))
 
 
@@ -89,8 +87,8 @@ async def _serve(
     from millside_sim.plc.program import simulated_plc
 
     async with simulated_plc(line, feed) as program:
-        _note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")
-        _note("Waiting for the agent: start `millside run` with the same line file.")
+        note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")
+        note("Waiting for the agent: start `millside run` with the same line file.")
         await program.tags.until(program.has_agent, None)
         if not as_json:
             click.echo(HEADING)
@@ -102,7 +100,3 @@ async def _serve(
                 tally[coil.verdict, coil.source] += 1
                 click.echo(json.dumps(coil.as_json()) if as_json else coil_text(line, coil))
             await program.let_agent_finish()
-
-
-def _note(text: str) -> None:
-    click.echo(text, err=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from millside.cli.options import PATH, note
 from millside.system.outputs import own_output
 from millside_sim.cli.plc import plc
 
@@ -28,9 +29,7 @@ def _add_plant(kind: str, name: str) -> None:
         The closed loop trains a model on a separate history, runs the same coils with and without the agent,
         and prints the comparison as JSON.""",
     )
-    @click.option(
-        "--out", type=click.Path(path_type=Path), metavar="FILE.csv", help="Write the history here."
-    )
+    @click.option("--out", type=PATH, metavar="FILE.csv", help="Write the history here.")
     @click.option("--closed-loop", is_flag=True, help="Run with the agent instead.")
     @click.option(
         "--coils",
@@ -85,7 +84,7 @@ def _add_plant(kind: str, name: str) -> None:
         if out:
             with own_output(out, f"simulate {kind}"):
                 write_history(make_plant(kind, seed, variant), coils, out)
-            click.echo(f"Wrote {coils} simulated coils to {out}.", err=True)
+            note(f"Wrote {coils} simulated coils to {out}.")
             return
         from millside_sim.closed_loop.trial import run_trial
 

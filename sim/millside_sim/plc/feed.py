@@ -2,15 +2,14 @@
 
 import math
 import re
-from contextlib import suppress
 from random import Random
 from typing import Protocol
 
-from millside.bundle.manifest import read_manifest
+from millside.bundle.store import Store
 from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside.journal.database import FILE, Journal
+from millside.journal.queries import last_coil_id
 from millside.plc.layout import choices
 from millside.text import category_text, name_key, number_in
 from millside_sim.plants.history import history_rows, make_plant
@@ -130,14 +129,10 @@ def _plant_names(line: Line, columns: set[str]) -> dict[str, str]:
 
 def _coils_made(line: Line) -> int:
     """By an earlier rehearsal. To the agent, a campaign that began again would have missed bars."""
-    if not (line.state_dir / FILE).exists():
-        return 0
-    with Journal(line.state_dir) as journal:
-        last = [entry.decision.request.coil_id for entry in journal.entries(newest_first=True, limit=1)]
-    return int(match[1]) if last and (match := re.fullmatch(r"[HG]00(\d{5})", last[0])) else 0
+    match = re.fullmatch(r"[HG]00(\d{5})", last_coil_id(line) or "")
+    return int(match[1]) if match else 0
 
 
 def _model_inputs(line: Line) -> dict[str, CardInput]:
-    with suppress(MillsideError, OSError):  # a missing bundle is for the agent to complain of
-        return {spec.name: spec for spec in read_manifest(line.bundle).card.inputs} if line.bundle else {}
-    return {}
+    own = Store(line).own_manifest()  # a missing bundle is for the agent to complain of
+    return {spec.name: spec for spec in own.card.inputs} if own else {}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from millside.core.scores import held, rms
+from millside.core.scores import capped, rms
 from millside.laws.bending.features import ERROR_WEIGHT
 
 # Over these latest bars, the evidence that stops trimming. Ordinary simulated rolling stays under 14 and 0.
@@ -46,7 +46,7 @@ def backwards(bars: Sequence[Trimmed], least_noise: float) -> float:
     gain = sum([trim * seen for trim, seen in news]) / max(sum([trim * trim for trim, _ in news]), 1e-9)
     noise, total = max(rms([seen - gain * trim for trim, seen in news]), least_noise), 0.0
     for trim, seen in news:
-        total = max(0.0, total - 2 * trim * held(seen, 2 * noise) / noise**2)
+        total = max(0.0, total - 2 * trim * capped(seen, 2 * noise) / noise**2)
     return total
 
 
