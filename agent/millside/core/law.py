@@ -15,11 +15,11 @@ from millside.config.fields import InputName, Section, Span
 from millside.config.formula import Formula
 from millside.config.inputs import InputRules
 from millside.config.quality import Quality
-from millside.core.coil import Arrival, Coil
-from millside.core.faults import Fault, Finding, Refusal
+from millside.core.coil import Coil
+from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
-from millside.core.model_card import Card
-from millside.core.records import Decision, Numbers, Outcome, Resync, Situation, Step, Switch
+from millside.core.law_memory import LawMemory
+from millside.core.records import Decision, Numbers, Outcome
 from millside.text import name_key
 
 Mapped = Mapping[str, InputRules]  # a line's inputs, or the parts of its results, by name
@@ -79,47 +79,6 @@ class HistoryRules:
     usual_terms: list[str] | None = None  # of the formula for a line file that has none
     usual_classes: bool = False  # that formula also has a constant for each steel class
     if_formula_fails: dict[str, float] = field(default_factory=dict)  # keys to set where it beats nothing
-
-
-class LawMemory:
-    """What a law carries from coil to coil. It learns only from records, so a restart rebuilds it."""
-
-    def describe(self, arrival: Arrival, situation: Situation) -> None:
-        """Adds the derived inputs, and any rule that the past lays on this coil. It changes nothing else."""
-
-    def restrictions(self) -> list[Finding]:
-        """What the past will lay on the next ordinary coil, as far as that is known before it comes."""
-        return []
-
-    def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:
-        """The next move of a running test."""
-        return None
-
-    def note_coil(self, arrival: Arrival) -> None:
-        """The coil has been decided."""
-
-    def note_decision(self, decision: Decision) -> None:
-        """Any decision, also one that refused its request."""
-
-    def note_result(self, coil: Coil) -> None:
-        """The coil has a result, or one that has changed."""
-
-    def note_missed_coils(self) -> None:
-        """Coils may have gone by unseen."""
-
-    def note_resync(self, resync: Resync) -> None:
-        """The plant has listed coils that the agent missed."""
-
-    def note_reset(self, latch: Fault) -> None:
-        """A latch was reset, so the evidence for it is dropped."""
-
-    def find(self, coil_id: str) -> Coil | None:
-        """A coil that the law knows of, although the agent was never asked about it."""
-        return None
-
-    def due(self, switches: dict[str, Switch], card: Card | None) -> list[Switch]:
-        """The switches that the law's own checks call for now."""
-        return []
 
 
 class Law(Section):

@@ -5,7 +5,8 @@ from typing import ClassVar, Literal
 
 from millside.core.coil import Coil
 from millside.core.inputs import Inputs
-from millside.core.law import HistoryRules, LawDefaults, LawMemory, LawOutput, LawWords, Mapped
+from millside.core.law import HistoryRules, LawDefaults, LawOutput, LawWords, Mapped
+from millside.core.law_memory import LawMemory
 from millside.core.records import Decision, Numbers
 from millside.laws.bending import history, names, physics, trim
 from millside.laws.bending.memory import MillMemory

@@ -2,7 +2,8 @@
 
 from millside.core.coil import Arrival, Coil, Evidence, clock_went_back
 from millside.core.faults import Fault, Finding
-from millside.core.law import LawMemory, Mapped
+from millside.core.law import Mapped
+from millside.core.law_memory import LawMemory
 from millside.core.model_card import Card
 from millside.core.records import AGENT, Decision, Resync, Situation, Step, Switch, merge
 from millside.laws.bending import harm, steptest
