@@ -48,7 +48,7 @@ class Store:
         return stack
 
     def stack_at_start(self, choice: Switch | None) -> list[str]:
-        """Empty once the line file has another bundle than at the choice. A damaged one is not another."""
+        """Empty if the line file's bundle has changed since the choice. Damage does not count as a change."""
         if not choice:
             return []
         chosen, base, path = json.loads(choice.value), self.base(), self._base_path()

@@ -58,7 +58,7 @@ def _report(action: str, switched: Switched, line: Line | None) -> None:
         opened = ", ".join(latch.name for latch in switched.changes)
         click.echo(f"Reset: {opened}." if opened else "Nothing was latched.")
     if state.on:
-        has_formula = switched.agent.has_formula if switched.agent else line and line.setpoint.formula
+        has_formula = switched.agent.has_formula if switched.agent else line and line.law.formula
         asks = "; ".join(f"{ask.who} from {ask.place}" for ask in state.asks)
         gets = "the formula" if has_formula else "no recommendation, as the line has no formula"
         still = "" if action == "on" else "still "

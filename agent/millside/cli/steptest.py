@@ -79,8 +79,7 @@ def plan(bars: int, size: float, hours: float, line: Line) -> None:
 def start(bars: int, size: float, hours: float, line: Line) -> None:
     """Start a test at the next bar. It lasts across restarts, and ends by itself."""
     law, description = _law(line), _describe(bars, size, hours)
-    outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
-    if line.mode != "live" or not outputs.keys() & law.setpoint_outputs:
+    if line.mode != "live" or not line.plc.output_tags.keys() & law.setpoint_outputs:
         raise MillsideError(
             "steps must reach the mill: that takes `mode: live` and plc.outputs.setpoint or trim"
         )

@@ -56,7 +56,7 @@ async def check_tags(driver: OpcUaDriver, line: Line, card: Card | None) -> list
     by_key = {row.key: row for row, _ in checked}
     (trigger,) = await driver.read([line.plc.trigger])
     inputs = Group(driver, line.plc.inputs)
-    results = Group(driver, line.plc.result.values() if line.plc.result else {})
+    results = Group(driver, line.plc.result_tags)
     filled = bool(trigger_value(trigger))
     judge_values(inputs.tags, await inputs.read(), "inputs", by_key, line, card, filled)
     judge_values(results.tags, await results.read(), "result", by_key, line, None, filled=False)

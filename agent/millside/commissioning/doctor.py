@@ -76,7 +76,7 @@ async def _agent(line: Line, path: Path) -> AsyncIterator[Diagnosis]:
 
 
 async def _model(line: Line) -> AsyncIterator[Diagnosis]:
-    if not line.setpoint.formula:
+    if not line.law.formula:
         remedy = "Add setpoint.formula, so that a coil which the model cannot answer still gets a setpoint."
         yield Diagnosis("warn", "there is no fallback formula", remedy)
     card = None

@@ -26,9 +26,8 @@ TRIGGER_VALUES: dict[str, int | str] = {"Boolean": False, **dict.fromkeys(INTEGE
 class TypeRules:
     def __init__(self, line: Line) -> None:
         self.line = line
-        results = line.plc.result.values() if line.plc.result else {}
         self.values = {f"inputs.{name}": tag for name, tag in line.plc.inputs.items()}
-        self.values |= {f"result.{name}": tag for name, tag in results.items()}
+        self.values |= {f"result.{name}": tag for name, tag in line.plc.result_tags.items()}
         self.words = {f"inputs.{name}": words for name, words in choices(line).items()}
 
     def unfit(self, key: str, kind: TagType) -> str | None:

@@ -195,6 +195,14 @@ class Plc(Section):
     result: ResultTags | None = None
     """What became of a coil, for the scores and for retraining."""
 
+    @property
+    def output_tags(self) -> dict[str, Tag]:
+        return self.outputs.mapped() if self.outputs else {}
+
+    @property
+    def result_tags(self) -> dict[str, Input]:
+        return self.result.values() if self.result else {}
+
     @model_validator(mode="after")
     def _settles_in_time(self) -> Self:
         if self.timeout_ms and not self.begin and 2 * self.settle_ms > self.timeout_ms:
@@ -207,7 +215,7 @@ class Plc(Section):
         taken |= {
             node for node in (self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback) if node
         }
-        for name, tag in (self.outputs.mapped() if self.outputs else {}).items():
+        for name, tag in self.output_tags.items():
             if tag.node in taken:
                 raise ValueError(f"outputs.{name} would overwrite {tag.node}, which is mapped already")
             taken.add(tag.node)

@@ -40,10 +40,10 @@ class CoilTable:
 
     def __init__(self, line: Line, card: Card, bundle: str | None) -> None:
         self.law, self.card, self.bundle = line.law, card, bundle
-        self._packed: dict[int, tuple[Decision, bytes]] = {}  # by id(), which the decision holds on to
+        self._packed: dict[int, tuple[Decision, bytes]] = {}  # by the decision's id(), so it is kept too
 
     def pack(self, coils: Iterable[tuple[Coil, Decision | None]]) -> bytes:
-        """Each coil comes with the answer to judge: its own, unless another model is being replayed.
+        """Each coil comes with a decision: its own, or a candidate model's during a replay.
 
         Without any result there is nothing to learn, and the table is empty.
         """
@@ -83,5 +83,5 @@ class CoilTable:
         return array("d", [own, correction.amount, half_width, *hints, *row]).tobytes()
 
     def _aim(self, coil: Coil) -> float:
-        """What an absolute model's answer holds, and the law's prediction does not."""
+        """An absolute model's answer includes the law's aim. The law's prediction does not."""
         return (coil.number(self.law.aim_input) or 0.0) if self.card.form == "absolute" else 0.0

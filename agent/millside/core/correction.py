@@ -18,9 +18,8 @@ HINTS = (
 # The table's columns, in the model's own terms. The first two are NaN while a coil has no result.
 RIGHT, READING, MODEL, AMOUNT, HALF_WIDTH, FIRST_HINT = range(6)
 FIRST_INPUT = FIRST_HINT + len(HINTS)
-MESSAGE_HEADER = struct.Struct(
-    "=?I"
-)  # to the model's process: whether a table follows or a row, and its size
+# Starts each message to the model's process: whether a table or a row follows, and its size.
+MESSAGE_HEADER = struct.Struct("=?I")
 
 
 @dataclass
@@ -30,5 +29,5 @@ class Correction:
     amount: float  # to add to it
     half_width: float | None  # of the 90 % interval around the sum
     results: int = 0  # how many it rests on
-    hints: list[float] = field(default_factory=list)  # later coils learn from them which hints to believe
+    hints: list[float] = field(default_factory=list)  # kept, to learn later which hints were right
     stuck: bool = False  # the latest results are a stuck gauge's, and were left out

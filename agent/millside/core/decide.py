@@ -75,12 +75,12 @@ def check_applicable(line: Line, inputs: Inputs, refusal: Finding | None = None)
     if refusal:
         raise Refusal(refusal.fault, refusal.detail)
     line.law.check_applicable(inputs)
-    if line.setpoint.formula and line.setpoint.formula.classes:
-        Calculation(line.setpoint.formula, inputs).class_intercept()
+    if line.law.formula and line.law.formula.classes:
+        Calculation(line.law.formula, inputs).class_intercept()
 
 
 def _choose(case: Case, answer: float | Finding, correction: Correction | None, decision: Decision) -> None:
-    low, high = case.line.setpoint.limits
+    low, high = case.line.law.limits
     no_formula = None
     try:
         _work_out_formula(case, decision)
@@ -95,7 +95,7 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
     if objection and objection not in decision.findings:
         decision.findings.append(objection)
 
-    # Only now, with both sources worked out, so that they are still scored.
+    # These come last, so that both sources are worked out and can still be scored.
     for rule in case.situation.restrictions:
         if rule.fault.consequence == "no answer":
             raise Refusal(rule.fault, rule.detail)
@@ -131,24 +131,24 @@ def _take_model(
     if isinstance(case.card, Card) and case.card.form == "absolute":
         answer -= _aim(case)
     decision.model = answer
-    low, high = line.setpoint.limits
+    low, high = line.law.limits
     if not low <= answer <= high:
         return Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
     if decision.formula is None:  # a line with a formula takes no model result that it cannot cross-check
-        return no_formula.finding if no_formula and line.setpoint.formula else None
+        return no_formula.finding if no_formula and line.law.formula else None
     if abs(answer - decision.formula) > line.max_gap:
         return Finding.of(Fault.MODEL_FAR, f"{answer:.1f} against {decision.formula:.1f}")
     return None
 
 
 def _correct(case: Case, correction: Correction | None, decision: Decision) -> Finding | None:
-    """Corrects an answer that has passed its checks, so that the check against the formula undoes nothing.
+    """Corrects the answer after its checks, so that a large correction is not taken for a wild model.
 
     Returns the objection to a model that must not answer without its correction.
     """
     assert isinstance(case.card, Card) and decision.model is not None
     if correction and math.isfinite(correction.amount):
-        low, high = case.line.setpoint.limits
+        low, high = case.line.law.limits
         amount = capped(correction.amount, correction_limit(case.card, case.line))
         amount = max(low - decision.model, min(high - decision.model, amount))
         decision.model = max(low, min(high, decision.model + amount))

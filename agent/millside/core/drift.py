@@ -29,7 +29,7 @@ class DriftMonitor:
         self.since_drift = 0  # results since the drift latch closed
         self.bundle: str | None = None
         self.correction = 0.0  # of the latest coil that the model answered
-        self.absorbing = False  # that correction is at work, and has room left
+        self.absorbing = False  # the correction is active, and has not reached its limit
 
     def note_decision(self, decision: Decision) -> None:
         self.bundle = decision.bundle
@@ -42,7 +42,7 @@ class DriftMonitor:
             self.absorbing = decision.corrected_by is not None and not faults & CORRECTION_FAULTS
 
     def _both_agree(self, decision: Decision) -> bool:
-        """If so, an answer just outside the limits speaks of a hard coil, and not of a failing model."""
+        """Where model and formula agree, an answer outside the limits is not the model's fault."""
         if decision.model is None or decision.formula is None:
             return False
         return abs(decision.model - decision.formula) <= self.line.max_gap
@@ -109,7 +109,7 @@ class DriftMonitor:
         return "5 model faults in 20 coils" if sum(self.faults) >= 5 else None
 
     def _scored(self, size: int, back: int = 0) -> list[Score]:
-        """A stretch of results, if it is complete and most of them speak of the model."""
+        """A window of results, `back` windows ago. Empty unless it is full and most score the model."""
         start = len(self.results) - size * (back + 1)
         results = list(self.results)[start : start + size] if start >= 0 else []
         return results if len(_errors(results)) >= 2 * size / 3 else []
@@ -127,7 +127,7 @@ class DriftMonitor:
         if not results or self.absorbing:
             return None
         bias = mean(_errors(results), OUTLIER * limit)
-        # With late results the correction is ahead of them. What it has made up for since is no drift.
+        # Results come late, and the correction has moved since. That part of the bias is gone already.
         left = bias + self.correction - mean(result.correction for result in results)
         if abs(bias) > limit and left / bias > 0 and abs(left) > limit:
             return f"a bias of {self._amount(bias)} over {window} coils"

@@ -78,7 +78,7 @@ class HistoryRules:
     only_for_errors: list[str] = field(default_factory=list)  # inputs that no absolute model gets
     usual_terms: list[str] | None = None  # of the formula for a line file that has none
     usual_classes: bool = False  # that formula also has a constant for each steel class
-    if_formula_fails: dict[str, float] = field(default_factory=dict)  # keys to set where it beats nothing
+    if_formula_fails: dict[str, float] = field(default_factory=dict)  # keys to set if it is no help
 
 
 class Law(Section):
@@ -88,7 +88,7 @@ class Law(Section):
     words: ClassVar = LawWords()
     derivable: ClassVar[frozenset[str]] = frozenset()  # the derived inputs that a formula may name
     setpoint_outputs: ClassVar[tuple[str, ...]] = ("setpoint",)  # a PLC that is answered needs one of them
-    template_terms: ClassVar[tuple[dict[str, float], ...]] = ()  # of every shipped, so simulated, formula
+    template_terms: ClassVar[tuple[dict[str, float], ...]] = ()  # of the formulas that `init` writes
     judged_by_good: ClassVar = False  # a coil that is not good was spoilt by its setpoint
     gives_trims: ClassVar = False  # its setpoint is a preset plus a `Trim`, which answers and pages then show
     simulator: ClassVar[str | None] = None  # the simulated plant that behaves like this kind of line
@@ -121,7 +121,7 @@ class Law(Section):
     # Inputs
 
     def derived_inputs(self, results: Mapped) -> list[str]:
-        """What its memory can work out on a line with these parts of a result, in the model's order."""
+        """The inputs that its memory can work out from these results, in the model's order."""
         return []
 
     def derived_from(self, name: str) -> list[str]:
@@ -195,7 +195,7 @@ class Law(Section):
         return "generic", {"Lowest": self.limits[0], "Highest": self.limits[1]}
 
     def check_scales(self, inputs: Mapped, scaled_outputs: dict[str, bool]) -> None:
-        """Raises ValueError for outputs whose scale is in doubt. Each says whether it states one."""
+        """Raises ValueError if an output needs a scale. `scaled_outputs` says which have one."""
 
     def explain_outputs(self, decision: Decision) -> list[str]:
         """Sentences on what goes with the setpoint."""
@@ -215,12 +215,12 @@ class Law(Section):
             return None if used is None or measured is None else self.quality.right_setpoint(used, measured)
         if used is None or not coil.sound:
             return None
-        if self.reports_own_setpoint(coil, used):  # that is no evidence for any source
+        if self.reports_own_setpoint(coil, used):  # the agent must not learn from its own answer
             return None
         return used
 
     def reports_own_setpoint(self, coil: Coil, measured: float) -> bool:
-        """A PLC may hold the setpoint in a coarser tag than it was worked out in."""
+        """Whether the result is only the agent's own answer, sent back. The PLC may have rounded it."""
         prediction = coil.decision.prediction if coil.decision else None
         if not coil.applied or prediction is None:
             return False

@@ -10,10 +10,10 @@ class LawMemory:
     """What a law carries from coil to coil. It learns only from records, so a restart rebuilds it."""
 
     def describe(self, arrival: Arrival, situation: Situation) -> None:
-        """Adds the derived inputs, and any rule that the past lays on this coil. It changes nothing else."""
+        """Adds this coil's derived inputs and restrictions to `situation`. The memory stays as it is."""
 
     def restrictions(self) -> list[Finding]:
-        """What the past will lay on the next ordinary coil, as far as that is known before it comes."""
+        """The restrictions that the next coil will have, as far as they are known before it comes."""
         return []
 
     def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:

@@ -138,9 +138,7 @@ class Line(Section):
         parts: dict[str, InputRules] = {}
         for feed in self.feeds.values():
             parts |= feed.results
-        if self.plc.result:
-            parts |= self.plc.result.values()
-        return parts
+        return parts | self.plc.result_tags
 
     @property
     def derived_inputs(self) -> list[str]:

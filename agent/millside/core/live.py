@@ -33,7 +33,7 @@ def line_objections(line: Line, card: Card | None) -> list[str]:
     if outputs and not outputs.mapped().keys() & carriers:
         keys = " or ".join(f"plc.outputs.{name}" for name in carriers)
         reasons.append(f"the PLC would get `valid` beside an old setpoint: add {keys}")
-    # While a bundle cannot be read, each coil's own check stands in for this one.
+    # If the bundle cannot be read, its ranges are unknown. Each coil's decision then makes this check.
     if (card or not line.bundle) and (unchecked := without_a_check(line, card)):
         reasons.append(
             f"the formula would take any value of {', '.join(unchecked)}: give each a `range: [low, high]`"
@@ -63,7 +63,7 @@ def model_objections(line: Line, card: Card) -> list[str]:
 
 
 def _label_in_training(card: Card) -> str:
-    """As its line file spelled it, which need not be as the history file did."""
+    """The label's name in the line file that the model was trained with."""
     history = (card.history or {}).get("history", {})
     return str(history.get("target", ""))
 

@@ -163,7 +163,7 @@ class Outcome:
 class Gap:
     """A stretch in which the agent may not have seen all that happened at the line."""
 
-    requests: int | None  # how many were missed. None if that is unknown, and 0 if only the time is
+    requests: int | None  # how many were missed, or None if unknown. 0: only the clock was interrupted
     sequence: int | None = None  # of the last one that was missed, where known
     coil_id: str = ""
 

@@ -33,7 +33,7 @@ def score(line: Line, coil: Coil) -> Score:
 
 
 def is_judged(line: Line, coil: Coil) -> bool:
-    """False while the part of a coil's result that counts is still to come."""
+    """Whether the coil has a result. A line that steers by quality waits for the quality."""
     outcome = coil.outcome
     return outcome is not None and (not line.law.quality or outcome.quality is not None or outcome.spoilt)
 

@@ -1,4 +1,4 @@
-"""Says when a line must get no recommendation at all, because the formula would be no way out."""
+"""Says when a line must get no recommendation at all, because the formula would spoil coils too."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from millside.core.records import Source
 from millside.core.scores import is_judged, mean, score
 
 LATEST = 20  # results: more than one lot
-IN_VAIN, HARD = 5, 0.6  # so many of them spoilt, each with the correction past this share of its bound
+SPOILT_DESPITE_CORRECTION = 5  # so many of the latest stop the setpoints
+LARGE_CORRECTION = 0.6  # as a share of the correction's limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ class SpoilageMonitor:
         return None
 
     def _formula_is_off(self) -> str | None:
-        """A drift that was too much for the corrected model hits the formula in full."""
+        """The formula has no correction, so a drift that stopped the model may spoil its coils too."""
         quality = self.line.law.quality
         assert quality
         errors = [coil.formula_error for coil in self.coils if coil.formula_error is not None]
@@ -70,10 +71,10 @@ class SpoilageMonitor:
 
     def _correcting_in_vain(self, card: Card | None) -> str | None:
         """With a reversed slope or gauge, each correction calls for a larger one."""
-        hard = HARD * correction_limit(card, self.line) if card else math.inf
+        large = LARGE_CORRECTION * correction_limit(card, self.line) if card else math.inf
         latest = list(self.coils)[-LATEST:]
-        count = sum(coil.source == "model" and coil.spoilt and coil.pushed > hard for coil in latest)
-        if count < IN_VAIN:
+        count = sum(coil.source == "model" and coil.spoilt and coil.pushed > large for coil in latest)
+        if count < SPOILT_DESPITE_CORRECTION:
             return None
         return f"{count} coils came out bad despite a large correction: check the gauge and the slope's sign"
 

@@ -10,9 +10,8 @@ from millside.core.inputs import result_value
 from millside.core.records import Outcome, Value
 from millside.text import category_text, find_name
 
-Cells = dict[
-    str, Value | None
-]  # raw, by the line file's names. None is a NULL, and an absent one is left out
+# Raw values, by the line file's names. None is a NULL, and an absent value is left out.
+Cells = dict[str, Value | None]
 
 MAX_TEXT = 256
 _NUMBER = re.compile(r"[-+]?(\d+|\d*\.\d+|0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # 1,250 may be 1250

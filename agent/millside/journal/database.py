@@ -54,7 +54,7 @@ def keep_scales(line: Line, text: bytes) -> None:
 
 
 def set_aside(state_dir: Path) -> Path:
-    """Moves a damaged journal into a folder of its own. Its place is taken by a new one, in doubt."""
+    """Moves a damaged journal into a folder of its own. The next one starts with a latch closed."""
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=state_dir))
     for name in FILES:
         with suppress(FileNotFoundError):

@@ -73,7 +73,7 @@ def _converted(number: int, decision: Decision, files: list[KnownFile]) -> Reque
     scales = next((file.scales for file in files if file.last_id >= number), None)
     if scales is None:
         return replace(request, values={}, raw=request.values, flaws=unknown | request.flaws)
-    # The line file of that day is gone. The one that came next counts only as far as the record bears it out.
+    # The record's own line file is gone. The next one's scales are used only where the record agrees.
     rules = scales.inputs
     doubts = {name: unknown[name] for name, raw in request.values.items() if _in_doubt(rules.get(name), raw)}
     stated = _stated(decision, scales.roles)

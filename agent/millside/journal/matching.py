@@ -46,7 +46,7 @@ def _may_be_another_coils(journal: JournalReader, entry: Entry, record: FollowUp
     finished = any(part.origin == PLC for part in entry.parts)
     if finished and record.steady is None and entry.decision.request.sequence is None:
         return True  # it was found on connecting, and no counter says that no coil came in between
-    if all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps):  # no name is unknown
+    if all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps):  # every id is known
         return False
     return finished or len(journal.decision_ids(entry.id, journal.last_id(), OVERDUE)) == OVERDUE
 
@@ -72,7 +72,7 @@ def _still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:
 
 
 def _said_before(journal: JournalReader, part: Outcome) -> bool:
-    """Whether its origin's last word on this coil id was the same, even if that was about an earlier coil."""
+    """Whether its origin last sent the same values for this id, even for an earlier coil of that id."""
     for entry in list(journal.entries(coil_id=part.coil_id, newest_first=True, limit=SAME_ID)):
         said = [old for old in entry.parts if (old.origin, old.coil_id) == (part.origin, part.coil_id)]
         if said:

@@ -21,9 +21,9 @@ from millside.correction.local import LocalModel
 from millside.errors import MillsideError
 from millside.journal.database import Entry, Journal
 
-# What befell the worker is part of the record, and not something to work out again.
+# Why the model gave no answer is taken from the record, and is not worked out again.
 ABSENCES = (Fault.NO_MODEL, Fault.MODEL_MISSING, Fault.MODEL_STARTING, Fault.MODEL_SLOW, Fault.MODEL_CRASHED)
-# These were passed on the model of the day. They must not hide what a candidate would have said.
+# These latches were about the old model. They must not hide what a candidate would have said.
 VERDICTS = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.SETPOINTS_HARM)
 
 

@@ -47,8 +47,8 @@ def repairs(state_dir: Path, last_id: int, switches: dict[str, Switch], was_seal
     else:
         return []
     # Whatever holds the model back stays on, as either of the two files may be the older one.
-    holds = {ask.name for ask in asking(switches).values()} | {fault.key for fault in LATCHES}
-    ended = sorted(switches.keys() - seal.switches.keys() - holds)
+    kept_on = {ask.name for ask in asking(switches).values()} | {fault.key for fault in LATCHES}
+    ended = sorted(switches.keys() - seal.switches.keys() - kept_on)
     lost = [switch for name, switch in seal.switches.items() if switches.get(name) != switch]
     return [*lost, *(Switch(name, False, AGENT, latch.why) for name in ended), latch]
 

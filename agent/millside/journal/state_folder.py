@@ -33,7 +33,7 @@ class Whereabouts:
         from millside.journal.database import FILE, Journal  # `status` is quicker without it
 
         with suppress(MillsideError):
-            read_status(self.state_dir)  # a running agent then first mends its hold on the journal's files
+            read_status(self.state_dir)  # this makes a running agent reopen a journal that was replaced
         if self.line and not (self.state_dir / FILE).exists():
             take_folder(self.line)
         return Journal(self.state_dir, create=True)

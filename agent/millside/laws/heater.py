@@ -135,7 +135,7 @@ class Heater(Law):
         return [f"That is for {number_text(speed)} m/min. The PLC adds {slope:g} K for each m/min more."]
 
     def reports_own_setpoint(self, coil: Coil, measured: float) -> bool:
-        """Its result is the setpoint that was used, however the PLC has rounded it."""
+        """A heater's result is the setpoint that was used. So if it applied ours, the result is ours."""
         return coil.applied
 
     def history_rules(self, inputs: Mapped, results: Mapped, label: str) -> HistoryRules:

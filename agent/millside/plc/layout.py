@@ -85,7 +85,7 @@ def signal_nodes(plc: Plc) -> dict[str, str]:
 
 def output_nodes(line: Line) -> dict[str, list[str]]:
     """Each mapped output's node ids: one, or one a stand."""
-    tags = line.plc.outputs.mapped() if line.plc.outputs else {}
+    tags = line.plc.output_tags
     lengths = {name: output.length for name, output in line.law.outputs().items()}
     nodes = {name: [tag.node] for name, tag in tags.items()}
     for name, tag in tags.items():
@@ -103,7 +103,7 @@ def output_length(line: Line, name: str) -> int | None:
 
 def checked_outputs(line: Line) -> list[str]:
     """The mapped outputs that the PLC applies, in the order in which the checksum covers them."""
-    mapped = line.plc.outputs.mapped() if line.plc.outputs else {}
+    mapped = line.plc.output_tags
     return [name for name, output in line.law.outputs().items() if output.applied and name in mapped]
 
 
@@ -133,7 +133,7 @@ def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
     plc = line.plc
     signals = signal_nodes(plc) | ({"result.coil_id": plc.result.coil_id} if plc.result else {})
     yield from ((key, Tag(node=node), None) for key, node in signals.items())
-    for group, sources in (("inputs", plc.inputs), ("result", plc.result.values() if plc.result else {})):
+    for group, sources in (("inputs", plc.inputs), ("result", plc.result_tags)):
         for name, source in sources.items():
             yield (
                 f"{group}.{name}",

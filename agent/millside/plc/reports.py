@@ -17,7 +17,7 @@ class PlcReports:
     def __init__(self, driver: Driver, line: Line, handler: Handler) -> None:
         self.plc = line.plc
         self.handler = handler
-        self.results = Group(driver, line.plc.result.values() if line.plc.result else {})
+        self.results = Group(driver, line.plc.result_tags)
         self.counts: dict[str, int | str] = {}  # the counters' values that have been dealt with
         self.request: int | str = 0
         self.coils: dict[int | None, str] = {}  # of the requests seen, by sequence; None for a Boolean's

@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 TICK_S = 0.5
 FIRST_LOAD_S = 5
 CERTIFICATES_S = 60
-PANEL_SETTLES_S = 5
-PANEL_LEAVES_S = 0.8
+FRONTEND_START_S = 5
+FRONTEND_STOP_S = 0.8
 
 
 async def serve(line: Line, path: Path) -> None:
@@ -58,8 +58,8 @@ async def serve(line: Line, path: Path) -> None:
             publisher = Publisher(
                 line, line.mqtt, coordinator.status, coordinator.recorder.opened, coordinator.report_broker
             )
-            coordinator.listeners.append(publisher.publish_answer)
-            coordinator.fate_listeners.append(publisher.publish_fate)
+            coordinator.announcer.listeners.append(publisher.publish_answer)
+            coordinator.announcer.fate_listeners.append(publisher.publish_fate)
             start("mqtt", publisher.run())
         if line.feeds:
             from millside.service.feeding import connect_feeds
@@ -74,7 +74,7 @@ async def serve(line: Line, path: Path) -> None:
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
         if line.web or line.opcua or (line.mqtt and line.mqtt.sparkplug):
-            start("panel", _keep_frontend(coordinator, path))
+            start("frontend", _keep_frontend(coordinator, path))
         host.notify("READY=1")
 
         await stopping.wait()
@@ -90,7 +90,7 @@ async def serve(line: Line, path: Path) -> None:
 def _resume(coordinator: Coordinator) -> None:
     coordinator.recorder.check_clock()
     coordinator.upkeep()
-    coordinator.recall_last_coil()
+    coordinator.announcer.recall_last_coil()
     line, switches = coordinator.line, coordinator.recorder.state.switches
     coordinator.is_first_run = coordinator.recorder.journal is not None and "mode" not in switches
     setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
@@ -104,7 +104,7 @@ def _resume(coordinator: Coordinator) -> None:
 
 async def _keep_up(coordinator: Coordinator) -> None:
     broadcast = Broadcast(coordinator)
-    coordinator.listeners.append(broadcast.send)
+    coordinator.announcer.listeners.append(broadcast.send)
     while True:
         await broadcast.listen()
         coordinator.upkeep()
@@ -135,18 +135,17 @@ async def _keep_frontend(coordinator: Coordinator, path: Path) -> None:
         process = await asyncio.create_subprocess_exec(*command, env=processes.environment())
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), PANEL_SETTLES_S)
+                await asyncio.wait_for(process.wait(), FRONTEND_START_S)
             if process.returncode is None:
-                coordinator.alarms.report("panel")
+                coordinator.alarms.report("frontend")
                 pause_s = 1
-            coordinator.alarms.report(
-                "panel", Finding.of(Fault.PANEL_DOWN, f"exit status {await process.wait()}")
-            )
+            ended = f"exit status {await process.wait()}"
+            coordinator.alarms.report("frontend", Finding.of(Fault.PANEL_DOWN, ended))
         finally:
             try:
                 with suppress(ProcessLookupError, TimeoutError):
                     process.terminate()  # so that Sparkplug can announce its death
-                    await asyncio.wait_for(process.wait(), PANEL_LEAVES_S)
+                    await asyncio.wait_for(process.wait(), FRONTEND_STOP_S)
             finally:
                 await stop(process)
         await asyncio.sleep(pause_s)

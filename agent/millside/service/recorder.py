@@ -1,4 +1,4 @@
-"""The running agent's hold on its journal: it reopens it, and follows what any process appends."""
+"""Keeps the running agent's journal open, and reads what any process appends to it."""
 
 import logging
 import time
@@ -35,9 +35,7 @@ class Recorder:
         self.journal: Journal | None = None
         self.cursor = 0
         self.failure = ""
-        self.waiting: deque[tuple[Record, float]] = deque(
-            maxlen=MAX_WAITING
-        )  # for the journal, with their times
+        self.waiting: deque[tuple[Record, float]] = deque(maxlen=MAX_WAITING)  # with their times
         self.listeners: list[Callable[[Record], None]] = []  # of each new record, once the state has it
 
     @contextmanager
@@ -109,7 +107,7 @@ class Recorder:
         return False
 
     def append(self, record: Record, *, durable: bool = False) -> int:
-        """Writes it now or never. Returns the record's id, or 0."""
+        """Writes it at once, with no second try. Returns the record's id, or 0 if that failed."""
         with self.guarded():
             return self.opened().append(record, durable=durable)
         return 0

@@ -122,7 +122,7 @@ class Supervisor:
         if isinstance(row, Finding):
             return row, None
         assert self.worker
-        self.worker.teach(self.recorder.state)  # only a result that came this very moment is still news
+        self.worker.teach(self.recorder.state)  # usually there is nothing new, as `upkeep` has sent it
         try:
             async with asyncio.timeout(0.9 * self.line.deadline_s):  # the rest is for the formula's answer
                 return await self.worker.predict(row)
@@ -153,7 +153,7 @@ class Supervisor:
             await self._swap(None)
 
     def _retire_activations(self) -> None:
-        """For good, so that they do not come back when the line file names its earlier bundle again."""
+        """Ends the activations if the line file's bundle has changed, even if it later changes back."""
         store, choice = Store(self.line), self.recorder.state.switches.get(ACTIVE)
         if store.stack(choice) and not store.stack_at_start(choice):
             self.recorder.record(store.choice([], AGENT, "the line file's bundle has changed"))

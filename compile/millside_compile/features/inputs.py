@@ -112,7 +112,7 @@ def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDAr
 
 
 def absurd(values: Floats) -> Flags:
-    """Ten spans away from the middle 98 %: no rare coil, but a fault that would void the training range."""
+    """Values ten spans away from the middle 98 %. They are faults, and would spoil the training range."""
     known = np.sort(values[~np.isnan(values)])
     skipped = 1 + len(known) // 100
     low, high = known[[skipped, -1 - skipped]] if len(known) >= 20 else (0, 0)

@@ -65,7 +65,7 @@ def as_served(table: Table, line: Line) -> Table:
 
 
 def counts_as_good(table: Table, line: Line) -> Floats:
-    """1, 0 or NaN for unknown. A table that judges no coil has no doubts about any."""
+    """1, 0 or NaN for unknown. If the table says it of no coil, every coil counts as good."""
     good = optional(table, line.history.good)
     return np.ones(table.rows) if np.isnan(good).all() else good
 

@@ -74,9 +74,7 @@ def group_codes(table: Table, name: str | None) -> Indexes:
 def line_inputs(table: Table, line: Line, form: str) -> tuple[list[str], dict[str, str]]:
     """What the agent can serve to a model, and the reason for each mapped input that is left out."""
     reasons = {name: "model: false" for name, tag in line.inputs.items() if not tag.model}
-    reasons |= {
-        name: "it has one allowed value" for name, only in line.setpoint.only.items() if len(only) < 2
-    }
+    reasons |= {name: "it has one allowed value" for name, only in line.law.only.items() if len(only) < 2}
     rules = line.history_rules
     reasons = rules.not_learned | reasons
     if form == "absolute":

@@ -66,7 +66,7 @@ class Dataset:
     @property
     def outside_limits(self) -> Flags:
         """The rows whose label the agent would refuse as an answer."""
-        low, high = self.line.setpoint.limits if self.line else (-np.inf, np.inf)
+        low, high = self.line.law.limits if self.line else (-np.inf, np.inf)
         label = self.measured - self.aim
         return (label < low) | (label > high)
 

@@ -70,7 +70,7 @@ class Evaluation:
 
     @property
     def proven(self) -> bool:
-        """A correction that only adds a little noise takes no proof away from a model."""
+        """Whether the model wins with its correction or without it. Either is enough."""
         return self.beats_its_rivals(self.as_run) or self.beats_its_rivals(self.best)
 
     def beats_its_rivals(self, model: Candidate) -> bool:
@@ -112,7 +112,7 @@ def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Option
 
 def _baselines(task: Task) -> Evaluation:
     dataset, train, line = task.dataset, task.split.train, task.dataset.line
-    # With nothing, a line expects its aim if its law has one, and else the mean of the past.
+    # "Nothing" predicts the law's aim if it has one, and else the mean of the training rows.
     expected = np.full(len(task.y), dataset.measured[train].mean())
     if line and line.law.aim_input:
         expected = dataset.aim

@@ -127,7 +127,7 @@ class TrainingResult:
         line = self.dataset.line
         if line is None or not self.refitted:
             return line
-        setpoint = line.setpoint.model_copy(update=self.refitted | {"formula": self._refit[0]})
+        setpoint = line.law.model_copy(update=self.refitted | {"formula": self._refit[0]})
         return line.model_copy(update={"setpoint": setpoint})
 
     def metrics(self) -> dict[str, Any]:

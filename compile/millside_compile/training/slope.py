@@ -1,4 +1,4 @@
-"""The history's own word on how the quality answers to the setpoint."""
+"""Estimates from the history how much the quality changes with the setpoint."""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class QualitySlope:
 
 
 def estimate_slope(later: Evaluation) -> QualitySlope | None:
-    """Among coils with like inputs. Operators react to what no input shows, which makes it too small.
+    """It compares coils with like inputs. Operators react to unseen causes, so it comes out too small.
 
     The model's answer stands for what is not linear in the inputs, so only rows that it had not seen count.
     """

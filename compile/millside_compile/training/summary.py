@@ -57,7 +57,7 @@ def rows_used(result: TrainingResult) -> str:
 
 
 def with_and_without(evaluation: Evaluation) -> dict[str, Scores]:
-    """What a line could run on, under names that need no key, on the rows that the verdict compares."""
+    """The scores of each choice that a line has, under plain titles, on the rows of the verdict."""
     line, rows = evaluation.task.dataset.line, evaluation.compared
     without = line.law.words.nothing if line else "a constant"
     if evaluation.plant:
@@ -210,7 +210,7 @@ def _about_the_formula(result: TrainingResult) -> list[str]:
 
 
 def _doubts(task: Task) -> list[str]:
-    """What in the history, and not in any model, may have decided the verdict."""
+    """Warnings about faults in the history that may have decided the verdict."""
     dataset, train, test, said = task.dataset, task.split.train, task.split.test, []
     numeric = {spec.name: task.x[:, at] for at, spec in enumerate(task.inputs) if not spec.categories}
     for name, values in (numeric | {dataset.target: dataset.measured}).items():

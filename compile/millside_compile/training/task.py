@@ -56,7 +56,7 @@ def _without_wild_labels(dataset: Dataset, split: Split, notes: list[str]) -> Sp
     """The agent would refuse such an answer, and one 9999 would bend the whole model."""
     if dataset.line is None:
         return split
-    low, high = dataset.line.setpoint.limits
+    low, high = dataset.line.law.limits
     wild = split.train[dataset.outside_limits[split.train]]
     said = f"{len(wild)} training rows have a {dataset.target} outside setpoint.limits ({low:g} to {high:g})"
     if len(wild) > len(split.train) / 2:

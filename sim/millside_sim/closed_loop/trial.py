@@ -125,7 +125,7 @@ def perfect_rmse(line: Line, coils: int, seed: int, variant: Variant = ORDINARY)
     """The same law and limits, with a predictor that knows everything but the gauge's noise."""
     plant = FinishingMill(seed, variant)
     oracle = Model(Card(model="perfect", inputs=(), form="error"), lambda _: plant.hidden_error_um())
-    law = line.setpoint.model_copy(update={"formula": None})
+    law = line.law.model_copy(update={"formula": None})
     rules = line.model.model_copy(update={"max_correction": 0})
     unchecked = line.model_copy(update={"setpoint": law, "model": rules})
     return _rms([turn.result.truth["error"] for turn in Loop(plant, unchecked, oracle).run(coils)])

@@ -128,7 +128,7 @@ def _plant_names(line: Line, columns: set[str]) -> dict[str, str]:
 
 
 def _coils_made(line: Line) -> int:
-    """By an earlier rehearsal. To the agent, a campaign that began again would have missed bars."""
+    """How many an earlier rehearsal made. The plant goes on from there, so that no campaign starts twice."""
     match = re.fullmatch(r"[HG]00(\d{5})", last_coil_id(line) or "")
     return int(match[1]) if match else 0
 

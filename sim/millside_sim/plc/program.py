@@ -48,7 +48,7 @@ class Program:
         self.feed = feed
         self.tags = tags
         self.stand_in = stand_in
-        self.outputs = line.plc.outputs.mapped() if line.plc.outputs else {}
+        self.outputs = line.plc.output_tags
         self.answered = line.mode == "live" and bool(self.outputs)
         self.checked = checked_outputs(line)
         self.boolean = tags.kind("trigger") == "BOOL"

@@ -300,6 +300,19 @@ async def test_an_unreadable_good_is_unknown():
     assert [outcome.good for outcome in agent.outcomes] == [True, False, None]
 
 
+@pytest.mark.parametrize(
+    ("rules", "goods"), [({"map": {1: "true", 2: "false"}}, [None, True, False]), ({}, [False, True, True])]
+)
+@in_no_time
+async def test_a_coded_good_is_read_through_its_map_as_in_a_feed(rules, goods):
+    result = {"good": {"node": "s=Good"} | rules}
+    plc, agent = await started(MemoryPlc(Good=("Int32", 0)), plc={"result": result})
+    for code in range(3):
+        plc.set(Good=code, ResCoilId="C", ResSeq=code + 1)
+        await sleep(0.1)
+    assert [outcome.good for outcome in agent.outcomes] == goods
+
+
 @in_no_time
 async def test_coil_ids_that_are_not_utf_8_stay_distinct_and_are_echoed_as_they_came():
     buffers = dict.fromkeys(["CoilId", "CoilIdEcho"], ("Byte", bytes(4)))

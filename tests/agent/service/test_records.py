@@ -37,7 +37,7 @@ class Site:
         self.line = line or self.line
         self.agent = Coordinator(self.line, "hash", lambda: None)
         self.agent.recorder.check_clock()
-        self.agent.recall_last_coil()
+        self.agent.announcer.recall_last_coil()
 
     def ask(self, coil_id, values=COIL, accepted=True, refusal=None):
         self.sequence += 1

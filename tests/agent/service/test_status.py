@@ -21,7 +21,7 @@ async def test_a_mill_that_missed_a_bar_says_why_it_runs_on_the_formula_and_unti
     def start():
         coordinator = Coordinator(line, "", lambda: None)
         coordinator.upkeep()
-        coordinator.recall_last_coil()
+        coordinator.announcer.recall_last_coil()
         return coordinator
 
     async def roll(sequence, campaign, bar):

@@ -57,7 +57,7 @@ def blocks_file(line: Line, tags: Sequence[PlcTag], form: str) -> str:
 def lacking(line: Line) -> list[str]:
     """The outputs that the line file must map, with no scale, before the block takes an answer."""
     applied = [name for name, output in line.law.outputs().items() if output.applied]
-    mapped = line.plc.outputs.mapped() if line.plc.outputs else {}
+    mapped = line.plc.output_tags
     return [name for name in (*HANDSHAKE_OUTPUTS, *applied) if name not in mapped or mapped[name].scale != 1]
 
 

@@ -37,8 +37,8 @@ def harm_done(bars: Sequence[Trimmed], least_noise: float) -> str | None:
 def backwards(bars: Sequence[Trimmed], least_noise: float) -> float:
     """The evidence that the crown moves against the trims: Page's CUSUM of the log-likelihood ratio of a gain
     of -1 to a gain of 1."""
-    # What earlier trims failed to do is in the smoothed error, and so in the prediction, already. Only the
-    # part of a trim that is new can surprise.
+    # What earlier trims failed to do is in the smoothed error, and so in the prediction, already. So only the
+    # new part of each trim is compared with what the crown did.
     news, smoothed = [], 0.0
     for bar in bars:
         news.append((bar.effect - smoothed, bar.error - bar.predicted - smoothed))

@@ -1,0 +1,100 @@
+"""Tells the listeners and the alarms about each coil: its answer, what the PLC did, and its result."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice, takewhile
+
+from millside.core.account import Fate
+from millside.core.answer import answer_of
+from millside.core.faults import Fault, Finding
+from millside.core.records import Ack, Gap, Outcome, Record, Source
+from millside.core.state import LATCHES
+from millside.core.status import Answer
+from millside.journal.database import Entry
+from millside.service.recorder import Recorder
+from millside.system import clock
+
+IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alarm
+# Other parts of the agent raise and clear these alarms. JOURNAL_DOWN is also raised for a coil, because
+# a journal that takes the agent's small probe may still refuse every coil.
+NOT_PER_COIL = {Fault.FALLBACK_ON, Fault.MODEL_MISSING, Fault.MODEL_UNFIT, Fault.PLC_STOPPED}
+NOT_PER_COIL |= {Fault.STEP_TEST, Fault.HISTORY_INCOMPLETE, Fault.FEED_DOWN, *LATCHES}
+
+
+class Announcer:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.line = recorder.line
+        self.alarms = recorder.alarms
+        self.listeners: list[Callable[[Answer], None]] = []  # of each new answer; none of them may wait
+        self.fate_listeners: list[Callable[[Answer], None]] = []  # of what the PLC then did with it
+        self.last: Answer | None = None
+        self.counts: Counter[tuple[Source, str]] = Counter()
+        self.refused_in_a_row = 0
+        self.missed = 0
+        self.recorder.listeners.append(self._noted)
+
+    def announce(self, entry: Entry) -> Answer:
+        """A new answer, once its write to the PLC has ended."""
+        last = self._show_as_last(entry)
+        self.counts[last.source, last.reason] += 1
+        for listener in self.listeners:
+            listener(last)
+        return last
+
+    def recall_last_coil(self) -> None:
+        """At the start, so that the screens and alarms are as they were before."""
+        with self.recorder.guarded():
+            latest = list(self.recorder.opened().entries(newest_first=True, limit=4 * IN_A_ROW))
+            fates = takewhile(lambda fate: fate is not Fate.APPLIED, (entry.fate for entry in latest))
+            self._note_refusals(list(fates).count(Fate.REFUSED))
+            if latest:
+                self._show_as_last(latest[0])
+            self.alarms.backdate(self.recorder.state, self.recorder.opened())
+        self._check_results()
+
+    def _answer(self, entry: Entry) -> Answer:
+        return answer_of(self.line, entry.id, entry.decision, entry.delivery, entry.ack, clock.iso)
+
+    def _show_as_last(self, entry: Entry) -> Answer:
+        self.last = self._answer(entry)
+        findings = [finding for finding in entry.decision.findings if finding.fault not in NOT_PER_COIL]
+        if entry.delivery and entry.delivery.state == "failed" and self.last.fate is not Fate.APPLIED:
+            findings.append(Finding.of(Fault.PLC_WRITE, entry.delivery.detail))
+        self.alarms.report("coil", *findings, since=entry.decision.request.time)
+        return self.last
+
+    def _noted(self, record: Record) -> None:
+        """A record has reached the journal, from here or from another process."""
+        if isinstance(record, Outcome):
+            self._check_results()
+        elif isinstance(record, Gap):
+            self.missed += record.requests or 0
+        elif isinstance(record, Ack) and (entry := self.recorder.opened().entry(record.request or 0)):
+            self._tell_fate(entry)
+
+    def _tell_fate(self, entry: Entry) -> None:
+        """Once the PLC has said what it did with an answer."""
+        if entry.fate is Fate.APPLIED:
+            self._note_refusals(0)
+        elif entry.fate is Fate.REFUSED:
+            self._note_refusals(self.refused_in_a_row + 1)
+        is_last = self.last is not None and self.last.id == entry.id
+        answer = self._show_as_last(entry) if is_last else self._answer(entry)
+        for listener in self.fate_listeners:
+            listener(answer)
+
+    def _note_refusals(self, in_a_row: int) -> None:
+        self.refused_in_a_row = in_a_row
+        self.alarms.report_if(self.refused_in_a_row >= IN_A_ROW, "acks", Finding.of(Fault.PLC_REJECTED))
+
+    def _check_results(self) -> None:
+        recent = self.recorder.state.recent
+        outcomes = (coil.outcome for coil in reversed(recent.coils) if coil.outcome)
+        blind = [outcome for outcome in islice(outcomes, IN_A_ROW) if outcome.measured is None]
+        has_gauge = self.line.law.aim_input and self.line.plc.result and self.line.plc.result.measured
+        trims_unchecked = len(blind) == IN_A_ROW and bool(has_gauge)
+        self.alarms.report_if(trims_unchecked, "measurements", Finding.of(Fault.NO_MEASUREMENT))
+        missed = recent.results_missed
+        detail = "it went back" if missed is None else f"{missed} before result {recent.result_counter}"
+        self.alarms.report_if(missed != 0, "results", Finding.of(Fault.RESULTS_MISSED, detail))
