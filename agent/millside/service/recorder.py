@@ -12,6 +12,7 @@ from millside.core.recent_coils import KEPT
 from millside.core.records import Gap, Record, Switch
 from millside.core.state import LineState
 from millside.journal.database import Journal, JournalError, set_aside
+from millside.journal.waiting import load_waiting, save_waiting
 from millside.mqtt.backlog import MQTT_MARK
 from millside.service.alarms import Alarms
 from millside.system import clock
@@ -21,7 +22,6 @@ log = logging.getLogger(__name__)
 REBUILD_COILS = KEPT + 50  # the oldest coil in memory has some before it, as it had then
 MAX_WAITING = 10_000  # records: days of a line's work
 LOCK_WAIT_S = 0.3
-LAST_WAIT_S = 5
 CLOCK_SLACK_S = 60
 ALARM_RECORDS = 1600  # a damaged record raises its alarm while it is among so many latest ones
 BOOT_MARK = "booted"
@@ -35,7 +35,8 @@ class Recorder:
         self.journal: Journal | None = None
         self.cursor = 0
         self.failure = ""
-        self.waiting: deque[tuple[Record, float]] = deque(maxlen=MAX_WAITING)  # with their times
+        self.saved = list(load_waiting(line.state_dir))
+        self.waiting = deque(self.saved, maxlen=MAX_WAITING)  # for the journal
         self.listeners: list[Callable[[Record], None]] = []  # of each new record, once the state has it
 
     @contextmanager
@@ -96,6 +97,7 @@ class Recorder:
 
     def catch_up(self) -> bool:
         """Writes what has been waiting. The state learns only from the journal, so a restart rebuilds it."""
+        informed = False
         with self.guarded():
             journal = self.opened()
             while self.waiting:
@@ -103,8 +105,11 @@ class Recorder:
                 journal.append(record, durable=False, at=when)
                 self.waiting.popleft()
             self._follow(journal, self.listeners)
-            return True
-        return False
+            informed = True
+        if list(self.waiting) != self.saved:
+            self.saved = list(self.waiting)
+            save_waiting(self.line.state_dir, self.saved)
+        return informed
 
     def append(self, record: Record, *, durable: bool = False) -> int:
         """Writes it at once, with no second try. Returns the record's id, or 0 if that failed."""
@@ -148,12 +153,9 @@ class Recorder:
             journal.set_mark(BOOT_MARK, round(clock.BOOTED))
 
     def close(self) -> None:
-        """Gives a locked journal a last chance. Closing merges its log, so that one file is a whole copy."""
-        deadline = time.monotonic() + LAST_WAIT_S
-        while self.waiting and not self.catch_up() and time.monotonic() < deadline:
-            time.sleep(0.1)
-        if self.waiting:
-            log.error("%d records are lost, as the journal could not be written", len(self.waiting))
+        """Closing merges the journal's log, so that one file is a whole copy."""
+        if self.waiting and not self.catch_up():
+            log.error("%d records could not be written to the journal", len(self.waiting))
         if self.journal:
             with self.guarded():
                 self.opened().seal()  # so that any older copy of the journal is known for one

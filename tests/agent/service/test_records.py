@@ -209,7 +209,8 @@ def test_an_unreadable_good_is_neither_good_nor_spoilt_until_someone_says(lab_si
     assert (coil.right_value, lab_site.exported("good")) == (540, [(True,)])
 
 
-def test_records_wait_out_a_locked_journal(site):
+@pytest.mark.parametrize("killed", [False, True])
+def test_records_wait_out_a_locked_journal(site, killed):
     site.ask("before", accepted=None)
     with closing(sqlite3.connect(site.line.state_dir / FILE)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -219,7 +220,13 @@ def test_records_wait_out_a_locked_journal(site):
         site.result("during", 541.0)
         assert Fault.JOURNAL_DOWN in site.alarms
         assert site.agent.recorder.journal.db.execute("PRAGMA busy_timeout").fetchone() == (0,)
+        if killed:
+            site.agent.recorder.journal.close()
+            site.agent = None
+            site.restart()
+    site.agent.upkeep()
     assert site.ask("after").valid
+    site.restart()  # and none is written twice
     assert site.exported("coil_id", "setpoint", "agent_applied", "missed_before") == [
         ("before", 540, False, False),
         ("during", 541, False, False),

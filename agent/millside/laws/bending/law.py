@@ -15,6 +15,8 @@ from millside.laws.bending.settings import MillSettings
 ROUNDING_KN = 0.5
 COARSEST_KN = 5
 CROWNS_UM = (-100.0, 300.0)
+DEAD_GAUGE_UM = 0.5  # a gauge that is dead, or works in mm, reads less
+SURE_CROWN_UM = 10  # no bar with such a target comes out with no crown at all
 SINGLE_ROLES = {"width", "target", "carbon", "level2_crown", "campaign", "bar_number", "gap"}
 STAND_ROLES = {"preset", "thickness", "gain", "blocked"}
 
@@ -127,6 +129,8 @@ class Bending(MillSettings):
         """The crown error that Level 2's preset alone would have given."""
         target, outcome = coil.number(self.target), coil.outcome
         if target is None or outcome is None or outcome.measured is None or not coil.sound:
+            return None
+        if abs(outcome.measured) < DEAD_GAUGE_UM and target >= SURE_CROWN_UM:
             return None
         error = outcome.measured - target - coil.trim_effect
         low, high = self.limits

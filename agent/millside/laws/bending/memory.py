@@ -13,6 +13,7 @@ from millside.laws.bending.names import CAMPAIGN
 from millside.laws.bending.settings import MillSettings
 
 INCOMPLETE = Finding.of(Fault.HISTORY_INCOMPLETE)
+STUCK_BARS = 8  # a working gauge never gives the very same crown so often in a row
 
 
 class MillMemory(LawMemory):
@@ -22,6 +23,7 @@ class MillMemory(LawMemory):
         self.totals = {name for name in derived_inputs(law, results) if name in CAMPAIGN} - inputs.keys()
         self.campaign = Campaign(law)
         self.rolled: Evidence[harm.Trimmed] = Evidence(harm.OVERSHOOT_BARS)
+        self.crowns: Evidence[float] = Evidence(STUCK_BARS)
         self.step_test = steptest.Progress()
         self.incomplete = False  # whether the next bar of this campaign will lack its totals
 
@@ -31,9 +33,18 @@ class MillMemory(LawMemory):
         campaign.describe(arrival.coil, situation, with_results=self.has_results)
         if not self.totals <= situation.derived.keys():
             situation.restrictions.append(INCOMPLETE)
+        if self._gauge_is_stuck():
+            situation.no_trim = "the measured crown has stopped changing"
 
     def restrictions(self) -> list[Finding]:
-        return [INCOMPLETE] if self.incomplete else []
+        findings = [INCOMPLETE] if self.incomplete else []
+        if self._gauge_is_stuck():
+            findings.append(Finding.of(Fault.GAUGE_STUCK, "no bar is trimmed meanwhile"))
+        return findings
+
+    def _gauge_is_stuck(self) -> bool:
+        """It would show no trim's effect, so each trim would call for a larger one."""
+        return len(self.crowns) == STUCK_BARS and len(set(self.crowns)) == 1
 
     def test_step(self, switches: dict[str, Switch], time: float) -> Step | None:
         return self.step_test.next_step(switches, time)
@@ -49,6 +60,8 @@ class MillMemory(LawMemory):
 
     def note_result(self, coil: Coil) -> None:
         _take_measured_pause(coil)
+        if coil.outcome and coil.outcome.measured is not None:
+            self.crowns.put(coil, coil.outcome.measured)
         decision, effect = coil.decision, coil.trim_effect
         if decision and decision.prediction is not None and coil.right_value is not None:
             error = coil.right_value + effect

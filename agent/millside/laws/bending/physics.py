@@ -153,7 +153,8 @@ def presets(law: MillSettings, inputs: Inputs, blocked: Collection[int] = ()) ->
 def set_up(law: MillSettings, inputs: Inputs) -> Mill:
     width, forces = inputs.number(law.width), presets(law, inputs)
     thicknesses = [inputs.number(name) for name in law.per_stand(law.thickness)]
-    if not 100 <= width <= 6000 or thicknesses[-1] < 0.1 or any(b > a for a, b in pairwise(thicknesses)):
+    is_strip = 100 <= width <= 6000 and 0.1 <= thicknesses[-1] <= 300
+    if not is_strip or any(after > before for before, after in pairwise(thicknesses)):
         raise Refusal(Fault.PRESET_BAD, f"width {width:g}, thicknesses {[round(h, 2) for h in thicknesses]}")
     imprints = [imprint(width, thickness) for thickness in thicknesses]
     unit_gains = _unit_gains(law, inputs, width, thicknesses, imprints)
