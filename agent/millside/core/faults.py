@@ -39,7 +39,7 @@ class Fault(Enum):
     NO_MODEL = (4, "formula", _GOOD,
         "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
     SWITCHES_LOST = (5, "formula", _SERVICE,
-        "The journal was lost or restored, so the agent cannot be sure that the fallback was off.",
+        "The journal is new, lost or restored, so the agent cannot be sure that the fallback was off.",
         "Ask whether the model may run, and check `millside bundle list`. "
         "Then reset it on the web page or with `millside fallback reset`.")
 
@@ -147,7 +147,7 @@ class Fault(Enum):
         "A tag that the line file names cannot be read.",
         "Run `millside tags check`, and correct the tag or the line file.")
     NO_MEASUREMENT = (47, "none", _SERVICE,
-        "Bars end with no measured crown, so the agent cannot check its trims.",
+        "Bars end with no believable crown, so the agent cannot check its trims.",
         "Check the profile gauge, and tell the process engineer if it stays out.")
     SECOND_AGENT = (48, "no answer", _FAILED,
         "Another agent is serving this PLC, so this one writes nothing.",

@@ -90,8 +90,8 @@ class Announcer:
 
     def _check_results(self) -> None:
         recent = self.recorder.state.recent
-        outcomes = (coil.outcome for coil in reversed(recent.coils) if coil.outcome)
-        blind = [outcome for outcome in islice(outcomes, IN_A_ROW) if outcome.measured is None]
+        finished = (coil for coil in reversed(recent.coils) if coil.outcome)
+        blind = [coil for coil in islice(finished, IN_A_ROW) if coil.right_value is None]
         has_gauge = self.line.law.aim_input and self.line.plc.result and self.line.plc.result.measured
         trims_unchecked = len(blind) == IN_A_ROW and bool(has_gauge)
         self.alarms.report_if(trims_unchecked, "measurements", Finding.of(Fault.NO_MEASUREMENT))

@@ -44,10 +44,10 @@ def test_bars_that_may_not_be_trimmed_get_no_step_and_use_up_none():
 def test_a_test_runs_although_trimming_has_stopped_and_sets_off_no_latch():
     bench = stepping(150)
     bench.note(Switch("trims_harm", True, "agent"))
-    for _ in range(150):
+    for number in range(150):
         effect = bench.ask().trim.effect
         assert effect
-        bench.finish(measured=40 - 3 * effect)
+        bench.finish(measured=40 - 3 * effect + 0.01 * (number % 2))
     assert bench.latches == {"trims_harm"}
 
 

@@ -304,6 +304,30 @@ def test_a_mill_does_not_trim_after_what_may_hide_a_stop(tmp_path, monkeypatch, 
     assert trimmed == [event == "agent restart"] * 3 + [True]
 
 
+def test_a_stuck_crown_gauge_ends_the_trims_until_it_moves(tmp_path):
+    site = Site(mill(tmp_path))
+    assert [any(site.roll(f"bar {number}").trim.trim) for number in range(9)] == [True] * 8 + [False]
+    assert Fault.GAUGE_STUCK in site.alarms
+    site.roll("moved", 54.0)
+    assert any(site.roll("next").trim.trim)
+    assert not site.alarms
+
+
+@pytest.mark.parametrize("reading", [0.0, 0.04])
+def test_a_crown_gauge_that_is_dead_or_in_mm_teaches_nothing(tmp_path, reading):
+    site = Site(mill(tmp_path))
+    site.roll("bar", reading, target=20.0)
+    assert site.agent.recorder.state.recent.find("bar").right_value is None
+
+
+def test_thicknesses_in_another_unit_get_no_answer(tmp_path):
+    line = mill(tmp_path)
+    names = line.law.roles()["thickness"]
+    for name in names:
+        line.plc.inputs[name] = line.plc.inputs[name].model_copy(update={"range": None, "scale": 1000})
+    assert Site(line).roll("bar").reason.fault is Fault.PRESET_BAD
+
+
 def held(agent):
     state = agent.recorder.state
     memory = state.recent.law_memory
