@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
+from millside.correction.lessons import ninety_percent
 from millside_compile.features.inputs import Floats
 
 Scores = dict[str, float | None]
-
-CONFIDENCE = 0.9
 
 
 def rmse(errors: Floats) -> float:
@@ -36,8 +35,8 @@ def score(measured: Floats, predicted: Floats, interval: float | None = None) ->
 
 def conformal(errors: Floats) -> float | None:
     """The half-width that holds 90 % of new errors, from errors on rows that were not fitted on."""
-    rank = math.ceil(CONFIDENCE * (len(errors) + 1))
-    return float(np.sort(np.abs(errors))[rank - 1]) if rank <= len(errors) else None
+    half_width = ninety_percent(np.abs(errors))
+    return None if math.isnan(half_width) else half_width
 
 
 def clearly_better(errors: Floats, others: Floats) -> bool:

@@ -44,7 +44,7 @@ def _stopped(path: Path, where: Whereabouts) -> BasicStatus:
 
 
 def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
-    asks = "; ".join(map(str, now.fallback.asks))
+    asks = now.fallback.who_asks
     rows = [("Line", f"{now.line}, in {now.mode} mode"), ("Fallback", f"ON, by {asks}" if asks else "off")]
     if now.fallback.latches:
         rows.append(("Latched", ", ".join(now.fallback.latches)))

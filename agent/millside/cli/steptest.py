@@ -13,7 +13,7 @@ from millside.core.line import Line
 from millside.core.records import Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.queries import last_step_test
+from millside.journal.step_tests import last_step_test
 from millside.journal.switches import shell_user
 from millside.laws.bending import Bending
 from millside.laws.bending.steptest import FEWEST_BARS, SWITCH, Plan

@@ -118,6 +118,10 @@ class FallbackState(Message):
     asks: tuple[FallbackRequest, ...]
     latches: tuple[str, ...]
 
+    @property
+    def who_asks(self) -> str:
+        return "; ".join(map(str, self.asks))
+
 
 class LinkStates(Message):
     plc: bool

@@ -86,12 +86,8 @@ def _output_points(key: str, output: LawOutput) -> list[Point[Answer]]:
     return points
 
 
-def _stands(fault: Fault, status: Status) -> bool:
+def _alarm_stands(fault: Fault, status: Status) -> bool:
     return status.alarm(fault) is not None
-
-
-def _who_asks(status: Status) -> str:
-    return "; ".join(map(str, status.fallback.asks))
 
 
 def _worst_alarm(status: Status) -> str:
@@ -116,10 +112,14 @@ STATUS_POINTS: list[Point[Status]] = [
     Point("Status.Bundle", "String", "The id of the running bundle.", lambda s: s.bundle and s.bundle.id),
     Point("Status.Coils", "Int64", "Requests since the agent started.", lambda s: s.coils),
     Point("Fallback.On", "Boolean", "Someone asks for the fallback.", lambda s: s.fallback.on),
-    Point("Fallback.Why", "String", "Who asks, from where, and why.", _who_asks),
+    Point("Fallback.Why", "String", "Who asks, from where, and why.", attrgetter("fallback.who_asks")),
     Point("Fallback.Latched", "Boolean", "A latch is closed.", lambda s: bool(s.fallback.latches)),
     Point("Alarms.Count", "Int32", "How many alarms stand.", lambda s: len(s.alarms)),
     Point("Alarms.Text", "String", "The most severe alarm.", _worst_alarm),
     Point("Alarms.Action", "String", "What to do about it.", _worst_alarms_action),
-    *(Point(f"Alarms.Active.{f.key}", "Boolean", f.text, partial(_stands, f)) for f in Fault if f.health),
+    *(
+        Point(f"Alarms.Active.{f.key}", "Boolean", f.text, partial(_alarm_stands, f))
+        for f in Fault
+        if f.health
+    ),
 ]

@@ -1,4 +1,4 @@
-"""Reads the journal back as finished coils: for `export`, `report` and `steptest`."""
+"""Reads the journal back as finished coils: for `export`, `report` and `replay`."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,10 +8,8 @@ from millside.core.coil import Coil
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.recent_coils import judge
-from millside.core.records import Ack, Switch, follows
+from millside.core.records import Ack, follows
 from millside.journal.database import FILE, Entry, Journal
-from millside.laws.bending import steptest
-from millside.laws.bending.steptest import StepTest
 
 REHEARSED, FOR_EVER = "rehearsed", 2**62
 
@@ -72,22 +70,3 @@ def as_coil(line: Line, entry: Entry) -> Coil:
     coil.request, coil.delivery, coil.ack, coil.outcome = entry.id, entry.delivery, entry.ack, entry.outcome
     judge(coil, line.law)
     return coil
-
-
-def last_step_test(line: Line, journal: Journal) -> StepTest | None:
-    start, end = None, None
-    for number, time, switch in journal.records(kind="switch"):
-        if isinstance(switch, Switch) and switch.name == steptest.SWITCH:
-            start, end = ((number, time, switch), None) if switch.on else (start, end or number)
-    if start is None:
-        return None
-    plan, trials = steptest.Plan.model_validate_json(start[2].value), []
-    for entry in journal.entries(after=start[0]):
-        if end and entry.id > end and not entry.decision.situation.step:
-            break
-        coil, predicted = as_coil(line, entry), entry.decision.prediction
-        if entry.decision.step and coil.applied and coil.right_value is not None and predicted is not None:
-            trials.append(
-                steptest.StepResult(coil.trim_effect, predicted, coil.right_value + coil.trim_effect)
-            )
-    return StepTest(plan, start[1], end is None, trials)

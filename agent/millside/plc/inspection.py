@@ -88,13 +88,12 @@ def _output_problems(driver: Driver, line: Line, types: dict[str, TagType]) -> I
 
 
 def _unfit_for_line(line: Line, name: str, kind: TagType) -> str | None:
-    assert line.plc.outputs
     wanted = output_length(line, name)
     if kind.length != wanted and not (name == "coil_id" and kind.name == "Byte"):
         return f"has {kind.length or 'no'} elements, and needs {wanted or 'none'}"
     output = line.law.outputs().get(name)
     if output and kind.name in INTEGERS:
-        lost = _lost_in_integer(output, line.plc.outputs.mapped()[name].scale, INTEGERS[kind.name])
+        lost = _lost_in_integer(output, line.plc.output_tags[name].scale, INTEGERS[kind.name])
         return lost and f"is {kind.name}, which cannot hold {lost} at this scale"
     return None
 

@@ -96,8 +96,7 @@ def output_nodes(line: Line) -> dict[str, list[str]]:
 
 def output_length(line: Line, name: str) -> int | None:
     """The length that a mapped output needs of an array."""
-    assert line.plc.outputs
-    output, tag = line.law.outputs().get(name), line.plc.outputs.mapped()[name]
+    output, tag = line.law.outputs().get(name), line.plc.output_tags[name]
     return output.length if output and "{}" not in tag.node else None
 
 
@@ -135,11 +134,8 @@ def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
     yield from ((key, Tag(node=node), None) for key, node in signals.items())
     for group, sources in (("inputs", plc.inputs), ("result", plc.result_tags)):
         for name, source in sources.items():
-            yield (
-                f"{group}.{name}",
-                source,
-                None if source.index is None else source.length or source.index + 1,
-            )
+            length = None if source.index is None else source.length or source.index + 1
+            yield f"{group}.{name}", source, length
     for name, nodes in output_nodes(line).items():
         length = output_length(line, name)
         yield from ((f"outputs.{name}", Tag(node=node), length) for node in nodes)

@@ -19,11 +19,10 @@ READ_AGAIN_S = 0.02
 
 class Outputs:
     def __init__(self, driver: Driver, line: Line, types: dict[str, TagType], now: Callable[[], float]):
-        assert line.plc.outputs
         self.driver = driver
         self.law = line.law
         self.numbers = line.law.outputs()
-        self.scales = {name: tag.scale for name, tag in line.plc.outputs.mapped().items()}
+        self.scales = {name: tag.scale for name, tag in line.plc.output_tags.items()}
         self.tags = output_nodes(line)
         self.checked = [tag for name in checked_outputs(line) for tag in self.tags[name]]
         self.types = types

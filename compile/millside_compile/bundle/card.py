@@ -10,7 +10,7 @@ from millside.config.plc import MAX_INPUTS
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.errors import MillsideError
-from millside.text import category_text, find_name, name_key
+from millside.text import category_text, find_name
 from millside_compile.bundle.inputs import (
     Note,
     Predict,
@@ -21,7 +21,7 @@ from millside_compile.bundle.inputs import (
     some,
     spread,
 )
-from millside_compile.features.inputs import describe_inputs, distinct, encode
+from millside_compile.features.inputs import describe_inputs, distinct, encode, is_simulated
 from millside_compile.tables.table import Column
 
 SAMPLE_ROWS = 2000
@@ -107,7 +107,7 @@ def describe_model(
                 f"({some(spec.categories)})"
             )
     seen = describe_inputs(table, [spec.name for spec in inputs])
-    simulated = table.find("origin") and "simulated" in map(name_key, map(str, set(table.require("origin"))))
+    simulated = is_simulated(table)
     described = tuple(map(_with_range, inputs, seen))
     return Card(model=framework, inputs=described, origin="simulated" if simulated else "unknown"), sample
 

@@ -60,6 +60,11 @@ def unit_of(table: Table, name: str) -> str:
     return table.units.get(own, in_header)
 
 
+def is_simulated(table: Table) -> bool:
+    origins = distinct(table.require("origin"))[0] if table.find("origin") else []
+    return "simulated" in map(name_key, origins)
+
+
 def optional(table: Table, name: str | None) -> Floats:
     return numbers(table, name) if name and table.find(name) else np.full(table.rows, np.nan)
 

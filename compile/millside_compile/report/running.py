@@ -11,7 +11,8 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.queries import last_simulated, last_step_test
+from millside.journal.queries import last_simulated
+from millside.journal.step_tests import last_step_test
 from millside_compile.report import plots
 from millside_compile.report.criteria import Criterion, criteria, verdict
 from millside_compile.report.page import render

@@ -18,7 +18,7 @@ from millside_compile.features.inputs import (
     Indexes,
     absurd,
     as_text,
-    distinct,
+    is_simulated,
     numbers,
     unit_of,
 )
@@ -84,9 +84,7 @@ class Dataset:
 
     @property
     def origin(self) -> Literal["measured", "simulated"]:
-        name = self.table.find("origin")
-        origins = distinct(self.table.columns[name])[0] if name else []
-        return "simulated" if "simulated" in map(name_key, origins) else "measured"
+        return "simulated" if is_simulated(self.table) else "measured"
 
 
 def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:

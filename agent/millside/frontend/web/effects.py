@@ -36,8 +36,7 @@ def outcome(switched: Switched) -> str:
     sentences = [f"Latch {latch.code} is reset." for latch in opened]
     if ended := [str(ask) for ask in before.asks if ask not in state.asks]:
         sentences.append(f"Ended: {'; '.join(ended)}.")
-    asks = "; ".join(map(str, state.asks))
-    sentences.append(f"The fallback is ON, by {asks}." if asks else "The fallback is off.")
+    sentences.append(f"The fallback is ON, by {state.who_asks}." if state.asks else "The fallback is off.")
     if status is None:
         sentences.append("Millside is not running. This holds once it starts.")
     elif status.mode == "shadow":
