@@ -13,7 +13,8 @@ from millside.correction.lessons import STEP_RESULTS, Lessons, believed, ninety_
 
 USUAL_WEIGHTS = {"fast_mean": 0.1, "slow_mean": 0.3, "neighbours_error": 0.3}  # with no settings in the card
 HALF_LIFE = 300  # coils after which a result counts half in the blend
-# How firmly the weights keep to their start: against the noise, and as so many coils' worth of each hint.
+# How strongly the weights are pulled to their start values. One part grows with the noise, and the other
+# weighs as much as that number of coils.
 FIRMNESS, PRIOR_COILS = 20, 5
 FEWEST_TO_BLEND = 10  # results. Fewer do not show how large a hint can get, and would mislead its weight
 INTERVAL_RESULTS, SETTLED_RESULTS = 100, 30

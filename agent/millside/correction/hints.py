@@ -10,7 +10,7 @@ from millside.correction.lessons import Lessons
 
 FAST, SLOW = 0.3, 0.05  # the weight of the newest error in the two running means
 NEIGHBOURS, FEWEST_NEIGHBOURS = 40, 12
-# Two coils are the less alike the further their inputs, and their turns, lie apart.
+# Two coils are alike if their inputs are close, and few coils lie between them.
 INPUT_REACH, COIL_REACH = 2.0, 2000.0
 # What may differ between the neighbours' errors, against 1 for what alike coils share.
 LEVEL, SLOPES, NOISE = 30.0, 50.0, 0.05

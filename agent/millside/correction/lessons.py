@@ -13,7 +13,7 @@ WILD = 5  # a result this many half-widths from the answer counts only if a neig
 BEARS_OUT = 1 / 3  # that neighbour is off the same way, by at least this share
 STUCK = 8  # a reading that stands this many times as long as readings usually do is stuck
 FEW_RUNS, RUN_WHILE_FEW = 5, 3  # the usual length of a run, until enough of them were seen
-STEP_RESULTS, STEP_SURE = 8, 5  # the mean miss of so many results, by so many of its usual size, is a step
+STEP_RESULTS, STEP_SURE = 8, 5  # a step: the mean miss of 8 results is 5 times its usual size
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def step_in(lessons: Lessons) -> float:
 
 def _stuck(readings: Floats) -> NDArray[np.bool_]:
     """Operators keep a setpoint for a whole lot, and a gauge hardly ever repeats itself. So a run of equal
-    readings is held against the other runs."""
+    readings is compared with the other runs."""
     changed = readings[1:] != readings[:-1]
     if np.count_nonzero(~changed) < STUCK - 1:
         return np.zeros(len(readings), bool)

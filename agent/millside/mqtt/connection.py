@@ -130,7 +130,7 @@ class BrokerConnection:
 
     @asynccontextmanager
     async def _opened(self, url: str, *, keep_session: bool) -> AsyncIterator[None]:
-        """Ends by cutting the link, so that the broker publishes the last will unless we took leave."""
+        """Ends by cutting the link, so the broker publishes the last will unless we disconnected first."""
         parts, client = urlsplit(url), self.client
         address = parts.hostname or "", parts.port or (8883 if parts.scheme == "mqtts" else 1883)
         if self.reports_denials:
@@ -177,7 +177,7 @@ async def connected(
     subscriptions: Mapping[str, Handler] = {},
     keep_session: bool = False,
 ) -> AsyncIterator[BrokerConnection]:
-    """Raises one of BROKER_ERRORS. Each `role` has a client id of its own, as a broker allows no twins.
+    """Raises one of BROKER_ERRORS. Each `role` has a client id of its own, as each must be unique.
 
     Handlers run on the event loop. With `keep_session`, the broker holds messages while we are away.
     """

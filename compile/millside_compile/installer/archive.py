@@ -1,6 +1,5 @@
 """Builds a line's archive: wheels, bundle, line file, units, installer, bill of materials, checksums."""
 
-import hashlib
 import io
 import json
 import tarfile
@@ -11,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from millside.bundle.manifest import MANIFEST, SIGNATURE, Manifest, read_manifest
+from millside.bundle.manifest import MANIFEST, SIGNATURE, Manifest, digest, read_manifest
 from millside.commissioning.host_checks import named_files
 from millside.core.fit import check_fit
 from millside.core.line import Line
@@ -47,7 +46,7 @@ def pack_line(
             line, read_text(line_file), target, bundle or line.bundle, with_secrets, cache, note
         )
         _write(out, f"millside-{line.line}", files)
-    return release | {"archive": str(out), "sha256": _sha256(out.read_bytes())}
+    return release | {"archive": str(out), "sha256": digest(out.read_bytes())}
 
 
 def _contents(
@@ -89,7 +88,7 @@ def _contents(
     }
     files["release.json"] = _json(release)
     files[install.SUMS] = "".join(
-        f"{_sha256(data)}  {name}\n" for name, data in sorted(files.items())
+        f"{digest(data)}  {name}\n" for name, data in sorted(files.items())
     ).encode()
     return files, release
 
@@ -135,7 +134,7 @@ def _bill_of_materials(line: Line, wheels: list[Path], manifest: Manifest | None
     """In CycloneDX, which vulnerability scanners read."""
 
     def component(kind: str, name: str, version: str, file: str) -> dict[str, Any]:
-        hashes = [{"alg": "SHA-256", "content": _sha256(files[file])}]
+        hashes = [{"alg": "SHA-256", "content": digest(files[file])}]
         return {"type": kind, "name": name, "version": version, "hashes": hashes}
 
     components = []
@@ -166,10 +165,6 @@ def _write(out: Path, top: str, files: Files) -> None:
             entry.size, entry.mtime = len(data), int(time.time())
             entry.mode = 0o600 if name in private else 0o644
             archive.addfile(entry, io.BytesIO(data))
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def _json(value: object) -> bytes:

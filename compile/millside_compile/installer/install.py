@@ -241,7 +241,7 @@ class Site:
             raise
 
     def _show_line_file(self, release: Path) -> None:
-        """Before it is replaced. Any command keeps its scales, by which the older records are read."""
+        """Lets the new release see the old line file. It needs that file's scales to read old records."""
         with suppress(InstallError):
             run(release / "runtime/bin/millside", "bundle", "list", "--config", self.line_file)
 
@@ -301,8 +301,12 @@ def act(action: str, source: Path, root: Path) -> None:
     fcntl.flock(os.open(root / OPT, os.O_RDONLY), fcntl.LOCK_EX)  # one installer at a time
     try:
         if action == "uninstall":
-            return site.uninstall()
-        site.install(source, sums) if sums else site.switch(site.previous.resolve())
+            site.uninstall()
+            return
+        if action == "rollback":
+            site.switch(site.previous.resolve())
+        else:
+            site.install(source, sums)
     finally:
         site.tidy()
     now = json.loads((site.current / "release.json").read_text())
@@ -310,7 +314,7 @@ def act(action: str, source: Path, root: Path) -> None:
     for path in (Path(os.fsdecode(site.rooted(os.fsencode(name)))) for name in now["left_out"]):
         if not path.exists():
             print(f"The archive does not hold {path}. Put it there, then restart {site.service}.")
-    return print(f"Next: sudo millside doctor --config {site.line_file}")
+    print(f"Next: sudo millside doctor --config {site.line_file}")
 
 
 def main() -> None:

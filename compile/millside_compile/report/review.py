@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from millside.core.account import Fate, fate_of
+from millside.core.account import Fate
 from millside.core.coil import Coil
 from millside.core.faults import Fault
 from millside.core.line import Line
@@ -88,7 +88,7 @@ class Review:
         self.first_id = min(self.first_id, entry.id)
         self.span = min(self.span[0], time), max(self.span[1], time)
         self.sources[decision.mode, decision.source] += 1
-        self.fates[fate_of(decision, entry.delivery, entry.ack)] += 1
+        self.fates[entry.fate] += 1
         for finding in decision.findings:
             self.reasons[finding.reason] += 1
             self.examples[finding.reason] = f"{decision.request.coil_id} {finding.detail}".strip()
@@ -104,7 +104,8 @@ class Review:
             results.misses.append(outcome.quality - law.quality.target)
         if (law.quality or law.judged_by_good) and (outcome.good, outcome.quality) != (None, None):
             results.judged += 1
-            results.spoilt += law.spoilt(outcome)
+            if law.spoilt(outcome):
+                results.spoilt += 1
         if law.aim_input and coil.right_value is not None:
             results.misses.append(coil.right_value + coil.trim_effect)
 
