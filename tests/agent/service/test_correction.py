@@ -39,8 +39,8 @@ def test_it_follows_the_results_through_restarts_and_replays_exactly(plc, agent,
 
     assert "0 differ" in agent.cli("replay").stdout
     # As a candidate, the same bundle has its correction worked out anew from the records.
-    same = json.loads(agent.cli("replay", "--bundle", bundle, "--json", check=False).stdout)
-    assert {each["was"]["source"] for each in same["differences"]} <= {"formula"}
+    same = json.loads(agent.cli("replay", "--bundle", bundle, "--json", "--show", "999", check=False).stdout)
+    assert {each["coil_id"] for each in same["differences"]} <= {"C20"}  # asked for while the model was away
     assert same["scores"]["old_rmse"] == approx(same["scores"]["new_rmse"]) and not same["scores"]["better"]
     other = agent.cli("replay", "--bundle", newer, check=False).stdout
     assert (
