@@ -30,7 +30,7 @@ def tags() -> None:
 @click.option("--under", metavar="NODE", help="Start at this node id. Default: the Objects folder.")
 @click.option("--limit", default=20_000, type=click.IntRange(1), help="The most nodes to visit.")
 @click.option("--propose", is_flag=True, help="Match the line file's keys to the PLC's variables by name.")
-@click.option("--out", type=PATH, help="Write the line file, so mapped, to this new file.")
+@click.option("--out", type=PATH, help="Write the line file with the proposals to this new file.")
 @path_option
 @json_option
 def browse(

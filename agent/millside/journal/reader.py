@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from millside.core.account import Fate, fate_of, was_applied
+from millside.core.answer import answer_of
+from millside.core.line import Line
 from millside.core.records import (
     PLC,
     Ack,
@@ -22,9 +24,11 @@ from millside.core.records import (
     Switch,
     merge,
 )
+from millside.core.status import Answer
 from millside.errors import MillsideError
 from millside.journal import format1
 from millside.journal.bodies import DAMAGE, decode
+from millside.system import clock
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +68,9 @@ class Entry:
     @property
     def fate(self) -> Fate:
         return fate_of(self.decision, self.delivery, self.ack)
+
+    def answer(self, line: Line) -> Answer:
+        return answer_of(line, self.id, self.decision, self.delivery, self.ack, clock.iso)
 
     def note(self, record: Record) -> None:
         if isinstance(record, Delivery):

@@ -5,11 +5,9 @@ Each of the two keeps its own mark, the journal id up to which the broker has ev
 
 from dataclasses import dataclass
 
-from millside.core.answer import answer_of
 from millside.core.line import Line
 from millside.core.status import Answer
 from millside.journal.database import Journal
-from millside.system import clock
 
 MQTT_MARK = "mqtt"  # the name of the publisher's mark in the journal
 BATCH = 5  # small steps, since the publisher shares its event loop with the PLC
@@ -43,9 +41,7 @@ class Backlog:
             if number not in self._sent:
                 if len(answers) == BATCH:
                     return Batch(answers, mark, more=True)
-                for entry in journal.entries(after=number - 1, before=number + 1):
-                    answers.append(
-                        answer_of(self.line, number, entry.decision, entry.delivery, entry.ack, clock.iso)
-                    )
+                if entry := journal.entry(number):
+                    answers.append(entry.answer(self.line))
             mark = number
         return Batch(answers, mark, more=False)

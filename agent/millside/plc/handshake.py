@@ -91,7 +91,7 @@ class RequestLoop:
                 f"outputs.{name}": tags[0] for name, tags in outputs.tags.items() if name in READ_WITH_SIGNALS
             }
         self.signals = Signals(driver, self.line.plc, inputs.nodes, own, self.now)
-        # Such a PLC refuses an answer to a request that it has replaced, so that need not be ruled out first.
+        # A PLC with a checksum refuses an answer to an old request. So the answer need not wait for proof.
         self.checked_by_plc = outputs is not None and "checksum" in outputs.tags
         self.request: int | str = 0  # the one that is being served, or has been
         self.request_seen = self.next_beat = self.now()  # the last read that still showed it
@@ -145,7 +145,7 @@ class RequestLoop:
         await self.reports.pass_on(snapshot)
 
     async def _keep_alive(self) -> None:
-        """From the request loop, so that both the heartbeat and the watchdog prove that alive."""
+        """Called from the request loop, so the heartbeat and the watchdog prove that this loop still runs."""
         if self.now() >= self.next_beat:
             self.next_beat = self.now() + BEAT_S
             self.handler.pulse()

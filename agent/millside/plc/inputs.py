@@ -17,7 +17,7 @@ Read = Callable[[bool], Awaitable[Snapshot]]  # the argument: whether with the i
 class Taken(NamedTuple):
     snapshot: Snapshot
     moving: str = ""  # why its inputs may be mixed, if they may
-    proven: bool = True  # if not, `was_replaced` has the last word
+    proven: bool = True  # if not, `was_replaced` checks it after the answer
 
 
 def has_begun(snapshot: Snapshot) -> bool:
@@ -62,7 +62,7 @@ async def settled(
     # A live measurement never stands still, so the wait has an end.
     end = first.began + max(settle_s, min(4 * settle_s, line.answer_life_s / 4))
     last, changed = first, first.began
-    repeated = None  # the latest snapshot that the next read bore out
+    repeated = None  # the latest snapshot that the next read confirmed
     while True:
         snapshot = await read(True)
         same_coil = snapshot.coil_id == first.coil_id

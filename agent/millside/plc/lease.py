@@ -14,7 +14,7 @@ from millside.plc.signals import DEAD_S, Snapshot
 from millside.plc.values import INTEGERS
 
 BEAT_S = 0.5
-WATCH_S = 1.5  # a heartbeat that stands still this long is nobody's
+WATCH_S = 1.5  # if the heartbeat stands still this long, no agent is serving
 LAPSE_S = WATCH_S - BEAT_S  # after this long with no read, another agent may have taken over
 READ_WITH_SIGNALS = ("valid", "coil_id", "sequence", "done", "heartbeat")
 MARKS = 100  # mark 0 says that the PLC is free

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 
 from millside.core.account import Fate
-from millside.core.answer import answer_of
 from millside.core.faults import Fault, Finding
 from millside.core.records import Ack, Gap, Outcome, Record, Source
 from millside.core.state import LATCHES
 from millside.core.status import Answer
 from millside.journal.database import Entry
 from millside.service.recorder import Recorder
-from millside.system import clock
 
 IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alarm
 # Other parts of the agent raise and clear these alarms. JOURNAL_DOWN is also raised for a coil, because
@@ -53,11 +51,8 @@ class Announcer:
             self.alarms.backdate(self.recorder.state, self.recorder.opened())
         self._check_results()
 
-    def _answer(self, entry: Entry) -> Answer:
-        return answer_of(self.line, entry.id, entry.decision, entry.delivery, entry.ack, clock.iso)
-
     def _show_as_last(self, entry: Entry) -> Answer:
-        self.last = self._answer(entry)
+        self.last = entry.answer(self.line)
         findings = [finding for finding in entry.decision.findings if finding.fault not in NOT_PER_COIL]
         if entry.delivery and entry.delivery.state == "failed" and self.last.fate is not Fate.APPLIED:
             findings.append(Finding.of(Fault.PLC_WRITE, entry.delivery.detail))
@@ -80,7 +75,7 @@ class Announcer:
         elif entry.fate is Fate.REFUSED:
             self._note_refusals(self.refused_in_a_row + 1)
         is_last = self.last is not None and self.last.id == entry.id
-        answer = self._show_as_last(entry) if is_last else self._answer(entry)
+        answer = self._show_as_last(entry) if is_last else entry.answer(self.line)
         for listener in self.fate_listeners:
             listener(answer)
 

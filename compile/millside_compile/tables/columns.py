@@ -115,7 +115,7 @@ def _count(cells: pa.ChunkedArray, chosen: Column) -> Counter[str]:
 
 
 def _fits(values: Column, unread: Counter[str]) -> bool:
-    """Whether the unread cells are mishaps in a column of values, rather than names such as 1008 and DX51."""
+    """Whether it is a column of values with a few bad cells, and not of names such as 1008 and DX51."""
     words = [count for text, count in unread.items() if not means_no_reading(text)]
     if not words:
         return True

@@ -14,6 +14,7 @@ from millside_compile.tables.columns import plain_cells, sample_of
 from millside_compile.tables.files import Sheet
 from millside_compile.tables.table import Column
 
+MOST_SUMMARY_ROWS = 6
 _SUMMARY = re.compile(
     r"((grand|sub)?totals?|sum(me)?|gesamt(summe)?|average|avg|mean|mittelwert|min(imum)?|max(imum)?|count"
     r"|合计|总计|平均值?):?"
@@ -50,7 +51,7 @@ def name_columns(sheet: Sheet) -> dict[int, str]:
 
 
 def _tell_apart(sheet: Sheet, names: dict[int, str]) -> dict[int, str]:
-    """Of differing columns with one name none keeps it, so that asking for it cannot get the wrong one."""
+    """Renames all columns that share a name, so that asking for that name cannot get the wrong one."""
     for name in [name for name, count in Counter(names.values()).items() if count > 1]:
         first, *others = (at for at in names if names[at] == name)
         if all(sheet.columns[at].equals(sheet.columns[first]) for at in others):
@@ -74,7 +75,7 @@ def drop_other_rows(sheet: Sheet, names: dict[int, str]) -> None:
         if repeats.any():
             sheet.notes.append(f"skipped {repeats.sum():,} repeat(s) of the header")
             drop |= repeats
-    for row in np.flatnonzero(~drop)[:-7:-1]:
+    for row in reversed(np.flatnonzero(~drop)[-MOST_SUMMARY_ROWS:]):
         label = next(filter(None, (tidy(cells[row].as_py() or "") for cells in columns)), "")
         if not _SUMMARY.fullmatch(bare_name(label)):
             break

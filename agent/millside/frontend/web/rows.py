@@ -3,12 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from millside.core.answer import answer_of
 from millside.core.line import Line
 from millside.core.records import Trim
 from millside.core.status import Answer
 from millside.journal.database import Entry
-from millside.system import clock
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class CoilRow:
 
 def coil_row(line: Line, entry: Entry) -> CoilRow:
     decision, outcome, aim = entry.decision, entry.outcome, line.law.aim_input
-    answer = answer_of(line, entry.id, decision, entry.delivery, entry.ack, clock.iso)
+    answer = entry.answer(line)
     trim = decision.trim if answer.setpoint is not None else None
     target = _finite(decision.request.values.get(aim)) if aim else None
     predicted = decision.prediction if answer.setpoint is not None else None
