@@ -37,7 +37,7 @@ def locked(tmp_path_factory):
 
 
 def identity(locked, folder, trusted):
-    own = Pki(SimpleNamespace(state_dir=folder, line="scada"))
+    own = Pki(SimpleNamespace(state_dir=folder, line="scada", plc=None))
     certificate = own.own()
     locked.pki.admits("clients", certificate.path.read_bytes())
     locked.pki.set_trust(locked.pki.find(certificate.fingerprint), trusted)

@@ -56,7 +56,7 @@ def shape(request, tmp_path_factory):
     x, y = rows(**data)
     model, reference = train(tmp_path_factory.mktemp("shape"), x, y, **params)
     return (
-        on_every_path(compiled(model, x[:100])),
+        on_every_path(compiled(model, x[:400])),  # enough rows to show every category
         reference,
         rows(**data | {"count": 300, "seed": 1})[0],
         model,

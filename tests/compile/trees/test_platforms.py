@@ -67,7 +67,7 @@ def test_arm_and_old_x86_cpus_give_the_same_bits(driver, tmp_path, name):
     }.items():
         (tmp_path / machine).mkdir()
         (tmp_path / machine / model.name).symlink_to(model)
-        bundle = compiled(tmp_path / machine / model.name, x[:100], target=machine)
+        bundle = compiled(tmp_path / machine / model.name, x[:400], target=machine)
         golden = read_manifest(bundle).golden
         both = np.vstack([x[:300], np.array([vector.row for vector in golden], float)])
         for cpu, path in cpus.items():
