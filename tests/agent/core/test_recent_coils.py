@@ -127,7 +127,7 @@ def test_the_three_bars_after_missed_ones_get_no_trim_from_stale_history(numbere
     bench.sequence += 2
     for number in range(8, 13):
         trimmed.append(bench.ask(campaign=2, bar=number).trim.effect != 0)
-        bench.finish()
+        bench.finish(measured=40 + number / 100)
     assert trimmed == [False] * 3 + [True] * 2
 
 
@@ -221,7 +221,7 @@ def test_three_bars_get_no_trim_after_a_roll_change_or_a_long_stop(clock):
         bench.time += gap
         trimmed.append(bench.ask(model=5, bar=number, gap=gap).trim.effect != 0)
         if clock == "results":
-            bench.finish()
+            bench.finish(measured=40 + number / 100)
     assert trimmed == [False] * 3 + [True] * 2 + [False] * 3 + [True] * 2
 
 
