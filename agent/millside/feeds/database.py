@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import islice
@@ -21,6 +22,7 @@ from millside.text import find_name
 MAX_QUERIES = 4  # that have not returned
 MAX_LISTED = 20_000  # rows, from a query that lists results
 COILS_A_ROUND = 50
+OLDER_REQUESTS = 20_000  # before the recent coils, whose results are still asked for
 PATIENCE_S = 10  # where no request waits
 CHECK_S = 10  # between two queries that only show whether the database still answers
 LONGEST_POLL_S = 900
@@ -115,6 +117,7 @@ class DatabaseFeed(FeedSource):
         self._down = False
         self._check_at = 0.0
         self._poll_at: dict[str, float] = {}
+        self._older: Iterator[str] = iter(())
         self._listed: dict[str, Cells] = {}
         self._complaints: dict[str, list[str]] = {}
 
@@ -157,6 +160,7 @@ class DatabaseFeed(FeedSource):
             await self._ask(self._latest, self.timeout_s if self._down and self._latest else PATIENCE_S)
         if self.settings.result:
             await self._poll_coils()
+            await self._poll_older_coil()
 
     async def _poll_coils(self) -> None:
         """A coil is asked about again after a tenth of its age, since even a result may be corrected."""
@@ -178,6 +182,24 @@ class DatabaseFeed(FeedSource):
             coil_id: self._complaints[coil_id] for coil_id in asked if coil_id in self._complaints
         }
         self.report_data(next(reversed(self._complaints.values()), []))
+
+    async def _poll_older_coil(self) -> None:
+        """One in each round, so that a very late result is found and the database has little work."""
+        coil_id = next(self._older, None)
+        if coil_id is None:
+            self._older = self._older_coils()
+        elif len(rows := await self._ask(coil_id, PATIENCE_S)) == 1:
+            self.hand_in(coil_id, rows[0][2])
+
+    def _older_coils(self) -> Iterator[str]:
+        """Those in the journal before the recent ones, newest first."""
+        before = min((coil.request for coil in self.host.recent_coils() if coil.decision), default=0)
+        for _ in range(OLDER_REQUESTS):
+            entry = self.host.entry_before(before)
+            if entry is None:
+                return
+            before = entry.id
+            yield entry.decision.request.coil_id
 
     async def _read_list(self) -> None:
         """Of two rows for one coil, the later one's values count."""

@@ -9,6 +9,7 @@ from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.records import Outcome
 from millside.feeds.values import Cells, result_part
+from millside.journal.reader import Entry
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class FeedHost:
     finished: Callable[[Outcome], None]
     recent_coils: Callable[[], Iterable[Coil]]
     known_parts: Callable[[str], list[Outcome]]  # of the latest coil with this id
+    entry_before: Callable[[int], Entry | None]  # the journal's last one before this id
 
 
 class NoCoilData(Exception):

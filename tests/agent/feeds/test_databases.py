@@ -4,18 +4,22 @@ import asyncio
 import json
 import os
 import sqlite3
+import time
 from contextlib import closing, suppress
 
 import pytest
 
 from millside.core.faults import Fault
 from millside.core.inputs import convert
-from millside.core.records import Request
+from millside.core.recent_coils import KEPT
+from millside.core.records import Decision, Request, Situation
 from millside.errors import MillsideError
 from millside.feeds.hub import Feeds
 from millside.feeds.source import FeedHost
 from millside.linefile import parse_line
 from millside.service.alarms import Alarms
+from millside.service.coordinator import Coordinator
+from millside.service.feeding import connect_feeds
 from millside_compile.tables import read_table, sources
 from tests.support import wait_for
 from tests.support.agent import formula, line_settings
@@ -56,9 +60,8 @@ class Rig:
     def __init__(self, folder, feed):
         self.line = parse_line(line_settings(1) | {"feeds": {"level2": feed}}, folder)
         self.alarms, self.parts, self.coils = Alarms(), [], []
-        self.feeds = Feeds(
-            self.line, FeedHost(self.alarms.report, self.parts.append, lambda: self.coils, list)
-        )
+        host = FeedHost(self.alarms.report, self.parts.append, lambda: self.coils, list, lambda _: None)
+        self.feeds = Feeds(self.line, host)
 
     async def ask(self, coil_id):
         request = Request(coil_id, 1, 0, 0, {})
@@ -105,6 +108,28 @@ async def test_a_list_of_results_gives_each_coils_last_row_once(level2, tmp_path
     rig = Rig(tmp_path, level2[0] | listing | {"result": {"quality": {"column": "kohle", "scale": 100}}})
     await rig.until(lambda: len(rig.parts) == 2)
     assert {part.coil_id: part.quality for part in rig.parts} == {"4711": 5, "twice": 20}
+
+
+async def test_a_result_is_fetched_for_a_coil_that_is_no_longer_recent(tmp_path):
+    feed = {"sql": "sqlite:///lab.db", "query": "SELECT fe FROM lab WHERE id = :coil_id", "poll_s": 0.1}
+    line = parse_line(line_settings(1) | {"feeds": {"lab": feed | {"result": {"quality": "fe"}}}}, tmp_path)
+    coordinator = Coordinator(line, "", lambda: None)
+    coordinator.plc_interval_ms = 10
+    journal = coordinator.recorder.opened()
+    for number in range(1, KEPT + 4):
+        request = Request(f"C{number}", number, time.time(), number, {})
+        journal.append(Decision(request, Situation(), "shadow"), durable=False)
+    coordinator.recorder.catch_up()
+    assert coordinator.recorder.state.recent.find("C1") is None
+    with closing(sqlite3.connect(tmp_path / "lab.db")) as db:
+        db.executescript("CREATE TABLE lab (id, fe); INSERT INTO lab VALUES ('C1', 9.5)")
+    running = asyncio.create_task(connect_feeds(coordinator))
+    async with asyncio.timeout(20):
+        while not next(journal.entries(coil_id="C1")).outcome:
+            await asyncio.sleep(0.05)
+    running.cancel()
+    assert next(journal.entries(coil_id="C1")).outcome.quality == 9.5
+    coordinator.recorder.close()
 
 
 def test_train_reads_a_query(postgres, monkeypatch):
