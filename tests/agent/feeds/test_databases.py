@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sqlite3
+import threading
 import time
 from contextlib import closing, suppress
 
@@ -14,6 +15,7 @@ from millside.core.inputs import convert
 from millside.core.recent_coils import KEPT
 from millside.core.records import Decision, Request, Situation
 from millside.errors import MillsideError
+from millside.feeds.database import MAX_QUERIES, CoilQuery
 from millside.feeds.hub import Feeds
 from millside.feeds.source import FeedHost
 from millside.linefile import parse_line
@@ -96,6 +98,15 @@ async def test_a_locked_database_costs_only_the_timeout_and_recovers_by_itself(l
         assert list(rig.alarms.standing) == [Fault.FEED_DOWN]
         db.execute("ROLLBACK")
     await rig.until(lambda: not rig.alarms.standing)
+
+
+async def test_threads_that_are_slow_to_end_do_not_pass_for_a_slow_database(level2, tmp_path, monkeypatch):
+    work, over = CoilQuery._work, threading.Event()
+    monkeypatch.setattr(CoilQuery, "_work", lambda *arguments: (work(*arguments), over.wait(10)))
+    rig = Rig(tmp_path, level2[0])
+    flaws = [(await rig.ask("4711")).flaws for _ in range(2 * MAX_QUERIES)]
+    over.set()
+    assert not any(flaws)
 
 
 async def test_a_missing_column_is_named(level2, tmp_path):
