@@ -19,14 +19,12 @@ from millside.bundle import load_bundle
 from millside.core.decide import NO_MODEL, decide
 from millside.core.records import Request
 from millside.core.state import LineState
-from millside.feeds.hub import Feeds
-from millside.feeds.source import FeedHost
 from millside.journal.database import Journal
 from millside.linefile import load_line, parse_line
-from millside.service.alarms import Alarms
 from millside.system.files import shipped_folder
 from millside_sim.closed_loop.loop import Loop, Model
 from millside_sim.plants.history import make_plant, write_history
+from tests.agent.feeds.test_databases import Rig
 from tests.agent.frontend.browsing import fetch
 from tests.benchmarks.pages import grow
 from tests.benchmarks.timing import print_table, seconds
@@ -59,10 +57,9 @@ def feed_request(folder, rows):
         db.executemany("INSERT INTO coils VALUES (?, 0.05)", ([f"C{number}"] for number in range(rows)))
     feed = {"sql": "sqlite:///level2.db", "query": "SELECT carbon FROM coils WHERE id = :coil_id"}
     feed |= {"inputs": {"carbon": {}}, "timeout_ms": 2000}
-    line = parse_line(line_settings(1) | {"feeds": {"level2": feed}}, folder)
 
     async def requests():
-        feeds, times = Feeds(line, FeedHost(Alarms().report, print, list, list)), []
+        feeds, times = Rig(folder, feed).feeds, []
         feeds.sources[0].query.prepare()  # the agent does this as it starts
         for number in range(0, rows, rows // REQUESTS):
             request, began = Request(f"C{number}", 1, 0, 0, {}), time.perf_counter()

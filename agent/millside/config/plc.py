@@ -91,7 +91,7 @@ class OutputTags(Section, extra="allow"):
     coil_id: Output
     """The request's coil id, echoed."""
     sequence: Output | None = None
-    """With a counter as the trigger: its value, written last."""
+    """With a counter as the trigger: its value. Without a checksum it is written last."""
     done: Output | None = None
     """With a Boolean trigger: raised last, and dropped once the trigger has dropped."""
     setpoint: Output | None = None
@@ -101,7 +101,7 @@ class OutputTags(Section, extra="allow"):
     reason: Output | None = None
     """The reason's code, or its name in a string tag."""
     checksum: Output | None = None
-    """Over the sequence, valid, the coil id and the values."""
+    """Over the sequence, valid, the coil id and the values. Map it only if the PLC checks it."""
     heartbeat: Output | None = None
     """A counter that moves every 500 ms."""
 
