@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from millside.core import names
 from millside.core.coil import Coil
+from millside.core.law import Law
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Entry, Journal
@@ -12,7 +13,7 @@ from millside.journal.queries import as_coil, last_simulated, settled
 from millside.system import clock
 from millside.system.csvfile import Cell
 
-AGENT = ("mode", "source", "reason", "bundle", "model", "formula", "setpoint", "applied")
+AGENT = ("mode", "source", "reason", "bundle", "model", "formula")
 
 
 class Export:
@@ -28,8 +29,9 @@ class Export:
             self.header.append(line.history.quality)
         self.header += [column for column in self.rolled.values() if column not in self.inputs.values()]
         self.header += [*self.trims, names.TRIM_EFFECT] if self.trims else []
-        self.header += [names.MISSED, *(f"agent_{n}" for n in AGENT if not (self.trims and n == "setpoint"))]
-        self.header.append(names.OWN_SETPOINT)
+        self.setpoints = _setpoint_columns(line.law)
+        self.header += [names.MISSED, *(f"agent_{name}" for name in AGENT), *self.setpoints]
+        self.header += [names.APPLIED, names.OWN_SETPOINT]
         if twice := [name for name, count in Counter(self.header).items() if count > 1]:
             raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
         self.labelled = 0
@@ -74,12 +76,22 @@ class Export:
 
     def _agent(self, entry: Entry) -> dict[str, Cell]:
         decision, applied = entry.decision, entry.applied
-        setpoint = None if isinstance(decision.setpoint, list) else decision.setpoint
         told = (decision.mode, decision.source, decision.reason.reason, decision.bundle)
-        own = (*told, decision.model, decision.formula, setpoint, applied)
+        own = (*told, decision.model, decision.formula)
         cells: dict[str, Cell] = {f"agent_{name}": value for name, value in zip(AGENT, own, strict=True)}
+        cells[names.APPLIED] = applied
+        setpoints = decision.setpoint if isinstance(decision.setpoint, list) else [decision.setpoint]
+        cells.update(zip(self.setpoints, setpoints, strict=False))
         if self.trims:
             trim = decision.trim if applied else None
             cells.update(zip(self.trims, trim.trim if trim else [0.0] * len(self.trims), strict=False))
             cells[names.TRIM_EFFECT] = trim.effect if trim else 0.0
         return cells
+
+
+def _setpoint_columns(law: Law) -> list[str]:
+    """One for each of its values. A law that trims has its trims' columns instead."""
+    if law.gives_trims:
+        return []
+    length = law.outputs()["setpoint"].length
+    return [f"{names.OWN_ANSWER}{n}" for n in range(1, length + 1)] if length else [names.OWN_ANSWER]
