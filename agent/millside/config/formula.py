@@ -86,12 +86,15 @@ class Formula(Section):
         self._check_tables(known)
         return self
 
+    def operands(self, inputs: Container[str]) -> list[str]:
+        """The inputs and tables that it calculates with."""
+        names = [key for key in self.terms if not is_expression(key, inputs)]
+        return names + [name for each in self._expressions(inputs) for name in each.numbers]
+
     def quantities(self, inputs: Container[str]) -> list[str]:
         """The inputs and tables that it reads as numbers."""
-        names = [key for key in self.terms if not is_expression(key, inputs)]
-        names += [name for each in self._expressions(inputs) for name in each.numbers]
-        names += [name for table in self.tables.values() for name in table.banded]
-        return list(dict.fromkeys(names))
+        banded = [name for table in self.tables.values() for name in table.banded]
+        return list(dict.fromkeys(self.operands(inputs) + banded))
 
     def names(self, inputs: Container[str]) -> list[str]:
         """All the inputs and tables that it reads."""

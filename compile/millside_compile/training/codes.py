@@ -20,13 +20,17 @@ QUANTITY_NAME = re.compile(
 )
 ROWS_PER_CODE = 5
 MOST_CODES = 300  # in a column that is not called a code
+FEW_CODES = 30  # numbered one after another, they look like any count
 DENSE = 0.5  # the share of an even grid that counts, widths and targets fill
 ROUGH_SHARE = 0.2  # of a column's effect: what no smooth curve follows
 CHANCE = 1e-4
 
 
 def code_columns(table: Table, inputs: Sequence[str], settled: Collection[str], label: Floats) -> list[str]:
-    """The inputs of recurring whole numbers that are called a code, or act as one. It skips the `settled`."""
+    """The inputs of recurring whole numbers that are called a code, or may be one. It skips the `settled`.
+
+    In doubt it is a code: that only costs a new value the model's answer.
+    """
     found = []
     for name in (name for name in inputs if name not in settled):
         if table.require(name).dtype.kind != "f" or unit_of(table, name):
@@ -38,20 +42,24 @@ def code_columns(table: Table, inputs: Sequence[str], settled: Collection[str], 
             continue
         if CODE_NAME.search(bare_name(name)):
             found.append(name)
-        elif not QUANTITY_NAME.search(bare_name(name)) and _are_scattered(levels):
+        elif QUANTITY_NAME.search(bare_name(name)) or set(levels) <= {0, 1}:
+            continue
+        elif 2 <= len(levels) <= FEW_CODES and _are_even(levels):
+            found.append(name)
+        elif 4 <= len(levels) <= MOST_CODES and not _are_even(levels):
             [effect] = left_over([label], table, [other for other in inputs if other != name])
             if _is_rough(values[known], effect[known]):
                 found.append(name)
     return found
 
 
-def _are_scattered(levels: Floats) -> bool:
-    """Three values always lie on a smooth curve, so they show nothing."""
-    if not 4 <= len(levels) <= MOST_CODES:
-        return False
+def _are_even(levels: Floats) -> bool:
+    """Three values always lie on a smooth curve, so nothing shows that they are a quantity."""
+    if len(levels) <= 3:
+        return True
     gaps = np.diff(levels).astype(np.int64)
     places = gaps.sum() // np.gcd.reduce(gaps) + 1
-    return bool(len(levels) < DENSE * places)
+    return bool(len(levels) >= DENSE * places)
 
 
 def _is_rough(values: Floats, effect: Floats) -> bool:

@@ -87,7 +87,7 @@ def quantities(line: Line) -> set[str]:
     """The inputs that the line file itself treats as quantities."""
     names = {name for name, rules in line.inputs.items() if rules.category is False or rules.map}
     names |= {name for name, rules in line.inputs.items() if rules.is_scaled}
-    names |= set(line.law.formula.terms if line.law.formula else ())
+    names |= set(line.law.formula.operands(line.inputs) if line.law.formula else ())
     return names.union(line.derived_inputs, line.history_rules.looked_back_on, *line.law.roles().values())
 
 

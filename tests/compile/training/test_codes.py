@@ -41,6 +41,11 @@ def is_code(table, line=None, **options):
         ("Güte-Code", GRADES, np.zeros_like),
         ("steel_class", [1, 2, 3], np.sqrt),
         ("GradeNo", [10, 20, 30, 40], np.sqrt),
+        ("x7", [1, 2, 3], np.sqrt),
+        ("x7", [1, 2, 3, 5, 6], jagged),
+        ("x7", [101, 102, 103], np.zeros_like),  # as a quantity it barely varies, and has no range to check
+        ("x7", [1100, 2100, 5400], jagged),
+        ("x7", range(1000, 7000, 1000), np.sqrt),
     ],
 )
 def test_a_code_is_spotted_by_its_name_or_by_how_it_acts(name, levels, effect):
@@ -51,7 +56,8 @@ def test_a_code_is_spotted_by_its_name_or_by_how_it_acts(name, levels, effect):
 @pytest.mark.parametrize(
     ("name", "levels", "effect"),
     [
-        ("x7", range(1, 8), jagged),  # a pass number
+        ("pass_count", range(1, 8), jagged),
+        ("x7", [0, 1], jagged),
         ("x7", range(900, 1300, 10), jagged),  # widths that go with grades
         ("x7", [914, 1000, 1219, 1250, 1524, 1829], np.zeros_like),
         ("x7", [60, 90, 100, 140, 275], lambda grams: 20 * np.log(grams)),
@@ -78,7 +84,7 @@ def test_an_unknown_code_between_two_known_ones_gets_no_answer_from_the_model():
 
 
 def test_the_user_overrules_it_either_way(tmp_path):
-    codes, counts = in_lots("x7", GRADES, jagged), in_lots("x7", range(1, 8), jagged)
+    codes, counts = in_lots("x7", GRADES, jagged), in_lots("x7", range(1, 40), jagged)
     assert not is_code(codes, quantities=("X7",))
     command = ["train", save(counts, tmp_path / "h.csv"), "--target", "y", "--quick", "--out", tmp_path]
     assert run(*command, "--categories", "x7").exit_code == 0
@@ -86,6 +92,8 @@ def test_the_user_overrules_it_either_way(tmp_path):
 
     line = line_of(["x7", "speed"], [], {"law": "direct", "limits": [400, 600]})
     assert is_code(codes, line)
+    formula = {"law": "direct", "limits": [400, 600], "formula": {"expression": "400 + log(x7)"}}
+    assert not is_code(codes, line_of(["x7", "speed"], [], formula))
     for table, category in (codes, False), (counts, True):
         line.plc.inputs["x7"] = line.plc.inputs["x7"].model_copy(update={"category": category})
         assert is_code(table, line) == category
