@@ -31,3 +31,4 @@ class Correction:
     results: int = 0  # how many it rests on
     hints: list[float] = field(default_factory=list)  # kept, to learn later which hints were right
     stuck: bool = False  # the latest results are a stuck gauge's, and were left out
+    fading: bool = False  # results are overdue, so it is running out or has run out

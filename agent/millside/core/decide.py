@@ -165,6 +165,8 @@ def _about_the_correction(case: Case, decision: Decision) -> list[Finding]:
         return []
     if correction.stuck:
         findings.append(Finding.of(Fault.GAUGE_STUCK))
+    elif correction.fading and case.line.learns_live:
+        findings.append(Finding.of(Fault.RESULTS_OVERDUE))
     if 0 < correction_limit(case.card, case.line) <= abs(correction.amount):
         amount = f"{correction.amount:+.3g} {case.line.predicted_unit}".strip()
         findings.append(Finding.of(Fault.CORRECTION_AT_LIMIT, amount))

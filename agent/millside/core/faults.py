@@ -196,6 +196,9 @@ class Fault(Enum):
     RESULTS_MISSED = (57, "none", _SERVICE,
         "The PLC's result counter has jumped, so results were missed.",
         "If the agent was running, have the PLC hold each result longer.")
+    RESULTS_OVERDUE = (79, "none", _SERVICE,
+        "No result to learn from has come for longer than usual, so the correction fades away.",
+        "Check the gauge, or import the lab's latest file.")
     RECORD_DAMAGED = (58, "none", _SERVICE,
         "A record in the journal is damaged, and is left out.", "Have the IPC's disk checked.")
 

@@ -155,6 +155,17 @@ class Line(Section):
         return self.law.unit
 
     @property
+    def learns_live(self) -> bool:
+        """Whether results teach it when live. A heater with no quality hears only its own setpoints."""
+        return bool(self.law.quality or (self.results and not self.law.judged_by_good))
+
+    def with_result_lag(self, lag: int | None) -> "Line":
+        """For `--result-lag`: the derived inputs, too, must do without the latest results."""
+        if lag is None:
+            return self
+        return self.model_copy(update={"setpoint": self.law.model_copy(update={"result_lag": lag})})
+
+    @property
     def predicted_unit(self) -> str:
         return self.law.predicted_unit
 

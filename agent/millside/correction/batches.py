@@ -1,10 +1,11 @@
-"""The weights for results that come many at a time, as from a lab's file.
+"""Results that come many at a time, as from a lab's file.
 
 All coils between two files get much the same hints. A blend fitted on them rests on a few files, not on many
 coils, and may point the wrong way.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from millside.bundle.engines import Floats
 from millside.core.correction import HINTS
@@ -21,10 +22,23 @@ def come_in_batches(hints: Floats) -> bool:
     """Whether most of the latest coils were decided with no new result since the coil before."""
     if len(hints) <= FEWEST:
         return False
-    last, slow = (hints[-LOOKED_AT:, HINTS.index(name)] for name in ("last_error", "slow_mean"))
+    return bool(_no_news(hints[-LOOKED_AT:]).mean() >= SHARE_WITHOUT_NEWS)
+
+
+def usual_wait(hints: Floats, ages: Floats) -> float:
+    """How many coils go by without a new result, in nine waits of ten."""
+    had_hints = np.count_nonzero(hints, axis=1) > 0
+    first_hints = had_hints[1:] & ~had_hints[:-1]
+    fresh = ages[1:][first_hints | ~_no_news(hints)]  # the coils that were the first to see one
+    marks = np.concatenate([ages[:1], fresh, ages[-1:] - 1])
+    return float(np.quantile(marks[:-1] - marks[1:] - 1, 0.9))
+
+
+def _no_news(hints: Floats) -> NDArray[np.bool_]:
+    """For each coil but the first: whether it was decided from the same results as the coil before."""
+    last, slow = (hints[:, HINTS.index(name)] for name in ("last_error", "slow_mean"))
     # Fading shrinks both alike, so only a new result changes their ratio.
-    no_news = np.isclose(last[1:] * slow[:-1], last[:-1] * slow[1:], rtol=1e-9, atol=0)
-    return bool(no_news.mean() >= SHARE_WITHOUT_NEWS)
+    return np.asarray(np.isclose(last[1:] * slow[:-1], last[:-1] * slow[1:], rtol=1e-9, atol=0))
 
 
 def batch_weights(errors: Floats) -> Floats:

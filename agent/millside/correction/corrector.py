@@ -7,7 +7,7 @@ import numpy as np
 from millside.bundle.engines import Floats
 from millside.core.correction import FIRST_HINT, FIRST_INPUT, HINTS, MODEL, Correction
 from millside.core.model_card import Card
-from millside.correction.batches import batch_weights, come_in_batches
+from millside.correction.batches import batch_weights, come_in_batches, usual_wait
 from millside.correction.hints import Hints, InputSpace
 from millside.correction.lessons import STEP_RESULTS, Lessons, believed, ninety_percent, step_in
 
@@ -48,10 +48,9 @@ class Corrector:
         self.stuck, self.results = lessons.stuck, len(lessons.errors)
         self.hints: Hints | None = None
         self.half_width = self.frozen_half_width
+        self.strength = self._strength(lessons, awaited) if self.results else 1.0
         if not self.results:
             return
-        overdue = lessons.ages[-1] - 1 + awaited - self.result_lag - PATIENCE
-        self.strength = min(1.0, max(0.0, 1 - overdue / FADE))
         half_width = self._half_width(lessons.all_misses)
         if self.strength < 1:
             uncorrected = np.fmax(self.frozen_half_width, ninety_percent(np.abs(lessons.errors)))
@@ -76,11 +75,20 @@ class Corrector:
     def correct(self, row: Floats, model: float) -> Correction:
         """For the next coil, whose inputs are `row`. The caller holds the amount within its bound."""
         half_width = None if math.isnan(self.half_width) else float(self.half_width)
+        fading = self.strength < 1
         if self.hints is None or not math.isfinite(model):
-            return Correction(0.0, half_width, stuck=self.stuck)
+            return Correction(0.0, half_width, stuck=self.stuck, fading=fading)
         hints = self.strength * self.hints.for_coil(row, model)
         amount = float(self.weights @ hints) + self.strength * self.catch_up
-        return Correction(amount, half_width, self.results, hints.tolist(), self.stuck)
+        return Correction(amount, half_width, self.results, hints.tolist(), self.stuck, fading)
+
+    def _strength(self, lessons: Lessons, awaited: int) -> float:
+        """1 while results come as they usually do on this line. It falls to 0 when they stop."""
+        waited = lessons.ages[-1] - 1 + awaited
+        if waited <= self.result_lag + PATIENCE:
+            return 1.0
+        usual = max(self.result_lag, usual_wait(lessons.table[:, FIRST_HINT:FIRST_INPUT], lessons.ages))
+        return float(np.clip(1 - (waited - usual - PATIENCE) / FADE, 0, 1))
 
     def _catch_up(self, lessons: Lessons, hints: Hints) -> float:
         """The part of a sudden step that the blend does not follow yet.

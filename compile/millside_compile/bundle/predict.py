@@ -40,7 +40,8 @@ def predict_table(
     if not line and (result_lag is not None or not all(given.find(name) for name in bundle.inputs)):
         line = own
     if line and result_lag is not None:
-        line = _with_results_as_given(line, result_lag, target)
+        history = line.history.model_copy(update={"target": target or line.history.target})
+        line = line.with_result_lag(result_lag).model_copy(update={"history": history})
     table, inputs = find_inputs(given, bundle.card.inputs, line, bundle.predict, note)
     prediction, missing = np.empty(table.rows), np.zeros(len(inputs), int)
     for start in range(0, table.rows, PIECE_ROWS):
@@ -61,13 +62,6 @@ def predict_table(
         results = read_results(bundle, table, line, target, note)
         added = corrected_columns(bundle, encode(table, inputs), prediction, results, line, result_lag)
     return {_free_name(name, added, given): column for name, column in kept.items()} | added
-
-
-def _with_results_as_given(line: Line, result_lag: int, target: str | None) -> Line:
-    """The derived inputs, too, must do without the latest results."""
-    law = line.law.model_copy(update={"result_lag": result_lag})
-    history = line.history.model_copy(update={"target": target or line.history.target})
-    return line.model_copy(update={"setpoint": law, "history": history})
 
 
 def _free_name(name: str, added: Container[str], given: Table) -> str:

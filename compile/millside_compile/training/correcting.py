@@ -6,7 +6,6 @@ import numpy as np
 
 from millside.core.coil_table import correction_limit
 from millside.core.correction import AMOUNT, HALF_WIDTH
-from millside.core.line import Line
 from millside.core.model_card import Card, CorrectionSettings
 from millside.correction.corrector import Corrector
 from millside.correction.series import correct_rows, fit_settings
@@ -48,16 +47,14 @@ def with_correction(task: Task, model: Candidate, given_lag: int | None) -> Corr
     )
 
     rows = task.split.test
+    rights = task.y[rows]
+    if dataset.line:  # the agent does not put a new category to the model, so its result teaches nothing
+        rights = np.where(np.isnan(task.x[rows][:, list(task.categories)]).any(axis=1), np.nan, rights)
     frozen, measured = model.predicted, dataset.measured[rows]
     corrector = Corrector(card.model_copy(update={"correction": settings}), limit, lag)
-    table = correct_rows(corrector, task.x[rows], frozen - dataset.offset[rows], task.y[rows], measured)
+    table = correct_rows(corrector, task.x[rows], frozen - dataset.offset[rows], rights, measured)
     corrected = frozen + table[:, AMOUNT]
     inside = np.abs(corrected - measured) <= table[:, HALF_WIDTH]
     scores = score(measured, corrected) | {"coverage": 100 * float(inside.mean())}
-    counts = _learns_live(dataset.line) if dataset.line else given_lag is not None
+    counts = dataset.line.learns_live if dataset.line else given_lag is not None
     return Corrected(Candidate(f"{model.name} with its correction", corrected, scores), settings, counts)
-
-
-def _learns_live(line: Line) -> bool:
-    """A heater with no quality only hears its own setpoints back."""
-    return bool(line.law.quality or (line.results and not line.law.judged_by_good))

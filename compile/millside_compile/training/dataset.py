@@ -97,12 +97,17 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     table, time = history.table.ignoring(options.ignore), history.time
     unfit = {"are copies of earlier rows": copied_rows(table)}
     if line:
-        table = add_derived(table, _with_history(line, time=time))
+        table = add_derived(table, _with_history(line, time=time).with_result_lag(options.result_lag))
     [target] = columns.spelled(table, [line.target if line else options.target or ""])
     label = right_labels(table, line) if line else numbers(table, target)
     notes = list(table.notes)
     if doubled := history.rows_read - table.rows:
         notes.append(f"Left out {doubled} rows that repeat coils of the journal's export.")
+    if line and line.mode == "live" and not line.law.quality and not is_export(history.table):
+        notes.append(
+            "The line is live, and only the journal's export says which coils Millside has set. If these "
+            "files hold any such coils, add the export, or the model learns from its own answers."
+        )
     usable = usable_rows(unfit | unfit_rows(table, target, label, line), notes)
     order = time_order(table, time)
     rows = order[usable[order]]

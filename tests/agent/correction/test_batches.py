@@ -33,3 +33,10 @@ def test_one_file_is_enough_to_take_up_most_of_a_step(seed):
 def test_files_do_little_harm_to_a_steady_plant():
     errors = np.random.default_rng(0).normal(0, 1.5, 1200)
     assert misses_of(errors, 12, 0).std() < 1.025 * errors.std()
+
+
+@pytest.mark.parametrize("batch", [40, 130])
+def test_it_lasts_from_one_file_to_the_next_with_no_setting(batch):
+    errors = np.random.default_rng(0).normal(7, 1.5, 4 * batch)
+    misses = misses_of(errors, batch, 0)[batch:].reshape(3, batch)
+    assert np.abs(misses[:, -10:].mean(axis=1)).max() < 2

@@ -125,6 +125,15 @@ def test_late_missing_and_corrected_results_in_any_order_give_the_same_answer_af
     assert plant.decide(80.0) == before
 
 
+def test_it_fades_with_an_alarm_when_results_stop():
+    plant = Plant(quality=IRON)
+    plant.run(40, shift=4, result=iron)
+    decisions = [plant.make(shift=4)[0] for _ in range(65)]
+    assert [reasons(decisions[at]) for at in (10, 11)] == [["ok"], ["ok", "results_overdue"]]
+    assert decisions[-1].corrected_by is None and "results_overdue" in reasons(decisions[-1])
+    assert reasons(plant.run(2, shift=4, result=iron)[-1]) == ["ok"]
+
+
 def test_another_bundle_does_not_inherit_the_correction():
     plant = Plant()
     plant.run(30, shift=7)

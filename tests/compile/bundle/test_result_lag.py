@@ -7,7 +7,9 @@ import json
 import numpy as np
 import pytest
 
-from tests.compile.training.histories import changed, curved, run, save
+from millside_compile.training.dataset import load_dataset
+from millside_compile.training.options import Options
+from tests.compile.training.histories import changed, curved, run, save, shipped
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +73,14 @@ def test_a_users_own_model_is_corrected_once_its_label_is_named(folder):
     assert "--target" in run("predict", folder / "own", folder / "later.csv", "--result-lag", 0).output
     corrected = predicted(folder / "other", "--result-lag", 0, "--target", "y", bundle="../own")
     assert rmse(corrected) < 0.6 * rmse(predicted(folder / "other", bundle="../own"))
+
+
+def test_a_mills_derived_inputs_do_without_the_late_results_too(tmp_path):
+    run("simulate", "hsm", "--coils", 60, "--out", tmp_path / "bars.csv")
+    prompt, late = (
+        load_dataset(tmp_path / "bars.csv", shipped("hsm"), Options(result_lag=lag)).table.columns[
+            "last_error"
+        ]
+        for lag in (None, 2)
+    )
+    assert np.array_equal(late[10:30], prompt[8:28])
