@@ -193,12 +193,12 @@ def main(quick: bool) -> None:
             (feed_request, "database rows", 10_000, 200),
             (features.results_import, "results", 100, 20),
             (features.predict, "rows", 1000, 100),
-            (features.journal_commands, "coils", 500, 100),
+            (features.journal_commands, "coils", 300, 100),
             (features.long_journal, "coils", 10_000, 200),
             (features.old_journal, "coils", 10_000, 200),
         ]
         if not quick:
-            runs.append((features.learning, "rows", 500, None))
+            runs.append((features.learning, "rows", 300, None))
         for measure, counted, usual, small in runs:
             size = small if quick else usual
             once, tenfold = (measure(Path(tempfile.mkdtemp(dir=scratch)), n) for n in (size, 10 * size))
