@@ -122,7 +122,19 @@ def millside_scores(rows, inputs, label, cut, lag):
     return rmse(frozen["prediction"] - y), rmse(corrected["prediction"] - y), inside.mean()
 
 
+def steady_plant(seed):
+    """Made-up rows that do not drift, so that a correction can only add noise. Returns what it adds, in %."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(5000, 6))
+    y = 2 * x[:, 0] + np.sin(2 * x[:, 1]) + x[:, 2] * x[:, 3] + random.normal(size=len(x))
+    rows = [dict(zip("abcdefy", row, strict=True)) for row in np.column_stack([x, y]).tolist()]
+    frozen, corrected, _ = millside_scores(rows, "abcdef", "y", 4000, 0)
+    return 100 * (corrected / frozen - 1)
+
+
 def main(quick: bool) -> None:
+    losses = ", ".join(f"{steady_plant(seed):+.1f}" for seed in (101, 102)[: 1 if quick else None])
+    print(f"On a made-up plant that does not drift, the correction changes the RMSE by {losses} %.\n")
     if not DATA.is_dir():
         print(f"The public data sets are not in {DATA}; set MILLSIDE_DATA.")
         return
