@@ -189,6 +189,13 @@ class Fault(Enum):
     PLC_FULL = (86, "no answer", _FAILED,
         "The PLC has no room for another session.",
         "Close another client of the PLC, or raise its limit of sessions.")
+    PLC_HASTY = (87, "none", _SERVICE,
+        "The PLC asked while the last coil's answer still stood, and may have taken that one.",
+        "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped.")
+    PLC_TOOK_OLD_ANSWER = (88, "no answer", _FAILED,
+        "The PLC took the last coil's answer for a new coil, so the agent gives no more.",
+        "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped, "
+        "or map its count of answers as plc.ack.sequence. Then restart the agent.")
     MQTT_DENIED = (56, "none", _SERVICE,
         "The MQTT broker denies the agent's messages.",
         "Have the named topic allowed in the broker's access list. Missed decisions are sent later.")

@@ -14,6 +14,7 @@ from millside.core.line import Line
 from millside.core.records import Decision, Delivery, Request
 from millside.plc.driver import LINK_ERRORS, Driver, LinkError, Write, describe
 from millside.plc.handler import Clock, Handler
+from millside.plc.haste import Haste
 from millside.plc.inputs import Taken, confirmed, has_begun, settled, was_replaced
 from millside.plc.inspection import inspect
 from millside.plc.lease import BEAT_S, READ_WITH_SIGNALS, Lease
@@ -41,11 +42,12 @@ class Handshake:
         self.lease = Lease(line.answer_life_s)
         self.lost_writes: list[Write] = []  # numbers that may yet land, with no checksum to show it
         self.lost_at = 0.0
+        self.haste = Haste()
 
     async def run(self, driver: Driver) -> None:
         """Serves the PLC until the session fails."""
         line = self.line
-        inputs, reports = Group(driver, line.plc.inputs), PlcReports(driver, line, self.handler)
+        inputs, reports = Group(driver, line.plc.inputs), PlcReports(driver, line, self.handler, self.haste)
         answering = line.mode == "live" and line.plc.outputs is not None
         types, problems = await inspect(driver, line, answering)
         await reports.results.read()  # checks the units now, and not in the middle of a request
@@ -98,6 +100,7 @@ class RequestLoop:
         self.closed: int | str = 0  # the last request for which `done` was raised
 
     async def run(self) -> None:
+        self.handshake.haste.doubted = None  # a new session numbers its requests anew
         await self.signals.subscribe()
         snapshot = await self.signals.read()
         self.request, self.request_seen = snapshot.request, snapshot.began  # of unknown age: not answered
@@ -138,6 +141,8 @@ class RequestLoop:
         if self.signals.take_gap():
             self.handler.linked(None, "")
         if self.outputs:
+            if not self.lease.rival:
+                self.handshake.haste.observe(snapshot, answered=self.closed)
             stood_by = self.lease.rival
             self.lease.observe(snapshot)
             if stood_by and self.lease.held:
@@ -151,7 +156,7 @@ class RequestLoop:
             self.handler.pulse()
             if self.lease.holds(self.now()):
                 await self.lease.beat()
-        findings = self.signals.findings()
+        findings = self.signals.findings() + self.handshake.haste.findings(self.now())
         if self.lease.rival:
             findings.append(Finding.of(Fault.SECOND_AGENT, self.line.plc.url))
         self.handler.alarms.report("plc", *findings)
@@ -261,6 +266,8 @@ class RequestLoop:
     async def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
         if self.signals.plc_stopped:
             return Finding.of(Fault.PLC_STOPPED)
+        if self.handshake.haste.proof:
+            return self.handshake.haste.proof
         if moving:
             return Finding.of(Fault.INPUTS_MOVING, moving)
         if not 0 < len(snapshot.coil_id) <= MAX_TEXT:

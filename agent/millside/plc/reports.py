@@ -4,6 +4,7 @@ from millside.core.line import Line
 from millside.core.records import Outcome, follows
 from millside.plc.driver import Driver
 from millside.plc.handler import Handler
+from millside.plc.haste import Haste
 from millside.plc.signals import Snapshot
 from millside.plc.tags import Group, read_outcome
 from millside.plc.values import trigger_value
@@ -14,9 +15,10 @@ OPEN_REQUESTS = 4  # how many of the latest may still be acknowledged
 class PlcReports:
     """For one session, since a PLC that was out of sight may have restarted and used its counts again."""
 
-    def __init__(self, driver: Driver, line: Line, handler: Handler) -> None:
+    def __init__(self, driver: Driver, line: Line, handler: Handler, haste: Haste) -> None:
         self.plc = line.plc
         self.handler = handler
+        self.haste = haste
         self.results = Group(driver, line.plc.result_tags)
         self.counts: dict[str, int | str] = {}  # the counters' values that have been dealt with
         self.request: int | str = 0
@@ -67,8 +69,11 @@ class PlcReports:
             self._acknowledge(count, accepted)
 
     def _acknowledge(self, sequence: int | None, accepted: object) -> None:
-        if sequence in self.coils:
-            self.handler.acknowledged(self.coils.pop(sequence), sequence, bool(accepted))
+        if sequence not in self.coils:
+            return
+        coil_id = self.coils.pop(sequence)
+        if not (accepted and coil_id == self.haste.doubted):  # which answer it accepted is unknown
+            self.handler.acknowledged(coil_id, sequence, bool(accepted))
 
     def _moved(self, snapshot: Snapshot, key: str) -> int | str | None:
         value = trigger_value(snapshot.signals[key]) if key in snapshot.signals else None

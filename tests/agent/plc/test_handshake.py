@@ -390,6 +390,40 @@ async def test_a_fall_that_no_read_sees_still_ends_the_answer(coil, notifying):
     assert await plc.answer(lambda: plc["Done"]) == approx(formula(100))
 
 
+async def ask_again_at_once():
+    plc, agent = await started(plc=BOOLEAN)
+    await raise_flag(plc, "A", Speed=60)
+    plc.set(AckAccepted=True, Request=False)
+    plc.set(Speed=100, CoilId="B", Request=True)
+    return plc, agent
+
+
+@pytest.mark.parametrize(("held_s", "accepted"), [(1, True), (0.06, False)])
+@in_no_time
+async def test_a_plc_that_may_have_taken_the_last_answer_raises_an_alarm_and_is_not_believed(
+    held_s, accepted
+):
+    plc, agent = await ask_again_at_once()
+    await sleep(held_s)
+    plc.set(AckAccepted=accepted, Request=False)
+    await sleep(1)
+    assert agent.faults == {Fault.PLC_HASTY} and ("B", None, True) not in agent.acks
+    assert await raise_flag(plc, "C") == approx(formula(100))
+    plc.set(AckAccepted=True, Request=False)
+    await sleep(1)
+    assert agent.acks[-1] == ("C", None, True)
+
+
+@in_no_time
+async def test_a_plc_that_has_accepted_the_last_coils_answer_gets_no_more():
+    plc, agent = await ask_again_at_once()
+    await sleep(0.06)
+    plc.set(Request=False)
+    await sleep(1)
+    assert await raise_flag(plc, "C") is None and plc["Done"]
+    assert agent.faults == {Fault.PLC_TOOK_OLD_ANSWER}
+
+
 @in_no_time
 async def test_a_pulse_that_no_read_sees_is_a_missed_coil():
     plc, agent = await started(mode="shadow", plc=BOOLEAN)
