@@ -36,7 +36,7 @@ plc:
     Ps{1..7}: {node: s=Req.Shift, range: [-200, 200]}     # mm
     Dw{1..7}: {node: "s=F{}.WorkRoll", range: [550, 950]} # mm
     Db{1..7}: {node: "s=F{}.BackupRoll", range: [1300, 1700]}
-    target: {node: s=Req.TargetCrown, range: [0, 150]}    # µm
+    target: {node: s=Req.TargetCrown, range: [5, 150]}    # µm
     level2_crown: {node: s=Req.Level2Crown, range: [-50, 200]}
     campaign: {node: s=Req.Campaign, model: false}
     bar: {node: s=Req.BarNumber, range: [1, 400], model: false}

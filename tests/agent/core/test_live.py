@@ -110,3 +110,9 @@ def test_init_writes_a_line_that_may_go_live(bundle, tmp_path):
     low, high = line.inputs["speed"].range
     assert 0 < low < 50 and 120 < high < 200
     assert live.objections(line, None) == []
+
+
+def test_the_target_behind_a_mills_last_error_needs_a_check_too():
+    line = mill_line(formula={"terms": {"last_error": 0.4}})
+    line.plc.inputs["target"] = line.plc.inputs["target"].model_copy(update={"range": None})
+    assert any("any value of target" in objection for objection in live.objections(line, None))

@@ -46,6 +46,8 @@ class Bending(MillSettings):
     def derived_from(self, name: str) -> list[str]:
         if name == names.LEVEL2_ERROR and self.level2_crown:
             return [self.level2_crown, self.target]
+        if name in names.ERRORS:
+            return [self.target]
         compared = self.compared()
         return [compared[name]] if name in compared else []
 
