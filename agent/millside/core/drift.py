@@ -6,6 +6,7 @@ Every verdict rests on the last few windows of results alone, so a restart comes
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from millside.core.coil import Coil, Evidence
 from millside.core.faults import Fault, Finding
@@ -28,11 +29,12 @@ class DriftMonitor:
         self.results: Evidence[Score] = Evidence(WINDOWS_TO_RECOVER * self.rules.window)
         self.since_drift = 0  # results since the drift latch closed
         self.bundle: str | None = None
+        self.latest_coil = ""
         self.correction = 0.0  # of the latest coil that the model answered
         self.absorbing = False  # the correction is active, and has not reached its limit
 
     def note_decision(self, decision: Decision) -> None:
-        self.bundle = decision.bundle
+        self.bundle, self.latest_coil = decision.bundle, decision.request.coil_id
         faults = {finding.fault for finding in decision.findings}
         if self._both_agree(decision):
             faults.discard(Fault.MODEL_WILD)
@@ -54,7 +56,7 @@ class DriftMonitor:
         if decision.bundle == self.bundle and not decision.step:  # a step's gain is still in question
             if coil not in self.results:
                 self.since_drift += 1
-            self.results.put(coil, score(self.line, coil))
+            self.results.put(coil, replace(score(self.line, coil), came_after=self.latest_coil))
 
     def forget(self, fault: Fault) -> None:
         """Drops the evidence for a latch that was reset."""
@@ -139,6 +141,8 @@ class DriftMonitor:
         for back in range(self.rules.patience):
             if not (results := self._scored(self.rules.window, back)):
                 return None
+            if self.absorbing and len({result.came_after for result in results}) == 1:
+                results = _without_bias(results)  # they came in one file, too late to correct each other
             if worn and expected:
                 worn = rms(_errors(results), OUTLIER * expected) > self.rules.rmse_factor * expected
             beaten = beaten and _against_formula(results, expected) > WORSE_THAN_FORMULA
@@ -156,6 +160,11 @@ class DriftMonitor:
 
 def _errors(results: Sequence[Score], source: str = "model") -> list[float]:
     return [error for result in results if (error := getattr(result, source)) is not None]
+
+
+def _without_bias(results: list[Score]) -> list[Score]:
+    bias = mean(_errors(results))
+    return [each if each.model is None else replace(each, model=each.model - bias) for each in results]
 
 
 def _against_formula(results: Sequence[Score], expected: float | None) -> float:

@@ -17,6 +17,7 @@ class Score:
     formula: float | None = None
     spoilt: bool = False  # the model's setpoint was applied, and the coil came out bad
     correction: float = 0.0  # the part of the model's prediction that came from earlier results
+    came_after: str = ""  # the latest coil that had been asked for when the result came
 
 
 def score(line: Line, coil: Coil) -> Score:

@@ -36,9 +36,10 @@ def usual_wait(hints: Floats, ages: Floats) -> float:
 
 def _no_news(hints: Floats) -> NDArray[np.bool_]:
     """For each coil but the first: whether it was decided from the same results as the coil before."""
-    last, slow = (hints[:, HINTS.index(name)] for name in ("last_error", "slow_mean"))
-    # Fading shrinks both alike, so only a new result changes their ratio.
-    return np.asarray(np.isclose(last[1:] * slow[:-1], last[:-1] * slow[1:], rtol=1e-9, atol=0))
+    last, fast = (hints[:, HINTS.index(name)] for name in ("last_error", "fast_mean"))
+    # Fading shrinks both alike, and old results that are forgotten hardly count in either. So only a new
+    # result changes their ratio.
+    return np.asarray(np.isclose(last[1:] * fast[:-1], last[:-1] * fast[1:], rtol=1e-6, atol=0))
 
 
 def batch_weights(errors: Floats) -> Floats:

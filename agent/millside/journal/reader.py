@@ -90,7 +90,8 @@ class JournalReader:
 
     def _rows(self, sql: str, *arguments: object) -> Iterator[Any]:
         with sqlite_errors(self.path):
-            yield from self.db.execute(sql, arguments)
+            # Not from the cursor itself: a reader that stops early would close it, perhaps after the journal.
+            yield from iter(self.db.execute(sql, arguments).fetchone, None)
 
     def _one(self, sql: str, *arguments: object) -> Any:
         return next(self._rows(sql, *arguments), [None])[0]

@@ -37,6 +37,6 @@ def test_files_do_little_harm_to_a_steady_plant():
 
 @pytest.mark.parametrize("batch", [40, 130])
 def test_it_lasts_from_one_file_to_the_next_with_no_setting(batch):
-    errors = np.random.default_rng(0).normal(7, 1.5, 4 * batch)
-    misses = misses_of(errors, batch, 0)[batch:].reshape(3, batch)
+    errors = np.random.default_rng(0).normal(7, 1.5, 1040)  # so that the oldest coils are forgotten
+    misses = misses_of(errors, batch, 0)[batch:].reshape(-1, batch)
     assert np.abs(misses[:, -10:].mean(axis=1)).max() < 2

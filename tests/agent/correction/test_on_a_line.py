@@ -72,6 +72,16 @@ def test_a_step_is_absorbed_with_no_latch_and_the_check_against_the_formula_does
     assert last.interval[0] < last.setpoint < last.interval[1] < last.setpoint + 6
 
 
+@pytest.mark.parametrize(("shift", "scatter", "latches"), [(8, 0, set()), (0, 6, {"model_drift"})])
+def test_a_step_in_one_large_lab_file_closes_no_latch_but_a_worn_model_does(shift, scatter, latches):
+    plant = Plant()
+    for change in (0, 1, 1):
+        coils = [plant.make(shift=change * plant.random.gauss(shift, scatter)) for _ in range(100)]
+        for decision, right in coils:
+            plant.note(Outcome(decision.request.coil_id, measured=right))
+    assert plant.latches == latches
+
+
 def test_the_formula_is_never_corrected():
     plant = Plant()
     plant.run(60, shift=8)
