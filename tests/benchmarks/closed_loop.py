@@ -98,6 +98,7 @@ def main(quick: bool) -> None:
     )
     spoilt = {
         "Outside the window": "outside_iron_window",
+        "Of these, with no setpoint": "outside_with_no_setpoint",
         "Under the operators": "baseline_outside_iron_window",
     }
     report("Heater", (run for seed in seeds for run in heater_runs(seed, long, short)), spoilt)

@@ -145,6 +145,8 @@ def _heater_figures(turns: list[Turn], alone: list[Result], variant: Variant) ->
         "violations": sum(not low <= setpoint <= high for setpoint, _ in given),
         "outside_iron_window": _violations(results),
         "baseline_outside_iron_window": _violations(alone),
+        # Such as a crawling coil, which the operators set with or without the agent.
+        "outside_with_no_setpoint": _violations([turn.result for turn in turns if not turn.decision.valid]),
         "within_10": fmean(close) if close else None,
     }
     if variant.drift:
