@@ -97,12 +97,12 @@ class Bundle:
         return min(times)
 
 
-def load_without_root(path: Path, trusted_keys: Sequence[Path], state_dir: Path) -> Bundle:
+def load_without_root(path: Path, trusted_keys: Sequence[Path] = (), *state_dirs: Path) -> Bundle:
     """A bundle is native code, so root runs it only as the user who could have written it."""
     from millside.system.processes import give_up_root  # Linux only, unlike the rest
 
     manifest, model = read_bundle(path, trusted_keys)
-    give_up_root(state_dir, path, path / MANIFEST, path / manifest.model_file)
+    give_up_root(*state_dirs, path, path / MANIFEST, path / manifest.model_file)
     return Bundle(manifest, model)
 
 

@@ -42,13 +42,13 @@ def predict(
     """
     if target and result_lag is None:
         raise click.UsageError("--target goes with --result-lag")
-    from millside.bundle import load_bundle
+    from millside.bundle.runtime import load_without_root
     from millside.linefile import load_line
     from millside_compile.bundle.predict import predict_table, write_table
 
     line = load_line(config) if config else None
     columns = predict_table(
-        load_bundle(bundle),
+        load_without_root(bundle),
         data,
         line,
         all_columns,

@@ -67,9 +67,9 @@ def shipped_line(kind: str) -> Line:
 
 
 def from_bundle(path: Path, line: Line) -> Model:
-    from millside.bundle import load_bundle
+    from millside.bundle.runtime import load_without_root
 
-    bundle = load_bundle(path, line.trusted_keys)
+    bundle = load_without_root(path, line.trusted_keys)
     check_fit(line, bundle.card)
     return Model(bundle.card, lambda row: float(bundle.predict(np.array([row]))[0]))
 
