@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from millside.config.expression import Expression, expression
 from millside.config.fields import Section, check_among
 from millside.config.table import FormulaTable
-from millside.text import name_key
+from millside.text import name_key, number_in
 
 MAX_TABLES = 20
 MAX_TERMS = 200
@@ -118,8 +118,9 @@ class Formula(Section):
 
     def _check_tables(self, known: set[str]) -> None:
         for name in self.quantities(known):
-            if name in self.tables and not self.tables[name].gives_numbers:
-                raise ValueError(f"table {name} is used as a number, and some of its rows give text")
+            for row in self.tables[name].parsed if name in self.tables else ():
+                if number_in(row.value) is None:
+                    raise ValueError(f"table {name} is used as a number, and {row}")
         for name, word in self.words(known):
             table = self.tables.get(name)
             if table and name_key(word) not in {name_key(row.value) for row in table.parsed}:

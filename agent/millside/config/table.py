@@ -58,15 +58,16 @@ class FormulaTable(Section):
     def _rows_are_sound(self) -> Self:
         if not self.parsed:
             raise ValueError("needs `rows`, or a `file` with rows")
+        for row in self.parsed:
+            for name, cell in zip(self.by, row.cells, strict=True):
+                # It would never fit, and a later row would answer in its place.
+                if name in self.banded and isinstance(cell, str) and number_in(cell) is None:
+                    raise ValueError(f"row {row.number}: {name} has bands, and {cell!r} is no band or number")
         return self
 
     @cached_property
     def parsed(self) -> list[TableRow]:
         return [self._row(number, row) for number, row in enumerate(self.rows, 1)]
-
-    @cached_property
-    def gives_numbers(self) -> bool:
-        return all(number_in(row.value) is not None for row in self.parsed)
 
     @cached_property
     def banded(self) -> list[str]:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from millside.config.table import ANY, MAX_ROWS
-from millside.errors import MillsideError
-from millside.system.encoding import decode
+from millside.system.encoding import decode_as
 from millside.text import find_name
 
 MAX_BYTES = 1 << 20
@@ -36,14 +35,17 @@ def with_rows(folder: Path, name: str, table: Any) -> Any:
         return table | {"rows": _rows(path, name, [str(each) for each in table["by"]])}
     except OSError as error:
         raise ValueError(f"{name}: cannot read {path}: {error.strerror}") from None
-    except (MillsideError, ValueError, csv.Error) as error:
+    except UnicodeError:
+        raise ValueError(f"{name}: {path.name} is not UTF-8: save it as 'CSV UTF-8'") from None
+    except (ValueError, csv.Error) as error:
         raise ValueError(f"{name}: {path.name}: {error}") from None
 
 
 def _rows(path: Path, name: str, by: list[str]) -> list[list[Any]]:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError("it is larger than 1 MB")
-    lines = decode(path.read_bytes()).splitlines()
+    text = decode_as("utf-8", path.read_bytes())  # not by --encoding, or `train` and the agent would differ
+    lines = text.replace("\N{MINUS SIGN}", "-").replace("\0", "").splitlines(keepends=True)
     top, separator, columns = _find_header(lines, name, by)
     width = len(next(csv.reader([lines[top]], delimiter=separator)))
     rows = []
@@ -54,6 +56,8 @@ def _rows(path: Path, name: str, by: list[str]) -> list[list[Any]]:
         if len(cells) != width:
             raise ValueError(f"line {number} has another number of cells than the header")
         *conditions, value = ([cells[at] for at in place] for place in columns)
+        if not all(map(any, [*conditions, value])):  # merged cells are saved so
+            raise ValueError(f"line {number} has an empty cell: fill it in, or write * for any value")
         rows.append([*map(_condition, conditions), *value])
         if len(rows) > MAX_ROWS:
             raise ValueError(f"it has more than {MAX_ROWS} rows")

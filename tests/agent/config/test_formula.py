@@ -146,7 +146,10 @@ def test_explain_shows_the_row_that_was_used(line_with):
         ({"tables": {"a": BASE | {"rows": [["IF", [2, 1], 1]]}}}, "is no band"),
         ({"tables": {"a": {"by": ["a"], "rows": [[1, 1]]}}}, "a -> a"),
         ({"tables": {"a": {"by": ["grade"], "file": "absent.csv"}}}, "cannot read"),
-        ({"expression": "a", "tables": {"a": {"by": ["grade"], "rows": [[1, "IF"]]}}}, "give text"),
+        (
+            {"expression": "a", "tables": {"a": {"by": ["grade"], "rows": [[1, "IF"]]}}},
+            "as a number, and row 1 (1) gave IF",
+        ),
         ({"expression": "a == 'FI'", "tables": {"a": {"by": ["grade"], "rows": [[1, "IF"]]}}}, "no row of"),
     ],
 )
@@ -164,7 +167,7 @@ def test_a_slip_is_named_when_the_file_is_loaded(line_with, formula, cause):
         "Heater table\r\n\r\nFamily;Thickness [mm];Soll (°C)\r\n"
         "if;<0,7;395\r\n;;\r\nIF;>=0,7;400,5\r\nDP;*;410\r\n".encode("utf-8-sig"),
         "BASE\tfamily\tthickness_from\tthickness to\tnote\n"
-        "395\tIF\t0\t0.7\t\n400.5\tIF\t0.7\t\tx\n410\tDP\t\t\t\n".encode("utf-16"),
+        "395\tIF\t0\t0.7\t\n400.5\tIF\t0.7\t\tx\n410\tDP\t*\t\t\n".encode("utf-16"),
     ],
 )
 def test_a_table_file_reads_the_same_however_it_was_saved(line_with, tmp_path, content):
@@ -176,14 +179,26 @@ def test_a_table_file_reads_the_same_however_it_was_saved(line_with, tmp_path, c
     assert fingerprint(tmp_path / "line.yaml") != before
 
 
+def test_a_table_file_is_utf8_whatever_encoding_the_history_has(line_with, tmp_path, monkeypatch):
+    monkeypatch.setenv("MILLSIDE_ENCODING", "cp1252")
+    formula = {"expression": "500 + base", "tables": {"base": {"by": ["family"], "file": "base.csv"}}}
+    (tmp_path / "base.csv").write_text("family,base\nZäh,\N{MINUS SIGN}4.5\n*,0\n", "utf-8")
+    assert value(line_with(**formula), family="Zäh") == 495.5
+    (tmp_path / "base.csv").write_text("family,base\nZäh,4\n", "cp1252")
+    with pytest.raises(MillsideError, match="save it as 'CSV UTF-8'"):
+        line_with(**formula)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ("family;thickness;base\nIF;<1;395\nIF;1 bis 2;400\n*;*;405\n", "'1 bis 2' is no band"),
+        ("family,thickness from,thickness below,base\nIF,0,1,395\nDP,,,400\n", "line 3 has an empty cell"),
         ("family;thickness;base\nIF;*;1.250\n", "1.250 may have a thousands separator"),
         ("family;thickness;base\nIF;0,5-1;400.5\n", "both decimal points and decimal commas"),
         ("family,thickness,base\nIF,*,400,5\n", "line 2 has another number of cells"),
         ("family;thickness;base\nIF;<=1;400\n", "with < or >="),
-        ("family;thickness;base\n;*;400\n", "a cell is empty"),
+        ("family;thickness;base\n;*;400\n", "line 2 has an empty cell"),
         ("grade;base\n1;400\n", "needs a header with the columns family, thickness and base"),
     ],
 )
