@@ -101,6 +101,13 @@ def test_a_set_up_that_no_mill_could_have_gets_no_answer(values):
     assert (decision.setpoint, decision.reason.reason) == (None, "preset_bad")
 
 
+def test_a_target_that_was_never_filled_in_gets_no_answer_and_teaches_nothing():
+    bench = Bench(mill_line())
+    assert bench.ask(model=9, target=0).reason.reason == "preset_bad"
+    bench.finish(measured=39)
+    assert bench.state.recent.coils[-1].right_value is None
+
+
 def test_a_dummied_stand_means_the_preset_even_with_no_force_or_thickness():
     decision = Bench(mill_line(blocked="blocked{}")).ask(model=9, blocked5=1, Fb5=0, h5=0)
     assert decision.setpoint == [1000, 1000, 1000, 1000, 0, 800, 800]

@@ -130,7 +130,7 @@ class Bending(MillSettings):
     def right_value(self, coil: Coil) -> float | None:
         """The crown error that Level 2's preset alone would have given."""
         target, outcome = coil.number(self.target), coil.outcome
-        if target is None or outcome is None or outcome.measured is None or not coil.sound:
+        if not target or outcome is None or outcome.measured is None or not coil.sound:
             return None
         if abs(outcome.measured) < DEAD_GAUGE_UM and target >= SURE_CROWN_UM:
             return None

@@ -2,7 +2,7 @@
 
 import math
 
-from millside.core.faults import Fault, Finding
+from millside.core.faults import Fault, Finding, Refusal
 from millside.core.formatting import setpoint_text
 from millside.core.inputs import Inputs
 from millside.core.records import Decision, Trim
@@ -20,7 +20,10 @@ BINDINGS = {
 def choose_trim(law: MillSettings, decision: Decision, error_um: float, inputs: Inputs) -> Trim:
     """Adds a finding to the decision where a latch or a step test decides."""
     situation = decision.situation
-    crown_um = inputs.number(law.target) + error_um
+    target_um = inputs.number(law.target)
+    if target_um == 0:  # no bar is ordered so, and every crown would look far too high
+        raise Refusal(Fault.PRESET_BAD, "the target crown is 0")
+    crown_um = target_um + error_um
     if blocked := physics.blocked_stands(law, inputs):  # their thickness and gain mean nothing
         presets = physics.presets(law, inputs, blocked)
         return Trim(presets, [0.0] * len(presets), 0.0, crown_um, crown_um, "a stand is dummied or in manual")
