@@ -117,7 +117,12 @@ class Formula(Section):
         return [expression(text) for text in texts if text]
 
     def _check_tables(self, known: set[str]) -> None:
-        for name in self.quantities(known):
+        quantities = self.quantities(known)
+        for title, each in self.tables.items():
+            for name, cell in each.named:  # a word would never fit, and a later row would answer in its place
+                if name in quantities and number_in(cell) is None:
+                    raise ValueError(f"table {title}: {name} is a number, and {cell!r} is no band or number")
+        for name in quantities:
             for row in self.tables[name].parsed if name in self.tables else ():
                 if number_in(row.value) is None:
                     raise ValueError(f"table {name} is used as a number, and {row}")

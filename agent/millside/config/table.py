@@ -58,11 +58,6 @@ class FormulaTable(Section):
     def _rows_are_sound(self) -> Self:
         if not self.parsed:
             raise ValueError("needs `rows`, or a `file` with rows")
-        for row in self.parsed:
-            for name, cell in zip(self.by, row.cells, strict=True):
-                # It would never fit, and a later row would answer in its place.
-                if name in self.banded and isinstance(cell, str) and number_in(cell) is None:
-                    raise ValueError(f"row {row.number}: {name} has bands, and {cell!r} is no band or number")
         return self
 
     @cached_property
@@ -75,6 +70,12 @@ class FormulaTable(Section):
         columns = zip(*(row.cells for row in self.parsed), strict=True)
         named = zip(self.by, columns, strict=True)
         return [name for name, cells in named if any(isinstance(cell, Band) for cell in cells)]
+
+    @cached_property
+    def named(self) -> list[tuple[str, str]]:
+        """Each cell that names one value, after its column's name."""
+        cells = (pair for row in self.parsed for pair in zip(self.by, row.cells, strict=True))
+        return [(name, cell) for name, cell in cells if isinstance(cell, str)]
 
     def find(self, values: NamedValues) -> TableRow | None:
         words = [_key(values.text(name)) for name in self.by]

@@ -20,10 +20,12 @@ class Haste:
     def observe(self, snapshot: Snapshot, answered: int | str) -> None:
         """`answered` is the last request for which the agent raised `done`."""
         before, self.request = self.request, snapshot.request
-        if snapshot.request and snapshot.request != before:
-            self._note_request(snapshot)
-        elif self.doubted and not snapshot.request and before not in (0, answered):
+        if snapshot.request == before:
+            return
+        if self.doubted and before not in (0, answered):
             self._note_early_end(snapshot)
+        if snapshot.request:
+            self._note_request(snapshot)
 
     def _note_request(self, snapshot: Snapshot) -> None:
         stands = snapshot.value("outputs.done") and snapshot.value("outputs.valid")
@@ -34,7 +36,8 @@ class Haste:
 
     def _note_early_end(self, snapshot: Snapshot) -> None:
         """It got no answer of its own, so an answer that it accepted was the old one."""
-        if snapshot.value("ack.accepted"):
+        asks_again = snapshot.request and snapshot.coil_id == self.doubted
+        if snapshot.value("ack.accepted") and not asks_again:
             self.proof = Finding.of(Fault.PLC_TOOK_OLD_ANSWER, f"coil {self.doubted}")
 
     def findings(self, now: float) -> list[Finding]:

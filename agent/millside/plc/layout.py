@@ -112,13 +112,9 @@ def choices(line: Line) -> dict[str, list[str]]:
     listed = {name: list(tag.map.values()) for name, tag in line.inputs.items() if tag.map}
     if formula := line.law.formula:
         named: dict[str, list[str]] = {}
-        for name, word in formula.words(line.inputs):
+        cells = [pair for table in formula.tables.values() for pair in table.named]
+        for name, word in formula.words(line.inputs) + cells:
             named.setdefault(name, []).append(word)
-        for table in formula.tables.values():
-            for row in table.parsed:
-                for name, cell in zip(table.by, row.cells, strict=True):
-                    if isinstance(cell, str):
-                        named.setdefault(name, []).append(cell)
         quantities = formula.quantities(line.inputs)
         listed = {name: words for name, words in named.items() if name not in quantities} | listed
         if formula.classes:

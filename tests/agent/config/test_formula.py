@@ -147,6 +147,10 @@ def test_explain_shows_the_row_that_was_used(line_with):
         ({"tables": {"a": {"by": ["a"], "rows": [[1, 1]]}}}, "a -> a"),
         ({"tables": {"a": {"by": ["grade"], "file": "absent.csv"}}}, "cannot read"),
         (
+            {"expression": "a * speed", "tables": {"a": {"by": ["speed"], "rows": [["1 bis 2", 1]]}}},
+            "no band",
+        ),
+        (
             {"expression": "a", "tables": {"a": {"by": ["grade"], "rows": [[1, "IF"]]}}},
             "as a number, and row 1 (1) gave IF",
         ),

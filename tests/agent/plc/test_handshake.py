@@ -414,13 +414,15 @@ async def test_a_plc_that_may_have_taken_the_last_answer_raises_an_alarm_and_is_
     assert agent.acks[-1] == ("C", None, True)
 
 
+@pytest.mark.parametrize("pause_s", [0, 1])
 @in_no_time
-async def test_a_plc_that_has_accepted_the_last_coils_answer_gets_no_more():
+async def test_a_plc_that_has_accepted_the_last_coils_answer_gets_no_more(pause_s):
     plc, agent = await ask_again_at_once()
     await sleep(0.06)
     plc.set(Request=False)
-    await sleep(1)
+    await sleep(pause_s)
     assert await raise_flag(plc, "C") is None and plc["Done"]
+    await sleep(1)
     assert agent.faults == {Fault.PLC_TOOK_OLD_ANSWER}
 
 
