@@ -57,7 +57,7 @@ class TrainingResult:
 
     @cached_property
     def slope(self) -> QualitySlope | None:
-        return estimate_slope(self.later)
+        return estimate_slope(self.later, with_test_rows=True)
 
     @property
     def notes(self) -> list[str]:

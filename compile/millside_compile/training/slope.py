@@ -25,7 +25,7 @@ class QualitySlope:
         return abs(self.value) > SURE * self.error
 
 
-def estimate_slope(later: Evaluation) -> QualitySlope | None:
+def estimate_slope(later: Evaluation, *, with_test_rows: bool) -> QualitySlope | None:
     """It compares coils with like inputs. Operators react to unseen causes, so it comes out too small.
 
     The model's answer stands for what is not linear in the inputs, so only rows that it had not seen count.
@@ -35,7 +35,8 @@ def estimate_slope(later: Evaluation) -> QualitySlope | None:
         return None
     answers = np.full(len(task.y), np.nan)
     answers[best.validated.rows] = task.y[best.validated.rows] + best.validated.errors
-    answers[task.split.test] = best.predicted
+    if with_test_rows:
+        answers[task.split.test] = best.predicted
     used = numbers(dataset.table, dataset.target)
     quality = optional(dataset.table, dataset.line.history.quality)
     rows = ~(np.isnan(answers + used + quality) | absurd(used) | absurd(quality))
@@ -54,7 +55,8 @@ def estimate_slope(later: Evaluation) -> QualitySlope | None:
 
 def with_steeper_slope(later: Evaluation) -> Dataset | None:
     """The dataset labelled by the history's slope, if the line file's is so flat that labels overshoot."""
-    dataset, found = later.task.dataset, estimate_slope(later)
+    dataset = later.task.dataset
+    found = estimate_slope(later, with_test_rows=False)  # it changes what the test rows are scored against
     line = dataset.line
     if not (line and line.law.quality and found and found.sure_of_sign):
         return None
