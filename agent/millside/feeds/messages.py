@@ -68,7 +68,8 @@ class Inbox:
                 make_folder(self.path.parent)
                 self._db = sqlite3.connect(self.path, timeout=0, isolation_level=None)
                 self._db.executescript(
-                    "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS coils (id UNIQUE, time, cells)"
+                    "PRAGMA synchronous = OFF; "
+                    "CREATE TABLE IF NOT EXISTS coils (id UNIQUE, time, cells, used)"
                 )
             yield self._db
         except (sqlite3.Error, OSError) as error:
@@ -83,12 +84,25 @@ class Inbox:
             row = db.execute(query, (coil_id, time.time() - KEPT_S)).fetchone()
         return dict(json.loads(row[0])) if row else {}
 
+    def use(self, coil_id: str, results: int) -> Cells:
+        """Inputs serve one coil. It is over once their id has more results than at their first use."""
+        cells = self.get(coil_id)
+        with self._opened() as db:
+            db.execute("UPDATE coils SET used = ? WHERE id = ? AND used IS NULL", (results, coil_id))
+        return cells if cells and self._first_use(coil_id) == results else {}
+
+    def _first_use(self, coil_id: str) -> int | None:
+        with self._opened() as db:
+            row = db.execute("SELECT used FROM coils WHERE id = ?", (coil_id,)).fetchone()
+        return row[0] if row else None
+
     def put(self, message: CoilMessage) -> None:
         known = self.get(message.coil_id)
+        used = self._first_use(message.coil_id) if message.may_be_old else None
         cells = message.inputs | known if message.may_be_old else known | message.inputs
         with self._opened() as db:
-            row = (message.coil_id, time.time(), json.dumps(cells))
-            newest = db.execute("REPLACE INTO coils VALUES (?, ?, ?)", row).lastrowid or 0
+            row = (message.coil_id, time.time(), json.dumps(cells), used)
+            newest = db.execute("REPLACE INTO coils VALUES (?, ?, ?, ?)", row).lastrowid or 0
             db.execute("DELETE FROM coils WHERE rowid <= ?", (newest - MAX_COILS,))
 
 
@@ -114,7 +128,8 @@ class MessageFeed(FeedSource):
     async def inputs(self, coil_id: str) -> Cells:
         """A message that is sent together with the request may come just after it."""
         deadline = time.monotonic() + self.timeout_s
-        while (cells := self.inbox.get(coil_id)).keys() < self.settings.inputs.keys():
+        results = len(self.host.known_parts(coil_id))
+        while (cells := self.inbox.use(coil_id, results)).keys() < self.settings.inputs.keys():
             if time.monotonic() > deadline:
                 break
             await asyncio.sleep(0.005)

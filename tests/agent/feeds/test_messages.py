@@ -102,6 +102,16 @@ def test_import_matches_corrects_and_repeats_without_harm(plc, agent):
     assert results() == [{"good": True, "quality": 9.75}, {"good": False, "quality": 11.25}, None, None]
 
 
+def test_a_coil_id_that_is_used_again_does_not_get_the_finished_coils_inputs(tmp_path):
+    inbox = Inbox(tmp_path / "inbox")
+    inbox.put(CoilMessage("A1", {"width": 900}, {}, may_be_old=False))
+    assert inbox.use("A1", results=0) == inbox.use("A1", results=0) == {"width": 900}
+    inbox.put(CoilMessage("A1", {"width": 900}, {}, may_be_old=True))
+    assert inbox.use("A1", results=1) == {}
+    inbox.put(CoilMessage("A1", {"width": 1200}, {}, may_be_old=False))
+    assert inbox.use("A1", results=1) == {"width": 1200}
+
+
 def test_the_inbox_keeps_only_the_latest_coils(tmp_path, monkeypatch):
     monkeypatch.setattr(messages, "MAX_COILS", 3)
     inbox = Inbox(tmp_path / "inbox")
