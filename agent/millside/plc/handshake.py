@@ -198,7 +198,7 @@ class RequestLoop:
         try:
             await self._answer(first, earliest)
         finally:
-            self.reports.note_decided()
+            self.reports.note_decided(first.sequence)
 
     async def _answer(self, first: Snapshot, earliest: float) -> None:
         deadline = earliest + self.line.answer_life_s

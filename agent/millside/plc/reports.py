@@ -25,6 +25,10 @@ class PlcReports:
         self.coils: dict[int | None, str] = {}  # of the requests seen, by sequence; None for a Boolean's
         self.undecided: str | None = None  # the coil whose inputs are being taken
         self.early: list[Outcome] = []  # its results, where the PLC has not waited for an answer
+        self.unserved: int | None = None  # the newest request's sequence, until the agent is done with it
+        self.early_ack: tuple[str, int | None, bool] | None = (
+            None  # a PLC that does not wait sends it at once
+        )
 
     async def pass_on(self, snapshot: Snapshot) -> None:
         if "fallback" in snapshot.signals:
@@ -34,6 +38,9 @@ class PlcReports:
             self.coils.pop(snapshot.sequence, None)
             self.coils[snapshot.sequence] = snapshot.coil_id
             self.coils = dict(list(self.coils.items())[-OPEN_REQUESTS:])
+        if is_new and self.counts:  # the request that is found on connecting is never served
+            self._pass_early_ack()
+            self.unserved = snapshot.sequence
         self.request = snapshot.request
         self._pass_ack(snapshot, is_new)
         found_on_connecting = "result.trigger" not in self.counts
@@ -45,8 +52,11 @@ class PlcReports:
             elif outcome:
                 self.handler.finished(outcome, found_on_connecting)
 
-    def note_decided(self) -> None:
+    def note_decided(self, sequence: int | None) -> None:
+        """Only now has the journal a request that the early reports can belong to."""
         self.undecided = None
+        if sequence == self.unserved:
+            self._pass_early_ack()
         while self.early:
             self.handler.finished(self.early.pop(0), False)
 
@@ -72,8 +82,17 @@ class PlcReports:
         if sequence not in self.coils:
             return
         coil_id = self.coils.pop(sequence)
-        if not (accepted and coil_id == self.haste.doubted):  # which answer it accepted is unknown
+        if accepted and coil_id == self.haste.doubted:  # which answer it accepted is unknown
+            return
+        if sequence and sequence == self.unserved:
+            self.early_ack = coil_id, sequence, bool(accepted)
+        else:
             self.handler.acknowledged(coil_id, sequence, bool(accepted))
+
+    def _pass_early_ack(self) -> None:
+        if self.early_ack:
+            self.handler.acknowledged(*self.early_ack)
+        self.unserved = self.early_ack = None
 
     def _moved(self, snapshot: Snapshot, key: str) -> int | str | None:
         value = trigger_value(snapshot.signals[key]) if key in snapshot.signals else None
