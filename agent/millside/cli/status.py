@@ -8,6 +8,7 @@ from millside.core.formatting import setpoint_text
 from millside.core.status import BasicStatus, Status
 from millside.journal.state_folder import Whereabouts, locate
 from millside.linefile import find_line, fingerprint, load_line
+from millside.system import clock
 
 NOT_RUNNING = 3
 
@@ -43,6 +44,10 @@ def _stopped(path: Path, where: Whereabouts) -> BasicStatus:
     return BasicStatus(line=line.line, online=False, mode=line.mode, fallback=fallback_state(switches))
 
 
+def _local(iso_time: str) -> str:
+    return clock.local(clock.seconds(iso_time))
+
+
 def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
     asks = now.fallback.who_asks
     rows = [("Line", f"{now.line}, in {now.mode} mode"), ("Fallback", f"ON, by {asks}" if asks else "off")]
@@ -57,13 +62,13 @@ def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
         ("PLC", f"connected, {now.plc_interval_ms:g} ms interval" if now.links.plc else "NOT CONNECTED"),
         ("MQTT", {None: "not configured", True: "connected", False: "NOT CONNECTED"}[now.links.mqtt]),
         ("Bundle", f"{now.bundle.id} ({now.bundle.model})" if now.bundle else "none"),
-        ("Coils", f"{now.coils} since {now.started}"),
+        ("Coils", f"{now.coils} since {_local(now.started)}"),
     ]
     if now.missed:
         rows.append(("Missed", gap_text(now.missed)))
     if last := now.last:
         answer = setpoint_text(last.setpoint, last.unit)
-        rows.append(("Last coil", f"{last.coil_id} at {last.time}: {answer}. {last.reason_text}"))
+        rows.append(("Last coil", f"{last.coil_id} at {_local(last.time)}: {answer}. {last.reason_text}"))
         rows.append(("", last.fate.sentence))
     if now.line_hash != fingerprint(path):
         rows.append(("Line file", "CHANGED since the agent started; restart the agent to use it"))

@@ -6,6 +6,8 @@ import re
 import socket
 import ssl
 from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime
 
 import pytest
 import yaml
@@ -109,6 +111,25 @@ def test_older_coils_follow_page_by_page_with_none_missed(site):
         path = "".join(re.findall(r'href="([^"]+)">Older', page)[:1]).replace("&amp;", "&")
     assert listed == [str(k) for k in reversed(range(55))]
     assert re.findall(r'/coils/\d+[^"]*">(\w+)<', fetch(f"{site.url}/coils?id=+p7").text) == ["P7"]
+
+
+def test_a_jump_to_a_time_begins_with_the_last_coil_of_that_minute(tmp_path, site):
+    times = {"J1": "2020-03-01T23:58:59", "J2": "2020-03-01T23:59:59", "J3": "2020-03-02T00:00:00"}
+    site.plc.ask("pattern")
+    line = load_line(site.agent.path)
+    with Journal(line.state_dir) as journal:
+        (entry,) = journal.entries(coil_id="pattern")
+    with Journal(tmp_path, create=True) as journal:
+        for coil_id, moment in times.items():
+            asked = datetime.fromisoformat(moment).timestamp()
+            journal.append(
+                replace(entry.decision, request=replace(entry.decision.request, coil_id=coil_id, time=asked))
+            )
+    pages = Pages(AgentReports(line.model_copy(update={"state_dir": tmp_path}), ""), line.web)
+    page = pages.coils(Search(), until=datetime(2020, 3, 2).timestamp())
+    assert re.findall(r'/coils/\d+[^"]*">(\w+)<', page) == ["J2", "J1"]
+    assert "Coils up to 2020-03-01 23:59" in page and "Newer coils" in page
+    assert 'value="2020-03-01T23:59"' in fetch(f"{site.url}/coils?at=2020-03-01T23:59").text
 
 
 def test_a_coil_from_another_line_file_is_not_explained_by_todays(site):

@@ -14,7 +14,7 @@ def of_switching_on(status: Status) -> str:
     if status.source == "model":
         return f"From the next coil on, the line runs on {instead}. It does not stop."
     now = instead if status.source == "formula" else "the PLC's own presets"
-    return f"Nothing changes now: the line runs on {now} already. This keeps the model off afterwards too."
+    return f"Nothing changes now: the line runs on {now} already. The switch keeps the model off, too."
 
 
 def of_switching_off(status: Status) -> str:

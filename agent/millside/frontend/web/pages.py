@@ -143,7 +143,8 @@ class Pages:
             if search.before == LAST_ID and search.after is None:  # so that a way back leads to these coils
                 search = replace(search, before=journal.last_id() + 1)
         rows, now = self._rows(listing), time.time()
-        return self._render("coils", rows=rows, listing=listing, search=search, hints=hints, now=now)
+        at = "" if until is None else _local(until - 1).isoformat(timespec="minutes")
+        return self._render("coils", rows=rows, listing=listing, search=search, hints=hints, now=now, at=at)
 
     def coil(self, number: int, search: Search) -> str | None:
         """`search` is the list that led here."""
