@@ -34,7 +34,7 @@ class CoilQuery:
     def __init__(self, settings: FeedSettings) -> None:
         self.settings = settings
         self._database: Database | None = None
-        self._running: dict[threading.Thread, Future[Rows]] = {}
+        self._running: dict[Future[Rows], threading.Thread] = {}
 
     def prepare(self) -> Database:
         """Imports the driver, and connects to nothing."""
@@ -51,8 +51,8 @@ class CoilQuery:
     @property
     def waiting(self) -> int:
         """On a busy machine, a thread may live on for a while after it has answered."""
-        self._running = {thread: answer for thread, answer in self._running.items() if thread.is_alive()}
-        return sum(not answer.done() for answer in self._running.values())
+        self._running = {answer: thread for answer, thread in self._running.items() if thread.is_alive()}
+        return sum(not answer.done() for answer in self._running)
 
     async def ask(self, coil_id: str | None, timeout_s: float) -> Rows:
         if self.waiting >= MAX_QUERIES:
@@ -60,7 +60,7 @@ class CoilQuery:
         answer: Future[Rows] = Future()
         answer.set_running_or_notify_cancel()
         thread = threading.Thread(target=self._work, args=(coil_id, answer), daemon=True)
-        self._running[thread] = answer
+        self._running[answer] = thread
         thread.start()
         try:
             return await asyncio.wait_for(asyncio.wrap_future(answer), timeout_s)
