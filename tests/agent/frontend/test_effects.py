@@ -20,6 +20,7 @@ WEB, CLI, DRIFT, HARM = "fallback.web", "fallback.cli", Fault.MODEL_DRIFT.key, F
         ("live", [DRIFT], effects.of_switching_on, "Nothing changes now: the line runs on the formula"),
         ("live", [HARM], effects.of_switching_on, "Nothing changes now: the line runs on the PLC's own"),
         ("live", [WEB], effects.of_switching_off, "may use the model"),
+        ("live", [Fault.TRIMS_HARM.key], lambda status: status.meaning, "with no trim, until the latch"),
         ("shadow", [WEB], effects.of_switching_off, "the PLC gets no setpoints either way"),
         ("live", [WEB, DRIFT], effects.of_switching_off, "The model is still not used"),
         ("live", [WEB, CLI], effects.of_switching_off, "also switched off from the command line"),

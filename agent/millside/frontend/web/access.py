@@ -62,7 +62,7 @@ class Access:
     def _our_name(self, request: web.Request) -> bool:
         """Another site can point a name of its own at this address, and would then be its own origin.
 
-        It cannot show our certificate under that name, so a page with TLS and a login takes any name.
+        Under that name, it has neither our certificate nor a login's cookie. Both together protect enough.
         """
         if self.settings.cert_file and self.settings.needs_login:
             return True
