@@ -310,7 +310,7 @@ def test_the_report_judges_the_latest_bundle_alone(tmp_path):
         site.journal.append(Decision(**vars(decision) | {"bundle": "f" * 16, "model": 9.0}))
         site.journal.append(Outcome(decision.request.coil_id, None, 0, decision.request.values["target"]))
     page = site.report()
-    assert "Predictions on 30 coils" in page and "260 were answered under an earlier bundle" in page
+    assert "Predictions on 30 coils" in page and "were answered under an earlier bundle: 260" in page
     assert "Stay in shadow" in page
 
 
