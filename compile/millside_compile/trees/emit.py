@@ -11,7 +11,7 @@ from millside_compile.trees.lower import BYTE, Slot
 
 LANES = 64
 MAX_TURN_ROWS = 1024  # each costs a bit for every split of the model
-RANKS_BYTES = 16_384  # of one block of rows, so that they stay in the first-level cache
+RANKS_BYTES = 262_144  # the most for one block of rows. They are on the stack
 SLOT = np.dtype(
     [("zero", "f8"), *((name, "u4") for name in ("input", "edge", "count", "missing", "turn"))], align=True
 )

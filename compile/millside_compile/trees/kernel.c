@@ -38,7 +38,8 @@
 #define LANES 64
 #define ABREAST 8
 #define CACHE_LINE 64
-#define GROUPS ((TREES + LANES - 1) / LANES)
+#define GROUP (STEPS ? LANES : 16) /* trees. With no sweep at all they are deep, and fewer fit in the cache */
+#define GROUPS ((TREES + GROUP - 1) / GROUP)
 #define EXPORT __attribute__((visibility("default")))
 #define TABLE(type, name)                                                                       \
     __asm__(".pushsection .rodata\n.balign 64\n" #name ": .incbin \"" #name "\"\n.popsection"); \
@@ -66,20 +67,35 @@ double exp(double); /* from the process's own C library: nothing is linked */
 static int path;
 
 static inline void fetch(const void *from, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)from + at, 0, 2);
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)from + at, 0, 3);
 }
 
-/* Binary searches, all advancing together so that their loads overlap. Each slot's edges end in infinity. */
-static void rank_row(const double *row, Ranks *ranks) {
-    uint32_t below[SLOTS] = {0};
+/* Binary searches of `width` slots for `count` rows, all advancing together so that their loads overlap.
+ * Each slot's edges end in infinity. */
+static inline __attribute__((always_inline))
+void rank(const double *rows, int count, int first, int width, Ranks *ranks) {
+    uint32_t below[SLOTS < ABREAST ? ABREAST : SLOTS];
+    for (int i = 0; i < count * width; i++) below[i] = 0;
     for (int level = SEARCH_LEVELS - 1; level >= 0; level--)
-        for (int s = 0; s < SLOTS; s++) {
-            uint32_t probe = below[s] + (1u << level) - 1;
-            if (probe > slots[s].count) probe = slots[s].count;
-            below[s] += (uint32_t)(row[slots[s].input] > edges[slots[s].edge + probe]) << level;
+        for (int i = 0; i < count * width; i++) {
+            const Slot *slot = &slots[first + i % width];
+            uint32_t probe = below[i] + (1u << level) - 1;
+            if (probe > slot->count) probe = slot->count;
+            below[i] += (uint32_t)(rows[i / width * INPUTS + slot->input] > edges[slot->edge + probe]) << level;
         }
-    for (int s = 0; s < SLOTS; s++) /* `zero` is negative unless the model takes zeros as missing too */
-        ranks->of[s] = __builtin_fabs(row[slots[s].input]) > slots[s].zero ? below[s] : slots[s].missing;
+    for (int i = 0; i < count * width; i++) { /* `zero` is negative unless zeros count as missing too */
+        const Slot *slot = &slots[first + i % width];
+        int is_known = __builtin_fabs(rows[i / width * INPUTS + slot->input]) > slot->zero;
+        ranks[i / width].of[first + i % width] = is_known ? below[i] : slot->missing;
+    }
+}
+
+/* Many rows go through one slot at a time, while its edges are in the cache. A lone row takes all at once. */
+static void rank_rows(const double *rows, size_t count, Ranks *ranks) {
+    size_t abreast = count / ABREAST * ABREAST;
+    for (int s = 0; s < SLOTS && abreast; s++)
+        for (size_t r = 0; r < abreast; r += ABREAST) rank(rows + r * INPUTS, ABREAST, s, 1, &ranks[r]);
+    for (size_t r = abreast; r < count; r++) rank(rows + r * INPUTS, 1, 0, SLOTS, &ranks[r]);
 }
 
 static inline size_t goes_right(const Node *node, const Ranks *ranks) {
@@ -202,15 +218,17 @@ static void add(leaf_t *sum, const uint32_t *found, int count) {
 /* Up to BLOCK rows go through each group together, while its tables are in the cache. The leaves that
  * one search finds are added after the next search, when they have arrived from memory. */
 static void margins(const double *rows, size_t count, double *out) {
-    Ranks ranks[BLOCK];
-    leaf_t sums[BLOCK], *sum = sums;
+    Ranks ranks[count];
+    leaf_t sums[count], *sum = sums;
     uint32_t found[LANES], earlier[LANES];
     int waiting = 0;
-    for (size_t r = 0; r < count; r++) rank_row(rows + r * INPUTS, &ranks[r]), sums[r] = BASE;
+    rank_rows(rows, count, ranks);
+    for (size_t r = 0; r < count; r++) sums[r] = BASE;
     for (int group = 0; group < GROUPS; group++) {
-        int tree = group * LANES, lanes = TREES - tree < LANES ? TREES - tree : LANES;
+        int tree = group * GROUP, lanes = TREES - tree < GROUP ? TREES - tree : GROUP;
+        int swept = STEPS && path != PLAIN && group_steps[group + 1] > group_steps[group];
         for (size_t r = 0; r < count; r++) {
-            if (path != PLAIN && group_steps[group + 1] > group_steps[group]) sweep(group, &ranks[r], found);
+            if (swept) sweep(group, &ranks[r], found);
             else walk(tree, lanes, &ranks[r], found);
             add(sum, earlier, waiting);
             for (int lane = 0; lane < lanes; lane++) fetch(&leaves[earlier[lane] = found[lane]], 1);
