@@ -417,6 +417,8 @@ class Shift:
 
     def resync(self):
         self.coil()
+        if self.agent.coordinator.alarms.standing.get(Fault.PLC_WRITE):
+            return  # the agent refuses requests for a while, so it may not have heard of a roll change
         rows = list(self.plant.campaign_table())
         if len({row["coil_id"] for row in rows}) == len(rows):  # it refuses an id that comes twice
             self.command("resync", self.table(rows))
