@@ -3,7 +3,7 @@
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.plausibility import without_a_check
+from millside.core.plausibility import formula_quantities, without_a_check
 from millside.errors import MillsideError
 from millside.text import find_name, same_unit
 
@@ -34,7 +34,7 @@ def line_objections(line: Line, card: Card | None) -> list[str]:
         keys = " or ".join(f"plc.outputs.{name}" for name in carriers)
         reasons.append(f"the PLC would get `valid` beside an old setpoint: add {keys}")
     # If the bundle cannot be read, its ranges are unknown. Each coil's decision then makes this check.
-    if (card or not line.bundle) and (unchecked := without_a_check(line, card)):
+    if (card or not line.bundle) and (unchecked := without_a_check(formula_quantities(line), card)):
         reasons.append(
             f"the formula would take any value of {', '.join(unchecked)}: give each a `range: [low, high]`"
         )
