@@ -57,7 +57,8 @@ setpoint:
            coating_target: coating_target, coating_gauge: coating_gauge}
   result_lag: 2                 # the iron gauge reports a coil about two coils later
   # Each coil's iron says which setpoint would have been right. The slope is % iron for each K.
-  quality: {target: 10, good: [8.5, 11.5], slope: 0.08}
+  # A history shows about half of it, so measure yours with `millside steptest`.
+  quality: {target: 10, good: [8.5, 11.5], slope: 0.15}
   # The fallback. These figures fit the simulated line only, so put in the ones that `millside train` writes
   # to formula.yaml. A class that is not listed gets no recommendation.
   formula:

@@ -3,21 +3,24 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from millside.config.inputs import InputRules
+from millside.core.coil import Doubt
 from millside.core.line import Line
 from millside.core.records import Outcome, merge
 from millside.errors import MillsideError
 from millside.feeds.values import Cells, plain, result_part
 from millside.journal.database import Entry, Journal
 from millside.journal.matching import SAME_ID
+from millside.journal.queries import as_coil
 from millside.system.csvfile import plain_cell
 from millside_compile.tables import Table
 from millside_compile.tables.times import time_column, time_order, with_time
 
 PAUSE_S = 0.002  # after each write, so that a running agent gets the journal's lock in time
+FEWEST_TO_REFUSE = 3  # results that are all impossible
 _WHOLE_NUMBER = re.compile(r"[0-9]+|[0-9]{1,3}([.,'\s][0-9]{3})+")
 
 
@@ -28,6 +31,7 @@ class ImportReport:
     empty: int = 0
     unmatched: list[str] = field(default_factory=list)
     unusable: list[str] = field(default_factory=list)
+    not_believed: list[str] = field(default_factory=list)  # they are kept all the same
 
 
 def id_columns(line: Line) -> list[str]:
@@ -51,6 +55,16 @@ def import_results(journal: Journal, line: Line, table: Table, origin: str) -> I
             report.known += 1
         else:
             new.append((entries[0].id, part))
+            if (
+                as_coil(line, replace(entries[0], outcome=merge(entries[0].outcome, part))).doubt
+                is Doubt.IMPOSSIBLE
+            ):
+                report.not_believed.append(part.coil_id)
+    if len(report.not_believed) == len(new) >= FEWEST_TO_REFUSE and not report.known:
+        raise MillsideError(
+            f"{origin} is refused: no coil can have any of its {len(new)} results. Are they in another unit, "
+            "such as a fraction for a percentage?"
+        )
     new.sort(key=lambda item: item[0])  # as the coils were made
     for number, (_, part) in enumerate(new, 1):
         if journal.append(part, durable=number == len(new)):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from millside.correction.lessons import ninety_percent
+from millside.correction.errors import ninety_percent
 from millside_compile.features.inputs import Floats
 
 Scores = dict[str, float | None]

@@ -179,6 +179,9 @@ class MemoryAgent:
     def plc_asks(self, flag):
         pass
 
+    def close_latch(self, cause):
+        self.latches.append(cause)
+
     def follows_another_agent(self):
         self.took_over = True
 

@@ -26,6 +26,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
         "compile": ("millside_compile.cli.compile", "compile", "Turn a model into a bundle."),
         "predict": ("millside_compile.cli.predict", "compile", "Run a bundle on a table."),
         "report": ("millside_compile.cli.report", "compile", "Write a page on how a line has done."),
+        "retrain": ("millside_compile.cli.retrain", "compile", "Challenge the running model with a new one."),
         "pack": ("millside_compile.cli.pack", "compile", "Build an offline installer for an IPC."),
     },
     "Commissioning": {
@@ -34,18 +35,23 @@ COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
         "cert": ("millside.cli.cert", "", "Show, trust and renew certificates."),
         "user": ("millside.cli.user", "", "Manage the logins of the web page and the OPC UA server."),
         "doctor": ("millside.cli.doctor", "", "Check all that the agent needs."),
-        "steptest": ("millside.cli.steptest", "", "Measure a mill's true bending gain."),
+        "steptest": ("millside.cli.steptest", "", "Measure what a setpoint really does."),
     },
     "At the line": {
         "run": ("millside.cli.run", "", "Run the agent."),
         "status": ("millside.cli.status", "", "Show how the agent is doing."),
         "fallback": ("millside.cli.fallback", "", "Switch to the formula, or back to the model."),
+        "correction": (
+            "millside.cli.correction",
+            "",
+            "Accept a shift of the plant, or reject a gauge's results.",
+        ),
         "explain": ("millside.cli.explain", "", "Say why a coil got its setpoint."),
         "bundle": ("millside.cli.bundle", "", "Activate, roll back, list and sign bundles."),
         "results": ("millside_compile.cli.results", "", "Import results from a table, such as the lab's."),
-        "resync": ("millside_compile.cli.resync", "compile", "Load the bars of the running roll campaign."),
         "replay": ("millside.cli.replay", "", "Decide a stretch of the journal again."),
         "downgrade": ("millside.cli.downgrade", "", "Make the journal readable by release 0.1.0."),
+        "backup": ("millside.cli.backup", "", "Copy the journal while the agent runs."),
         "export": ("millside.cli.export", "", "Write the journal as a table for `train`."),
     },
 }

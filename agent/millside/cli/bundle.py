@@ -8,19 +8,19 @@ import click
 
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, RUNNING, Store
-from millside.cli.options import PATH, json_option, line_file, line_option
+from millside.cli.options import PATH, json_option, line_file, line_option, reason_option
 from millside.core.faults import Fault
+from millside.core.formatting import rough_text
 from millside.core.line import Line
 from millside.core.live import objections
+from millside.core.state import LineState
 from millside.core.status import Status
 from millside.errors import MillsideError
+from millside.journal.database import Journal
+from millside.journal.queries import latest_state
 from millside.journal.state_folder import locate
 from millside.journal.switches import one_line, shell_user
-from millside.service.supervisor import LOAD_S, start_worker, stop
-
-reason_option = click.option(
-    "--reason", default="", help="Why. It goes into the journal with your user name."
-)
+from millside.service.supervisor import LOAD_S, Worker, start_worker, stop
 
 
 @click.group()
@@ -34,8 +34,12 @@ def bundle() -> None:
 @line_option
 def activate(path: Path, reason: str, line: Line) -> None:
     """Check the bundle at PATH, copy it into the state folder, and run it from the next coil on."""
+    activate_bundle(line, path, reason)
+
+
+def activate_bundle(line: Line, path: Path, reason: str) -> None:
     chooser = _Chooser(line)
-    bundle_id = asyncio.run(_try_out(chooser.line, path))
+    bundle_id = _try_out(chooser.line, path)
     if chooser.store.add(path).name != bundle_id:
         raise MillsideError(f"{path} changed while it was being checked")
     earlier = chooser.stack or chooser.keep_present_bundle(bundle_id)
@@ -56,7 +60,7 @@ def rollback(reason: str, line: Line) -> None:
         )
     path = chooser.store.top(stack)
     assert path
-    asyncio.run(_try_out(chooser.line, path))
+    _try_out(chooser.line, path)
     chooser.choose(stack, reason)
 
 
@@ -104,13 +108,36 @@ def sign(path: Path, key: Path) -> None:
     click.echo(f"Signed {path}.")
 
 
-async def _try_out(line: Line, path: Path) -> str:
-    """In a process of its own, just as the agent will. Returns the bundle's id."""
-    worker = await start_worker(line, path)
-    await stop(worker.process)
+def _try_out(line: Line, path: Path) -> str:
+    """Returns the bundle's id."""
+    worker, warning = try_bundle(line, path)
     if line.mode == "live" and (reasons := objections(line, worker.card)):
         raise MillsideError(f"{path} may not run live: {'; '.join(reasons)}")
+    if warning:
+        click.echo(warning)
     return worker.id
+
+
+def try_bundle(line: Line, path: Path) -> tuple[Worker, str | None]:
+    """In a process of its own, just as the agent will. Also says if it would move the level too far."""
+
+    async def start_and_stop(state: LineState) -> Worker:
+        worker = await start_worker(line, path, state)
+        await stop(worker.process)
+        return worker
+
+    with Journal(line.state_dir) as journal:
+        state, _ = latest_state(line, journal)
+    worker = asyncio.run(start_and_stop(state))
+    authority = state.trust.authority(worker.card, state.switches)
+    if not line.keeps_its_level or abs(worker.baseline) <= authority:
+        return worker, None
+    apart, bound = (rough_text(amount, line.predicted_unit) for amount in (abs(worker.baseline), authority))
+    return worker, (
+        f"This model's own setpoints are {apart} {'lower' if worker.baseline > 0 else 'higher'} than the "
+        f"line's accepted level, which is past the authority of {bound}. The agent keeps to the accepted "
+        "level. If the results ask for the new one, check the gauge and run `millside correction accept`."
+    )
 
 
 def _running(status: Status) -> str | None:

@@ -28,13 +28,14 @@ def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
         entries = list(journal.entries(coil_id=coil, newest_first=True, limit=last))
         if not entries:
             raise MillsideError(_not_found(line, journal, coil))
+        explained = [in_words(line, journal, entry, fingerprint(line_file())) for entry in entries]
     if as_json:
         click.echo(json.dumps([asdict(entry) | {"fate": entry.fate} for entry in entries], indent=2))
         return
-    for position, entry in enumerate(entries):
+    for position, parts in enumerate(explained):
         if position:
             click.echo("\n--- An earlier request for the same coil ---\n")
-        for heading, sentences in in_words(line, entry, fingerprint(line_file())):
+        for heading, sentences in parts:
             click.secho(heading, bold=True)
             for sentence in ["; ".join(sentences)] if heading == "Inputs" else sentences:
                 click.echo(textwrap.fill(sentence, 100, initial_indent="  ", subsequent_indent="  "))

@@ -29,6 +29,8 @@ def _load(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Lin
 
     ctx.meta["line_file"] = path = find_line(path)
     line = load_line(path)
+    for key in line.watch.unused_keys:
+        note(f"{path}: {key} is no longer used, so take it out.")
     check_owner(line)
     keep_scales(line, path.read_bytes())
     return line
@@ -44,6 +46,9 @@ _config = partial(
 line_option = _config("--config", "line", callback=_load)
 path_option = _config("--config", "path")  # for a command that reads the file itself, errors and all
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts.")
+reason_option = click.option(
+    "--reason", default="", help="Why. It goes into the journal with your user name."
+)
 
 
 def line_file() -> Path:

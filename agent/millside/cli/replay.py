@@ -10,7 +10,7 @@ from millside.core.line import Line
 from millside.core.records import Decision
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.old_and_new import FEWEST, ModelScores, OldAndNew
+from millside.journal.old_and_new import OldAndNew, verdict
 from millside.system import clock
 
 DIFFERENT = 3
@@ -32,7 +32,6 @@ def replay(
 
     Exits with 0 if all are the same, with 3 if some differ, and with 1 if some could not be replayed.
     """
-    from millside.journal.queries import as_coil
     from millside.journal.replay import Replayer, differs
 
     coils = different = unknown = 0
@@ -47,14 +46,14 @@ def replay(
                 unknown += 1
                 continue
             if contest:
-                contest.note(as_coil(line, entry), new)
+                contest.note(entry, new)
             if differs(old, new):
                 different += 1
                 if different <= show:
                     listed.append((old, new))
-    if not coils:
-        raise MillsideError("the journal has no coils in that stretch")
-    scores = contest.scores() if contest else None
+        if not coils:
+            raise MillsideError("the journal has no coils in that stretch")
+        scores = contest.scores(line, journal) if contest else None
     if as_json:
         differences = [_difference(line, old, new) for old, new in listed]
         found = {"coils": coils, "different": different, "not_replayed": unknown, "differences": differences}
@@ -65,7 +64,7 @@ def replay(
             click.echo(f"{coil}  was {_in_words(line, old)}, now {_in_words(line, new)}")
         click.echo(f"{coils - unknown} coils replayed: {different} differ.")
         if scores:
-            click.echo("\n".join(_verdict(scores, line.predicted_unit)))
+            click.echo("\n".join(verdict(scores, line.predicted_unit)))
     if unknown:
         raise MillsideError(
             f"{unknown} coils were not replayed, as their bundle is gone: name one with --bundle"
@@ -87,21 +86,3 @@ def _in_words(line: Line, decision: Decision) -> str:
     values = [setpoint_text(decision.setpoint, line.unit)]
     values += [f"{name} {setpoint_text(value, '')}" for name, value in decision.outputs.items()]
     return f"{', '.join(values)} ({decision.source}, {decision.reason.reason})"
-
-
-def _verdict(scores: ModelScores, unit: str) -> list[str]:
-    said = []
-    if scores.learned is None:
-        said.append("The new bundle does not say which coils it has learned. Leave those out with --since.")
-    elif scores.learned:
-        said.append(f"The new model has learned {scores.learned} of these coils, so they are not scored.")
-    if scores.old_rmse is None or scores.new_rmse is None:
-        return [*said, "No coil is left with a result and an answer from both models, so neither is scored."]
-    old, new = (setpoint_text(rmse, unit) for rmse in (scores.old_rmse, scores.new_rmse))
-    said.append(f"RMSE on {scores.coils} coils, each model with its correction: old {old}, new {new}.")
-    if scores.confidence is None:
-        return [*said, f"It takes {FEWEST} coils to say which is better."]
-    confidence = f"{min(99, int(100 * scores.confidence))} %"
-    if scores.better:
-        return [*said, f"The {scores.better} model is better, with at least {confidence} confidence."]
-    return [*said, f"Neither is proven better: the confidence in the lead is only {confidence}."]

@@ -70,6 +70,10 @@ def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
         answer = setpoint_text(last.setpoint, last.unit)
         rows.append(("Last coil", f"{last.coil_id} at {_local(last.time)}: {answer}. {last.reason_text}"))
         rows.append(("", last.fate.sentence))
+    for why, count in now.not_believed.items():
+        rows.append(("Results", f"{count} of the latest are not believed: {why}"))
+    if now.retraining:
+        rows.append(("Model", f"`millside retrain` would pay: {now.retraining}"))
     if now.line_hash != fingerprint(path):
         rows.append(("Line file", "CHANGED since the agent started; restart the agent to use it"))
     for alarm in now.alarms:

@@ -9,36 +9,40 @@ from typing import Any
 import click
 
 from millside.cli.options import json_option, line_option
+from millside.core.authority import MEASURED_SLOPE
+from millside.core.formatting import rough_text
 from millside.core.line import Line
 from millside.core.records import Switch
+from millside.core.steptest import FEWEST_COILS, SWITCH, Plan, StepDesign
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.step_tests import last_step_test
 from millside.journal.switches import shell_user
-from millside.laws.bending import Bending
-from millside.laws.bending.steptest import FEWEST_BARS, SWITCH, Plan
 from millside.system import clock
-
-USUAL_NOISE_UM = 3
 
 
 @click.group()
 def steptest() -> None:
-    """Measure what a bending trim really does to the crown, and whether its sign is right.
+    """Measure what a setpoint really does: a trim to a mill's crown, or a setpoint to the quality.
 
-    For a while, a coin decides whether each bar's crown is moved up or down, in place of the usual trim and
-    inside the usual caps, reserves and flatness window.
+    For a while, a coin decides whether each coil is moved up or down. On a mill that takes the place of the
+    usual trim, inside the usual limits. Elsewhere the step is added to the usual setpoint.
     """
 
 
-def _design(command: Callable[..., None]) -> Callable[..., None]:
+def _options(command: Callable[..., None]) -> Callable[..., None]:
+    count = click.IntRange(FEWEST_COILS, 2000)
     options = (
+        click.option("--coils", "--bars", type=count, default=100, help="How many get a step."),
         click.option(
-            "--bars", type=click.IntRange(FEWEST_BARS, 2000), default=100, help="How many get a step."
+            "--size",
+            type=click.FloatRange(0, min_open=True),
+            help="Of each step. Default: 3 µm of crown, or a quarter of what would spoil a coil.",
         ),
-        click.option("--size", type=click.FloatRange(0.5, 10), default=3.0, help="Each step, µm of crown."),
         click.option(
-            "--hours", type=click.FloatRange(0.1, 720), default=24.0, help="It ends by then at the latest."
+            "--hours",
+            type=click.FloatRange(0.1, 720),
+            help="It ends by then. Default: 24 on a mill, else 168.",
         ),
     )
     command = line_option(command)
@@ -47,57 +51,66 @@ def _design(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _law(line: Line) -> Bending:
-    if not isinstance(line.law, Bending):
-        raise MillsideError(f"a step test is for a mill, and the law of line {line.line} is not bending")
-    if "measured" not in line.results:
+def _design(line: Line) -> StepDesign:
+    design = line.law.step_design()
+    if design is None:
+        raise MillsideError(
+            f"a step test is for a mill or a line with setpoint.quality, and {line.line} is neither"
+        )
+    if line.law.gives_trims and "measured" not in line.results:
         raise MillsideError("a step test needs each bar's measured crown: map plc.result in the line file")
-    return line.law
+    return design
 
 
-def _describe(bars: int, size: float, hours: float) -> str:
+def _planned(line: Line, coils: int, size: float | None, hours: float | None) -> tuple[Plan, str]:
+    """The plan, and what it means."""
+    design, unit = _design(line), line.predicted_unit
+    size, hours = size or design.usual_size, hours or design.usual_hours
     if not math.isfinite(size + hours):
         raise click.UsageError("--size and --hours must be numbers")
-    return (
-        f"{bars} bars get a step of up to ±{size:g} µm, within {hours:g} hours. Warm-up bars get none, "
-        "nor does any bar while the fallback is switched on.\n"
-        f"If predictions scatter by {USUAL_NOISE_UM} µm, that gives the gain to about "
-        f"±{2 * USUAL_NOISE_UM / size / math.sqrt(bars):.2f}."
+    if size > design.largest_size:
+        raise click.UsageError(f"--size may be {rough_text(design.largest_size, unit)} at most on this line")
+    until = time.time() + 3600 * hours
+    plan = Plan(
+        seed=secrets.randbits(31), coils=coils, size=size, until=until, stated=design.stated, key=design.key
+    )
+    return plan, (
+        f"{coils} coils get a step of up to ±{rough_text(size, unit)}, within {hours:g} hours. "
+        "No coil gets one while the fallback is switched on, nor where a limit or a mill's warm-up forbids it.\n"
+        f"If predictions scatter by {rough_text(design.usual_noise, unit)}, that gives the gain to about "
+        f"±{2 * design.usual_noise / size / math.sqrt(coils):.2f}."
     )
 
 
 @steptest.command()
-@_design
-def plan(bars: int, size: float, hours: float, line: Line) -> None:
+@_options
+def plan(coils: int, size: float | None, hours: float | None, line: Line) -> None:
     """Say what a test would do and how sharp its answer would be. It changes nothing."""
-    _law(line)
-    click.echo(_describe(bars, size, hours))
+    click.echo(_planned(line, coils, size, hours)[1])
 
 
 @steptest.command()
-@_design
-def start(bars: int, size: float, hours: float, line: Line) -> None:
-    """Start a test at the next bar. It lasts across restarts, and ends by itself."""
-    law, description = _law(line), _describe(bars, size, hours)
-    if line.mode != "live" or not line.plc.output_tags.keys() & law.setpoint_outputs:
+@_options
+def start(coils: int, size: float | None, hours: float | None, line: Line) -> None:
+    """Start a test at the next coil. It lasts across restarts, and ends by itself."""
+    test, description = _planned(line, coils, size, hours)
+    outputs = line.law.setpoint_outputs
+    if line.mode != "live" or not line.plc.output_tags.keys() & outputs:
         raise MillsideError(
-            "steps must reach the mill: that takes `mode: live` and plc.outputs.setpoint or trim"
+            f"steps must reach the line: that takes `mode: live` and plc.outputs.{' or '.join(outputs)}"
         )
-    until = time.time() + 3600 * hours
-    design = Plan(seed=secrets.randbits(31), bars=bars, size_um=size, until=until, gain_scale=law.gain_scale)
     with Journal(line.state_dir, create=True) as journal:
         if SWITCH in journal.switches():
             raise MillsideError("a step test is running already; `millside steptest stop` ends it")
-        journal.append(
-            Switch(SWITCH, True, shell_user(), f"{bars} bars, ±{size:g} µm", design.model_dump_json())
-        )
+        why = f"{coils} coils, ±{rough_text(test.size, line.predicted_unit)}"
+        journal.append(Switch(SWITCH, True, shell_user(), why, test.model_dump_json()))
     click.echo(f"Started. {description}\nSee the result with `millside steptest analyse`.")
 
 
 @steptest.command()
 @line_option
 def stop(line: Line) -> None:
-    """End the running test early. Its bars so far can still be analysed."""
+    """End the running test early. Its coils so far can still be analysed."""
     with Journal(line.state_dir) as journal:
         if running := SWITCH in journal.switches():
             journal.append(Switch(SWITCH, False, shell_user(), "stopped early"))
@@ -108,10 +121,19 @@ def stop(line: Line) -> None:
 @json_option
 @line_option
 def analyse(as_json: bool, line: Line) -> None:
-    """Give the latest test's gain with its 95 % interval. Exits with 1 unless trims act the right way."""
-    _law(line)
+    """Give the latest test's gain with its 95 % interval. Exits with 1 unless steps act the right way.
+
+    Once a test is over, a quality's slope that it has measured sharply goes into the journal, and doubles the
+    correction's authority.
+    """
+    _design(line)
     with Journal(line.state_dir) as journal:
         test = last_step_test(line, journal)
+        slope = test.measured if test and line.law.quality and not test.running else None
+        if slope and getattr(journal.switches().get(MEASURED_SLOPE), "value", None) != repr(slope):
+            journal.append(
+                Switch(MEASURED_SLOPE, True, shell_user(), f"{slope:.3g}, by a step test", repr(slope))
+            )
     if test is None:
         raise MillsideError("the journal holds no step test; `millside steptest start` begins one")
     gain = test.gain
@@ -125,5 +147,7 @@ def analyse(as_json: bool, line: Line) -> None:
             f"The step test of {clock.local(test.started)} {'is running' if test.running else 'is over'}."
         )
         click.echo(test.conclusion())
+        if slope:
+            click.echo("The slope now counts as measured, so the correction has its full authority.")
     if verdict in ("reversed", "undecided"):
         raise SystemExit(1)

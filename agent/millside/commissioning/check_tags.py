@@ -9,9 +9,10 @@ from millside.commissioning.tag_types import TypeRules, never_a_word
 from millside.commissioning.variables import Variable, read_variables
 from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
-from millside.core.inputs import Inputs, engineering_value, model_row
+from millside.core.inputs import Inputs, engineering_value
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
+from millside.core.products import model_row, product_of
 from millside.core.records import Value
 from millside.plc.inspection import inspect
 from millside.plc.layout import plc_tags
@@ -109,16 +110,19 @@ def judge_values(
         elif spec and isinstance(raw, float) and not tag.map and (why := never_a_word(spec.categories or ())):
             row.level, row.note = "fail", f"{row.node} {why}"
         elif card and spec:
-            _judge_for_model(row, card, spec, result, line.model.range_margin)
+            _judge_for_model(row, line, card.model_copy(update={"inputs": (spec,)}), result)
         if isinstance(raw, float) and (slip := unit_slip(raw, tag, spec)):
             possible = tag.range and not isinstance(result, Finding)  # such as a line that crawls
             row.level = "warn" if possible else "fail"
             row.note = f"{row.note or 'far from its training range'}; {slip}"
 
 
-def _judge_for_model(row: TagCheck, card: Card, spec: CardInput, value: Value, margin: float) -> None:
+def _judge_for_model(row: TagCheck, line: Line, card: Card, value: Value) -> None:
+    """`card` has this one input."""
+    inputs = Inputs({card.inputs[0].name: value})
     try:
-        model_row(card.model_copy(update={"inputs": (spec,)}), Inputs({spec.name: value}), margin)
+        if untrained_input := product_of(line, card, inputs, model_row(card, inputs)).untrained:
+            row.level, row.note = "warn", untrained_input.detail
     except Refusal as refusal:
         untrained = refusal.finding.fault == Fault.INPUT_UNTRAINED
         row.level, row.note = "warn" if untrained else "fail", refusal.finding.detail

@@ -14,6 +14,7 @@ from millside.core.faults import Health
 from millside.core.line import Line
 from millside.core.live import objections
 from millside.core.model_card import Card
+from millside.core.state import LineState
 from millside.errors import MillsideError
 from millside.journal.state_folder import locate
 from millside.linefile import fingerprint, load_line
@@ -30,6 +31,8 @@ async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str,
         yield "line file", Diagnosis("fail", str(error), "Correct it: the agent will not start like this.")
         return
     yield "line file", Diagnosis("ok", f"{path}: line {line.line}, in {line.mode} mode")
+    for key in line.watch.unused_keys:
+        yield "line file", Diagnosis("warn", f"{key} is no longer used", "Take it out of the line file.")
     prepare(path)
     examinations: dict[str, Examination] = {
         "agent": lambda line: _agent(line, path),
@@ -95,7 +98,9 @@ async def _model(line: Line) -> AsyncIterator[Diagnosis]:
 
 async def _bundle(line: Line, path: Path) -> tuple[Card | None, list[Diagnosis]]:
     try:
-        worker = await start_worker(line, path)  # first in a process of its own, where it may crash
+        worker = await start_worker(
+            line, path, LineState(line)
+        )  # first in a process of its own, where it may crash
         await stop(worker.process)
     except MillsideError as error:
         remedy = "Compile the model for this line and machine, and copy it again."

@@ -31,6 +31,22 @@ class Quality(Section):
         low, high = self.good
         return low <= measured <= high
 
+    @property
+    def margin(self) -> float:
+        """From the target to the nearer end of `good`. A target at one end takes a quarter of the width."""
+        low, high = self.good
+        return max(min(self.target - low, high - self.target), (high - low) / 4)
+
+    @property
+    def spoiling_distance(self) -> float:
+        """How far a setpoint must be off to spoil a coil."""
+        return self.margin / abs(self.slope)
+
+    def widths_outside(self, measured: float) -> float:
+        """How far a reading is outside `good`, in widths of that window."""
+        low, high = self.good
+        return max(low - measured, measured - high, 0) / (high - low)
+
     def overshoot(self, history_slope: float | None) -> float:
         """How many times too large its steps are, where the history shows a much steeper slope. Else 1.
 

@@ -1,15 +1,21 @@
 """What is remembered of one coil."""
 
-from bisect import insort
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 from itertools import count
-from typing import Generic, TypeVar
 
 from millside.core.account import was_applied
+from millside.core.correction import Correction
 from millside.core.records import Ack, Decision, Delivery, Outcome, Value
 
-Item = TypeVar("Item")
+
+class Doubt(StrEnum):
+    """Why a result is not believed."""
+
+    IMPOSSIBLE = "no coil can have such a reading"
+    FAR = "the reading is far off, and the next ones do not bear it out"
+    FROZEN = "the readings have stopped changing"
+    REJECTED = "a person found that the gauge was wrong"
 
 
 @dataclass(slots=True)
@@ -19,15 +25,61 @@ class Coil:
     steady: float | None = None  # when it was asked for
     gap: float | None = None  # the pause before it, s
     decision: Decision | None = None
-    after_break: bool = False  # requests before it may have been missed
     pause_unknown: bool = False  # the line may have stood still before it, for any length of time
     request: int = 0  # the journal's id of its latest request
     delivery: Delivery | None = None
     ack: Ack | None = None
     trim_effect: float = 0.0  # of the trim that was applied
     outcome: Outcome | None = None  # all the parts so far, merged
-    right_value: float | None = None  # what `Law.right_value` says of it, kept up to date
+    claimed: float | None = None  # what `Law.right_value` says of it, believed or not
+    gate_doubt: Doubt | None = None
+    rejected: bool = False  # by `correction reset`, until its result changes
+    informed: bool = False  # a result had come since the coil before
+    missed: int | None = 0  # how many coils went by unseen just before it; None if that is unknown
+    on_probation: bool = False
+    anchor: float | None = None  # the prediction from which the authority counts
+    given: float | None = None  # the model's corrected prediction, which is held when results stop
+    outdated: bool = False  # it was made before a shift that has been accepted
     serial: int = field(default_factory=count().__next__, compare=False)  # a later coil has a higher one
+
+    @property
+    def doubt(self) -> Doubt | None:
+        return Doubt.REJECTED if self.rejected else self.gate_doubt
+
+    @property
+    def right_value(self) -> float | None:
+        """The prediction that would have been right, if a believed result says so."""
+        return None if self.rejected or self.gate_doubt else self.claimed
+
+    @property
+    def teaches(self) -> bool:
+        """A step test's trim teaches nothing, since its gain is still in question."""
+        if self.outdated or self.right_value is None:
+            return False
+        return not (self.decision and self.decision.situation.step and self.decision.trim)
+
+    @property
+    def product(self) -> str:
+        return self.decision.product if self.decision else ""
+
+    @property
+    def correction(self) -> Correction | None:
+        return self.decision.correction if self.decision else None
+
+    @property
+    def is_new_product(self) -> bool:
+        """Whether the model was not trained on its like."""
+        return self.on_probation or bool(self.correction and self.correction.proven)
+
+    def accept(self, shift: float, *, outdated: bool) -> None:
+        self.outdated |= outdated
+        self.given = None
+        if self.anchor is not None and not self.on_probation:
+            self.anchor += shift
+
+    def reject(self) -> None:
+        self.rejected = self.outcome is not None
+        self.given = None
 
     @property
     def applied(self) -> bool:
@@ -72,43 +124,10 @@ class Arrival:
     previous: Coil | None  # the last other coil
     in_step: bool  # no request was missed since the last one
     repeated: bool  # the last request was for this coil too
+    gauge_frozen: bool
 
 
 def clock_went_back(earlier: Coil | None, later: Coil) -> bool:
     if earlier is None or earlier.steady is None or later.steady is None:
         return False
     return later.steady < earlier.steady
-
-
-class Evidence(Generic[Item]):
-    """What the latest coils with a result say, in the order of the coils, however their results came."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self._serials: list[int] = []  # rising
-        self._items: dict[int, Item] = {}
-
-    def __iter__(self) -> Iterator[Item]:
-        return map(self._items.__getitem__, self._serials)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __contains__(self, coil: Coil) -> bool:
-        return coil.serial in self._items
-
-    def put(self, coil: Coil, item: Item) -> None:
-        if coil not in self:
-            insort(self._serials, coil.serial)
-        self._items[coil.serial] = item
-        if len(self._serials) > self.size:
-            del self._items[self._serials.pop(0)]
-
-    def drop(self, coil: Coil) -> None:
-        if coil in self:
-            self._serials.remove(coil.serial)
-            del self._items[coil.serial]
-
-    def clear(self) -> None:
-        self._serials.clear()
-        self._items.clear()

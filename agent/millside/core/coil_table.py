@@ -1,87 +1,111 @@
-"""The table of coils that the correction learns from, and the bound on what it may do.
+"""The table of coils that the correction learns from.
 
-The table comes from the latest coils' records alone, so a restart finds the same one.
+It comes from the latest coils' records alone, so a restart finds the same one, and so does a new bundle.
 """
 
 import math
 import struct
+import zlib
 from array import array
 from collections.abc import Iterable
+from typing import TypedDict
 
+from millside.core.authority import correction_limit
 from millside.core.coil import Coil
 from millside.core.correction import HINTS, Correction
-from millside.core.faults import Refusal
-from millside.core.inputs import Inputs, model_row
+from millside.core.faults import Fault, Refusal
+from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.records import Decision
+from millside.core.products import Product, model_row, product_of
 
-RESULT = struct.Struct("2d")
-NO_RESULT = RESULT.pack(math.nan, math.nan)
-
-LIMIT_RMSES = 10
-ANY_MARGIN = 1e9  # the training range was checked when the coil was decided
+CHANGING = struct.Struct("3d")  # the columns that later records can change
 NO_CORRECTION = Correction(0.0, None)
+NOT_ANSWERED = [math.nan] * (3 + len(HINTS))
+NOT_FOR_THE_MODEL = (Fault.NOT_APPLICABLE, Fault.TOO_SLOW, Fault.AGENT_ERROR)
+PROBATION_RESULTS, QUALITY_PROBATION_RESULTS = 4, 8
 
 
-def correction_limit(card: Card, line: Line | None) -> float:
-    """How far the correction may move the model's answer. Infinite only with neither a line nor a score."""
-    if line and line.model.max_correction is not None:
-        return line.model.max_correction
-    limit = LIMIT_RMSES * (card.scores.get("rmse") or math.inf)
-    if line is None:
-        return limit
-    low, high = line.law.limits
-    return min(limit, line.law.defaults.max_correction or (high - low) / 4)
+class CorrectorRules(TypedDict):
+    """What the correction must know of the line."""
+
+    limit: float
+    result_lag: int
+    max_gap: float
+    range_margin: float
+    probation_results: int
+    level_step: float  # a product's baseline differs from the common one by at least this, or not at all
+
+
+def corrector_rules(card: Card, line: Line) -> CorrectorRules:
+    quality = line.law.quality
+    return CorrectorRules(
+        limit=correction_limit(card, line),
+        result_lag=line.law.result_lag,
+        max_gap=line.max_gap,
+        range_margin=line.model.range_margin,
+        # With a quality, the plant's own setpoints are the anchor, and a few of them scatter too much.
+        probation_results=QUALITY_PROBATION_RESULTS if quality else PROBATION_RESULTS,
+        level_step=quality.spoiling_distance / 8 if quality else 0.0,
+    )
+
+
+def product_number(product: Product) -> float:
+    """The column PRODUCT. A new class is below -1, and an input past its range between -1 and 0."""
+    number = 2.0 + zlib.crc32(product.name.encode(errors="replace"))
+    if product.untrained is None:
+        return number
+    return -number if product.new_class else -1 / number
 
 
 class CoilTable:
-    """Packs the coils that one model has answered, as rows of doubles."""
+    """Packs the coils that one model can answer, as rows of doubles."""
 
     def __init__(self, line: Line, card: Card, bundle: str | None) -> None:
-        self.law, self.card, self.bundle = line.law, card, bundle
-        self._packed: dict[int, tuple[Decision, bytes]] = {}  # by the decision's id(), so it is kept too
+        self.line, self.card, self.bundle = line, card, bundle
+        self._packed: dict[int, tuple[bytes, float, bool]] = {}  # what `_fixed_part` gave, by serial
 
-    def pack(self, coils: Iterable[tuple[Coil, Decision | None]]) -> bytes:
-        """Each coil comes with a decision: its own, or a candidate model's during a replay.
-
-        Without any result there is nothing to learn, and the table is empty.
-        """
-        parts, packed = [], {}
-        for coil, decision in coils:
-            if decision is None or decision.model is None or decision.bundle != self.bundle:
+    def pack(self, coils: Iterable[Coil]) -> bytes:
+        """Empty while no result has ever taught anything."""
+        parts, packed, taught = [], {}, False
+        for coil in coils:
+            fixed, aim, keeps_level = packed[coil.serial] = self._packed.get(coil.serial) or self._fixed_part(
+                coil
+            )
+            if not fixed:
                 continue
-            key = id(decision)
-            _, answer = packed[key] = self._packed.get(key) or (decision, self._answer(coil, decision))
-            if answer:
-                parts += [self._result(coil), answer]
+            right = coil.right_value if coil.teaches else None
+            anchor, given = (coil.anchor, coil.given) if keeps_level else (None, None)
+            if self.line.model.max_correction is not None or (coil.on_probation and right is None):
+                anchor = None
+            taught = taught or right is not None or given is not None
+            values = [math.nan if value is None else value + aim for value in (right, anchor, given)]
+            parts += [CHANGING.pack(*values), fixed]
         self._packed = packed
-        results = parts[::2]
-        return b"".join(parts) if any(result is not NO_RESULT for result in results) else b""
+        return b"".join(parts) if taught else b""
 
-    def _result(self, coil: Coil) -> bytes:
-        outcome, right = coil.outcome, coil.right_value
-        # A step test's bar teaches nothing, since the gain of its trim is still in question.
-        if outcome is None or right is None or (coil.decision and coil.decision.step):
-            return NO_RESULT
-        reading = outcome.quality if self.law.quality else outcome.measured
-        return RESULT.pack(right + self._aim(coil), math.nan if reading is None else reading)
-
-    def _answer(self, coil: Coil, decision: Decision) -> bytes:
-        """Empty for a coil that cannot be learned from."""
-        low, high = self.law.limits
-        if decision.model is None or not low <= decision.model <= high:
-            return b""
+    def _fixed_part(self, coil: Coil) -> tuple[bytes, float, bool]:
+        """The other columns, the law's aim, and whether the level of its setpoint binds this bundle."""
+        decision, nothing = coil.decision, (b"", 0.0, False)
+        if decision is None or decision.reason.fault in NOT_FOR_THE_MODEL:
+            return nothing
+        inputs = Inputs(coil.values).within(decision.situation)
         try:
-            row = model_row(self.card, Inputs(decision.situation.derived | coil.values), ANY_MARGIN)
+            row = model_row(self.card, inputs)
+            product = product_of(self.line, self.card, inputs, row)
         except Refusal:
-            return b""
-        correction = decision.correction or NO_CORRECTION
-        own = decision.model - correction.amount + self._aim(coil)
-        half_width = correction.half_width or self.card.interval or math.nan
-        hints = correction.hints if len(correction.hints) == len(HINTS) else [0.0] * len(HINTS)
-        return array("d", [own, correction.amount, half_width, *hints, *row]).tobytes()
-
-    def _aim(self, coil: Coil) -> float:
-        """An absolute model's answer includes the law's aim. The law's prediction does not."""
-        return (coil.number(self.law.aim_input) or 0.0) if self.card.form == "absolute" else 0.0
+            return nothing
+        # An absolute model's answer includes the law's aim. The law's prediction does not.
+        aim = (coil.number(self.line.law.aim_input) or 0.0) if self.card.form == "absolute" else 0.0
+        answer, is_own = NOT_ANSWERED, decision.bundle == self.bundle and decision.model is not None
+        if is_own and decision.model is not None:
+            low, high = self.line.law.limits
+            if not low <= decision.model <= high:
+                return nothing
+            correction = decision.correction or NO_CORRECTION
+            half_width = correction.half_width or self.card.interval or math.nan
+            hints = correction.hints if len(correction.hints) == len(HINTS) else [0.0] * len(HINTS)
+            answer = [decision.model - correction.amount + aim, correction.amount, half_width, *hints]
+        formula = math.nan if decision.formula is None else decision.formula + aim
+        facts = [coil.serial, coil.informed, formula, product_number(product)]
+        return array("d", [*facts, *answer, *row]).tobytes(), aim, is_own or self.line.keeps_its_level

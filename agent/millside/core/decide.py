@@ -6,20 +6,23 @@ The model runs elsewhere, so there are two steps: `open_case` gives its row, and
 import math
 from dataclasses import dataclass, replace
 
-from millside.core.coil_table import correction_limit
+from millside.core.authority import TOO_FAR, correction_limit
 from millside.core.correction import Correction
 from millside.core.faults import Fault, Finding, Refusal
+from millside.core.formatting import number_text, rough_text
 from millside.core.formula import Calculation
-from millside.core.inputs import Inputs, model_row
+from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
 from millside.core.plausibility import check_formula_inputs
+from millside.core.products import CLASS_IS_MISSING, Product, model_row, product_of
 from millside.core.records import Decision, Request, Situation
 from millside.core.scores import capped
 from millside.core.source import next_source
 
 NO_MODEL = Finding.of(Fault.NO_MODEL)
+ONLY_ALARMS = (Fault.GAUGE_STUCK, Fault.RESULTS_OVERDUE, Fault.CORRECTION_AT_LIMIT)
 
 
 @dataclass
@@ -30,22 +33,25 @@ class Case:
     situation: Situation
     inputs: Inputs
     row: list[float] | Finding  # or why the model is not asked
+    product: Product
 
 
 def open_case(
     line: Line, card: Card | Finding, request: Request, inputs: Inputs, situation: Situation
 ) -> Case:
     inputs = inputs.within(situation)
+    if isinstance(card, Finding):
+        return Case(line, card, request, situation, inputs, card, Product())
     try:
-        row = card if isinstance(card, Finding) else model_row(card, inputs, line.model.range_margin)
+        row = model_row(card, inputs)
+        return Case(line, card, request, situation, inputs, row, product_of(line, card, inputs, row))
     except Refusal as refusal:
-        row = refusal.finding
-    return Case(line, card, request, situation, inputs, row)
+        return Case(line, card, request, situation, inputs, refusal.finding, Product())
 
 
 def decide(case: Case, answer: float | Finding, correction: Correction | None = None) -> Decision:
     """`answer` is the model's own result for `case.row`, or why there is none."""
-    decision = Decision(case.request, case.situation, case.line.mode)
+    decision = Decision(case.request, case.situation, case.line.mode, product=case.product.name)
     try:
         check_applicable(case.line, case.inputs, case.request.refusal)
         _choose(case, answer, correction, decision)
@@ -54,7 +60,7 @@ def decide(case: Case, answer: float | Finding, correction: Correction | None = 
         withdraw(decision, refusal.finding)
     if not decision.findings:
         decision.findings.append(Finding.of(Fault.OK if decision.valid else Fault.SHADOW))
-    decision.findings += _about_the_correction(case, decision)
+    decision.findings += [each for each in case.situation.restrictions if each.fault in ONLY_ALARMS]
     return decision
 
 
@@ -62,7 +68,7 @@ def withdraw(decision: Decision, why: Finding) -> None:
     """Turns a decision into no recommendation."""
     decision.source = "none"
     decision.setpoint = decision.trim = decision.interval = None
-    decision.outputs = {}
+    decision.outputs, decision.stepped = {}, 0.0
     # Where the formula is only missing, the reason that counts is why the model did not answer.
     position = len(decision.findings) if why.fault is Fault.NO_FORMULA else 0
     if why in decision.findings:
@@ -75,8 +81,6 @@ def check_applicable(line: Line, inputs: Inputs, refusal: Finding | None = None)
     if refusal:
         raise Refusal(refusal.fault, refusal.detail)
     line.law.check_applicable(inputs)
-    if line.law.formula and line.law.formula.classes:
-        Calculation(line.law.formula, inputs).class_intercept()
 
 
 def _choose(case: Case, answer: float | Finding, correction: Correction | None, decision: Decision) -> None:
@@ -90,16 +94,18 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
     decision.findings += [each for each in case.situation.restrictions if each.fault.consequence == "formula"]
     if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
         decision.findings.append(unfit)
-    source = next_source(decision.findings, has_formula=case.line.law.formula is not None)
-    objection = _take_model(case, answer, decision, no_formula) or _correct(case, correction, decision)
+    source = next_source(decision.findings, has_formula=True)
+    objection = _take_model(case, answer, correction, decision, no_formula)
     if objection and objection not in decision.findings:
         decision.findings.append(objection)
 
     # These come last, so that both sources are worked out and can still be scored.
     for rule in case.situation.restrictions:
-        if rule.fault.consequence == "no answer":
+        effect = rule.fault.consequence
+        if effect == "no answer" or (effect == "no formula" and (objection or source != "model")):
             raise Refusal(rule.fault, rule.detail)
     if source == "model" and not objection:
+        _check_what_is_withheld(case, decision)
         decision.source = "model"
     elif no_formula:
         raise no_formula
@@ -120,63 +126,78 @@ def _work_out_formula(case: Case, decision: Decision) -> None:
 
 
 def _take_model(
-    case: Case, answer: float | Finding, decision: Decision, no_formula: Refusal | None
+    case: Case,
+    answer: float | Finding,
+    correction: Correction | None,
+    decision: Decision,
+    no_formula: Refusal | None,
 ) -> Finding | None:
-    """Records the model's result, and returns the objection to it if there is one."""
+    """Records the model's corrected answer, and returns the objection to it if there is one."""
     if isinstance(answer, Finding):
         return answer
-    line = case.line
+    assert isinstance(case.card, Card)
+    on_probation = None if correction and correction.proven else case.product.untrained
     if not math.isfinite(answer):
-        return Finding.of(Fault.MODEL_WILD, str(answer))
-    if isinstance(case.card, Card) and case.card.form == "absolute":
+        return on_probation or Finding.of(Fault.MODEL_WILD, str(answer))
+    if case.card.form == "absolute":
         answer -= _aim(case)
     decision.model = answer
-    low, high = line.law.limits
+    low, high = case.line.law.limits
     if not low <= answer <= high:
-        return Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
-    if decision.formula is None:  # a line with a formula takes no model result that it cannot cross-check
-        return no_formula.finding if no_formula and line.law.formula else None
-    if abs(answer - decision.formula) > line.max_gap:
-        return Finding.of(Fault.MODEL_FAR, f"{answer:.1f} against {decision.formula:.1f}")
-    return None
-
-
-def _correct(case: Case, correction: Correction | None, decision: Decision) -> Finding | None:
-    """Corrects the answer after its checks, so that a large correction is not taken for a wild model.
-
-    Returns the objection to a model that must not answer without its correction.
-    """
-    assert isinstance(case.card, Card) and decision.model is not None
+        return on_probation or Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
     if correction and math.isfinite(correction.amount):
-        low, high = case.line.law.limits
-        amount = capped(correction.amount, correction_limit(case.card, case.line))
-        amount = max(low - decision.model, min(high - decision.model, amount))
-        decision.model = max(low, min(high, decision.model + amount))
-        decision.correction = replace(correction, amount=amount)
-    if case.card.correction and case.card.correction.needed and decision.corrected_by is None:
-        return Finding.of(Fault.MODEL_NEEDS_RESULTS)
+        decision.correction = _bounded(case, case.card, answer, correction)
+        decision.model = max(low, min(high, answer + decision.correction.amount))
+    return on_probation or _cross_check(case, case.card, answer, decision, no_formula)
+
+
+def _bounded(case: Case, card: Card, answer: float, correction: Correction) -> Correction:
+    """Within the authority of its baseline, and such that the answer stays within the limits."""
+    authority = case.situation.authority
+    if authority is None:  # in a record of an earlier release
+        authority = correction_limit(card, case.line)
+    wanted = correction.amount + correction.withheld
+    allowed = correction.baseline + capped(wanted - correction.baseline, authority)
+    low, high = case.line.law.limits
+    return replace(
+        correction, amount=max(low - answer, min(high - answer, allowed)), withheld=wanted - allowed
+    )
+
+
+def _cross_check(
+    case: Case, card: Card, answer: float, decision: Decision, no_formula: Refusal | None
+) -> Finding | None:
+    """Of the model's own answer, so that a large correction is not taken for a wild model."""
+    line, formula = case.line, decision.formula
+    if formula is None:
+        # A product may be beyond the formula. Where it fails for another reason, the inputs are in doubt.
+        excuses = (
+            *CLASS_IS_MISSING,
+            Fault.NO_FORMULA,
+            *([Fault.INPUT_IMPLAUSIBLE] if case.product.untrained else []),
+        )
+        return no_formula.finding if no_formula and no_formula.finding.fault not in excuses else None
+    seen = max(card.usual_gap, decision.correction.usual_gap if decision.correction else 0.0)
+    if abs(answer - formula) > (line.model.max_gap or max(line.max_gap, seen)):
+        return Finding.of(Fault.MODEL_FAR, f"{number_text(answer)} against {number_text(formula)}")
     return None
 
 
-def _about_the_correction(case: Case, decision: Decision) -> list[Finding]:
-    """Alarms that change nothing about the answer."""
-    correction, findings = decision.correction, []
-    if correction is None or not isinstance(case.card, Card):
-        return []
-    if correction.stuck:
-        findings.append(Finding.of(Fault.GAUGE_STUCK))
-    elif correction.fading and case.line.learns_live:
-        findings.append(Finding.of(Fault.RESULTS_OVERDUE))
-    if 0 < correction_limit(case.card, case.line) <= abs(correction.amount):
-        amount = f"{correction.amount:+.3g} {case.line.predicted_unit}".strip()
-        findings.append(Finding.of(Fault.CORRECTION_AT_LIMIT, amount))
-    return findings
+def _check_what_is_withheld(case: Case, decision: Decision) -> None:
+    quality, withheld = case.line.law.quality, decision.correction.withheld if decision.correction else 0.0
+    if quality and abs(withheld) > TOO_FAR * quality.spoiling_distance:
+        raise Refusal(Fault.CORRECTION_TOO_LARGE, f"{rough_text(abs(withheld), case.line.unit)} more")
 
 
 def _apply_law(case: Case, decision: Decision) -> None:
-    prediction = decision.prediction
+    prediction, step, law = decision.prediction, case.situation.step, case.line.law
     assert prediction is not None
-    case.line.law.set_point(decision, prediction, case.inputs)
+    low, high = law.limits
+    # There must be room either way, so that the direction stays a matter of chance.
+    if step and not law.gives_trims and low <= prediction - abs(step.change) <= high - 2 * abs(step.change):
+        decision.stepped = step.change
+        decision.findings.append(Finding.of(Fault.STEP_TEST, f"step {step.number}"))
+    law.set_point(decision, prediction + decision.stepped, case.inputs)
     if decision.source != "model" or not isinstance(case.card, Card):
         return
     if half_width := decision.correction.half_width if decision.correction else case.card.interval:

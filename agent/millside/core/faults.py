@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from typing import Literal
 
-Consequence = Literal["none", "formula", "no trim", "no answer"]
+Consequence = Literal["none", "formula", "no formula", "no trim", "no answer"]
+Scope = Literal["this coil", "standing", "latched"]
 
 
 class Health(IntEnum):
@@ -20,210 +21,242 @@ class Health(IntEnum):
 _GOOD, _SERVICE, _OFF_SPEC, _CHECK, _FAILED = Health
 
 
+def _until(end: str) -> tuple[Scope, str]:
+    """A standing fault ends unaided with its cause. One that sets the model aside says when that will be."""
+    return "standing", end
+
+
+_STANDING, _COIL, _LATCHED = _until(""), ("this coil", ""), ("latched", "the latch is reset")
+_CHECK_THE_GAUGE = (
+    "Check the gauge against a sample. If it is right, accept the shift on the web page or with "
+    "`millside correction accept`. If it was wrong, mend it and use `millside correction reset`."
+)
+
+
 class Fault(Enum):
     """PLCs and journals hold the codes and names, so neither is ever changed or used again."""
 
     # fmt: off
-    OK = (0, "none", _GOOD,
+    OK = (0, "none", _GOOD, _COIL,
         "The model answered.", "Nothing.")
-    SHADOW = (1, "none", _GOOD,
+    SHADOW = (1, "none", _GOOD, _COIL,
         "Shadow mode: the setpoint is recorded, and not sent to the PLC.",
         "Nothing. An engineer sets `mode: live` in the line file.")
-    FALLBACK_ON = (2, "formula", _CHECK,
+    FALLBACK_ON = (2, "formula", _CHECK, _until("the fallback is switched off"),
         "The fallback is switched on.",
         "Switch it off where it was switched on, once its reason has passed.")
-    FALLBACK_LATCHED = (3, "formula", _SERVICE,
-        "The model failed repeatedly, so the fallback has latched.",
+    FALLBACK_LATCHED = (3, "formula", _SERVICE, _LATCHED,
+        "The model failed repeatedly under an earlier release, which latched the fallback.",
         "Tell the process engineer. "
         "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
-    NO_MODEL = (4, "formula", _GOOD,
+    NO_MODEL = (4, "formula", _GOOD, _STANDING,
         "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
-    SWITCHES_LOST = (5, "formula", _SERVICE,
+    SWITCHES_LOST = (5, "formula", _SERVICE, _LATCHED,
         "The journal is new, lost or restored, so the agent cannot be sure that the fallback was off.",
         "Ask whether the model may run, and check `millside bundle list`. "
         "Then reset it on the web page or with `millside fallback reset`.")
 
-    INPUT_BAD = (10, "formula", _OFF_SPEC,
+    INPUT_BAD = (10, "formula", _OFF_SPEC, _COIL,
         "An input is missing, has a bad status or is not a finite number.",
         "Check the named sensor or tag in the PLC.")
-    INPUT_TYPE = (11, "formula", _OFF_SPEC,
+    INPUT_TYPE = (11, "formula", _OFF_SPEC, _COIL,
         "An input has the wrong type, unit or array length.",
         "Run `millside tags check`, and correct the tag or the line file.")
-    INPUT_RANGE = (12, "formula", _OFF_SPEC,
+    INPUT_RANGE = (12, "formula", _OFF_SPEC, _COIL,
         "An input is outside its physical range.", "Check the named sensor and its unit.")
-    INPUT_FROZEN = (13, "formula", _OFF_SPEC,
+    INPUT_FROZEN = (13, "formula", _OFF_SPEC, _COIL,
         "An input that should move has stopped changing.", "Check the named sensor.")
-    INPUT_UNTRAINED = (14, "formula", _OFF_SPEC,
-        "An input is outside what the model was trained on.",
-        "Nothing for a single coil. If the product is here to stay, have the model retrained.")
-    INPUTS_MOVING = (15, "no answer", _OFF_SPEC,
+    INPUT_UNTRAINED = (14, "formula", _OFF_SPEC, _COIL,
+        "An input is outside what the model was trained on, so the product is on probation.",
+        "Nothing, if the value is true: the model answers once the product's own results allow it.")
+    INPUTS_MOVING = (15, "no answer", _OFF_SPEC, _COIL,
         "The PLC was still writing its inputs when it asked.",
         "Have the PLC program write the inputs first and the trigger last, then hold them.")
-    HISTORY_INCOMPLETE = (16, "formula", _OFF_SPEC,
-        "Bars of this roll campaign were missed.",
-        "Wait for the next roll change, or load the campaign's bars with `millside resync`.")
-    COIL_ID_BAD = (17, "no answer", _OFF_SPEC,
+    HISTORY_INCOMPLETE = (16, "formula", _OFF_SPEC, _COIL,
+        "The roll campaign's sums cannot be worked out or estimated for this bar.",
+        "Nothing for the first bars. If it lasts, check the campaign's tag and the results.")
+    COIL_ID_BAD = (17, "no answer", _OFF_SPEC, _COIL,
         "The coil id is empty or unreadable.", "Check the coil id tag in the PLC.")
-    INPUT_IMPLAUSIBLE = (18, "no answer", _OFF_SPEC,
+    INPUT_IMPLAUSIBLE = (18, "no answer", _OFF_SPEC, _COIL,
         "An input is so far from the line's history that the formula may not take it either.",
         "Check the named sensor and its unit. If the value is true, have the model retrained.")
 
-    MODEL_MISSING = (20, "formula", _SERVICE,
+    MODEL_MISSING = (20, "formula", _SERVICE, _until("a good bundle is activated"),
         "The bundle is missing, damaged or refused.",
         "Have an engineer run `millside bundle activate` with a good bundle, or `millside bundle rollback`.")
-    MODEL_STARTING = (21, "formula", _GOOD,
+    MODEL_STARTING = (21, "formula", _GOOD, _STANDING,
         "The model is still loading.", "Nothing: it takes a moment.")
-    MODEL_SLOW = (22, "formula", _SERVICE,
+    MODEL_SLOW = (22, "formula", _SERVICE, _COIL,
         "The model missed its deadline.", "If it happens again, check the load on the IPC.")
-    MODEL_CRASHED = (23, "formula", _SERVICE,
+    MODEL_CRASHED = (23, "formula", _SERVICE, _COIL,
         "The model's process died.", "If it happens again, have an engineer run `millside doctor`.")
-    MODEL_WILD = (24, "formula", _SERVICE,
+    MODEL_WILD = (24, "formula", _SERVICE, _COIL,
         "The model's result is not finite or is outside the limits.", "Tell the process engineer.")
-    MODEL_FAR = (25, "formula", _SERVICE,
+    MODEL_FAR = (25, "formula", _SERVICE, _COIL,
         "The model's result is too far from the formula's.", "Tell the process engineer.")
-    MODEL_UNFIT = (26, "formula", _SERVICE,
+    MODEL_UNFIT = (26, "formula", _SERVICE, _until("another bundle is activated"),
         "The bundle may not run live.",
         "Have the model retrained on this line's own history.")
-    MODEL_DRIFT = (27, "formula", _SERVICE,
-        "The model has drifted, or does worse than the formula.",
-        "Have the model retrained from `millside export`. It clears by itself if the model recovers.")
-    BUNDLE_REFUSED = (28, "none", _SERVICE,
+    MODEL_DRIFT = (27, "formula", _SERVICE, _until("the model does better again, or is replaced"),
+        "The model does worse than the formula, or than the plant's own practice.",
+        "Nothing at first: it clears by itself. If it lasts, have an engineer run `millside retrain`.")
+    BUNDLE_REFUSED = (28, "none", _SERVICE, _STANDING,
         "A new bundle was refused, and the old one keeps running.",
         "Copy the bundle again, and activate it.")
-    CORRECTION_AT_LIMIT = (29, "none", _SERVICE,
-        "The correction from the latest coils has reached its limit.",
-        "Check the gauge that gives the results. If it is right, have the model retrained.")
-    MODEL_NEEDS_RESULTS = (19, "formula", _OFF_SPEC,
+    CORRECTION_AT_LIMIT = (29, "none", _SERVICE, _STANDING,
+        "The results ask for more than the agent may do on one gauge's word. It goes as far as it may.",
+        _CHECK_THE_GAUGE)
+    SHIFT_UNCONFIRMED = (60, "no answer", _SERVICE, _until("the gauge has been checked"),
+        "Either the gauge is wrong, or the plant has shifted so far that the setpoints would spoil coils.",
+        f"Set the coils by hand. {_CHECK_THE_GAUGE}")
+    CORRECTION_TOO_LARGE = (62, "no answer", _OFF_SPEC, _COIL,
+        "The results ask for a setpoint for this coil that the agent may not give on one gauge's word.",
+        "Set this coil by hand. If it recurs and the gauge is right, run `millside correction accept`.")
+    FORMULA_OFF = (61, "no formula", _SERVICE, _STANDING,
+        "By the latest results the formula would do harm, so it does not answer.",
+        "Set the coils by hand, and check the gauge. If it is right, have the formula refitted.")
+    MODEL_NEEDS_RESULTS = (19, "formula", _OFF_SPEC, _until("results come"),
         "This model beats the formula only with its correction, and there are no recent results.",
         "Nothing for the first coils. If it lasts, check the gauge or the lab's results.")
 
-    NO_FORMULA = (30, "no answer", _OFF_SPEC,
+    NO_FORMULA = (30, "no answer", _OFF_SPEC, _COIL,
         "The formula is needed, and the line file has none.", "Add the formula that `millside train` prints.")
-    FORMULA_WILD = (31, "no answer", _OFF_SPEC,
+    FORMULA_WILD = (31, "no answer", _OFF_SPEC, _COIL,
         "The formula's result is outside the limits.", "Check the coil's data. The PLC keeps its preset.")
-    UNKNOWN_CLASS = (32, "no answer", _OFF_SPEC,
-        "The steel class is unknown.", "Set this coil by hand, and have the class added.")
-    NOT_APPLICABLE = (33, "no answer", _GOOD,
+    UNKNOWN_CLASS = (32, "no answer", _OFF_SPEC, _COIL,
+        "The formula has no figure for this steel class.",
+        "Set this coil by hand. The model answers once the class has enough results of its own.")
+    NOT_APPLICABLE = (33, "no answer", _GOOD, _COIL,
         "This kind of coil gets no recommendation.", "Nothing.")
-    TOO_SLOW = (34, "no answer", _GOOD,
+    TOO_SLOW = (34, "no answer", _GOOD, _COIL,
         "The line runs too slowly for a recommendation.", "Nothing.")
-    PRESET_BAD = (35, "no answer", _OFF_SPEC,
+    PRESET_BAD = (35, "no answer", _OFF_SPEC, _COIL,
         "The bar's set-up is not plausible.", "Check Level 2's presets, thicknesses and gains.")
-    TRIMS_HARM = (36, "no trim", _SERVICE,
-        "Trims made the crown worse, so trimming has stopped.",
+    TRIMS_HARM = (36, "no trim", _SERVICE, _LATCHED,
+        "The crown moves against the trims, so trimming has stopped.",
         "Have an engineer check the gain with `millside steptest`. "
         "Then reset it on the web page or with `millside fallback reset`.")
-    STEP_TEST = (37, "none", _CHECK,
-        "A bending step test is running.", "Nothing. `millside steptest stop` ends it early.")
-    GAUGE_STUCK = (38, "none", _SERVICE,
-        "The results have stopped changing, so the correction leaves them out.",
+    STEP_TEST = (37, "none", _CHECK, _STANDING,
+        "A step test is running.", "Nothing. `millside steptest stop` ends it early.")
+    GAUGE_STUCK = (38, "none", _SERVICE, _STANDING,
+        "The latest results are not believed, so the correction is held.",
         "Check the gauge that gives the results.")
-    SETPOINTS_HARM = (39, "no answer", _SERVICE,
+    SETPOINTS_HARM = (39, "no answer", _SERVICE, _LATCHED,
         "The agent's setpoints spoil coils, or would, so it gives none.",
         "Set the coils by hand, and tell the process engineer. "
         "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
 
-    NO_TABLE_ROW = (70, "no answer", _OFF_SPEC,
+    NO_TABLE_ROW = (70, "no answer", _OFF_SPEC, _COIL,
         "No row of the formula's table fits this coil.", "Set this coil by hand, and have the row added.")
-    FORMULA_UNDEFINED = (71, "no answer", _OFF_SPEC,
+    FORMULA_UNDEFINED = (71, "no answer", _OFF_SPEC, _COIL,
         "The formula has no value for this coil.", "Check the coil's data. The PLC keeps its preset.")
 
-    PLC_DOWN = (40, "no answer", _FAILED,
+    PLC_DOWN = (40, "no answer", _FAILED, _STANDING,
         "There is no link to the PLC.", "Check the cable and the PLC. The agent keeps trying.")
-    PLC_UNTRUSTED = (41, "no answer", _FAILED,
+    PLC_UNTRUSTED = (41, "no answer", _FAILED, _STANDING,
         "The PLC's certificate has not been accepted.",
         "Have an engineer compare the fingerprint and run `millside cert trust`.")
-    PLC_STOPPED = (42, "no answer", _FAILED,
+    PLC_STOPPED = (42, "no answer", _FAILED, _STANDING,
         "The PLC's heartbeat has stopped.", "Check that the PLC program is running.")
-    PLC_WRITE = (43, "no answer", _FAILED,
+    PLC_WRITE = (43, "no answer", _FAILED, _COIL,
         "The PLC did not take the answer.", "Run `millside tags check`, and check the output tags.")
-    PLC_SILENT = (44, "none", _SERVICE,
+    PLC_SILENT = (44, "none", _SERVICE, _STANDING,
         "The PLC has stopped sending notifications. The agent polls instead.",
         "Check the load on the PLC's OPC UA server.")
-    PLC_REJECTED = (45, "none", _SERVICE,
+    PLC_REJECTED = (45, "none", _SERVICE, _STANDING,
         "The PLC has refused several valid answers in a row.",
         "If the operators did not refuse them, compare the PLC's limits with the line file's.")
-    TAG_UNREADABLE = (46, "none", _SERVICE,
+    TAG_UNREADABLE = (46, "none", _SERVICE, _STANDING,
         "A tag that the line file names cannot be read.",
         "Run `millside tags check`, and correct the tag or the line file.")
-    NO_MEASUREMENT = (47, "none", _SERVICE,
+    NO_MEASUREMENT = (47, "none", _SERVICE, _STANDING,
         "Bars end with no believable crown, so the agent cannot check its trims.",
         "Check the profile gauge, and tell the process engineer if it stays out.")
-    SECOND_AGENT = (48, "no answer", _FAILED,
+    SECOND_AGENT = (48, "no answer", _FAILED, _STANDING,
         "Another agent is serving this PLC, so this one writes nothing.",
         "Find the other agent, on this or another computer, and stop the one that should not run.")
-    JOURNAL_DOWN = (50, "no answer", _FAILED,
+    JOURNAL_DOWN = (50, "no answer", _FAILED, _STANDING,
         "The journal cannot be written.", "Free disk space, or repair the disk. The agent keeps trying.")
-    MQTT_DOWN = (51, "none", _SERVICE,
+    MQTT_DOWN = (51, "none", _SERVICE, _STANDING,
         "There is no link to the MQTT broker.", "Check the broker. Missed decisions are sent later.")
-    PANEL_DOWN = (52, "none", _SERVICE,
+    PANEL_DOWN = (52, "none", _SERVICE, _STANDING,
         "The web page and the agent's OPC UA server are not running.", "Look in the log for the cause.")
-    CERTIFICATE_EXPIRING = (53, "none", _SERVICE,
+    CERTIFICATE_EXPIRING = (53, "none", _SERVICE, _STANDING,
         "A certificate expires soon, or has expired.", "Have an engineer run `millside cert`.")
-    AGENT_ERROR = (54, "no answer", _FAILED,
+    AGENT_ERROR = (54, "no answer", _FAILED, _COIL,
         "The agent failed while working out this coil.", "Report it, with the log and `millside explain`.")
-    SUPERSEDED = (55, "no answer", _GOOD,
+    SUPERSEDED = (55, "no answer", _GOOD, _COIL,
         "A newer request came before this one was answered.", "Nothing.")
 
-    PLC_LOGIN = (80, "no answer", _FAILED,
+    PLC_LOGIN = (80, "no answer", _FAILED, _STANDING,
         "The agent cannot log in to the PLC.",
         "Check plc.username and its password against the PLC's users. "
         "The agent waits up to 2 minutes between tries, so that the PLC does not lock it out.")
-    PLC_MAPPING = (81, "no answer", _FAILED,
+    PLC_MAPPING = (81, "no answer", _FAILED, _STANDING,
         "The PLC answers, but its tags do not fit the line file.",
         "Run `millside tags check`, and correct the tag or the line file. "
         "`millside tags browse` lists the node ids and namespaces.")
-    CERTIFICATE_UNREADABLE = (82, "no answer", _FAILED,
+    CERTIFICATE_UNREADABLE = (82, "no answer", _FAILED, _STANDING,
         "A certificate or key for the link to the PLC cannot be used.",
         "Replace the named file. If it is the PLC's certificate, make a new one in its engineering tool.")
-    PLC_SLOW = (83, "no answer", _FAILED,
+    PLC_SLOW = (83, "no answer", _FAILED, _STANDING,
         "The PLC is there, but it answers too slowly.",
         "Run `millside doctor`, which times a call. Give the PLC's server more CPU time, or fewer clients.")
-    PLC_REFUSES_AGENT = (84, "no answer", _FAILED,
+    PLC_REFUSES_AGENT = (84, "no answer", _FAILED, _STANDING,
         "The PLC refuses the agent's certificate.",
         "Import the certificate that `millside cert` names into the PLC's trusted clients, "
         "and check the PLC's clock.")
-    PLC_SECURITY = (85, "no answer", _FAILED,
+    PLC_SECURITY = (85, "no answer", _FAILED, _STANDING,
         "The PLC does not offer the security that the line file asks for.",
         "Switch on sign-and-encrypt with Basic256Sha256 or newer in the PLC, and take `security: none` out.")
-    PLC_FULL = (86, "no answer", _FAILED,
+    PLC_FULL = (86, "no answer", _FAILED, _STANDING,
         "The PLC has no room for another session.",
         "Close another client of the PLC, or raise its limit of sessions.")
-    PLC_HASTY = (87, "none", _SERVICE,
+    PLC_HASTY = (87, "none", _SERVICE, _STANDING,
         "The PLC asked while the last coil's answer still stood, and may have taken that one.",
         "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped.")
-    PLC_TOOK_OLD_ANSWER = (88, "no answer", _FAILED,
+    PLC_TOOK_OLD_ANSWER = (88, "no answer", _FAILED, _LATCHED,
         "The PLC took the last coil's answer for a new coil, so the agent gives no more.",
         "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped, "
-        "or map its count of answers as plc.ack.sequence. Then restart the agent.")
-    MQTT_DENIED = (56, "none", _SERVICE,
+        "or map its count of answers as plc.ack.sequence. "
+        "Then reset it on the web page or with `millside fallback reset`.")
+    MQTT_DENIED = (56, "none", _SERVICE, _STANDING,
         "The MQTT broker denies the agent's messages.",
         "Have the named topic allowed in the broker's access list. Missed decisions are sent later.")
 
-    RESULTS_MISSED = (57, "none", _SERVICE,
+    RESULTS_MISSED = (57, "none", _SERVICE, _STANDING,
         "The PLC's result counter has jumped, so results were missed.",
         "If the agent was running, have the PLC hold each result longer.")
-    RESULTS_OVERDUE = (79, "none", _SERVICE,
-        "No result to learn from has come for longer than usual, so the correction fades away.",
+    RESULTS_OVERDUE = (79, "none", _SERVICE, _STANDING,
+        "No result to learn from has come for longer than usual, so the correction is held.",
         "Check the gauge, or import the lab's latest file.")
-    RECORD_DAMAGED = (58, "none", _SERVICE,
+    RECORD_DAMAGED = (58, "none", _SERVICE, _STANDING,
         "A record in the journal is damaged, and is left out.", "Have the IPC's disk checked.")
 
-    FEED_DOWN = (90, "formula", _SERVICE,
+    FEED_DOWN = (90, "formula", _SERVICE, _until("the feed answers again"),
         "A database or broker that supplies inputs does not answer.",
         "Run `millside doctor`, and check the named feed's source. The agent keeps trying.")
-    RESULT_FEED_DOWN = (91, "none", _SERVICE,
+    RESULT_FEED_DOWN = (91, "none", _SERVICE, _STANDING,
         "A database or broker that supplies results does not answer.",
         "Run `millside doctor`, and check the named feed's source. The results are fetched later.")
-    FEED_DATA = (92, "none", _SERVICE,
+    FEED_DATA = (92, "none", _SERVICE, _STANDING,
         "A feed sends data that cannot be used.",
         "Compare what its source sends with the feed in the line file.")
     # fmt: on
 
-    def __init__(self, code: int, consequence: Consequence, health: Health, text: str, action: str) -> None:
+    def __init__(
+        self,
+        code: int,
+        consequence: Consequence,
+        health: Health,
+        scope: tuple[Scope, str],
+        text: str,
+        action: str,
+    ) -> None:
         self.code = code
         self.consequence = consequence
         self.health = health
+        self.scope, self.until = scope
         self.text = text
         self.action = action
 

@@ -12,3 +12,8 @@ def setpoint_text(setpoint: float | list[float] | None, unit: str) -> str:
         return f"{number_text(setpoint)} {unit}".rstrip()
     short = [f"{value:.0f}" if abs(value) >= 100 else number_text(value) for value in setpoint]
     return f"{', '.join(short)} {unit}".rstrip()
+
+
+def rough_text(value: float, unit: str) -> str:
+    """For an estimate, whose third figure would mean nothing."""
+    return setpoint_text(float(f"{value:.2g}"), unit)

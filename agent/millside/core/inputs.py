@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
-from millside.core.model_card import Card
 from millside.core.records import Request, Situation, Value
 from millside.text import category_text, truth_of
 
@@ -79,7 +78,7 @@ def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | 
     value = raw * tag.scale + tag.offset
     if not math.isfinite(value):
         return Finding.of(Fault.INPUT_BAD, f"{name} is {value}")
-    if tag.range and not _inside(value, *tag.range):
+    if tag.range and not inside(value, *tag.range):
         return Finding.of(
             Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}"
         )
@@ -99,30 +98,12 @@ def result_value(name: str, tag: InputRules, raw: Value | None) -> float | Findi
     return value
 
 
-def model_row(card: Card, inputs: Inputs, margin: float) -> list[float]:
-    """The model's inputs in its own order, if it was trained on coils like this one."""
-    row: list[float] = []
-    for spec in card.inputs:
-        if spec.categories is not None:
-            code = spec.code(inputs.get(spec.name))
-            if code is None:
-                raise Refusal(Fault.INPUT_UNTRAINED, f"{spec.name} {inputs.text(spec.name)!r} is new")
-            row.append(code)
-            continue
-        value = inputs.number(spec.name)
-        if (allowed := spec.allowed(margin)) and not _inside(value, *allowed):
-            detail = f"{spec.name} is {value:g}, trained on {spec.low:g} to {spec.high:g}"
-            raise Refusal(Fault.INPUT_UNTRAINED, detail)
-        row.append(value)
-    return row
-
-
 def widened(low: float, high: float) -> tuple[float, float]:
     """A REAL holds 0.3 as 0.30000001, which must not fall outside a range that ends at 0.3."""
     return low - 2e-7 * abs(low), high + 2e-7 * abs(high)
 
 
-def _inside(value: float, low: float, high: float) -> bool:
+def inside(value: float, low: float, high: float) -> bool:
     if not low <= value <= high:
         low, high = widened(low, high)
     return low <= value <= high

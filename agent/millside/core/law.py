@@ -5,7 +5,7 @@ prediction is its setpoint.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
@@ -15,11 +15,12 @@ from millside.config.fields import InputName, Section, Span
 from millside.config.formula import Formula
 from millside.config.inputs import InputRules
 from millside.config.quality import Quality
-from millside.core.coil import Coil
+from millside.core.coil import Coil, Doubt
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
 from millside.core.law_memory import LawMemory
 from millside.core.records import Decision, Numbers, Outcome
+from millside.core.steptest import StepDesign
 from millside.text import name_key
 
 Mapped = Mapping[str, InputRules]  # a line's inputs, or the parts of its results, by name
@@ -46,6 +47,8 @@ class LawWords:
     interval: str = "right value"  # what the interval holds
     result: str = "The value that was reported"
     nothing: str = "a constant"  # what a line does with no model and no formula
+    practice: str = "the operators"  # who sets a coil that gets no recommendation
+    shift: str = "the results ask for setpoints {} {}"  # an amount, and "higher" or "lower"
 
 
 @dataclass(frozen=True)
@@ -207,8 +210,48 @@ class Law(Section):
 
     # Afterwards
 
+    @property
+    def has_gauge(self) -> bool:
+        """Whether its readings are a gauge's, which scatter from coil to coil."""
+        return bool(self.quality or self.aim_input)
+
+    @property
+    def usual_step(self) -> float:
+        """A first guess at how much a reading differs from the one before."""
+        return self.quality.margin / 6 if self.quality else (self.limits[1] - self.limits[0]) / 100
+
+    def reading(self, coil: Coil) -> float | None:
+        """The part of a coil's result that the gate judges."""
+        if coil.outcome is None or not coil.trusted:
+            return None
+        if self.quality:
+            return coil.outcome.quality
+        return None if coil.claimed is None else coil.outcome.measured
+
+    def doubt_alone(self, coil: Coil) -> Doubt | None:
+        """What speaks against a coil's reading, whatever the others are."""
+        if self.quality and (reading := self.reading(coil)) is not None:
+            widths = self.quality.widths_outside(reading)
+            return Doubt.IMPOSSIBLE if widths >= 2 else Doubt.FAR if widths > 1 else None
+        low, high = self.limits
+        if coil.claimed is None or low - (high - low) / 2 <= coil.claimed <= high + (high - low) / 2:
+            return None
+        return Doubt.IMPOSSIBLE
+
+    def reach(self, coils: Iterable[Coil]) -> float:
+        """For a law that trims: how much of an error its limits have let it remove from these coils."""
+        return 0.0
+
+    def step_design(self) -> StepDesign | None:
+        """How a step test runs on this line. None if no result would show a step's effect."""
+        if self.quality is None:
+            return None
+        distance = self.quality.spoiling_distance
+        sizes = {"usual_size": distance / 4, "largest_size": distance / 2, "usual_noise": distance / 4}
+        return StepDesign("setpoint.quality.slope", self.quality.slope, usual_hours=168, **sizes)
+
     def right_value(self, coil: Coil) -> float | None:
-        """The prediction that would have been right for a finished coil. None if its result does not say."""
+        """What a finished coil's result says would have been the right prediction, if it says so."""
         used = coil.setpoint_used
         if self.quality:
             measured = coil.outcome.quality if coil.outcome and coil.trusted else None
@@ -224,8 +267,13 @@ class Law(Section):
         prediction = coil.decision.prediction if coil.decision else None
         if not coil.applied or prediction is None:
             return False
-        held = [prediction, math.trunc(prediction), *(round(prediction, places) for places in range(3))]
-        return any(math.isclose(measured, value, rel_tol=1e-4) for value in held)
+        coarsest = (
+            self.limits[1] - self.limits[0]
+        ) / 20  # no PLC would hold this line's setpoints more roughly
+        held = [prediction, *(round(prediction, places) for places in range(7) if 10**-places <= coarsest)]
+        if coarsest >= 1:
+            held.append(math.trunc(prediction))
+        return any(math.isclose(measured, value, rel_tol=1e-6, abs_tol=coarsest / 1000) for value in held)
 
     def spoilt(self, outcome: Outcome) -> bool:
         """Whether the coil came out bad in a way that its setpoint decides."""

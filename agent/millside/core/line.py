@@ -18,26 +18,30 @@ class ModelRules(Section):
     """Default: 500 with a heater, else 200."""
     max_gap: Positive | None = None
     """How far the model may be from the formula. Default: 15 for a mill or a heater, else a fifth of the
-    limits' span."""
+    limits' span, or as far as it has been right before."""
     max_correction: Annotated[float, Field(ge=0)] | None = None
-    """How far the latest results may move the model's answer; 0 switches that off. Default: ten times the
-    bundle's RMSE, at most 15 for a mill, 20 for a heater, else a quarter of the span of the limits."""
+    """How far the latest results may move the model's answer; 0 switches that off. Default: with a
+    `quality`, its authority. Else ten times the bundle's RMSE, at most 15 for a mill, 20 for a heater, or
+    a quarter of the limits' span."""
     range_margin: Annotated[float, Field(ge=0)] = 0.1
-    """How far past its training range an input may go, as a share of that range."""
+    """How far past its training range an input may go, as a share of that range, without probation."""
 
 
 class WatchRules(Section):
     window: Annotated[int, Field(ge=10, le=100)] = 30
     """How many results the rolling scores cover."""
     max_bias: Positive | None = None
-    """A larger mean error over one window is drift. Default: 4 for a mill, 5 for a heater, else twice the
-    RMSE limit."""
-    rmse_factor: Annotated[float, Field(gt=1, le=2.5)] = 1.5
-    """The RMSE limit, as a multiple of the bundle's RMSE."""
-    patience: Annotated[int, Field(ge=1, le=4)] = 3
-    """How many windows in a row must pass the RMSE limit, or lose to the formula, before that is drift."""
+    """`report` allows half of this mean error. Default: 4 for a mill, 5 for a heater, else the RMSE."""
+    rmse_factor: float | None = None
+    """No longer used."""
+    patience: int | None = None
+    """No longer used."""
     max_spoilt: Annotated[float, Field(gt=0, le=1)] = 0.15
-    """Heater: the share of the coils in those windows that may come out bad on the model's setpoint."""
+    """The share of three windows' coils that may come out bad on the agent's setpoints."""
+
+    @property
+    def unused_keys(self) -> list[str]:
+        return [f"watch.{key}" for key in ("rmse_factor", "patience") if getattr(self, key) is not None]
 
 
 class History(Section):
@@ -86,7 +90,7 @@ class Line(Section):
     model: ModelRules = Field(default_factory=ModelRules)
     """When the model is not believed."""
     watch: WatchRules = Field(default_factory=WatchRules)
-    """When the model counts as drifted."""
+    """How the sources are scored."""
     history: History = Field(default_factory=History)
     """Column names for `train`."""
     journal: JournalRules = Field(default_factory=JournalRules)
@@ -158,6 +162,11 @@ class Line(Section):
     def learns_live(self) -> bool:
         """Whether results teach it when live. A heater with no quality hears only its own setpoints."""
         return bool(self.law.quality or (self.results and not self.law.judged_by_good))
+
+    @property
+    def keeps_its_level(self) -> bool:
+        """Whether only a person may move its setpoints' level far, whatever a gauge or a bundle says."""
+        return self.law.quality is not None and self.model.max_correction is None
 
     def with_result_lag(self, lag: int | None) -> "Line":
         """For `--result-lag`: the derived inputs, too, must do without the latest results."""

@@ -12,6 +12,7 @@ class CardInput(BaseModel, frozen=True):
     low: float | None = None  # the training range
     high: float | None = None
     steady: bool = False  # barely varied in training, so its range says nothing about later coils
+    step: float | None = None  # its usual change from one coil to the next; 0 if it stands for whole lots
     categories: tuple[str, ...] | None = None  # a text input: the model gets the position in this list
 
     def allowed(self, margin: float) -> tuple[float, float] | None:
@@ -55,6 +56,7 @@ class Card(BaseModel, frozen=True):
     interval: float | None = None  # half-width of the conformal 90 % interval
     correction: CorrectionSettings | None = None
     quality_slope: float | None = None  # as the history shows it, where its sign is sure
+    usual_gap: float = 0.0  # how far from the formula the model is in its history, where it is right
     lost_to_formula: bool = False
     learned: Learned | None = None
     history: dict[str, Any] | None = None  # the line's settings by which `predict` reads a history file

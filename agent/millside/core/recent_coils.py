@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from millside.core.coil import Arrival, Coil, clock_went_back
+from millside.core.faults import Fault
+from millside.core.gate import Gate
 from millside.core.inputs import Inputs
 from millside.core.law import Law
 from millside.core.line import Line
@@ -18,7 +20,6 @@ from millside.core.records import (
     Outcome,
     Situation,
     Value,
-    follows,
     merge,
     skipped,
 )
@@ -30,7 +31,21 @@ def judge(coil: Coil, law: Law) -> None:
     """Works out what the coil's records add up to, for the agent's memory and the journal's readers alike."""
     if coil.decision and coil.decision.trim:
         coil.trim_effect = coil.decision.trim.effect if coil.applied else 0.0
-    coil.right_value = law.right_value(coil)
+    coil.claimed = law.right_value(coil)
+    if coil.on_probation:  # no answer of the model's has been vouched for, so the plant's own must do
+        ran_well = coil.outcome is not None and not coil.applied and not law.spoilt(coil.outcome)
+        coil.anchor = coil.claimed if law.quality is None else coil.setpoint_used if ran_well else None
+
+
+def coil_of(decision: Decision) -> Coil:
+    request, correction = decision.request, decision.correction
+    coil = Coil(request.coil_id, Inputs.of(request).good, request.steady, decision.situation.gap)
+    coil.decision, coil.request = decision, decision.id
+    if decision.model is not None and decision.model_was_fit:
+        coil.anchor = decision.model - (correction.amount - correction.baseline if correction else 0.0)
+        coil.given = None if decision.corrected_by is None else decision.model
+    coil.on_probation = any(each.reason == Fault.INPUT_UNTRAINED.key for each in decision.findings)
+    return coil
 
 
 class RecentCoils:
@@ -38,11 +53,16 @@ class RecentCoils:
         self.line = line
         self.law_memory = line.law.new_memory(line.inputs, line.results)
         self.coils: deque[Coil] = deque(maxlen=KEPT)
+        self.predicted: deque[Coil] = deque(maxlen=KEPT)  # by the model: they outlast a run of other coils
+        self._gate = Gate(line.law)
+        self._gated = -1  # the serial of the latest coil that has passed the gate
+        self._gate_again = False  # a result has come out of order, or has changed
         self.sequence: int | None = None  # of the latest request
         self.coil_id: str | None = None
         self.result_counter: int | None = None
         self.results_missed: int | None = 0  # just before the PLC's latest result; None if that is unknown
-        self._missed = self._pause_unknown = False  # since the latest coil
+        self._missed: int | None = 0  # coils since the latest one; None if some are, but not how many
+        self._pause_unknown = self._news = False  # since the latest coil
         self._may_freeze = {
             name: rules.max_repeats for name, rules in line.inputs.items() if rules.max_repeats
         }
@@ -64,41 +84,54 @@ class RecentCoils:
         arrival = self._arrival(coil, sequence)
         self.law_memory.note_coil(arrival)
         if arrival.repeated:
-            self.coils.pop()
+            earlier = self.coils.pop()
+            self._news |= earlier.informed
+            if self.predicted and self.predicted[-1] is earlier:
+                self.predicted.pop()
+        coil.informed = self._news
         self.coils.append(coil)
+        if coil.decision and coil.decision.model is not None:
+            self.predicted.append(coil)
         self.sequence = sequence
-        self._missed = self._pause_unknown = False
+        self._missed, self._pause_unknown, self._news = 0, False, False
+
+    def learned_from(self) -> list[Coil]:
+        """The latest coils, and before them the latest that the model has predicted."""
+        oldest = self.coils[0].serial if self.coils else 0
+        return [*takewhile(lambda coil: coil.serial < oldest, self.predicted), *self.coils]
+
+    def pass_the_gate(self) -> None:
+        """Brings the verdicts on the results up to date. A whole file of results needs this only once."""
+        if self._gate_again:
+            self._gate, self._gate_again = Gate(self.line.law), False
+            for coil in self.coils:
+                self._gate.admit(coil)
 
     def note_decision(self, decision: Decision) -> None:
         request = decision.request
-        self.law_memory.note_decision(decision)
         self.coil_id = request.coil_id
         if not request.refusal:
-            coil = Coil(request.coil_id, Inputs.of(request).good, request.steady, decision.situation.gap)
-            coil.decision, coil.request = decision, decision.id
-            self.note(coil, request.sequence)
+            self.note(coil_of(decision), request.sequence)
             return
         if self._asked_again(request.coil_id):  # the PLC has cleared the earlier answer
             coil = self.coils[-1]
             coil.request, coil.ack = decision.id, Ack(coil.id, request.sequence, accepted=False)
             judge(coil, self.line.law)
-        self._missed |= not follows(self.sequence, request.sequence)
+        self._missed = self._missed_before(request.sequence)
         self.sequence = request.sequence  # if the coil is made all the same, its result will show it
 
     def note_gap(self, gap: Gap) -> None:
         if not gap.requests:
             self._pause_unknown = True
-        else:
-            self.law_memory.note_missed_coils()
         if gap.requests != 0:
-            self._missed = True
+            self._missed = _sum(self._missed, gap.requests)
             self.sequence, self.coil_id = gap.sequence, gap.coil_id
 
     def note_follow_up(self, record: FollowUp) -> Coil | None:
         """Returns the coil if its result is new, has changed, or now means something else."""
         coil = self._owner(record)
         if isinstance(record, Outcome) and record.origin == PLC:
-            self._count_result(record, known=coil is not None)
+            self._count_result(record)
         if coil is None:
             return None
         before = coil.outcome, coil.applied, coil.setpoint_used
@@ -114,6 +147,13 @@ class RecentCoils:
         if coil.outcome is None or before == (coil.outcome, coil.applied, coil.setpoint_used):
             return None
         self.law_memory.note_result(coil)
+        self._news |= coil.claimed is not None
+        if before[0] and coil.outcome.values() != before[0].values():
+            coil.rejected = False
+        self._gate_again |= coil.serial <= self._gated
+        self._gated = max(self._gated, coil.serial)
+        if not self._gate_again:
+            self._gate.admit(coil)
         return coil
 
     def find(self, coil_id: str) -> Coil | None:
@@ -121,7 +161,7 @@ class RecentCoils:
         for coil in reversed(self.coils):
             if coil.id == coil_id:
                 return coil
-        return self.law_memory.find(coil_id)
+        return None
 
     def _owner(self, record: FollowUp) -> Coil | None:
         if record.request is None:  # a simulation, or a history table, has no journal
@@ -129,15 +169,14 @@ class RecentCoils:
         for coil in reversed(self.coils):
             if coil.request == record.request:
                 return coil
-        listed = self.law_memory.find(record.coil_id)
-        return listed if listed and listed.decision is None else None
+        return None
 
-    def _count_result(self, result: Outcome, *, known: bool) -> None:
+    def _count_result(self, result: Outcome) -> None:
         self.results_missed = skipped(self.result_counter, result.counter)
         self.result_counter = result.counter
-        # Where requests have no counter, only the results' counter can show that coils went by unseen.
-        if not known or (self.sequence is None and self.results_missed != 0):
-            self.law_memory.note_missed_coils()
+
+    def _missed_before(self, sequence: int | None) -> int | None:
+        return _sum(self._missed, skipped(self.sequence, sequence))
 
     def _asked_again(self, coil_id: str) -> bool:
         return bool(self.coils) and self.coils[-1].id == coil_id and not self.coils[-1].outcome
@@ -151,12 +190,19 @@ class RecentCoils:
 
     def _arrival(self, coil: Coil, sequence: int | None) -> Arrival:
         """Also marks a coil before which requests may have been missed, or time may have."""
-        in_step = follows(self.sequence, sequence) and not self._missed
+        self.pass_the_gate()
+        coil.missed = self._missed_before(sequence)
+        in_step = coil.missed == 0
         repeated = self._asked_again(coil.id)
         previous = next(self._others(coil), None)
-        coil.after_break = not self.coils or not in_step
+        if not self.coils:
+            coil.missed = None
         coil.pause_unknown = self._pause_unknown or clock_went_back(previous, coil)
         if repeated:
-            coil.after_break |= self.coils[-1].after_break
+            coil.missed = _sum(coil.missed, self.coils[-1].missed)
             coil.pause_unknown |= self.coils[-1].pause_unknown
-        return Arrival(coil, previous, in_step, repeated)
+        return Arrival(coil, previous, in_step, repeated, self._gate.frozen)
+
+
+def _sum(one: int | None, other: int | None) -> int | None:
+    return None if one is None or other is None else one + other

@@ -1,15 +1,18 @@
 """What passes through the core, and what the journal keeps."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from millside.core.correction import Correction
-from millside.core.faults import Finding
+from millside.core.faults import Fault, Finding
 
 AGENT = "agent"  # who works a switch where no person does
 PLC = "plc"  # the origin of the results that come from its tags
 RESULT_VALUES = ("measured", "good", "quality", "length", "rolling_time", "gap")
 COUNTER_ENDS = {2**bits - 1 for bits in (7, 8, 15, 16, 31, 32)} | {-1}
+UNFIT_ANSWER = {fault.key for fault in (Fault.INPUT_UNTRAINED, Fault.MODEL_WILD, Fault.MODEL_FAR)}
 
 Value = float | str
 Numbers = float | list[float]  # one value, or one for each stand
@@ -37,7 +40,7 @@ class Step:
 
     test: int  # the plan's seed
     number: int  # from 1
-    change_um: float
+    change: Annotated[float, Field(alias="change_um")]  # in the unit of the prediction, whatever that is
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Situation:
     gap: float | None = None  # the pause before this bar, s
     step: Step | None = None  # takes the place of the trim, unless a rule forbids any
     after_gap: bool = False  # requests may have been missed just before this one
+    authority: float | None = None  # how far the results may move the model's answer from its anchor
 
 
 @dataclass
@@ -75,6 +79,8 @@ class Decision:
     correction: Correction | None = None  # its amount is part of `model`
     formula: float | None = None
     interval: tuple[float, float] | None = None  # 90 %, of the setpoint or of the crown at the preset
+    product: str = ""  # the coils with which it shares an offset
+    stepped: float = 0.0  # what a step test has added to the prediction, where the law has no trim
     trim: Trim | None = None
     outputs: dict[str, Numbers] = field(default_factory=dict)  # what else the law gives with the setpoint
     table_rows: dict[str, str] = field(default_factory=dict)  # the row of each table that the formula used
@@ -93,18 +99,25 @@ class Decision:
 
     @property
     def step(self) -> Step | None:
-        """The step test's move, if this bar got it."""
-        return self.situation.step if self.trim and any(self.trim.trim) else None
+        """The step test's move, if this coil got it."""
+        return self.situation.step if self.stepped or (self.trim and any(self.trim.trim)) else None
+
+    @property
+    def model_was_fit(self) -> bool:
+        """Whether the model had an answer for this coil that passed every check, used or not."""
+        return self.model is not None and UNFIT_ANSWER.isdisjoint(each.reason for each in self.findings)
 
     @property
     def corrected_by(self) -> float | None:
         """The part of `model` that comes from the latest results, if there were any."""
-        return self.correction.amount if self.correction and self.correction.results else None
+        correction = self.correction
+        return correction.amount if correction and (correction.results or correction.amount) else None
 
     @property
     def prediction(self) -> float | None:
         """The prediction that the setpoint rests on."""
-        return {"model": self.model, "formula": self.formula, "none": None}[self.source]
+        own = {"model": self.model, "formula": self.formula, "none": None}[self.source]
+        return None if own is None else own + self.stepped
 
 
 @dataclass
@@ -169,22 +182,12 @@ class Gap:
 
 
 @dataclass
-class Rolled:
-    """A bar from the plant's own records."""
-
-    values: dict[str, Value]  # the inputs that later bars look back on
-    outcome: Outcome
-    gap: float | None = None
-    trim_effect: float = 0.0
-
-
-@dataclass
 class Resync:
-    """The running roll campaign from its first bar on, to make up for bars that the agent missed."""
+    """A list of bars from release 0.2.0's `resync`. Journals still hold these, and nothing acts on them."""
 
     who: str
     campaign: str
-    bars: list[Rolled]
+    bars: list[dict[str, Any]]
 
 
 @dataclass

@@ -15,38 +15,24 @@ class Score:
     truth: float | None = None  # the prediction that would have been right
     model: float | None = None  # each source's prediction less the truth
     formula: float | None = None
-    spoilt: bool = False  # the model's setpoint was applied, and the coil came out bad
-    correction: float = 0.0  # the part of the model's prediction that came from earlier results
-    came_after: str = ""  # the latest coil that had been asked for when the result came
+    plant: float | None = None  # its own practice: Level 2's preset, or the operators' setpoint
 
 
 def score(line: Line, coil: Coil) -> Score:
-    decision, outcome = coil.decision, coil.outcome
-    assert decision and outcome
-    truth = coil.right_value
-    spoilt = coil.applied and decision.source == "model" and line.law.spoilt(outcome)
-    if truth is None:
-        return Score(spoilt=spoilt)
-    model, formula = (
-        None if guess is None else guess - truth for guess in (decision.model, decision.formula)
-    )
-    return Score(truth, model, formula, spoilt, decision.corrected_by or 0.0)
+    """The model is not scored on a coil that it was unfit to answer."""
+    decision, truth = coil.decision, coil.right_value
+    if decision is None or truth is None:
+        return Score()
+    practice = 0.0 if line.law.aim_input else None
+    if line.law.quality and not coil.applied:
+        practice = coil.setpoint_used
+    guesses = decision.model if decision.model_was_fit else None, decision.formula, practice
+    return Score(truth, *(None if guess is None else guess - truth for guess in guesses))
 
 
-def is_judged(line: Line, coil: Coil) -> bool:
-    """Whether the coil has a result. A line that steers by quality waits for the quality."""
-    outcome = coil.outcome
-    return outcome is not None and (not line.law.quality or outcome.quality is not None or outcome.spoilt)
-
-
-def mean(values: Iterable[float], cap: float = math.inf) -> float:
-    """With each value limited to plus or minus `cap`, so that one bad reading cannot decide."""
-    kept = [capped(value, cap) for value in values]
-    return sum(kept) / len(kept)
-
-
-def rms(values: Iterable[float], cap: float = math.inf) -> float:
-    return math.sqrt(mean([value * value for value in values], cap * cap))
+def rms(values: Iterable[float]) -> float:
+    squares = [value * value for value in values]
+    return math.sqrt(sum(squares) / len(squares))
 
 
 def capped(value: float, cap: float) -> float:

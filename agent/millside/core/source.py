@@ -13,4 +13,4 @@ def next_source(findings: Iterable[Finding], *, has_formula: bool) -> Source:
         return "none"
     if "formula" not in consequences:
         return "model"
-    return "formula" if has_formula else "none"
+    return "formula" if has_formula and "no formula" not in consequences else "none"

@@ -2,37 +2,24 @@
 
 import json
 
+from millside.core import steptest
+from millside.core.coil import Coil
 from millside.core.decide import Case, open_case
-from millside.core.drift import DriftMonitor
 from millside.core.faults import Fault, Finding
 from millside.core.inputs import Inputs, convert
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.recent_coils import RecentCoils
-from millside.core.records import (
-    AGENT,
-    Ack,
-    Decision,
-    Delivery,
-    Gap,
-    Outcome,
-    Record,
-    Request,
-    Resync,
-    Switch,
-)
-from millside.core.spoilage import SpoilageMonitor
+from millside.core.records import AGENT, Ack, Decision, Delivery, Gap, Outcome, Record, Request, Switch
+from millside.core.scoreboard import Scoreboard
 from millside.core.status import FallbackRequest
+from millside.core.trust import SCORES, VERDICTS, Trust
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
-LATCHES = (
-    Fault.FALLBACK_LATCHED,
-    Fault.MODEL_DRIFT,
-    Fault.TRIMS_HARM,
-    Fault.SETPOINTS_HARM,
-    Fault.SWITCHES_LOST,
-)
+LATCHES = tuple(fault for fault in Fault if fault.scope == "latched")
+RESETTABLE = (*LATCHES, *SCORES)  # by `fallback reset`, which also drops the evidence
+SWITCHED = (*LATCHES, *VERDICTS, Fault.STEP_TEST)  # each stands while the switch of its name is on
 
 
 def fallback_switch(channel: str) -> str:
@@ -57,19 +44,22 @@ class LineState:
     def __init__(self, line: Line) -> None:
         self.line = line
         self.recent = RecentCoils(line)
-        self.drift = DriftMonitor(line)
-        self.spoilage = SpoilageMonitor(line)
+        self.trust = Trust(line, self.recent)
+        self.step_test = steptest.Progress()
         self.switches: dict[str, Switch] = {}  # those that are on
-        self.lessons = 0  # counts the records that the correction may learn from
+        self.changes = 0  # counts the records that the correction may learn from
+        self._judged: object = None  # all that the latest verdicts rested on
 
     def open(self, card: Card | Finding, request: Request) -> Case:
         """Takes the request as it comes from the PLC."""
         request = convert(self.line.inputs, request)
         inputs = Inputs.of(request)
         situation = self.recent.situation(request.coil_id, inputs.good, request.sequence, request.steady)
-        situation.restrictions = self.restrictions() + situation.restrictions
+        model = card if isinstance(card, Card) else None
+        situation.restrictions = self.restrictions(model) + situation.restrictions
+        situation.authority = self.trust.authority(model, self.switches) if model else None
         if not asking(self.switches):
-            situation.step = self.recent.law_memory.test_step(self.switches, request.time)
+            situation.step = self.step_test.next_step(self.switches, request.time)
         return open_case(self.line, card, request, inputs, situation)
 
     def note(self, record: Record) -> None:
@@ -78,42 +68,42 @@ class LineState:
                 pass  # the journal came from another line, whose coils say nothing of this one
             case Decision():
                 self.recent.note_decision(record)
-                self.drift.note_decision(record)
-                self.lessons += 1
+                self.step_test.note(record)
+                self.changes += 1
             case Delivery() | Ack() | Outcome():
-                if coil := self.recent.note_follow_up(record):
-                    self.drift.note_result(coil)
-                    self.spoilage.note_result(coil)
-                    self.lessons += 1
+                if self.recent.note_follow_up(record):
+                    self.changes += 1
             case Gap():
                 self.recent.note_gap(record)
-            case Resync():
-                self.recent.law_memory.note_resync(record)
-                self.lessons += 1
-            case Switch(on=True):
-                self.switches[record.name] = record
-                if record.name == Fault.MODEL_DRIFT.key:
-                    self.drift.since_drift = 0
             case Switch():
                 self.switches.pop(record.name, None)
-                if record.name in (latch.key for latch in LATCHES):
-                    self.drift.forget(Fault.named(record.name))
-                    self.spoilage.forget(Fault.named(record.name))
-                    self.recent.law_memory.note_reset(Fault.named(record.name))
+                if record.on:
+                    self.switches[record.name] = record
+                self.trust.note_switch(record)
+                self.changes += 1
 
     def due(self, card: Card | None) -> list[Switch]:
         """The switches that the agent must now work itself. The caller records and notes them."""
-        verdicts, drift = self.drift.verdicts(card), Fault.MODEL_DRIFT.key
-        drifted = drift in self.switches or any(verdict.reason == drift for verdict in verdicts)
-        verdicts += self.spoilage.verdicts(card, drifted=drifted)
-        due = [Switch(v.reason, True, AGENT, v.detail) for v in verdicts if v.reason not in self.switches]
-        if drift in self.switches and all(v.reason != drift for v in verdicts) and self.drift.recovered(card):
-            due.append(Switch(drift, False, AGENT, "the model's scores have recovered"))
-        return due + self.recent.law_memory.due(self.switches, card)
+        if self._judged == (self.changes, id(card)):
+            return []
+        self._judged = self.changes, id(card)
+        self.recent.pass_the_gate()
+        due = self.trust.due(card, self.switches)
+        if why := self.step_test.why_over(self.switches, self.step_test.time):
+            due.append(Switch(steptest.SWITCH, False, AGENT, why))
+        return due
 
-    def restrictions(self) -> list[Finding]:
+    def restrictions(self, card: Card | None) -> list[Finding]:
+        """All that stands for the next coil, whatever it is."""
+        self.recent.pass_the_gate()
         asked = []
         if asks := fallback_requests(self.switches):
             asked.append(Finding.of(Fault.FALLBACK_ON, "; ".join(map(str, asks))))
-        lasting = (*LATCHES, Fault.STEP_TEST)
-        return asked + [Finding.of(f, self.switches[f.key].why) for f in lasting if f.key in self.switches]
+        switched = [Finding.of(f, self.switches[f.key].why) for f in SWITCHED if f.key in self.switches]
+        return asked + switched + self.trust.about_the_results(card, self.switches)
+
+    def coils_of(self, bundle: str | None) -> list[Coil]:
+        return [coil for coil in self.recent.coils if coil.decision and coil.decision.bundle == bundle]
+
+    def scores(self, bundle: str | None) -> dict[str, float]:
+        return Scoreboard(self.line, self.coils_of(bundle)).figures()

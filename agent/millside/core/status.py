@@ -15,18 +15,6 @@ from millside.core.records import Source
 
 Mode = Literal["shadow", "live"]
 
-# Until when each cause keeps the model from being used.
-UNTIL = {
-    Fault.FALLBACK_ON: "the fallback is switched off",
-    Fault.FALLBACK_LATCHED: "the latch is reset",
-    Fault.SWITCHES_LOST: "the latch is reset",
-    Fault.SETPOINTS_HARM: "the latch is reset",
-    Fault.MODEL_DRIFT: "the model recovers or is replaced",
-    Fault.MODEL_MISSING: "a good bundle is activated",
-    Fault.MODEL_UNFIT: "another bundle is activated",
-    Fault.HISTORY_INCOMPLETE: "the rolls are changed",
-}
-
 
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
@@ -158,6 +146,9 @@ class Status(BasicStatus):
     bundle: RunningBundle | None
     alarms: tuple[Alarm, ...]  # most severe first
     scores: dict[str, float]
+    not_believed: dict[str, int] = {}  # among the latest coils' results, by reason
+    authority: float | None = None  # how far results may move the model's answer from its anchor
+    retraining: str | None = None  # why retraining would pay, if it would
     counts: tuple[CoilCount, ...]  # since the start
     missed: int = 0  # coils that are known to have got no answer, noticed since the start
     last: Answer | None
@@ -175,7 +166,7 @@ class Status(BasicStatus):
     @property
     def model_set_aside(self) -> Alarm | None:
         """The alarm that keeps the line on the formula. A line with no model at all has none."""
-        causes = (alarm for alarm in self.alarms if alarm.fault in UNTIL)
+        causes = (alarm for alarm in self.alarms if alarm.fault.until)
         return next(causes, None) if self.source == "formula" else None
 
     @computed_field  # type: ignore[prop-decorator]
@@ -205,7 +196,7 @@ class Status(BasicStatus):
         if last and last.source == "none" and self.alarm(last.fault):
             return "No setpoint for the last coil", own_preset
         if cause := self.model_set_aside:
-            ends = dict.fromkeys(UNTIL[alarm.fault] for alarm in self.alarms if alarm.fault in UNTIL)
+            ends = dict.fromkeys(alarm.fault.until for alarm in self.alarms if alarm.fault.until)
             until = " and ".join(ends)
             return "Running on the formula", f"{cause.text} Coils get the formula until {until}."
         if last and last.source == "formula" and self.alarm(last.fault):

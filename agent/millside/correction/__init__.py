@@ -1,6 +1,7 @@
 """Corrects a model's answer from its errors on the latest finished coils.
 
-`lessons` says which results are believed, `hints` makes several guesses at the next error from them, and
-`corrector` blends those guesses by how well each has done. It needs numpy, so on a line it runs in the
-model's process. What it is told, and its bound, come from `millside.core.coil_table`.
+`levels` finds each product's baseline and offset, `hints` makes several guesses at what is left of the next
+error, and `corrector` blends those guesses by how well each has done. `probation` says whether a new product
+may be answered. It needs numpy, so on a line it runs in the model's process. It is told only of believed
+results, by `millside.core.coil_table`, and the core holds its answer within the authority.
 """

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from millside.bundle.engines import Floats
 from millside.core.correction import FIRST_INPUT, MODEL
 from millside.core.model_card import Card
-from millside.correction.lessons import Lessons
+from millside.correction.errors import Errors
 
 FAST, SLOW = 0.3, 0.05  # the weight of the newest error in the two running means
 NEIGHBOURS, FEWEST_NEIGHBOURS = 40, 12
@@ -35,19 +35,19 @@ class InputSpace:
         """The numbers and the classes of one row, or of many. A missing number counts as the middle."""
         numbers = (rows[..., self.numbers] - self.middle) * self.scale
         numbers[np.isnan(numbers)] = 0
-        return numbers, rows[..., self.classes]
+        return numbers, np.nan_to_num(rows[..., self.classes], nan=-1)
 
 
 class Hints:
     """All that does not depend on the next coil is worked out beforehand."""
 
-    def __init__(self, space: InputSpace, lessons: Lessons, trust: Floats) -> None:
+    def __init__(self, space: InputSpace, seen: Errors, trust: Floats) -> None:
         self.space = space
-        self.errors = errors = lessons.errors
-        self.rights = lessons.table[:, MODEL] + errors
-        self.numbers, self.classes = space.place(lessons.table[:, FIRST_INPUT:])
+        self.errors = errors = seen.errors
+        self.rights = seen.table[:, MODEL] + errors
+        self.numbers, self.classes = space.place(seen.table[:, FIRST_INPUT:])
         self.squares = np.einsum("ij,ij->i", self.numbers, self.numbers)
-        self.turns = lessons.ages / COIL_REACH
+        self.turns = seen.ages / COIL_REACH
         self.noise = NOISE / trust
         back = np.arange(len(errors))[::-1]
         self.means = [errors[-1], *(errors @ (weight * (1 - weight) ** back) for weight in (FAST, SLOW))]

@@ -1,33 +1,54 @@
-"""The correction over a table's rows, as a line would have met them: for `train` and `predict`."""
+"""The correction over a table's rows, as a line would meet them: for `train`, `predict` and a new bundle."""
 
 import math
+import zlib
+from collections.abc import Iterable
 
 import numpy as np
 
 from millside.bundle.engines import Floats
-from millside.core.correction import AMOUNT, FIRST_HINT, FIRST_INPUT, HALF_WIDTH, HINTS, MODEL, READING, RIGHT
+from millside.core.correction import (
+    AMOUNT,
+    FIRST_HINT,
+    FIRST_INPUT,
+    HALF_WIDTH,
+    HINTS,
+    MODEL,
+    NEWS,
+    PRODUCT,
+    RIGHT,
+)
 from millside.core.model_card import CorrectionSettings
 from millside.core.recent_coils import KEPT
 from millside.core.scores import capped
 from millside.correction.corrector import Corrector, blend, trust_in
-from millside.correction.lessons import ninety_percent
+from millside.correction.errors import ninety_percent
 
 
 def correct_rows(
-    corrector: Corrector, rows: Floats, answers: Floats, rights: Floats, readings: Floats
+    corrector: Corrector, rows: Floats, answers: Floats, rights: Floats, authority: float = math.inf
 ) -> Floats:
     """The table of coils, filled in. A row sees the results before it, less the latest `result_lag`."""
-    table = np.zeros((len(rows), FIRST_INPUT + rows.shape[1]))
-    table[:, RIGHT], table[:, READING], table[:, MODEL] = rights, readings, answers
-    table[:, FIRST_INPUT:] = rows
-    for at, coil in enumerate(table):
-        known = max(0, at - corrector.result_lag)
+    table = np.full((len(rows), FIRST_INPUT + rows.shape[1]), np.nan)
+    table[:, RIGHT], table[:, MODEL], table[:, FIRST_INPUT:] = rights, answers, rows
+    came = np.concatenate([np.zeros(corrector.result_lag + 1), ~np.isnan(rights)])
+    table[:, NEWS] = came[: len(rows)]
+    classes = rows[:, corrector.space.classes]
+    table[:, PRODUCT] = [1 + zlib.crc32(codes.tobytes()) for codes in classes]
+    fill_in(corrector, table, range(len(table)), authority)
+    return table
+
+
+def fill_in(corrector: Corrector, table: Floats, places: Iterable[int], authority: float = math.inf) -> None:
+    """Gives these rows the correction that they would have got."""
+    for at in places:
+        coil, known = table[at], max(0, at - corrector.result_lag)
         corrector.learn(table[max(0, at - KEPT) : known], awaited=at - known)
-        correction = corrector.correct(coil[FIRST_INPUT:], coil[MODEL])
-        coil[AMOUNT] = capped(correction.amount, corrector.limit)
+        correction = corrector.correct(coil[FIRST_INPUT:], coil[MODEL], coil[PRODUCT])
+        bound = min(authority, corrector.limit)
+        coil[AMOUNT] = correction.baseline + capped(correction.amount - correction.baseline, bound)
         coil[HALF_WIDTH] = math.nan if correction.half_width is None else correction.half_width
         coil[FIRST_HINT:FIRST_INPUT] = correction.hints or 0.0
-    return table
 
 
 def fit_settings(corrector: Corrector, table: Floats) -> CorrectionSettings:

@@ -12,6 +12,7 @@ from millside.core.line import Line
 from millside.core.state import fallback_switch
 from millside.errors import MillsideError
 from millside.frontend.users import RIGHTS, User, Users
+from millside.journal.shifts import settle_shift
 from millside.journal.state_folder import Whereabouts, agent_name
 from millside.journal.switches import ALL_LATCHES, Switched, set_switches
 from millside.text import bare_name
@@ -37,6 +38,7 @@ class Controls:
     def __init__(self, line: Line) -> None:
         self.line = line
         self.users = Users(line.state_dir)
+        self._where = Whereabouts(line.state_dir, (agent_name(line),))
         self._failures: deque[tuple[float, dict[str, str]]] = deque()
         self._hashing = asyncio.Lock()  # one at a time: it bounds memory, and guesses cannot outrun the count
         self._switching = asyncio.Lock()
@@ -79,10 +81,15 @@ class Controls:
             raise MillsideError(f"there is no latch {latch!r}")
         return await self._set([latch] if latch else ALL_LATCHES, False, who, why)
 
-    async def _set(self, names: Collection[str], on: bool, who: str, why: str) -> Switched:
-        where = Whereabouts(self.line.state_dir, (agent_name(self.line),))
+    async def settle(self, user: User | None, word: str, why: str) -> str:
+        """Accepts a shift, or rejects the gauge's results."""
+        who = self._entitled(user, "reset")
         async with self._switching:
-            return await asyncio.to_thread(set_switches, where, names, on, who, why)
+            return await asyncio.to_thread(settle_shift, self.line, self._where, word, who, why)
+
+    async def _set(self, names: Collection[str], on: bool, who: str, why: str) -> Switched:
+        async with self._switching:
+            return await asyncio.to_thread(set_switches, self._where, names, on, who, why)
 
     def _entitled(self, user: User | None, right: str) -> str:
         """A session may be days old, so the user must still be in the file just as at the login."""

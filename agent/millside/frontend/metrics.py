@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from millside.core.faults import Fault, Health
 from millside.core.records import SOURCE_CODES
-from millside.core.state import CHANNELS, LATCHES
+from millside.core.state import CHANNELS, RESETTABLE
 from millside.core.status import Answer, Status
 from millside.frontend.reports import AgentReports
 from millside.system import clock
@@ -65,7 +65,7 @@ class Metrics(Collector):
         healths = _flags("state", [state.name.lower() for state in Health], [status.health])
         sources = _flags("source", SOURCE_CODES, [status.source])
         asks = _flags("channel", CHANNELS, [ask.channel for ask in status.fallback.asks])
-        latches = _flags("latch", [latch.key for latch in LATCHES], status.fallback.latches)
+        latches = _flags("latch", [latch.key for latch in RESETTABLE], status.fallback.latches)
         return [
             ("info", "The version, the mode and the running bundle.", [(about, 1)]),
             ("start_time_seconds", "When the agent started.", [({}, clock.seconds(status.started))]),

@@ -27,7 +27,7 @@ CHECK = b',"check":"'
 def adapter(kind: str) -> TypeAdapter[Any]:
     # By default an overflow would be written as null, and its record could never be read again.
     optional: Any = KINDS[kind] | None  # a bare dataclass would refuse the setting
-    return TypeAdapter(optional, config=ConfigDict(ser_json_inf_nan="strings"))
+    return TypeAdapter(optional, config=ConfigDict(ser_json_inf_nan="strings", serialize_by_alias=True))
 
 
 def encode(record: Record) -> str:

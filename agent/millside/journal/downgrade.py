@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from millside.core.faults import Fault
-from millside.core.records import AGENT, Ack, Decision, Delivery, Outcome, Record, Resync, Switch
+from millside.core.records import AGENT, Ack, Decision, Delivery, Outcome, Record, Switch
 from millside.core.state import LATCHES
 from millside.journal.bodies import KIND_NAMES, adapter
 from millside.journal.database import SEALED, UPGRADED, Journal
@@ -52,7 +52,7 @@ def _stand_in_latches(switches: dict[str, Switch]) -> list[Switch]:
 
 def _as_format_1(journal: Journal, number: int) -> tuple[str, dict[str, Any]]:
     found, _, record = next(journal.records(number - 1), (0, 0, None))
-    if found != number or not isinstance(record, Decision | Delivery | Ack | Outcome | Resync | Switch):
+    if found != number or not isinstance(record, Decision | Delivery | Ack | Outcome | Switch):
         record = STAND_IN
     if isinstance(record, Outcome):  # that release takes a coil's first result, so each part tells the whole
         entry = journal.entry(record.request or 0)
@@ -64,9 +64,6 @@ def _as_format_1(journal: Journal, number: int) -> tuple[str, dict[str, Any]]:
         fields["sequence"] = record.sequence or 0
     elif isinstance(record, Outcome):
         fields = _old_outcome(record)
-    elif isinstance(record, Resync):
-        for bar, listed in zip(fields["bars"], record.bars, strict=True):
-            bar["outcome"] = _old_outcome(listed.outcome)
     return KIND_NAMES[type(record)], fields
 
 

@@ -2,10 +2,11 @@
 
 from millside.core.account import Fate
 from millside.core.faults import Fault
-from millside.core.formatting import number_text, setpoint_text
+from millside.core.formatting import number_text, rough_text, setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision, Value
-from millside.journal.database import Entry
+from millside.journal.database import Entry, Journal
+from millside.journal.queries import doubt_about
 from millside.system import clock
 
 DELIVERIES = {
@@ -16,16 +17,21 @@ DELIVERIES = {
 }
 
 
-def explain(line: Line, entry: Entry, line_hash: str | None = None) -> list[tuple[str, list[str]]]:
+def explain(
+    line: Line, journal: Journal, entry: Entry, line_hash: str | None = None
+) -> list[tuple[str, list[str]]]:
     """Headings, each with its sentences. `line_hash` is that of the file behind `line`."""
     decision = entry.decision
     record = [f"Journal id {entry.id}, bundle {decision.bundle or 'none'}, line file {decision.line_hash}."]
     if line_hash not in (None, decision.line_hash):
         record.append("The line file has changed since.")
+    afterwards = _afterwards(line, entry)
+    if doubt := doubt_about(line, journal, entry):
+        afterwards.append(f"That result is not believed: {doubt}.")
     return [
         ("Answer", _answer(line, entry)),
         ("Why", _why(line, decision)),
-        ("What the PLC did", _afterwards(line, entry)),
+        ("What the PLC did", afterwards),
         ("Inputs", _inputs(decision)),
         ("Record", record),
     ]
@@ -58,6 +64,11 @@ def _why(line: Line, decision: Decision) -> list[str]:
             sentences.append(
                 f"That is model {number_text(value - amount)}, {amount:+.3g} from the latest coils."
             )
+    if decision.correction and decision.correction.withheld:
+        more = rough_text(abs(decision.correction.withheld), unit)
+        sentences.append(f"The results asked for {more} more, which is beyond the correction's authority.")
+    if decision.stepped:
+        sentences.append(f"A step test added {setpoint_text(decision.stepped, unit)}.")
     sentences += [f"In table {name}, {row}." for name, row in decision.table_rows.items()]
     if decision.interval:
         low, high = decision.interval

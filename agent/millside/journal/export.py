@@ -9,7 +9,7 @@ from millside.core.law import Law
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Entry, Journal
-from millside.journal.queries import as_coil, last_simulated, settled
+from millside.journal.queries import judged, last_simulated
 from millside.system import clock
 from millside.system.csvfile import Cell
 
@@ -31,7 +31,7 @@ class Export:
         self.header += [*self.trims, names.TRIM_EFFECT] if self.trims else []
         self.setpoints = _setpoint_columns(line.law)
         self.header += [names.MISSED, *(f"agent_{name}" for name in AGENT), *self.setpoints]
-        self.header += [names.APPLIED, names.OWN_SETPOINT]
+        self.header += [names.APPLIED, names.OWN_SETPOINT, names.NOT_BELIEVED]
         if twice := [name for name, count in Counter(self.header).items() if count > 1]:
             raise MillsideError(f"two columns would be named {twice[0]}: give the input another `column`")
         self.labelled = 0
@@ -40,8 +40,8 @@ class Export:
         self, journal: Journal, since: float | None = None, until: float | None = None
     ) -> Iterator[Iterable[Cell]]:
         simulated = last_simulated(self.line, journal)
-        for entry, missed in settled(journal.entries(since=since, until=until)):
-            cells = self._plant(entry) | self._result(as_coil(self.line, entry)) | self._agent(entry)
+        for entry, coil, missed in judged(self.line, journal, journal.entries(since=since, until=until)):
+            cells = self._plant(entry) | self._result(coil) | self._agent(entry)
             cells[names.MISSED] = missed
             cells["origin"] = "simulated" if entry.id <= simulated else "measured"
             if cells.get(self.line.target) is not None:
@@ -64,7 +64,7 @@ class Export:
         line, outcome, label = self.line, coil.outcome, coil.setpoint_used
         if outcome is None:
             return {}
-        cells: dict[str, Cell] = {line.target: label}
+        cells: dict[str, Cell] = {line.target: label, names.NOT_BELIEVED: coil.doubt}
         if coil.sound or outcome.spoilt:
             cells[line.history.good] = coil.sound
         if outcome.quality is not None and coil.trusted:

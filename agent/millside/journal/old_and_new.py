@@ -6,10 +6,13 @@ from itertools import pairwise
 from statistics import NormalDist, fmean, stdev
 from typing import Literal
 
-from millside.core.coil import Coil
-from millside.core.model_card import Card
+from millside.core.formatting import setpoint_text
+from millside.core.line import Line
+from millside.core.model_card import Card, Learned
 from millside.core.records import Decision
 from millside.core.scores import rms
+from millside.journal.database import Entry, Journal
+from millside.journal.queries import judged
 
 FEWEST = 30  # coils
 SURE = 0.95
@@ -29,32 +32,38 @@ class ModelScores:
 
 
 class OldAndNew:
-    def __init__(self, candidate: Card) -> None:
-        self.learned = candidate.learned
+    def __init__(self, candidate: Card | None) -> None:
+        """With no card, the candidate has learned none of the coils."""
+        self.learned = candidate.learned if candidate else Learned(until=-math.inf)
+        self.predictions: dict[int, float | None] = {}  # the candidate's, by the journal's id
         self.errors: list[tuple[float, float, float]] = []  # each coil's time, old error and new error
         self.last_learned: int | None = None  # how many of those lie up to the end of the candidate's history
 
-    def note(self, coil: Coil, new: Decision) -> None:
+    def note(self, entry: Entry, new: Decision) -> None:
         """Takes the journal's coils in order, each with the candidate's decision."""
-        old, right = coil.decision, coil.right_value
-        if old and not old.step and old.model is not None and new.model is not None and right is not None:
-            self.errors.append((old.request.time, old.model - right, new.model - right))
-        if self.learned and coil.id in self.learned.last_coils:
-            self.last_learned = len(self.errors)
+        self.predictions[entry.id] = new.model
 
-    def scores(self) -> ModelScores:
+    def scores(self, line: Line, journal: Journal) -> ModelScores:
+        """On the believed results."""
+        entries = journal.entries(after=min(self.predictions) - 1, before=max(self.predictions) + 1)
+        for entry, coil, _ in judged(line, journal, entries):
+            old, new, right = entry.decision.model, self.predictions.get(entry.id), coil.right_value
+            if coil.teaches and old is not None and new is not None and right is not None:
+                self.errors.append((entry.decision.request.time, old - right, new - right))
+            if self.learned and coil.id in self.learned.last_coils:
+                self.last_learned = len(self.errors)
         unseen = self._unseen()
         errors = self.errors if unseen is None else unseen
         learned = None if unseen is None else len(self.errors) - len(unseen)
         if not errors:
             return ModelScores(0, learned)
-        _, old, new = zip(*errors, strict=True)
+        _, olds, news = zip(*errors, strict=True)
         if len(errors) < FEWEST:
-            return ModelScores(len(errors), learned, rms(old), rms(new))
-        confidence = _confidence([before**2 - after**2 for before, after in zip(old, new, strict=True)])
-        leader: Literal["old", "new"] = "new" if rms(new) < rms(old) else "old"
+            return ModelScores(len(errors), learned, rms(olds), rms(news))
+        confidence = _confidence([before**2 - after**2 for before, after in zip(olds, news, strict=True)])
+        leader: Literal["old", "new"] = "new" if rms(news) < rms(olds) else "old"
         better = leader if confidence >= SURE else None
-        return ModelScores(len(errors), learned, rms(old), rms(new), better, confidence)
+        return ModelScores(len(errors), learned, rms(olds), rms(news), better, confidence)
 
     def _unseen(self) -> list[tuple[float, float, float]] | None:
         if self.last_learned is not None:
@@ -76,3 +85,21 @@ def _confidence(gains: list[float]) -> float:
         return 1.0 if means[0] else 0.5
     t, freedom = abs(fmean(gains)) / spread, count - 1
     return NormalDist().cdf(t * (1 - 1 / (4 * freedom)) / math.sqrt(1 + t * t / (2 * freedom)))  # Student's t
+
+
+def verdict(scores: ModelScores, unit: str) -> list[str]:
+    said = []
+    if scores.learned is None:
+        said.append("The new bundle does not say which coils it has learned. Leave those out with --since.")
+    elif scores.learned:
+        said.append(f"The new model has learned {scores.learned} of these coils, so they are not scored.")
+    if scores.old_rmse is None or scores.new_rmse is None:
+        return [*said, "No coil is left with a result and an answer from both models, so neither is scored."]
+    old, new = (setpoint_text(rmse, unit) for rmse in (scores.old_rmse, scores.new_rmse))
+    said.append(f"RMSE on {scores.coils} coils, each model with its correction: old {old}, new {new}.")
+    if scores.confidence is None:
+        return [*said, f"It takes {FEWEST} coils to say which is better."]
+    confidence = f"{min(99, int(100 * scores.confidence))} %"
+    if scores.better:
+        return [*said, f"The {scores.better} model is better, with at least {confidence} confidence."]
+    return [*said, f"Neither is proven better: the confidence in the lead is only {confidence}."]

@@ -4,14 +4,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from millside.core.coil import Coil
-from millside.core.inputs import Inputs
+from millside.core.authority import REJECTED, Shift
+from millside.core.coil import Coil, Doubt
+from millside.core.gate import through_the_gate
 from millside.core.line import Line
-from millside.core.recent_coils import judge
+from millside.core.recent_coils import KEPT, coil_of, judge
 from millside.core.records import Ack, follows
+from millside.core.state import LineState
 from millside.journal.database import FILE, Entry, Journal
 
 REHEARSED, FOR_EVER = "rehearsed", 2**62
+REBUILD_COILS = KEPT + 50  # the oldest coil in memory has some before it, as it had then
+AROUND = 120  # the coils before one, from which the gate learns what is usual
 
 
 @contextmanager
@@ -65,8 +69,42 @@ def settled(entries: Iterable[Entry]) -> Iterator[tuple[Entry, bool]]:
 
 
 def as_coil(line: Line, entry: Entry) -> Coil:
-    request = entry.decision.request
-    coil = Coil(request.coil_id, Inputs.of(request).good, request.steady, decision=entry.decision)
+    """Its result is judged alone. `judged` also knows the results around it."""
+    coil = coil_of(entry.decision)
     coil.request, coil.delivery, coil.ack, coil.outcome = entry.id, entry.delivery, entry.ack, entry.outcome
     judge(coil, line.law)
+    coil.gate_doubt = line.law.doubt_alone(coil)
     return coil
+
+
+def judged(line: Line, journal: Journal, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Coil, bool]]:
+    """What `settled` gives, with each coil as the gate and any `correction reset` have left it."""
+    resets = [
+        range(Shift.model_validate_json(switch.value).first, number)
+        for number, _, switch in journal.records(kind="switch")
+        if switch.name == REJECTED
+    ]
+    coils = (((entry, missed), as_coil(line, entry)) for entry, missed in settled(entries))
+    for (entry, missed), coil in through_the_gate(line.law, coils):
+        coil.rejected = any(entry.id in reset and entry.result_id in reset for reset in resets)
+        yield entry, coil, missed
+
+
+def doubt_about(line: Line, journal: Journal, entry: Entry) -> Doubt | None:
+    """Why this one coil's result is not believed."""
+    if entry.outcome is None:
+        return None
+    before = list(journal.entries(before=entry.id, newest_first=True, limit=AROUND))
+    around = [*reversed(before), *journal.entries(after=entry.id - 1, limit=AROUND // 4)]
+    return next((coil.doubt for each, coil, _ in judged(line, journal, around) if each.id == entry.id), None)
+
+
+def latest_state(line: Line, journal: Journal) -> tuple[LineState, int]:
+    """What an agent that starts now knows, and the id of the last record that it has read."""
+    state, last = LineState(line), journal.before_latest(REBUILD_COILS)
+    for number, _, record in journal.records(last):
+        state.note(record)
+        last = number
+    state.switches = journal.switches()
+    state.recent.pass_the_gate()
+    return state, last

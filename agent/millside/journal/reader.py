@@ -60,6 +60,7 @@ class Entry:
     ack: Ack | None = None
     outcome: Outcome | None = None  # its parts, merged
     parts: list[Outcome] = field(default_factory=list)
+    result_id: int = 0  # of the latest part
 
     @property
     def applied(self) -> bool:
@@ -155,8 +156,10 @@ class JournalReader:
         clauses += f" ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT ?"
         for number, _, decision in self._read(clauses, *filters.values(), limit):
             entry = Entry(number, decision)
-            for _, _, record in self._read("WHERE decision = ? ORDER BY id", number):
+            for own_id, _, record in self._read("WHERE decision = ? ORDER BY id", number):
                 entry.note(record)
+                if isinstance(record, Outcome):
+                    entry.result_id = own_id
             yield entry
 
     def entry(self, number: int) -> Entry | None:
@@ -178,19 +181,27 @@ class JournalReader:
         return [number for (number,) in self._rows(query, after, before, limit)]
 
     def before_latest(self, coils: int) -> int:
-        """The id after which come so many coils, and as many with a result, within ten times the requests."""
-        finished = "EXISTS (SELECT 1 FROM records f WHERE f.decision = d.id AND f.kind = 'outcome')"
-        query = f"SELECT id, CAST(coil_id AS BLOB), {finished} FROM records d WHERE kind = 'decision'"
-        start, later, seen, results = self.last_id(), None, 0, 0
-        for number, coil_id, has_result in self._rows(f"{query} ORDER BY id DESC LIMIT ?", 10 * coils):
-            if seen < coils or (has_result and results < coils):
+        """The id after which come so many coils, and as many that the model has predicted. It looks back
+        twenty times as far for those, over other products or a model that was out."""
+        query = "SELECT id, CAST(coil_id AS BLOB), NOT instr(body, ?) FROM records WHERE kind = 'decision'"
+        rows = self._rows(f"{query} ORDER BY id DESC LIMIT ?", '"model":null,"correction"', 20 * coils)
+        start, later, seen, predicted = self.last_id(), None, 0, 0
+        for number, coil_id, has_prediction in rows:
+            if seen > coils and predicted >= coils:
+                break
+            if seen < coils or has_prediction:
                 start = number - 1
             if coil_id != later:
                 seen += 1
-            if has_result:
-                results += 1
+                predicted += has_prediction
             later = coil_id
         return start if seen > coils else max(0, start - coils)
+
+    def live_coils(self) -> list[tuple[str, float]]:
+        """The id and time of each coil that was given a valid setpoint."""
+        query = "SELECT coil_id, time FROM records WHERE kind = 'decision'"
+        query += " AND instr(body, ?) AND NOT instr(body, ?)"
+        return list(self._rows(f"{query} ORDER BY id", '"mode":"live"', '"source":"none"'))
 
     def missed_since(self, number: int, coil_id: str) -> bool:
         """Whether a later request for a coil of this name is known to have gone unanswered."""

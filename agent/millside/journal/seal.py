@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from millside.core.faults import Fault
 from millside.core.records import AGENT, Switch
 from millside.core.state import LATCHES, asking
+from millside.core.trust import VERDICTS
 from millside.system.files import birth_time, replacing, sync_folder
 
 SEAL_FILE = "switches.json"
@@ -47,7 +48,7 @@ def repairs(state_dir: Path, last_id: int, switches: dict[str, Switch], was_seal
     else:
         return []
     # Whatever holds the model back stays on, as either of the two files may be the older one.
-    kept_on = {ask.name for ask in asking(switches).values()} | {fault.key for fault in LATCHES}
+    kept_on = {ask.name for ask in asking(switches).values()} | {fault.key for fault in (*LATCHES, *VERDICTS)}
     ended = sorted(switches.keys() - seal.switches.keys() - kept_on)
     lost = [switch for name, switch in seal.switches.items() if switches.get(name) != switch]
     return [*lost, *(Switch(name, False, AGENT, latch.why) for name in ended), latch]

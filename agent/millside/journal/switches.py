@@ -3,12 +3,12 @@
 import getpass
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from millside.core.faults import Fault
 from millside.core.records import Switch
-from millside.core.state import LATCHES, fallback_requests, fallback_switch
+from millside.core.state import RESETTABLE, fallback_requests, fallback_switch
 from millside.core.status import FallbackState, Status
 from millside.errors import MillsideError
 from millside.journal.database import JournalError
@@ -16,7 +16,7 @@ from millside.journal.state_folder import Whereabouts
 
 MAX_REASON = 500
 CONFIRM_S = 10  # an agent that is just starting needs most of it
-ALL_LATCHES = tuple(latch.key for latch in LATCHES)
+ALL_LATCHES = tuple(latch.key for latch in RESETTABLE)
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,23 @@ def set_switches(where: Whereabouts, names: Collection[str], on: bool, who: str,
         if changes:
             journal.seal(*changes)
         state = fallback_state(journal.switches())
-    try:
-        agent = where.wait_until(taken, CONFIRM_S)
-    except MillsideError as error:
-        raise JournalError(
-            f"the switch is recorded, but NOT CONFIRMED: {error}. Restart the agent, or stop it"
-        ) from None
+    agent = confirmed(where, taken)
     if on and agent and agent.alarm(Fault.SECOND_AGENT):
         raise JournalError(
             "the switch is recorded, but it does NOT ACT: another agent is serving this PLC, and this one "
             "only stands by. Work the switch on that agent, or stop it"
         )
     return Switched(changes, fallback_state(before), agent.fallback if agent else state, agent)
+
+
+def confirmed(where: Whereabouts, taken: Callable[[Status], bool]) -> Status | None:
+    """The status of the agent once it has taken a switch, or None if no agent runs."""
+    try:
+        return where.wait_until(taken, CONFIRM_S)
+    except MillsideError as error:
+        raise JournalError(
+            f"the switch is recorded, but NOT CONFIRMED: {error}. Restart the agent, or stop it"
+        ) from None
 
 
 def _change(standing: Switch | None, wanted: Switch) -> Switch | None:
@@ -86,5 +91,5 @@ def _change(standing: Switch | None, wanted: Switch) -> Switch | None:
 
 def fallback_state(switches: dict[str, Switch]) -> FallbackState:
     asks = tuple(fallback_requests(switches))
-    latches = tuple(latch.key for latch in LATCHES if latch.key in switches)
+    latches = tuple(latch.key for latch in RESETTABLE if latch.key in switches)
     return FallbackState(on=bool(asks), asks=asks, latches=latches)

@@ -32,6 +32,8 @@ class Handler(Protocol):
     def linked(self, sequence: int | None, coil_id: str) -> None:
         """A request that stands in the PLC unanswered. Unless it is the last one, coils were missed."""
 
+    def close_latch(self, cause: Finding) -> None: ...
+
     def follows_another_agent(self) -> None: ...
 
     def acknowledged(self, coil_id: str | None, sequence: int | None, accepted: bool) -> None:

@@ -42,7 +42,7 @@ class Handshake:
         self.lease = Lease(line.answer_life_s)
         self.lost_writes: list[Write] = []  # numbers that may yet land, with no checksum to show it
         self.lost_at = 0.0
-        self.haste = Haste()
+        self.haste = Haste(handler.close_latch)
 
     async def run(self, driver: Driver) -> None:
         """Serves the PLC until the session fails."""
@@ -266,8 +266,6 @@ class RequestLoop:
     async def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
         if self.signals.plc_stopped:
             return Finding.of(Fault.PLC_STOPPED)
-        if self.handshake.haste.proof:
-            return self.handshake.haste.proof
         if moving:
             return Finding.of(Fault.INPUTS_MOVING, moving)
         if not 0 < len(snapshot.coil_id) <= MAX_TEXT:

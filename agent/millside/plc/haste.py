@@ -3,6 +3,8 @@
 Unless that PLC compares the echoed coil id, it takes the old answer, and no write can come in time.
 """
 
+from collections.abc import Callable
+
 from millside.core.faults import Fault, Finding
 from millside.plc.signals import Snapshot
 
@@ -10,12 +12,12 @@ ALARM_S = 86400  # the race may be lost only now and then
 
 
 class Haste:
-    def __init__(self) -> None:
+    def __init__(self, close_latch: Callable[[Finding], None]) -> None:
+        self.close_latch = close_latch
         self.request: int | str = 0  # in the last read
         self.doubted: str | None = None  # the latest request's coil, if it found another coil's answer
         self.warning: Finding | None = None
         self.warned_at = 0.0
-        self.proof: Finding | None = None  # it lasts until the agent restarts
 
     def observe(self, snapshot: Snapshot, answered: int | str) -> None:
         """`answered` is the last request for which the agent raised `done`."""
@@ -38,9 +40,8 @@ class Haste:
         """It got no answer of its own, so an answer that it accepted was the old one."""
         asks_again = snapshot.request and snapshot.coil_id == self.doubted
         if snapshot.value("ack.accepted") and not asks_again:
-            self.proof = Finding.of(Fault.PLC_TOOK_OLD_ANSWER, f"coil {self.doubted}")
+            self.warning = None
+            self.close_latch(Finding.of(Fault.PLC_TOOK_OLD_ANSWER, f"coil {self.doubted}"))
 
     def findings(self, now: float) -> list[Finding]:
-        if self.proof:
-            return [self.proof]
         return [self.warning] if self.warning and now - self.warned_at < ALARM_S else []

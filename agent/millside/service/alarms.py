@@ -50,7 +50,7 @@ class Alarms:
         past = LineState(state.line)
         for _, when, switch in journal.records(kind="switch"):
             past.note(switch)
-            by_switch = {each.fault: by_switch.get(each.fault, when) for each in past.restrictions()}
+            by_switch = {each.fault: by_switch.get(each.fault, when) for each in past.restrictions(None)}
         self.since |= by_coil | by_switch
 
     @property

@@ -7,16 +7,11 @@ from itertools import islice, takewhile
 from millside.core.account import Fate
 from millside.core.faults import Fault, Finding
 from millside.core.records import Ack, Gap, Outcome, Record, Source
-from millside.core.state import LATCHES
 from millside.core.status import Answer
 from millside.journal.database import Entry
 from millside.service.recorder import Recorder
 
 IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alarm
-# Other parts of the agent raise and clear these alarms. JOURNAL_DOWN is also raised for a coil, because
-# a journal that takes the agent's small probe may still refuse every coil.
-NOT_PER_COIL = {Fault.FALLBACK_ON, Fault.MODEL_MISSING, Fault.MODEL_UNFIT, Fault.PLC_STOPPED}
-NOT_PER_COIL |= {Fault.STEP_TEST, Fault.HISTORY_INCOMPLETE, Fault.FEED_DOWN, *LATCHES}
 
 
 class Announcer:
@@ -53,7 +48,13 @@ class Announcer:
 
     def _show_as_last(self, entry: Entry) -> Answer:
         self.last = entry.answer(self.line)
-        findings = [finding for finding in entry.decision.findings if finding.fault not in NOT_PER_COIL]
+        # Other parts raise and clear the lasting alarms. But a journal that takes the agent's small probe may
+        # still refuse every coil.
+        findings = [
+            finding
+            for finding in entry.decision.findings
+            if finding.fault.scope == "this coil" or finding.fault is Fault.JOURNAL_DOWN
+        ]
         if entry.delivery and entry.delivery.state == "failed" and self.last.fate is not Fate.APPLIED:
             findings.append(Finding.of(Fault.PLC_WRITE, entry.delivery.detail))
         self.alarms.report("coil", *findings, since=entry.decision.request.time)

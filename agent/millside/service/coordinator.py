@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -9,7 +10,6 @@ from millside.core.decide import decide, withdraw
 from millside.core.faults import Fault, Finding
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
-from millside.core.model_card import Card
 from millside.core.records import (
     AGENT,
     Ack,
@@ -22,6 +22,7 @@ from millside.core.records import (
     Switch,
     skipped,
 )
+from millside.core.scoreboard import why_retrain
 from millside.core.source import next_source
 from millside.core.state import fallback_switch
 from millside.core.status import CoilCount, LinkStates, RunningBundle, Status
@@ -61,7 +62,7 @@ class Coordinator:
             worker = self.supervisor.worker
             try:
                 case = self.recorder.state.open(self.supervisor.card, request)
-                answer, correction = await self.supervisor.predict(case.row)
+                answer, correction = await self.supervisor.predict(case)
                 decision = decide(case, answer, correction)
             except Exception as error:
                 log.exception("Coil %s could not be decided", request.coil_id)
@@ -107,10 +108,13 @@ class Coordinator:
         about = f"{setpoint_text(last.setpoint, last.unit)} ({last.source}, {last.reason})"
         log.info("Coil %s: %s in %.1f ms", last.coil_id, about, delivery.latency_ms)
 
+    def close_latch(self, cause: Finding) -> None:
+        self.recorder.record(Switch(cause.reason, True, AGENT, cause.detail))
+
     def follows_another_agent(self) -> None:
         """Its switches are in its own state folder, and its fallback may have been on."""
         why = "this PLC was last served from another state folder"
-        self.recorder.record(Switch(Fault.SWITCHES_LOST.key, True, AGENT, why))
+        self.close_latch(Finding.of(Fault.SWITCHES_LOST, why))
 
     def acknowledged(self, coil_id: str | None, sequence: int | None, accepted: bool) -> None:
         if coil_id is None and self.announcer.last:
@@ -138,11 +142,14 @@ class Coordinator:
 
     def upkeep(self) -> None:
         self.recorder.catch_up()
-        card = self.supervisor.card
-        for latch in self.recorder.state.due(card if isinstance(card, Card) else None):
-            self.recorder.record(latch)
-        self.alarms.report("switches", *self.recorder.state.restrictions())
-        self.alarms.report("law", *self.recorder.state.recent.law_memory.restrictions())
+        card = self.supervisor.worker.card if self.supervisor.worker else None
+        for verdict in self.recorder.state.due(card):
+            self.recorder.record(verdict)
+        standing = self.recorder.state.restrictions(card)
+        source = next_source([*standing, *self.alarms.by_part.get("model", ())], has_formula=True)
+        if card and source == "model":  # the formula is not needed now
+            standing = [each for each in standing if each.fault is not Fault.FORMULA_OFF]
+        self.alarms.report("switches", *standing)
         self.recorder.upkeep()
         self.supervisor.teach()
 
@@ -174,7 +181,10 @@ class Coordinator:
             plc_interval_ms=self.plc_interval_ms,
             bundle=bundle,
             alarms=self.alarms.listed(),
-            scores=state.drift.scores(),
+            scores=state.scores(worker.id if worker else None),
+            not_believed=Counter(str(coil.doubt) for coil in state.recent.coils if coil.doubt),
+            authority=state.trust.authority(worker.card, state.switches) if worker else None,
+            retraining=why_retrain(self.line, worker.card, state.coils_of(worker.id)) if worker else None,
             counts=tuple(CoilCount(source=s, reason=r, coils=n) for (s, r), n in counts),
             missed=self.announcer.missed,
             last=self.announcer.last,

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
-from millside.core.recent_coils import KEPT
 from millside.core.records import Gap, Record, Switch
 from millside.core.state import LineState
 from millside.journal.database import Journal, JournalError, set_aside
+from millside.journal.queries import latest_state
 from millside.journal.waiting import load_waiting, save_waiting
 from millside.mqtt.backlog import MQTT_MARK
 from millside.service.alarms import Alarms
@@ -19,7 +19,6 @@ from millside.system import clock
 
 log = logging.getLogger(__name__)
 
-REBUILD_COILS = KEPT + 50  # the oldest coil in memory has some before it, as it had then
 MAX_WAITING = 10_000  # records: days of a line's work
 LOCK_WAIT_S = 0.3
 CLOCK_SLACK_S = 60
@@ -84,15 +83,13 @@ class Recorder:
             )
         if self.line.mqtt and journal.mark(MQTT_MARK) is None:
             journal.set_mark(MQTT_MARK, journal.last_id())
-        self.state, self.cursor = LineState(self.line), journal.before_latest(REBUILD_COILS)
-        self._follow(journal, listeners=[])
-        self.state.switches = journal.switches()
+        self.state, self.cursor = latest_state(self.line, journal)
 
-    def _follow(self, journal: Journal, listeners: list[Callable[[Record], None]]) -> None:
+    def _follow(self, journal: Journal) -> None:
         for number, _, record in journal.records(self.cursor):
             self.cursor = number
             self.state.note(record)
-            for listener in listeners:
+            for listener in self.listeners:
                 listener(record)
 
     def catch_up(self) -> bool:
@@ -104,7 +101,7 @@ class Recorder:
                 record, when = self.waiting[0]
                 journal.append(record, durable=False, at=when)
                 self.waiting.popleft()
-            self._follow(journal, self.listeners)
+            self._follow(journal)
             informed = True
         if list(self.waiting) != self.saved:
             self.saved = list(self.waiting)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import struct
 import time
 from asyncio.subprocess import PIPE, Process
@@ -11,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from millside.bundle.store import ACTIVE, RUNNING, Store
-from millside.core.coil_table import CoilTable, correction_limit
+from millside.core.coil_table import CoilTable, corrector_rules, product_number
 from millside.core.correction import MESSAGE_HEADER, Correction
+from millside.core.decide import Case
 from millside.core.faults import Fault, Finding
 from millside.core.fit import check_fit
 from millside.core.line import Line
@@ -38,17 +40,26 @@ class Worker:
     id: str
     card: Card
     table: CoilTable
-    taught: tuple[LineState, int] | None = None  # the state and its count of lessons, at the last table
+    taught: tuple[LineState, int] | None = None  # the state and its count of changes, at the last table
+    baseline: float = 0.0  # the line's accepted level less its own, when it was loaded
 
     def teach(self, state: LineState) -> None:
         """Hands over the latest coils, if there is news. The worker learns them while the agent goes on."""
-        if self.taught != (state, state.lessons):
-            self.taught = state, state.lessons
-            self._send(True, self.table.pack((coil, coil.decision) for coil in state.recent.coils))
+        if self.taught != (state, state.changes):
+            self.taught = state, state.changes
+            state.recent.pass_the_gate()
+            self._send(True, self.table.pack(state.recent.learned_from()))
 
-    async def predict(self, row: list[float]) -> tuple[float, Correction]:
+    async def catch_up(self, state: LineState) -> None:
+        """Waits until it has worked out its own correction from the coils that other bundles answered."""
+        self.teach(state)
+        async with asyncio.timeout(LOAD_S):
+            _, correction = await self.predict([math.nan] * len(self.card.inputs), product=1)
+        self.baseline = correction.baseline
+
+    async def predict(self, row: list[float], product: float) -> tuple[float, Correction]:
         assert self.process.stdout
-        self._send(False, struct.pack(f"{len(row)}d", *row))
+        self._send(False, struct.pack(f"{1 + len(row)}d", product, *row))
         answer, correction = json.loads(await self.process.stdout.readuntil())
         return answer, Correction(**correction)
 
@@ -69,7 +80,7 @@ async def stop(process: Process) -> None:
     await process.wait()
 
 
-async def start_worker(line: Line, path: Path) -> Worker:
+async def start_worker(line: Line, path: Path, state: LineState) -> Worker:
     process = await asyncio.create_subprocess_exec(
         *processes.command("millside.service.worker", path, line.state_dir, *line.trusted_keys),
         stdin=PIPE,
@@ -90,8 +101,11 @@ async def start_worker(line: Line, path: Path) -> Worker:
         if path.parent == Store(line).folder and path.name != worker.id:
             raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
         check_fit(line, card)
-        settings = {"limit": correction_limit(card, line), "result_lag": line.law.result_lag}
-        process.stdin.write(f"{json.dumps(settings)}\n".encode())
+        process.stdin.write(f"{json.dumps(corrector_rules(card, line))}\n".encode())
+        try:
+            await worker.catch_up(state)
+        except (TimeoutError, asyncio.IncompleteReadError):
+            raise MillsideError(f"{path} crashed or hung on the latest coils") from None
         return worker
     except BaseException:
         await stop(process)
@@ -117,15 +131,15 @@ class Supervisor:
         if self.worker and self.worker.keeps_up and not self.busy.locked():
             self.worker.teach(self.recorder.state)
 
-    async def predict(self, row: list[float] | Finding) -> tuple[float | Finding, Correction | None]:
+    async def predict(self, case: Case) -> tuple[float | Finding, Correction | None]:
         """The model's own answer or why there is none, and its correction."""
-        if isinstance(row, Finding):
-            return row, None
+        if isinstance(case.row, Finding):
+            return case.row, None
         assert self.worker
         self.worker.teach(self.recorder.state)  # usually there is nothing new, as `upkeep` has sent it
         try:
             async with asyncio.timeout(0.9 * self.line.deadline_s):  # the rest is for the formula's answer
-                return await self.worker.predict(row)
+                return await self.worker.predict(case.row, product_number(case.product))
         except TimeoutError:
             failure = Finding.of(Fault.MODEL_SLOW, f"{1000 * self.line.deadline_s:g} ms")
         except (asyncio.IncompleteReadError, OSError):
@@ -184,7 +198,7 @@ class Supervisor:
     async def _load(self, path: Path) -> Path | None:
         """Returns where the very same bundle can be loaded from again, or None if it was refused."""
         try:
-            worker = await start_worker(self.line, path)
+            worker = await start_worker(self.line, path, self.recorder.state)
         except (MillsideError, OSError) as error:
             self.absence = Finding.of(Fault.MODEL_MISSING, str(error))
             if not self.running:
@@ -197,7 +211,8 @@ class Supervisor:
         before = self.recorder.state.switches.get(RUNNING)
         if before is None or before.value != worker.id:
             self.recorder.record(Switch(RUNNING, True, AGENT, f"loaded {path}", worker.id))
-            self.recorder.record(Switch(Fault.MODEL_DRIFT.key, False, AGENT, "a new model"))
+            for verdict in self.recorder.state.trust.ended_by_a_new_bundle():
+                self.recorder.record(verdict)
         store = Store(self.line)
         # The next compile may overwrite the line file's bundle. A new worker and replay need this one.
         with suppress(MillsideError, OSError):

@@ -1,19 +1,19 @@
 """The model's process: `python -m millside.service.worker BUNDLE STATE_DIR [TRUSTED_KEY ...]`.
 
-It prints one line of JSON, and reads one with the correction's bound and lag. Then each message is a header
-and so many bytes of doubles: a table of coils to learn from, or a row, which it answers with a line of JSON.
+It prints one line of JSON, and reads one with the correction's rules. Then each message is a header and so
+many bytes of doubles: a table of coils to learn from, or a product's number and a row of inputs. It answers
+those with a line of JSON.
 """
 
 import json
 import signal
 import sys
+from array import array
 from pathlib import Path
-
-import numpy as np
 
 from millside.bundle.runtime import load_without_root
 from millside.core.correction import MESSAGE_HEADER
-from millside.correction.corrector import Corrector
+from millside.correction.model import CorrectedModel
 from millside.errors import MillsideError
 from millside.system.processes import bind_to_parent
 
@@ -32,15 +32,15 @@ def main() -> None:
     messages = sys.stdin.buffer
     if not (settings := messages.readline()):
         return
-    corrector = Corrector(bundle.card, **json.loads(settings))
+    model = CorrectedModel(bundle.card, lambda row: float(bundle.predict([row])[0]), json.loads(settings))
     while header := messages.read(MESSAGE_HEADER.size):
         is_table, size = MESSAGE_HEADER.unpack(header)
         if is_table:
-            corrector.learn_packed(messages.read(size))
+            model.learn(messages.read(size))
             continue
-        row = np.frombuffer(messages.read(size))
-        answer = float(bundle.predict(row[None])[0])
-        print(json.dumps([answer, vars(corrector.correct(row, answer))]), flush=True)
+        product, *row = array("d", messages.read(size))
+        answer, correction = model.answer(row, product)
+        print(json.dumps([answer, vars(correction)]), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from millside.cli.options import encoding_option, json_option, line_option, note
+from millside.core.coil import Doubt
 from millside.core.line import Line
 
 
@@ -44,5 +45,7 @@ def import_(files: tuple[str, ...], line: Line, query: str | None, as_json: bool
         click.echo(f"{name}: {report.added} new, {report.known} known already, {report.empty} with no value.")
         for complaint in report.unusable:
             click.echo(f"Left out, {complaint}")
+        if report.not_believed:
+            click.echo(f"Kept, but not believed, as {Doubt.IMPOSSIBLE}: {', '.join(report.not_believed)}")
         if report.unmatched:
             click.echo(f"{len(report.unmatched)} match no coil in the journal: {', '.join(report.unmatched)}")

@@ -11,6 +11,7 @@ from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats, good_cells, numbers
+from millside_compile.features.labels import judge_rows
 from millside_compile.features.walk import walk
 from millside_compile.tables.table import Table
 from millside_compile.tables.times import time_column, time_order
@@ -19,7 +20,11 @@ from millside_compile.tables.times import time_column, time_order
 def add_derived(table: Table, line: Line) -> Table:
     """The same rows of a table as served, with applied trims taken out of the label, and whatever the agent
     derives filled in where the table lacks it."""
-    if (effects := trim_effects(table, line)) is not None:
+    effects = trim_effects(table, line)
+    if line.law.aim_input and table.find(line.target):  # the gate must see the readings as they were
+        table = replace(table, columns=dict(table.columns))
+        judge_rows(table, line, line.law, time_order(table, time_column(table, line.history.time)), effects)
+    if effects is not None:
         trims = {table.find(name) for name in (names.TRIM_EFFECT, *line.history_rules.trim_columns)}
         columns = {name: column for name, column in table.columns.items() if name not in trims}
         if target := table.find(line.target):

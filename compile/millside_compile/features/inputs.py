@@ -139,6 +139,8 @@ def _describe(table: Table, name: str) -> CardInput:
     if not len(levels):
         return CardInput(name=name)
     low, high = float(levels[0]), float(levels[-1])
+    steps = np.abs(np.diff(values[~np.isnan(values)]))
+    step = float(np.median(steps)) if len(steps) else None
     few = len(levels) <= min(STEADY_VALUES, max(1, len(values) // STEADY_ROWS))
     steady = few and high - low <= STEADY_SPAN * max(abs(low), abs(high))
-    return CardInput(name=name, low=low, high=high, steady=steady)
+    return CardInput(name=name, low=low, high=high, steady=steady, step=step)

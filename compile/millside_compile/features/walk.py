@@ -11,6 +11,7 @@ from millside.core.line import Line
 from millside.core.recent_coils import RecentCoils
 from millside.core.records import Outcome, Situation
 from millside_compile.features.inputs import good_cells, optional
+from millside_compile.features.labels import doubts_in
 from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
 from millside_compile.tables.times import time_column, time_order
@@ -50,7 +51,7 @@ def _coils(table: Table, line: Line) -> Iterator[tuple[int, Coil, Outcome]]:
     ids = table.columns.get("coil_id", np.full(table.rows, "", dtype=object))
     parts = [rules.result_columns.get(part) for part in ("length", "rolling_time", "gap")]
     results = np.column_stack([seconds, *(optional(table, name) for name in (line.target, *parts))])
-    good = counts_as_good(table, line) == 1
+    good = (counts_as_good(table, line) == 1) & (doubts_in(table) == "")
     for row, values in zip(order.tolist(), good_cells(table, rules.looked_back_on, order), strict=True):
         cells = [None if math.isnan(cell) else cell for cell in results[row].tolist()]
         asked, measured, length, rolling_s, gap = cells

@@ -9,18 +9,19 @@ import numpy as np
 
 from millside.core.account import Fate
 from millside.core.coil import Coil
+from millside.core.decide import ONLY_ALARMS
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.records import Gap
 from millside.core.scores import Score, rms, score
 from millside.journal.database import Entry
-from millside.journal.queries import as_coil, settled
 from millside_compile.features.inputs import Floats
 
 PLANT = "plant"
 # Coils that are meant to get no recommendation do not count against the model.
 NOT_FOR_US = {Fault.NOT_APPLICABLE.key, Fault.TOO_SLOW.key}
 BY_CHOICE = {Fault.OK.key, Fault.SHADOW.key, Fault.FALLBACK_ON.key, Fault.STEP_TEST.key, Fault.TRIMS_HARM.key}
+BY_CHOICE |= {fault.key for fault in ONLY_ALARMS}
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class Results:
 class Review:
     """Counts cover every coil. Scores cover those of the latest bundle, since it is the one to decide on."""
 
-    def __init__(self, line: Line, entries: Iterable[Entry], gaps: Iterable[Gap]) -> None:
+    def __init__(self, line: Line, coils: Iterable[tuple[Entry, Coil, bool]], gaps: Iterable[Gap]) -> None:
         self.line, self.bundle = line, ""
         missed = [gap.requests for gap in gaps]
         self.missed, self.unknown_gaps = sum(filter(None, missed)), missed.count(None)
@@ -69,10 +70,9 @@ class Review:
         self.bindings = Counter[str]()  # what decided each trim's size
         self.results = {whose: Results() for whose in (PLANT, "model", "formula")}
         by_bundle: dict[str, list[Reviewed]] = {}
-        for entry, _ in settled(entries):
+        for entry, coil, _ in coils:
             if entry.decision.bundle not in (None, self.bundle):
                 self.bundle, self.results["model"] = entry.decision.bundle or "", Results()
-            coil = as_coil(line, entry)
             self._count(entry)
             self._count_result(entry, coil)
             by_bundle.setdefault(self.bundle, []).append(self._reviewed(entry, coil))
@@ -97,7 +97,7 @@ class Review:
 
     def _count_result(self, entry: Entry, coil: Coil) -> None:
         law, decision, outcome = self.line.law, entry.decision, entry.outcome
-        if outcome is None or not coil.trusted or decision.source == "none" or decision.step:
+        if outcome is None or not coil.trusted or coil.doubt or decision.source == "none" or decision.step:
             return
         results = self.results[decision.source if entry.applied else PLANT]
         if law.quality and outcome.quality is not None:
@@ -124,6 +124,8 @@ class Review:
         )
         if entry.outcome is None:
             reviewed.unscored = "have no result"
+        elif coil.doubt:
+            reviewed.unscored = f"have a result that is not believed, as {coil.doubt}"
         elif decision.step:
             reviewed.unscored = "were part of a step test"
         elif coil.right_value is None and self.line.law.quality:

@@ -11,7 +11,7 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.queries import last_simulated
+from millside.journal.queries import judged, last_simulated
 from millside.journal.step_tests import last_step_test
 from millside_compile.report import plots
 from millside_compile.report.criteria import Criterion, criteria, verdict
@@ -29,7 +29,7 @@ def running_page(line: Line, journal: Journal, since: float | None, until: float
         earlier = journal.decision_ids(0, journal.last_id(), -1)[:-USUAL_COILS]
     after = max(earlier, default=0)
     gaps = [gap for _, gap in _between(journal.records(after, "gap"), since, until)]
-    review = Review(line, journal.entries(after=after, since=since, until=until), gaps)
+    review = Review(line, judged(line, journal, journal.entries(after=after, since=since, until=until)), gaps)
     if not review.sources:
         raise MillsideError("the journal has no coil in that time")
     checked, step_test = criteria(review, journal.switches()), last_step_test(line, journal)

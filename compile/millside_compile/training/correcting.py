@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.core.coil_table import correction_limit
+from millside.core.authority import authority, correction_limit
 from millside.core.correction import AMOUNT, HALF_WIDTH
 from millside.core.model_card import Card, CorrectionSettings
 from millside.correction.corrector import Corrector
@@ -42,17 +42,13 @@ def with_correction(task: Task, model: Candidate, given_lag: int | None) -> Corr
     rows = validated.rows[-FITTED_ROWS:]
     answers = task.y[rows] + validated.errors[-FITTED_ROWS:]
     corrector = Corrector(card, limit, lag)
-    settings = fit_settings(
-        corrector, correct_rows(corrector, task.x[rows], answers, task.y[rows], dataset.measured[rows])
-    )
+    settings = fit_settings(corrector, correct_rows(corrector, task.x[rows], answers, task.y[rows]))
 
     rows = task.split.test
-    rights = task.y[rows]
-    if dataset.line:  # the agent does not put a new category to the model, so its result teaches nothing
-        rights = np.where(np.isnan(task.x[rows][:, list(task.categories)]).any(axis=1), np.nan, rights)
     frozen, measured = model.predicted, dataset.measured[rows]
     corrector = Corrector(card.model_copy(update={"correction": settings}), limit, lag)
-    table = correct_rows(corrector, task.x[rows], frozen - dataset.offset[rows], rights, measured)
+    answers = frozen - dataset.offset[rows]
+    table = correct_rows(corrector, task.x[rows], answers, task.y[rows], authority(card, dataset.line))
     corrected = frozen + table[:, AMOUNT]
     inside = np.abs(corrected - measured) <= table[:, HALF_WIDTH]
     scores = score(measured, corrected) | {"coverage": 100 * float(inside.mean())}

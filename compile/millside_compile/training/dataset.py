@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from millside.core.line import Line
+from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside.text import name_key
 from millside_compile.features.derive import add_derived, counter_column
@@ -20,6 +21,7 @@ from millside_compile.features.inputs import (
     as_text,
     is_simulated,
     numbers,
+    optional,
     unit_of,
 )
 from millside_compile.features.labels import right_labels
@@ -29,7 +31,13 @@ from millside_compile.tables.times import time_column, time_order
 from millside_compile.training import columns
 from millside_compile.training.codes import code_columns
 from millside_compile.training.options import Options
-from millside_compile.training.rows import copied_rows, unfit_rows, usable_rows
+from millside_compile.training.rows import (
+    check_believable,
+    copied_rows,
+    steered_rows,
+    unfit_rows,
+    usable_rows,
+)
 from millside_compile.training.splits import LATER_SHARE
 
 Data = Table | Path | Sequence[Path | Query]
@@ -99,17 +107,21 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     if line:
         table = add_derived(table, _with_history(line, time=time).with_result_lag(options.result_lag))
     [target] = columns.spelled(table, [line.target if line else options.target or ""])
-    label = right_labels(table, line) if line else numbers(table, target)
+    order = time_order(table, time)
+    label = right_labels(table, line, order) if line else numbers(table, target)
     notes = list(table.notes)
     if doubled := history.rows_read - table.rows:
         notes.append(f"Left out {doubled} rows that repeat coils of the journal's export.")
-    if line and line.mode == "live" and not line.law.quality and not is_export(history.table):
-        notes.append(
-            "The line is live, and only the journal's export says which coils Millside has set. If these "
-            "files hold any such coils, add the export, or the model learns from its own answers."
+    if line:
+        check_believable(table, line)
+    if line and not line.law.quality and not is_export(history.table):
+        unfit["ran on Millside's own setpoint, as its journal shows"] = steered_rows(
+            history.table, time, line, notes
         )
     usable = usable_rows(unfit | unfit_rows(table, target, label, line), notes)
-    order = time_order(table, time)
+    if options.held_out:
+        exported = np.flatnonzero(~np.isnan(optional(table, APPLIED))[order])
+        order = order[: exported[-options.held_out :][0]]
     rows = order[usable[order]]
     if len(rows) < MIN_ROWS:
         causes = "".join(f" {note}" for note in notes)

@@ -29,6 +29,7 @@ class Options:
     tuner: str | None = None
     study: str | None = None
     result_lag: int | None = None  # in place of the line file's
+    held_out: int = 0  # the newest rows of the journal's export, which are left out with all that follows
     seed: int = 0
     quick: bool = False
     page: bool = True

@@ -11,6 +11,7 @@ from millside.core.fit import history_settings
 from millside.core.line import Line
 from millside.core.live import model_objections
 from millside.core.model_card import Card, CorrectionSettings, Learned
+from millside.correction.model import usual_gap
 from millside_compile.features.inputs import Floats, as_text
 from millside_compile.learners.job import Fitted
 from millside_compile.training.dataset import Dataset
@@ -79,6 +80,17 @@ class TrainingResult:
         needed = later.proven and not later.beats_its_rivals(later.best)
         return later.corrected.settings.model_copy(update={"needed": needed})
 
+    @property
+    def _usual_gap(self) -> float:
+        task, line, refitted = self.whole, self.dataset.line, self._refit[0]
+        if line is None or line.law.formula is None or refitted is None or self.command != "train":
+            return 0.0
+        model, formula = (
+            self.predict(task.x) + self.dataset.offset,
+            formula_rows(task, refitted).answers(refitted),
+        )
+        return usual_gap(model, formula, self.dataset.measured, line.max_gap)
+
     @cached_property
     def card(self) -> Card:
         dataset, best = self.dataset, self.later.best
@@ -95,6 +107,7 @@ class TrainingResult:
             interval=best.interval,
             correction=self._correction,
             quality_slope=self.slope.value if self.slope and self.slope.sure_of_sign else None,
+            usual_gap=self._usual_gap,
             lost_to_formula=not self.later.proven,
             learned=_learned(dataset),
             history=history_settings(dataset.line) if dataset.line else None,

@@ -2,10 +2,15 @@
 
 import numpy as np
 
+from millside.core.coil import Doubt
 from millside.core.line import Line
-from millside.core.names import APPLIED
+from millside.core.names import APPLIED, TRIM_EFFECT
+from millside.errors import MillsideError
+from millside.journal.database import FILE, Journal
+from millside.journal.old_and_new import ANY_TIME_ZONE_S
 from millside.text import name_key
-from millside_compile.features.inputs import Flags, Floats, distinct, numbers, optional
+from millside_compile.features.inputs import Flags, Floats, as_text, distinct, numbers, optional
+from millside_compile.features.labels import doubts_in
 from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
 
@@ -31,8 +36,10 @@ def copied_rows(table: Table) -> Flags:
 def unfit_rows(table: Table, target: str, label: Floats, line: Line | None) -> dict[str, Flags]:
     """The rows that teach nothing, or that the agent would not recommend for, under each reason."""
     unlabelled, applied = np.isnan(label), optional(table, APPLIED) == 1
+    doubts = doubts_in(table)
+    doubted = {f"are not believed, as {why}": doubts == why for why in sorted(set(doubts) - {""})}
     if line is None:
-        return {
+        return doubted | {
             f"have no {target}": unlabelled,
             "ran on Millside's own setpoint (with --config, their results can be used)": applied,
         }
@@ -46,6 +53,7 @@ def unfit_rows(table: Table, target: str, label: Floats, line: Line | None) -> d
     if aim := line.law.aim_input:
         reasons[f"have no {aim}"] = np.isnan(numbers(table, aim))
     good = counts_as_good(table, line)
+    reasons |= doubted
     reasons[f"have no {target}"] = unlabelled & np.isnan(numbers(table, target))
     if line.law.quality:
         reasons[f"have no {line.history.quality}"] = unlabelled
@@ -55,6 +63,39 @@ def unfit_rows(table: Table, target: str, label: Floats, line: Line | None) -> d
         "only report Millside's own setpoint back": unlabelled & applied,
         "do not say what would have been right": unlabelled,
     }
+
+
+def check_believable(table: Table, line: Line) -> None:
+    impossible = np.count_nonzero(doubts_in(table) == Doubt.IMPOSSIBLE)
+    if impossible > table.rows / 2:
+        name, key = (line.history.quality, "quality.good") if line.law.quality else (line.target, "limits")
+        raise MillsideError(
+            f"{impossible} rows have a {name} far outside setpoint.{key}: "
+            "is it the right column, in the right unit?"
+        )
+
+
+def steered_rows(table: Table, time: str | None, line: Line, notes: list[str]) -> Flags:
+    """The coils in a plant's own file that Millside has set: a model must not learn its own answers."""
+    steered = np.zeros(table.rows, bool)
+    if any(map(table.find, (TRIM_EFFECT, *line.history_rules.trim_columns))):  # those are taken out
+        return steered
+    if not (line.state_dir / FILE).exists():
+        if line.mode == "live":
+            notes.append(
+                "The line is live, and only its journal says which coils Millside has set. If these files "
+                "hold any, put a copy of it into state_dir, or the model learns from its own answers."
+            )
+        return steered
+    with Journal(line.state_dir) as journal:
+        live = journal.live_coils()
+    if live and table.find("coil_id"):
+        ids = {name_key(coil_id).lstrip("0") for coil_id, _ in live}
+        steered = np.array([name_key(each).lstrip("0") in ids for each in as_text(table.require("coil_id"))])
+    if live and time and table.columns[time].dtype.kind == "M":
+        since = table.columns[time] >= np.datetime64(round(live[0][1] - ANY_TIME_ZONE_S), "s")
+        return np.asarray(steered & since if (steered & since).any() else since)  # ids may be spelt otherwise
+    return steered
 
 
 def usable_rows(reasons: dict[str, Flags], notes: list[str]) -> Flags:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from millside_compile.features.inputs import absurd, numbers, optional
-from millside_compile.features.labels import right_labels
 from millside_compile.tables import Table
 from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.evaluation import Evaluation
@@ -62,9 +61,10 @@ def with_steeper_slope(later: Evaluation) -> Dataset | None:
         return None
     if line.law.quality.overshoot(found.value) == 1:
         return None
-    law = line.law.model_copy(update={"quality": line.law.quality.model_copy(update={"slope": found.value})})
+    steeper = line.law.quality.model_copy(update={"slope": found.value})
     note = (
         f"The labels use the history's slope, {found.value:.3g}: with the line file's they would overshoot."
     )
-    labels = right_labels(dataset.table, line.model_copy(update={"setpoint": law}))
+    used, quality = numbers(dataset.table, dataset.target), optional(dataset.table, line.history.quality)
+    labels = np.where(np.isnan(quality), dataset.measured, list(map(steeper.right_setpoint, used, quality)))
     return replace(dataset, measured=labels, notes=[*dataset.notes, note])

@@ -10,7 +10,7 @@ from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Ack, Decision, Delivery, Outcome, Record, Request
 from millside.core.state import LineState
-from millside.correction.local import LocalModel
+from millside.correction.model import LocalModel
 from millside_sim.plants.plant import Plant, Result, Setpoint
 
 
@@ -18,6 +18,7 @@ from millside_sim.plants.plant import Plant, Result, Setpoint
 class Model:
     card: Card
     predict: Callable[[list[float]], float]
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Loop:
     ) -> None:
         self.plant, self.line, self.model, self.keep = plant, line, model, keep
         self.state, self.sequence = LineState(line), 0
-        self.corrected = LocalModel(line, model.card, model.predict) if model else None
+        self.corrected = LocalModel(line, model.card, model.predict, model.id) if model else None
         self.results = 0
         self.awaited: dict[int, list[Outcome]] = {}  # by the request after which they come
 
@@ -45,22 +46,25 @@ class Loop:
         self.state.note(record)
 
     def run(self, coils: int) -> Iterator[Turn]:
-        self._work_switches()
+        self.work_switches()
         for _ in range(coils):
             decision = self._decide()
             result = self.plant.finish(self._deliver(decision))
-            values: dict[str, Any] = {name: v for name, v in result.values.items() if not math.isnan(v)}
-            if "good" in values:
-                values["good"] = bool(values["good"])
-            outcome = Outcome(decision.request.coil_id, None, result.time, **values)
-            self.awaited.setdefault(self.sequence + result.late, []).append(outcome)
+            self.report(decision.request.coil_id, result)
             for outcome in self.awaited.pop(self.sequence, []):
                 outcome.counter = self.results = self.results + 1
                 self.note(outcome)
-            self._work_switches()
+            self.work_switches()
             yield Turn(decision, result)
 
-    def _work_switches(self) -> None:
+    def report(self, coil_id: str, result: Result) -> None:
+        values: dict[str, Any] = {name: v for name, v in result.values.items() if not math.isnan(v)}
+        if "good" in values:
+            values["good"] = bool(values["good"])
+        outcome = Outcome(coil_id, None, result.time, **values)
+        self.awaited.setdefault(self.sequence + result.late, []).append(outcome)
+
+    def work_switches(self) -> None:
         for switch in self.state.due(self.model.card if self.model else None):
             self.note(switch)
 
@@ -71,11 +75,10 @@ class Loop:
         request = Request(order.coil_id, self.sequence, order.time, order.time, dict(values))
         case = self.state.open(model.card if model else NO_MODEL, request)
         if self.corrected:
-            decision = self.corrected.decide(
-                case, ((coil, coil.decision) for coil in self.state.recent.coils)
-            )
+            decision = self.corrected.decide(case, self.state.recent.learned_from())
         else:
             decision = decide(case, NO_MODEL)
+        decision.id = self.sequence  # unless a journal keeps it
         self.note(decision)
         return decision
 

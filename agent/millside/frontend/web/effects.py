@@ -1,10 +1,15 @@
 """What the fallback switch and the reset buttons will really do, given all else that holds the line."""
 
 from millside.core.faults import Fault
-from millside.core.status import UNTIL, Status
+from millside.core.law import Law
+from millside.core.status import Alarm, Status
 from millside.journal.switches import Switched
 
 SHADOW = "The line is in shadow mode, so the PLC gets no setpoints either way."
+OF_REJECTING = (
+    "Mend the gauge first. Its results since the shift began are then not believed, "
+    "and the setpoints go back to where they were before."
+)
 
 
 def of_switching_on(status: Status) -> str:
@@ -27,6 +32,15 @@ def of_switching_off(status: Status) -> str:
 
 def of_resetting(status: Status, latch: Fault) -> str:
     return f"Reset it only once the cause is fixed. {_afterwards(status, latch)}"
+
+
+def of_accepting(shift: Alarm, law: Law) -> str:
+    then = (
+        "The alarm ends, and the caps stay."
+        if law.gives_trims
+        else "The setpoints follow from the next coil on."
+    )
+    return f"Accept it only if a sample agrees with the gauge: {shift.detail}. {then}"
 
 
 def outcome(switched: Switched) -> str:
@@ -52,7 +66,7 @@ def _afterwards(status: Status, ended: Fault) -> str:
     if status.mode == "shadow":
         return SHADOW
     for alarm in status.alarms:
-        if alarm.fault is not ended and alarm.fault in UNTIL:
+        if alarm.fault is not ended and alarm.fault.until:
             return f"The model is still not used. {alarm.text}"
     if status.source == "none" and ended.consequence != "no answer" and status.has_formula:
         return "The line still gets no setpoints, because of another alarm."

@@ -18,6 +18,7 @@ from millside.core.account import Fate, gap_text
 from millside.core.faults import Fault
 from millside.core.formatting import number_text, setpoint_text
 from millside.core.status import Status
+from millside.core.trust import SHIFT_ALARMS
 from millside.frontend.reports import AgentReports
 from millside.frontend.web import drawing, effects
 from millside.frontend.web.rows import CoilRow, coil_row, plotted
@@ -76,7 +77,9 @@ class Pages:
         filters.update(code=with_code, number=number_text, figures=partial(setpoint_text, unit=""))
         names.update(line=line, law=line.law, outputs=line.law.outputs(), needs_login=settings.needs_login)
         names.update(Fault=Fault, Fate=Fate, gap_text=gap_text, query_of=query_of, LAST_ID=LAST_ID)
-        names.update(drawing=drawing, effects=effects, plotted=partial(plotted, line))
+        names.update(
+            SHIFT_ALARMS=SHIFT_ALARMS, drawing=drawing, effects=effects, plotted=partial(plotted, line)
+        )
         self._drawn_from: object = None
         self._overview = "", ""
         self._drawing = asyncio.Lock()
@@ -150,9 +153,9 @@ class Pages:
         """`search` is the list that led here."""
         with Journal(self.line.state_dir) as journal:
             entry = journal.entry(number)
-        if entry is None:
-            return None
-        parts = explain(self.line, entry, self.reports.line_hash)
+            if entry is None:
+                return None
+            parts = explain(self.line, journal, entry, self.reports.line_hash)
         return self._render("coil", row=coil_row(self.line, entry), parts=parts, search=search)
 
     def login(self, complaint: str) -> str:

@@ -15,6 +15,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from millside.config.links import Web
+from millside.core.authority import ACCEPTED, REJECTED
 from millside.errors import MillsideError
 from millside.frontend.controls import Controls, Denied, TooManyFailures
 from millside.frontend.metrics import Metrics
@@ -116,6 +117,7 @@ class Routes:
                 web.post("/login", self.log_in),
                 web.post("/logout", self.log_out),
                 web.post("/fallback/{action:on|off|reset}", self.fallback),
+                web.post("/correction/{action:accept|reset}", self.correction),
                 web.static("/static", Path(__file__).with_name("static"), name="static"),
             ]
         )
@@ -186,8 +188,7 @@ class Routes:
         return response
 
     async def fallback(self, request: web.Request) -> web.Response:
-        if not (why := one_line(await _field(request, "reason"))):
-            raise MillsideError("give a reason")
+        why = await _reason(request)
         user, action = await self._user(request), request.match_info["action"]
         if action == "reset":
             done = await self.controls.reset(user, why, await _field(request, "latch"))
@@ -195,11 +196,21 @@ class Routes:
             done = await self.controls.switch(user, "web", action == "on", why)
         return web.Response(text=effects.outcome(done))
 
+    async def correction(self, request: web.Request) -> web.Response:
+        why, word = await _reason(request), ACCEPTED if request.match_info["action"] == "accept" else REJECTED
+        return web.Response(text=await self.controls.settle(await self._user(request), word, why))
+
     async def _user(self, request: web.Request) -> User:
         name, password = await _field(request, "name"), await _field(request, "password")
         if not self.controls.users.read():
             raise Denied("no user has been added yet; an engineer adds one with “millside user add”")
         return await self.controls.log_in(name, password, request.remote or "")
+
+
+async def _reason(request: web.Request) -> str:
+    if not (why := one_line(await _field(request, "reason"))):
+        raise MillsideError("give a reason")
+    return why
 
 
 async def _field(request: web.Request, name: str) -> str:

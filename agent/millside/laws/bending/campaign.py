@@ -12,6 +12,7 @@ from millside.laws.bending.settings import MillSettings
 from millside.text import category_text
 
 LONGEST = 400
+JOINED_AFTER = 30  # bars: the guess where the agent starts in a campaign, and no tag counts its bars
 
 
 @dataclass
@@ -19,40 +20,40 @@ class Campaign:
     law: MillSettings
     id: str | None = None
     bars: list[Coil] = field(default_factory=list)
-    whole: bool = False  # whether `bars` has every bar since the roll change
+    last_bars: list[Coil] = field(default_factory=list)  # of the campaign before, to estimate from
 
     def number_of(self, bar: Coil) -> float | None:
         """The PLC's own count."""
         return bar.number(self.law.counter)
 
-    def before(self, bar: Coil, in_step: bool) -> "Campaign":
-        """The campaign as a new bar finds it. `in_step` says that no request was missed on the way."""
+    def before(self, bar: Coil) -> "Campaign":
+        """The campaign as a new bar finds it."""
         law, number = self.law, self.number_of(bar)
         named = category_text(bar.values[law.campaign]) if law.campaign in bar.values else self.id
         if named != self.id:
-            saw_the_change = in_step and bool(self.bars) and law.campaign in self.bars[-1].values
-            campaign = Campaign(law, named, [], saw_the_change)
-        else:
-            # A bar with no result was never rolled if it is asked for again, or another takes its number.
-            bars = [
-                other
-                for other in self.bars[-LONGEST:]
-                if other.outcome or not (other.id == bar.id or (number and number == self.number_of(other)))
-            ]
-            campaign = Campaign(law, named, bars, self.whole and in_step)
-        if number is not None:
-            campaign.whole = number == len(campaign.bars) + 1
-        return campaign
+            return Campaign(law, named, [], self.bars)
+        # A bar with no result was never rolled if it is asked for again, or another takes its number.
+        bars = [
+            other
+            for other in self.bars[-LONGEST:]
+            if other.outcome or not (other.id == bar.id or (number and number == self.number_of(other)))
+        ]
+        return Campaign(law, named, bars, self.last_bars)
 
-    def first_hole(self) -> Coil | None:
-        """The first bar that lacks a result although it is due, or before which bars may be missing."""
-        due = len(self.bars) - 1 - self.law.result_lag
-        for place, bar in enumerate(self.bars):
-            number = self.number_of(bar)
-            out_of_step = bar.after_break if number is None else number != place + 1
-            if out_of_step or (place < due and not bar.outcome):
-                return bar
-        return None
+    def _with_missed_bars(self, new: Coil) -> list[Coil | None]:
+        """The bars before the new one, with None for each that the agent has missed."""
+        places: list[Coil | None] = []
+        for bar in [*self.bars, new]:
+            if (number := self.number_of(bar)) is not None:
+                missed = round(number) - 1 - len(places)
+            elif places:
+                missed = 1 if bar.missed is None else bar.missed
+            elif self.last_bars:  # the rolls were changed at some time among the missed bars
+                missed = (bar.missed or 0) // 2
+            else:
+                missed = JOINED_AFTER
+            places += [*[None] * min(missed, LONGEST), bar]
+        return places[:-1]
 
     def describe(self, bar: Coil, situation: Situation, *, with_results: bool) -> None:
         law, derived = self.law, situation.derived
@@ -64,8 +65,9 @@ class Campaign:
         unplaced = unreadable and bool(law.campaign or law.bar_number)
         if law.campaign and with_results:
             derived |= features.error_history(self.bars, law.result_lag)
-            if self.whole and not unplaced:
-                derived |= features.campaign_totals(self.bars, law.result_lag, situation.gap)
+            if not unplaced:
+                bars = self._with_missed_bars(bar)
+                derived |= features.campaign_totals(bars, self.last_bars, law.result_lag, situation.gap)
         situation.no_trim = "the roll campaign is unknown" if unplaced else self._warm_up(bar, situation.gap)
 
     def _warm_up(self, bar: Coil, gap_s: float | None) -> str | None:
@@ -87,4 +89,4 @@ class Campaign:
 
     def _missed_between(self, earlier: Coil, later: Coil) -> bool:
         first, second = self.number_of(earlier), self.number_of(later)
-        return later.after_break if first is None or second is None else second > first + 1
+        return later.missed != 0 if first is None or second is None else second > first + 1

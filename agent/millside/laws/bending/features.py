@@ -1,6 +1,7 @@
 """A bar's inputs that come from the bars before it."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from millside.core.coil import Coil
 from millside.core.records import Outcome
@@ -11,29 +12,36 @@ ERROR_WEIGHT = 0.4
 ERROR_MEMORY = 40  # bars; an older error has less than a billionth of its weight left
 
 
-def campaign_totals(bars: Sequence[Coil], awaited: int, open_gap_s: float | None) -> dict[str, float]:
-    """The crown paper's 19 campaign inputs for the bar after `bars`. A total with a hole is left out."""
-    rolled = [bar.outcome for bar in _without_awaited(bars, awaited)]
-    _, *gaps = [*(bar.gap for bar in bars), open_gap_s]  # the first bar has no gap
-    series: dict[str, Sequence[float | None]] = {
-        "Lm": [_amount(outcome, outcome.length) if outcome else None for outcome in rolled],
-        "Lw": [_amount(outcome, outcome.rolling_time) if outcome else None for outcome in rolled],
-        "Lr": gaps,
-    }
+def campaign_totals(
+    bars: Sequence[Coil | None], earlier: Sequence[Coil], awaited: int, open_gap_s: float | None
+) -> dict[str, float]:
+    """The crown paper's 19 campaign inputs for the bar after `bars`.
+
+    A missed bar, which is None, is an ordinary bar of unknown size. What is unknown is taken as the median of
+    this campaign's bars, or else of the `earlier` ones. With neither, that total is left out.
+    """
+    rolled = bars[: max(0, len(bars) - awaited)]
+    _, *gaps = [*map(_gap, bars), open_gap_s]  # the first bar has no gap
     totals = {"NO": len(bars) + 1.0}
-    for total, values in series.items():
+    for total, read in (("Lm", _length), ("Lw", _rolling_time), ("Lr", _gap)):
+        values = gaps if total == "Lr" else list(map(read, rolled))
         known = [value for value in values if value is not None]
-        if len(known) == len(values):
-            latest = [sum(known[-span:], 0.0) for span in SPANS]
-            totals.update(zip(TOTALS[total], [sum(known, 0.0), *latest], strict=True))
+        if len(known) < len(values):
+            sample = known or [value for value in map(read, earlier) if value is not None]
+            if not sample:
+                continue
+            usual = median(sample)
+            known = [usual if value is None else value for value in values]
+        latest = [sum(known[-span:], 0.0) for span in SPANS]
+        totals.update(zip(TOTALS[total], [sum(known, 0.0), *latest], strict=True))
     return totals
 
 
 def error_history(bars: Sequence[Coil], awaited: int) -> dict[str, float]:
     last = smoothed = 0.0
-    for bar in _without_awaited(bars[-ERROR_MEMORY:], awaited):
-        if bar.right_value is not None:
-            last = bar.right_value
+    for bar in bars[-ERROR_MEMORY : -awaited or None]:
+        if (error := bar.right_value) is not None:
+            last = error
             smoothed += ERROR_WEIGHT * (last - smoothed)
     return {"last_error": last, "smoothed_error": smoothed}
 
@@ -51,9 +59,16 @@ def changes(law: MillSettings, bars: Sequence[Coil], now: Coil) -> dict[str, flo
     return steps
 
 
-def _without_awaited(bars: Sequence[Coil], awaited: int) -> Sequence[Coil]:
-    """The last `awaited` bars do not count as rolled yet."""
-    return bars[: max(0, len(bars) - awaited)]
+def _length(bar: Coil | None) -> float | None:
+    return _amount(bar.outcome, bar.outcome.length) if bar and bar.outcome else None
+
+
+def _rolling_time(bar: Coil | None) -> float | None:
+    return _amount(bar.outcome, bar.outcome.rolling_time) if bar and bar.outcome else None
+
+
+def _gap(bar: Coil | None) -> float | None:
+    return bar.gap if bar else None
 
 
 def _amount(outcome: Outcome, stated: float | None) -> float | None:

@@ -1,13 +1,16 @@
 """The mill's answers to what general code asks of a law."""
 
 import math
+from collections.abc import Iterable
+from statistics import fmean
 from typing import ClassVar, Literal
 
-from millside.core.coil import Coil
+from millside.core.coil import Coil, Doubt
 from millside.core.inputs import Inputs
 from millside.core.law import HistoryRules, LawDefaults, LawOutput, LawWords, Mapped
 from millside.core.law_memory import LawMemory
 from millside.core.records import Decision, Numbers
+from millside.core.steptest import StepDesign
 from millside.laws.bending import history, names, physics, trim
 from millside.laws.bending.memory import MillMemory
 from millside.laws.bending.settings import MillSettings
@@ -17,6 +20,7 @@ COARSEST_KN = 5
 CROWNS_UM = (-100.0, 300.0)
 DEAD_GAUGE_UM = 0.5  # a gauge that is dead, or works in mm, reads less
 SURE_CROWN_UM = 10  # no bar with such a target comes out with no crown at all
+USUAL_STEP_UM = 1.5  # between the crowns of two bars of a lot
 SINGLE_ROLES = {"width", "target", "carbon", "level2_crown", "campaign", "bar_number", "gap"}
 STAND_ROLES = {"preset", "thickness", "gain", "blocked"}
 
@@ -33,6 +37,8 @@ class Bending(MillSettings):
         interval="crown at the preset",
         result="The measured crown",
         nothing="Level 2 alone",
+        practice="Level 2 alone",
+        shift="without trims the crown is {} {} than its target, and the caps bind",
     )
     derivable = frozenset(names.DERIVED)
     setpoint_outputs = ("setpoint", "trim")
@@ -132,11 +138,33 @@ class Bending(MillSettings):
         target, outcome = coil.number(self.target), coil.outcome
         if not target or outcome is None or outcome.measured is None or not coil.sound:
             return None
-        if abs(outcome.measured) < DEAD_GAUGE_UM and target >= SURE_CROWN_UM:
+        return outcome.measured - target - coil.trim_effect
+
+    @property
+    def usual_step(self) -> float:
+        return USUAL_STEP_UM
+
+    def doubt_alone(self, coil: Coil) -> Doubt | None:
+        crown, error = self.reading(coil), coil.claimed
+        if crown is None or error is None:
             return None
-        error = outcome.measured - target - coil.trim_effect
-        low, high = self.limits
-        return error if low <= error <= high else None  # else no bar could have had that reading
+        dead = abs(crown) < DEAD_GAUGE_UM and (coil.number(self.target) or 0) >= SURE_CROWN_UM
+        return Doubt.IMPOSSIBLE if dead or not self.limits[0] <= error <= self.limits[1] else None
+
+    def reach(self, coils: Iterable[Coil]) -> float:
+        trims = [coil.decision.trim for coil in coils if coil.decision and coil.decision.trim]
+        held_back = [abs(each.effect) for each in trims if each.binding in trim.LIMITS]
+        return fmean(held_back) if held_back else 0.0
+
+    def step_design(self) -> StepDesign:
+        return StepDesign(
+            "setpoint.gain_scale",
+            self.gain_scale,
+            usual_size=3,
+            largest_size=10,
+            usual_noise=3,
+            usual_hours=24,
+        )
 
     def history_rules(self, inputs: Mapped, results: Mapped, label: str) -> HistoryRules:
         return history.history_rules(self, inputs, results, label)

@@ -9,6 +9,7 @@ from millside.core.records import Decision, Trim
 from millside.laws.bending import physics
 from millside.laws.bending.settings import MillSettings
 
+LIMITS = ("caps", "reserve", "flatness")
 BINDINGS = {
     "none": "No limit held it back.",
     "caps": "The stands' caps held it back.",
@@ -36,8 +37,8 @@ def choose_trim(law: MillSettings, decision: Decision, error_um: float, inputs: 
         binding = situation.no_trim
     elif step := situation.step:
         # The same size either way, so that the direction stays a matter of chance.
-        size_um = min(abs(step.change_um), mill.reach())
-        trims, _ = mill.trim(math.copysign(size_um, step.change_um))
+        size_um = min(abs(step.change), mill.reach())
+        trims, _ = mill.trim(math.copysign(size_um, step.change))
         binding = "step test"
         findings = [Finding.of(Fault.STEP_TEST, f"step {step.number}")]
     elif findings:

@@ -1,12 +1,13 @@
 """A simulated galvannealing line, with its heater's PLC logic and its operators."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
 from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON, Strip
 from millside_sim.plants.cgl.control import LIMITS_C, SPEED_SLOPE, HeaterControl, Recipe
-from millside_sim.plants.cgl.schedule import CLASS_OFFSETS_K, CoatingLot, coils
+from millside_sim.plants.cgl.schedule import CLASS_OFFSETS_K, CLASS_SHARES, CoatingLot, coils
 from millside_sim.plants.plant import (
     ORDINARY,
     START,
@@ -24,6 +25,7 @@ CREW_BIASES_K = (-1.5, 0.5, 1.5, -0.5)
 SHIFT_S = 8 * 3600
 CRAWLING_SHARE, SLOWED_SHARE = 0.005, 0.05
 GAUGE_NOISE = 0.3  # % iron
+NOTICED, TOLERATED_IRON, HABIT_STEP_K = 0.1, 0.5, 0.3  # the weight of one reading, %, and K for each coil
 USUAL_LAG, LATE_SHARE, LATEST = (
     2,
     0.1,
@@ -36,12 +38,19 @@ class GalvannealingLine:
         self._variant = variant
         self._rng = rng = Random(f"cgl {seed}")
         self._gauge_rng = Random(f"iron gauge {seed}")
-        self._lots = coils(rng)
+        self._offsets_k, self._shares = dict(CLASS_OFFSETS_K), dict(CLASS_SHARES)
+        self._lots = coils(rng, self._shares)
+        self.shift = 0.0
+        self.gauge: Callable[[float], float] = float  # what it shows of a sound reading, to the operators too
+        self._noticed_miss, self._habit_k = 0.0, 0.0
         self._aluminium, self._bath = Wander(rng, 0.125, 0.004, 0.97), Wander(rng, 460, 1.5, 0.9)
         self._zones = Wander(rng, 500, 8, 0.95), Wander(rng, 485, 8, 0.95)
         self._overcoat = Wander(rng, 2, 2, 0.97)
         self._time, self._count, self._gauge, self._operator_c = START, 0, 100.0, 534.0
         self._control = HeaterControl(Recipe(self._operator_c, 80))
+
+    def add_grade(self, name: str, offset: float) -> None:
+        self._offsets_k[name], self._shares[name] = offset, sum(self._shares.values()) / 9
 
     def next_coil(self) -> Order:
         rng, self._lot = self._rng, next(self._lots)
@@ -51,7 +60,7 @@ class GalvannealingLine:
         self._speed = round(rng.uniform(20, 38) if rng.random() < CRAWLING_SHARE else usual, 1)
         strip = Strip(
             lot.thickness_mm,
-            CLASS_OFFSETS_K[lot.steel_class],
+            self._offsets_k[lot.steel_class],
             coating_g_m2=lot.coating_g_m2 + self._overcoat() + rng.gauss(0, 1),
             aluminium=round(self._aluminium(), 4),
             bath_c=round(self._bath(), 1),
@@ -62,8 +71,8 @@ class GalvannealingLine:
         length = rng.gauss(20, 2) * 1e9 / (7850 * lot.width_mm * lot.thickness_mm)
         slowed = rng.uniform(0.1, 0.5) * length if rng.random() < SLOWED_SHARE else 0.0
         self._legs = [(length - slowed, self._speed), (slowed, self._speed * rng.uniform(0.6, 0.85))]
-        self._operate(lot, strip)  # they do not know of a drift
-        offset_k = strip.class_offset_k + self._variant.drift_at(self._count)
+        self._operate(lot, strip)  # they know of a drift only from their gauge
+        offset_k = strip.class_offset_k + self._variant.drift_at(self._count) + self.shift
         self._strip = replace(strip, class_offset_k=offset_k)
         order = Order(f"G{self._count:07d}", self._time - self._lead_s, self._tags(lot, strip))
         self._gauge = round(strip.coating_g_m2 + rng.gauss(0, 0.7), 1)  # the next request sees this coil
@@ -88,6 +97,8 @@ class GalvannealingLine:
         used, iron = (recipe.outlet_c, round(iron, 2)) if heated else (math.nan, math.nan)
         good = float(GOOD_IRON[0] < iron < GOOD_IRON[1])
         reading, late = self._read_gauge(iron)
+        if not setpoint and not math.isnan(reading):
+            self._watch_the_gauge(reading)
         values = {"measured": used, "good": good, "quality": reading}
         columns = {"setpoint": used, "iron": reading, "good": good}
         truth = {"error": iron - IDEAL_IRON, "violation": heated and not good}
@@ -98,7 +109,13 @@ class GalvannealingLine:
         rng = self._gauge_rng
         reading = IDEAL_IRON + self._variant.gain * (iron - IDEAL_IRON) + rng.gauss(0, GAUGE_NOISE)
         late = rng.randint(USUAL_LAG + 1, LATEST) if rng.random() < LATE_SHARE else USUAL_LAG
-        return round(reading, 2), late
+        return round(self.gauge(reading), 2), late
+
+    def _watch_the_gauge(self, reading: float) -> None:
+        """Where their own coils keep reading off, the operators slowly change their habit."""
+        self._noticed_miss += NOTICED * (clip(IDEAL_IRON - reading, -3, 3) - self._noticed_miss)
+        if abs(self._noticed_miss) > TOLERATED_IRON:
+            self._habit_k += math.copysign(HABIT_STEP_K, self._noticed_miss)
 
     def _operate(self, lot: CoatingLot, strip: Strip) -> None:
         """What the operators would set. They are timid, differ by crew, and leave small errors alone."""
@@ -110,7 +127,9 @@ class GalvannealingLine:
             self._operator_c = round(clip(rule + 2 * noise, *LIMITS_C), 1)
         elif lot.product == "GA":
             crew = CREW_BIASES_K[int(self._time // SHIFT_S) % len(CREW_BIASES_K)]
-            wanted = clip(534 + 0.77 * (strip.ideal_c(self._speed) - 534) + crew + noise, *LIMITS_C)
+            wanted = clip(
+                534 + 0.77 * (strip.ideal_c(self._speed) - 534) + crew + noise + self._habit_k, *LIMITS_C
+            )
             if abs(wanted - self._operator_c) > 4:
                 self._operator_c = round_to(wanted, 5 if rounds else 1)
 

@@ -6,7 +6,7 @@ from random import Random
 
 from millside_sim.plants.hsm.level2 import Level2
 from millside_sim.plants.hsm.physics import STANDS, Bite, Rolls, forces_kn
-from millside_sim.plants.hsm.schedule import ELEMENTS, Bar, bars
+from millside_sim.plants.hsm.schedule import ELEMENTS, GRADES, Bar, Grade, bars
 from millside_sim.plants.plant import ORDINARY, START, Order, Result, Setpoint, Value, Variant, Wander
 
 LEAD_TIME_S = 25  # from the request until the bar reaches the last stand
@@ -19,10 +19,23 @@ class FinishingMill:
     def __init__(self, seed: int | str = 0, variant: Variant = ORDINARY) -> None:
         self._variant = variant
         self._rng = Random(f"hsm {seed}")
-        self._bars = bars(self._rng)
+        self._grades = list(GRADES)
+        self._bars = bars(self._rng, self._grades)
+        self.shift = 0.0
         self._drift = Wander(self._rng, 0, 1.2, 0.8)
         self._level2, self._rolls = Level2(), Rolls()
         self._time, self._count, self._last_error_um = START, 0, 0.0
+
+    def add_grade(self, name: str, offset: float) -> None:
+        """This mill knows a grade only by its chemistry: each new one has more silicon than any before."""
+        silicon = 0.8 * (1 + len(self._grades) - len(GRADES))
+        share = sum(grade.share for grade in self._grades) / 9
+        self._grades.append(Grade(share, (0.05, silicon, 0.3, 0.03, 0.01, 0.06), 0.0, offset))
+
+    @property
+    def grade(self) -> int:
+        """The coming bar's."""
+        return self._grades.index(self._bar.lot.grade)
 
     def next_coil(self) -> Order:
         self._bar = bar = next(self._bars)
@@ -84,7 +97,7 @@ class FinishingMill:
         if not self._variant.learnable:
             self._noise_um = rng.gauss(0, 5)
             self._untrimmed_um = bar.lot.target_um + self._noise_um
-        self._untrimmed_um += self._variant.drift_at(self._count)
+        self._untrimmed_um += self._variant.drift_at(self._count) + self.shift + bar.lot.grade.offset_um
 
     def _breaks_a_limit(self, applied: list[float], trims: list[float]) -> bool:
         if not any(trims):

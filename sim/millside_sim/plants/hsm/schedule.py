@@ -19,6 +19,7 @@ class Grade:
     share: float
     chemistry: tuple[float, ...]  # %, in the order of ELEMENTS
     character: float  # how far it rolls from what Level 2 expects
+    offset_um: float = 0.0  # of its crown, besides
 
 
 GRADES = (
@@ -61,28 +62,29 @@ class Bar:
     gap_s: float  # the pause before it; 0 for a campaign's first
 
 
-def bars(rng: Random) -> Iterator[Bar]:
+def bars(rng: Random, grades: list[Grade]) -> Iterator[Bar]:
+    """`grades` may change from one campaign to the next."""
     for index in count():
         if index % CAMPAIGNS_PER_BACKUP_SET == 0:
             backups = [round(rng.uniform(1480, 1600), 1) for _ in range(7)]
         works = [round(rng.uniform(*((810, 850) if i < 4 else (640, 700))), 1) for i in range(7)]
         campaign = RollCampaign(index + 1, works, backups)
-        for number, lot in enumerate(_coffin(rng), 1):
+        for number, lot in enumerate(_coffin(rng, grades), 1):
             yield _bar(rng, campaign, number, lot)
 
 
-def _coffin(rng: Random) -> list[RollingLot]:
+def _coffin(rng: Random, grades: list[Grade]) -> list[RollingLot]:
     """Each bar's lot: quickly up to the widest strip, then slowly down."""
     size, widest, last = rng.randint(45, 85), rng.uniform(1300, 1630), rng.uniform(1020, 1250)
-    lots = [_lot(rng, 1200 + (widest - 1200) * k / (WARM_UP_BARS - 1)) for k in range(WARM_UP_BARS)]
+    lots = [_lot(rng, grades, 1200 + (widest - 1200) * k / (WARM_UP_BARS - 1)) for k in range(WARM_UP_BARS)]
     while len(lots) < size:
         progress = (len(lots) - WARM_UP_BARS) / (size - WARM_UP_BARS)
-        lots += [_lot(rng, widest + (last - widest) * progress)] * rng.randint(2, 9)
+        lots += [_lot(rng, grades, widest + (last - widest) * progress)] * rng.randint(2, 9)
     return lots[:size]
 
 
-def _lot(rng: Random, width_mm: float) -> RollingLot:
-    grade = rng.choices(GRADES, [grade.share for grade in GRADES])[0]
+def _lot(rng: Random, grades: list[Grade], width_mm: float) -> RollingLot:
+    grade = rng.choices(grades, [grade.share for grade in grades])[0]
     exit_mm = round(clip(3.25 * (width_mm / 1330) ** 1.3 * math.exp(rng.gauss(0, 0.29)), 1.6, 6.5), 2)
     target = clip(round_to(4 + 11.5 * exit_mm + rng.gauss(0, 7), 5), 20.0, 85.0)
     return RollingLot(grade, round_to(width_mm, 1), exit_mm, target)

@@ -70,9 +70,9 @@ function show(outcome) {
   closeAfter(outcome ? OUTCOME_MS : UNTOUCHED_MS);
 }
 
-function ask({ action, title, effect, confirm, latch }) {
+function ask({ action, path, title, effect, confirm, latch }) {
   form.elements.latch.value = latch ?? "";
-  form.action = `/fallback/${action}`;
+  form.action = path ?? `/fallback/${action}`;
   byId("question").textContent = title;
   byId("effect").textContent = effect;
   byId("confirm").textContent = confirm;

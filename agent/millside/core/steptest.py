@@ -1,7 +1,7 @@
-"""A randomised bending test: the one way to learn what a trim really does.
+"""A randomised step test: the one way to learn what a setpoint really does.
 
-In ordinary rolling, trims follow the expected error, so their effect cannot be told from the model's own
-mistakes. Here a coin decides each bar's direction, and nothing else about the bar can go with it.
+In ordinary running, setpoints follow what is expected of each coil, so their effect cannot be told from the
+model's own mistakes. Here a coin decides each coil's direction, and nothing else about it can go with that.
 """
 
 import math
@@ -10,27 +10,41 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from millside.core.faults import Fault
 from millside.core.records import Decision, Step, Switch
 
 SWITCH = Fault.STEP_TEST.key  # its value is the plan
-FEWEST_BARS = 10
+FEWEST_COILS = 10
+SHARP = 0.3  # a gain counts as measured if its interval reaches no further than this share either way
 
 GainVerdict = Literal["reversed", "confirmed", "rescale", "undecided"]
 
 
-class Plan(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class StepDesign:
+    """A law's part in a test. Sizes are in the unit of its prediction."""
+
+    key: str  # of the line file's figure that the test measures
+    stated: float  # that figure
+    usual_size: float
+    largest_size: float
+    usual_noise: float  # by how much predictions scatter
+    usual_hours: float  # in which a test of the usual length is surely done
+
+
+class Plan(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     seed: int
-    bars: int  # how many get a step
-    size_um: float  # of each step; less where a limit binds
+    coils: int = Field(validation_alias="bars", serialization_alias="bars")  # how many get a step
+    size: float = Field(validation_alias="size_um", serialization_alias="size_um")  # less where a limit binds
     until: float  # a test that is forgotten must not wake up days later
-    gain_scale: float  # the line file's, at the start
+    stated: float = Field(validation_alias="gain_scale", serialization_alias="gain_scale")  # at the start
+    key: str = "setpoint.gain_scale"
 
     def step(self, number: int) -> Step:
         up = Random(f"{self.seed} {number}").random() < 0.5
-        return Step(self.seed, number, self.size_um if up else -self.size_um)
+        return Step(self.seed, number, self.size if up else -self.size)
 
 
 @dataclass
@@ -59,8 +73,8 @@ class Progress:
         if SWITCH not in switches:
             return None
         plan = Plan.model_validate_json(switches[SWITCH].value)
-        if self._steps_made(plan) >= plan.bars:
-            return f"all {plan.bars} steps were made"
+        if self._steps_made(plan) >= plan.coils:
+            return f"all {plan.coils} steps were made"
         return "its time ran out" if time > plan.until else None
 
     def _steps_made(self, plan: Plan) -> int:
@@ -69,9 +83,9 @@ class Progress:
 
 @dataclass(frozen=True)
 class StepResult:
-    effect_um: float  # that the agent expected of the step
-    predicted_um: float  # the error that it expected without one
-    error_um: float  # measured less target
+    effect: float  # that the agent expected of the step
+    predicted: float  # the error that it expected without one
+    error: float  # measured less target
 
 
 @dataclass(frozen=True)
@@ -102,32 +116,40 @@ class StepTest:
     def gain(self) -> Gain | None:
         return estimate(self.trials)
 
+    @property
+    def measured(self) -> float | None:
+        """The figure for the line file, once it is sharp enough to rely on."""
+        gain = self.gain
+        if gain is None or gain.high - gain.value > SHARP * gain.value:
+            return None
+        return gain.value * self.plan.stated
+
     def conclusion(self) -> str:
         if (gain := self.gain) is None:
             return f"{len(self.trials)} steps have a result, which is too few to tell the gain."
         found = f"The true gain is {gain.value:.2f} times the expected one"
-        found += f" (95 % interval {gain.low:.2f} to {gain.high:.2f}, from {len(self.trials)} bars). "
+        found += f" (95 % interval {gain.low:.2f} to {gain.high:.2f}, from {len(self.trials)} coils). "
         return (
             found
             + {
                 "reversed": "THE SIGN IS REVERSED: go back to shadow, and check the PLC's program.",
-                "undecided": "That does not show that trims act at all: check the PLC, or test more bars.",
+                "undecided": "That does not show that setpoints act at all: check the PLC, or test longer.",
                 "confirmed": "That agrees with the line file.",
-                "rescale": f"Set setpoint.gain_scale to {gain.value * self.plan.gain_scale:.2f}.",
+                "rescale": f"Set {self.plan.key} to {gain.value * self.plan.stated:.3g}.",
             }[gain.verdict]
         )
 
 
 def estimate(trials: Sequence[StepResult]) -> Gain | None:
     """Least squares of the error on the step. Allowing for the prediction only narrows the interval."""
-    if len(trials) < FEWEST_BARS:
+    if len(trials) < FEWEST_COILS:
         return None
     ones = [1.0] * len(trials)
-    predicted = _rest([trial.predicted_um for trial in trials], ones)
-    steps = _rest(_rest([trial.effect_um for trial in trials], ones), predicted)
-    errors = _rest(_rest([trial.error_um for trial in trials], ones), predicted)
+    predicted = _rest([trial.predicted for trial in trials], ones)
+    steps = _rest(_rest([trial.effect for trial in trials], ones), predicted)
+    errors = _rest(_rest([trial.error for trial in trials], ones), predicted)
     spread, freedom = _dot(steps, steps), len(trials) - 3
-    if spread < 1e-6:
+    if spread <= 1e-9 * sum(trial.effect**2 for trial in trials):
         return None
     misses = _rest(errors, steps)
     student = 1.96 + 2.37 / freedom + 3.2 / freedom**2  # within 0.002 of the t table

@@ -1,0 +1,128 @@
+"""How far results may move a setpoint, and what happens when they ask for more.
+
+No test can tell a gauge that drifts from a plant that drifts. So each setpoint stays within the authority of
+its anchor: the model's own answer, plus the baseline that a person has accepted.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from pydantic import BaseModel
+
+from millside.core.coil import Coil
+from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.scores import rms
+from millside.errors import MillsideError
+
+ACCEPTED, REJECTED = "correction.accepted", "correction.reset"  # a person's two words, as switches
+MEASURED_SLOPE = "slope.measured"  # a switch, whose value a step test has found
+
+LIMIT_RMSES = 10
+SHARE, MEASURED_SHARE = 0.25, 0.5  # of the distance that spoils a coil: before a step test, and after one
+TOO_FAR = 0.6  # a setpoint that misses by this share of that distance begins to spoil coils
+SURELY_TOO_FAR = 2.3  # the sum of misses beyond that, each counting up to 1: six spoilt coils in a row
+LEVEL_RESULTS, SURE = 40, 3  # the level is judged on so many results, by so many standard errors
+LATEST_RESULTS, FEWEST_RESULTS = 20, 4
+
+Asked = tuple[Coil, float]  # a coil, and how far from its anchor the right value was
+
+
+class Shift(BaseModel, frozen=True):
+    """What the results ask for. It is the value of the alarm's switch, and of the person's answer."""
+
+    first: int  # the journal's id of the coil with which it began
+    amount: float
+    products: dict[str, float] = {}  # those that ask for another amount
+
+    def of(self, product: str) -> float:
+        return self.products.get(product, self.amount)
+
+
+def correction_limit(card: Card, line: Line | None) -> float:
+    """The largest correction that is worth working out. Infinite only with neither a line nor a score."""
+    if line and line.model.max_correction is not None:
+        return line.model.max_correction
+    limit = LIMIT_RMSES * (card.scores.get("rmse") or math.inf)
+    if line is None:
+        return limit
+    low, high = line.law.limits
+    return min(limit, line.law.defaults.max_correction or (high - low) / 4)
+
+
+def authority(card: Card, line: Line | None, measured_slope: float | None = None) -> float:
+    """How far results may move a setpoint from its anchor."""
+    if line is None or line.law.quality is None or not line.keeps_its_level:
+        return correction_limit(card, line)
+    quality = line.law.quality
+    if measured_slope and measured_slope * quality.slope > 0:
+        return MEASURED_SHARE * quality.margin / max(abs(quality.slope), abs(measured_slope))
+    return SHARE * quality.spoiling_distance / quality.overshoot(card.quality_slope)
+
+
+def asked_for(line: Line, coils: Sequence[Coil]) -> list[Asked]:
+    """Of the believed results. A trim's anchor is the preset."""
+    asked = []
+    for coil in coils:
+        right, anchor = coil.right_value, 0.0 if line.law.gives_trims else coil.anchor
+        if right is not None and anchor is not None and not (coil.outdated or coil.on_probation):
+            asked.append((coil, right - anchor))
+    return asked
+
+
+def level_past(asked: Sequence[Asked], low: float, high: float, *, surely: bool) -> bool:
+    """Whether the latest results ask for a level outside these bounds."""
+    amounts = [amount for _, amount in asked[-LEVEL_RESULTS:]]
+    level = fmean(amounts)
+    chance = SURE * rms(amount - level for amount in amounts) / math.sqrt(len(amounts)) if surely else 0.0
+    return not low - chance <= level <= high + chance
+
+
+def would_spoil(asked: Sequence[Asked], bound: float, distance: float) -> bool:
+    """Whether even a setpoint at the bound spoils coils, by the gauge's word: Page's CUSUM, each way."""
+    for sign in (1, -1):
+        total = 0.0
+        for _, amount in asked:
+            miss = (sign * amount - bound) / distance
+            total = max(0.0, total + max(0.0, min(miss, 1.0)) - TOO_FAR)
+            if total > SURELY_TOO_FAR:
+                return True
+    return False
+
+
+def within_reach(asked: Sequence[Asked], bound: float, distance: float) -> bool:
+    """Whether setpoints inside the bound would have made good coils of late."""
+    latest = asked[-LATEST_RESULTS:]
+    misses = [max(0.0, abs(amount) - bound) / distance for _, amount in latest]
+    return (
+        len(latest) == LATEST_RESULTS
+        and fmean(misses) < TOO_FAR / 2
+        and not would_spoil(latest, bound, distance)
+    )
+
+
+def onset(asked: Sequence[Asked]) -> int:
+    """The id of the coil from which on the results most surely ask for a shift."""
+    total, best, first = 0.0, -1.0, 0
+    for count, (coil, amount) in enumerate(reversed(asked), 1):
+        total += amount
+        if total * total / count > best:
+            best, first = total * total / count, coil.request
+    return first
+
+
+def shift_since(line: Line, first: int, asked: Sequence[Asked]) -> Shift:
+    """A product gets an amount of its own where the common one would come near to spoiling its coils."""
+    since = [(coil, amount) for coil, amount in asked if coil.request >= first]
+    if not since:
+        raise MillsideError("no believed result shows a shift, so there is nothing to accept")
+    common = median(amount for _, amount in since[-LATEST_RESULTS:])
+    by_product = defaultdict(list)
+    for coil, amount in since[-LEVEL_RESULTS:]:
+        by_product[coil.product].append(amount)
+    own = {name: median(each) for name, each in by_product.items() if len(each) >= FEWEST_RESULTS}
+    apart = line.law.quality.spoiling_distance / 2 if line.law.quality else math.inf
+    products = {name: amount for name, amount in own.items() if abs(amount - common) > apart}
+    return Shift(first=first, amount=common, products=products)

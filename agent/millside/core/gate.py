@@ -1,0 +1,115 @@
+"""The gate: whether a result is believed, and why not. The agent, `train` and the reports all ask here.
+
+It needs no `range` and no model. It judges a reading by the line file, and by the readings before it.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from millside.core.coil import Coil, Doubt
+from millside.core.law import Law
+
+BORNE_OUT = 3  # so many far readings in a row, on one side of the target, are believed
+QUIET = 0.4  # a step from one reading to the next is quiet below this share of the usual step
+# A working gauge takes a step that is a small share of its usual one with about this chance for each share.
+CHANCE_PER_SHARE, LEAST_CHANCE = 0.42, 0.03
+# A run of quiet steps is frozen if its chance is less than this. Operators keep a setpoint for a whole
+# lot, and a process may rest, so a reading that is no noisy gauge's needs far more proof.
+GAUGE_FROZEN, OTHER_FROZEN = 1e-7, 1e-18
+FIRST_GUESS_STEPS, MEMORY_STEPS = 3, 100  # what the law's guess weighs, and how far back "usual" looks
+TAUGHT_BY_A_RUN = 8  # steps at most, so that a dead spell does not become usual
+HINDSIGHT = 400  # coils
+
+Label = TypeVar("Label")
+
+
+class Gate:
+    """Takes a line's coils in their order. A later reading may change the verdict on earlier ones."""
+
+    def __init__(self, law: Law) -> None:
+        self.law = law
+        self.frozen = False
+        self._least_chance = GAUGE_FROZEN if law.has_gauge else OTHER_FROZEN
+        self._log_step = math.log(law.usual_step)
+        self._repeats = 0.1 if law.has_gauge else 0.5  # the share of steps that are exactly 0
+        self._steps_seen = FIRST_GUESS_STEPS
+        self._last: float | None = None
+        self._run: list[Coil] = []  # the latest coils, between whose readings all steps are quiet
+        self._quiet_steps: list[float] = []
+        self._far: list[Coil] = []  # the latest coils, if they read far from the target on one side
+
+    def admit(self, coil: Coil) -> None:
+        reading = self.law.reading(coil)
+        coil.gate_doubt = None
+        if reading is None:
+            return
+        coil.gate_doubt = self.law.doubt_alone(coil)
+        self._look_for_support(coil, reading)
+        self._follow_steps(coil, reading)
+        self._last = reading
+
+    def _look_for_support(self, coil: Coil, reading: float) -> None:
+        """A plant that has really gone far off shows that on the next coils too."""
+        quality = self.law.quality
+        if coil.gate_doubt is not Doubt.FAR or quality is None:
+            self._far = []
+            return
+        if self._last is not None and (self._last > quality.target) != (reading > quality.target):
+            self._far = []
+        self._far = [*self._far[1 - BORNE_OUT :], coil]
+        if len(self._far) == BORNE_OUT and not self.frozen:
+            for far in self._far:
+                far.gate_doubt = None
+
+    def _follow_steps(self, coil: Coil, reading: float) -> None:
+        usual = math.exp(self._log_step)
+        step = math.inf if self._last is None else abs(reading - self._last)
+        if step >= QUIET * usual * (2 if self.frozen else 1):  # one larger flicker is no recovery
+            self._learn([*self._quiet_steps[:TAUGHT_BY_A_RUN], step])
+            self._run, self._quiet_steps, self.frozen = [coil], [], False
+            return
+        if self.frozen:
+            _mark_frozen([coil])
+            return
+        self._run.append(coil)
+        self._quiet_steps.append(step)
+        if steps := self._frozen_steps(usual):
+            self.frozen = True
+            _mark_frozen(self._run[-steps - 1 :])
+
+    def _frozen_steps(self, usual: float) -> int:
+        """How many of the latest steps are too small for a working gauge, or 0."""
+        widest, found = 0.0, 0
+        for count, step in enumerate(reversed(self._quiet_steps), 1):
+            widest = max(widest, step)
+            chance = max(CHANCE_PER_SHARE * widest / usual, self._repeats, LEAST_CHANCE)
+            if chance**count < self._least_chance:
+                found = count
+        return found
+
+    def _learn(self, steps: list[float]) -> None:
+        for step in filter(math.isfinite, steps):
+            self._steps_seen = min(self._steps_seen + 1, MEMORY_STEPS)
+            self._repeats += ((0.0 if step else 1.0) - self._repeats) / self._steps_seen
+            if step:
+                rise = min(math.log(step) - self._log_step, 3)  # an error code is a step like few others
+                self._log_step += max(rise, -3) / self._steps_seen
+
+
+def through_the_gate(law: Law, coils: Iterable[tuple[Label, Coil]]) -> Iterator[tuple[Label, Coil]]:
+    """For a whole history or journal. Each coil comes out once its verdict is final."""
+    gate, waiting = Gate(law), deque[tuple[Label, Coil]]()
+    for label, coil in coils:
+        gate.admit(coil)
+        waiting.append((label, coil))
+        if len(waiting) > HINDSIGHT:
+            yield waiting.popleft()
+    yield from waiting
+
+
+def _mark_frozen(coils: list[Coil]) -> None:
+    for coil in coils:
+        if coil.gate_doubt is not Doubt.IMPOSSIBLE:
+            coil.gate_doubt = Doubt.FROZEN

@@ -1,0 +1,190 @@
+"""The agent watching itself: what the gate, the authority and the scoreboard say must be switched, and when.
+
+Each verdict is a switch in the journal, so it outlasts a restart, and stands while there is no evidence.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from millside.core import authority as rules
+from millside.core.authority import ACCEPTED, MEASURED_SLOPE, REJECTED, Asked, Shift
+from millside.core.coil import Coil, Doubt
+from millside.core.correction import FADE, overdue
+from millside.core.faults import Fault, Finding
+from millside.core.formatting import rough_text
+from millside.core.line import Line
+from millside.core.model_card import Card
+from millside.core.recent_coils import RecentCoils
+from millside.core.records import AGENT, Switch
+from millside.core.scoreboard import Scoreboard
+from millside.errors import MillsideError
+
+SHIFT_ALARMS = (Fault.SHIFT_UNCONFIRMED, Fault.CORRECTION_AT_LIMIT)
+SCORES = (Fault.MODEL_DRIFT, Fault.FORMULA_OFF)
+VERDICTS = (*SHIFT_ALARMS, *SCORES)  # they also end unaided
+DOUBTED_IN_A_ROW = 3  # results that raise the gate's alarm
+
+Switches = dict[str, Switch]
+
+
+class Trust:
+    def __init__(self, line: Line, recent: RecentCoils) -> None:
+        self.line, self.recent = line, recent
+        self.ended_after: dict[str, int] = {}  # by switch: the latest coil's serial when it last ended
+
+    def note_switch(self, switch: Switch) -> None:
+        coils = self.recent.learned_from()
+        if not switch.on and coils:
+            self.ended_after[switch.name] = coils[-1].serial
+            if switch.name in (Fault.TRIMS_HARM.key, Fault.SETPOINTS_HARM.key):  # a cause has been mended
+                self.ended_after |= dict.fromkeys((verdict.key for verdict in SCORES), coils[-1].serial)
+        elif switch.name == ACCEPTED and not self.line.law.gives_trims:
+            shift = Shift.model_validate_json(switch.value)
+            for coil in coils:
+                coil.accept(shift.of(coil.product), outdated=coil.request < shift.first)
+        elif switch.name == REJECTED:
+            first = Shift.model_validate_json(switch.value).first
+            for coil in coils:
+                if coil.request >= first:
+                    coil.reject()
+
+    def authority(self, card: Card, switches: Switches) -> float:
+        measured = float(switches[MEASURED_SLOPE].value) if MEASURED_SLOPE in switches else None
+        return rules.authority(card, self.line, measured)
+
+    def about_the_results(self, card: Card | None, switches: Switches) -> list[Finding]:
+        """What stands for as long as the latest results are as they are."""
+        findings, late = [], self._coils_overdue()
+        read = (coil for coil in reversed(self.recent.coils) if self.line.law.reading(coil) is not None)
+        doubts = [coil.doubt for coil in islice(read, DOUBTED_IN_A_ROW)]
+        if len(doubts) == DOUBTED_IN_A_ROW and doubts[0] and not {None, Doubt.REJECTED} & set(doubts):
+            findings.append(Finding.of(Fault.GAUGE_STUCK, doubts[0]))
+        elif late and self.line.learns_live and Fault.SHIFT_UNCONFIRMED.key not in switches:
+            findings.append(Finding.of(Fault.RESULTS_OVERDUE))
+        if card and card.correction and card.correction.needed and (late is None or late >= FADE):
+            findings.append(Finding.of(Fault.MODEL_NEEDS_RESULTS))
+        return findings
+
+    def _coils_overdue(self) -> int | None:
+        """None on a line whose model has had no result yet."""
+        coils = self.recent.predicted
+        for waited, coil in enumerate(reversed(coils)):
+            if coil.right_value is not None:
+                return overdue((each.informed for each in coils), waited, self.line.law.result_lag)
+        was_held = any(coil.given is not None for coil in coils)
+        return len(coils) if was_held else None
+
+    def due(self, card: Card | None, switches: Switches) -> list[Switch]:
+        """The verdicts that differ from the switches."""
+        changes = []
+        for fault, cause, value in self._verdicts(card, switches):
+            if bool(cause) != (fault.key in switches):
+                why = cause or "the results no longer show it"
+                changes.append(Switch(fault.key, bool(cause), AGENT, why, value))
+        return changes
+
+    def _verdicts(self, card: Card | None, switches: Switches) -> Iterator[tuple[Fault, str | None, str]]:
+        """Each fault on which there is evidence, its cause or None, and the value for its switch."""
+        shifted = any(alarm.key in switches for alarm in SHIFT_ALARMS)
+        spoilt = Scoreboard(self.line, self._evidence(Fault.SETPOINTS_HARM)).spoilt_coils()
+        for fault, stands, asked in self._shifts(card, switches, spoils=shifted and bool(spoilt)):
+            if stands == (fault.key in switches):
+                continue
+            shift = rules.shift_since(self.line, rules.onset(asked), asked)
+            yield fault, self._in_words(shift) if stands else None, shift.model_dump_json()
+            shifted = shifted or stands
+        if cause := self._reversed_slope(card) or (None if shifted else spoilt):
+            yield Fault.SETPOINTS_HARM, cause, ""
+        if cause := self.recent.law_memory.harm(self._evidence(Fault.TRIMS_HARM), card):
+            yield Fault.TRIMS_HARM, cause, ""
+        board = Scoreboard(self.line, self._evidence(Fault.MODEL_DRIFT))
+        if card and board.has_scored("model") and Fault.SHIFT_UNCONFIRMED.key not in switches:
+            down = Fault.MODEL_DRIFT.key in switches
+            yield Fault.MODEL_DRIFT, board.against_the_model(self.authority(card, switches), down=down), ""
+        board = Scoreboard(self.line, self._evidence(Fault.FORMULA_OFF))
+        if board.has_scored("formula"):
+            yield Fault.FORMULA_OFF, board.against_the_formula(down=Fault.FORMULA_OFF.key in switches), ""
+
+    def _shifts(
+        self, card: Card | None, switches: Switches, *, spoils: bool
+    ) -> Iterator[tuple[Fault, bool, list[Asked]]]:
+        low, high = self._bound(card, switches)
+        asked = rules.asked_for(self.line, self._evidence(Fault.CORRECTION_AT_LIMIT))
+        if high > 0 and len(asked) >= rules.LEVEL_RESULTS:
+            surely = Fault.CORRECTION_AT_LIMIT.key not in switches
+            yield Fault.CORRECTION_AT_LIMIT, rules.level_past(asked, low, high, surely=surely), asked
+        asked = rules.asked_for(self.line, self._evidence(Fault.SHIFT_UNCONFIRMED))
+        if (quality := self.line.law.quality) is None or card is None or not asked:
+            return
+        if Fault.SHIFT_UNCONFIRMED.key in switches:
+            stands = not rules.within_reach(asked, high, quality.spoiling_distance)
+        else:
+            stands = spoils or rules.would_spoil(asked, high, quality.spoiling_distance)
+        yield Fault.SHIFT_UNCONFIRMED, stands, asked
+
+    def _bound(self, card: Card | None, switches: Switches) -> tuple[float, float]:
+        """The levels that the agent can follow. A mill's caps are its authority, and stay where they are."""
+        if not self.line.law.gives_trims:
+            reach = self.authority(card, switches) if card else 0.0
+            return -reach, reach
+        reach = self.line.law.reach(self.recent.coils)
+        known = Shift.model_validate_json(switches[ACCEPTED].value).amount if ACCEPTED in switches else 0.0
+        return (min(known, 0) - reach, max(known, 0) + reach) if reach else (0.0, 0.0)
+
+    def _evidence(self, fault: Fault) -> list[Coil]:
+        """The coils since its switch last ended."""
+        after = self.ended_after.get(fault.key, -1)
+        return [coil for coil in self.recent.coils if coil.serial > after]
+
+    def _in_words(self, shift: Shift) -> str:
+        amount = rough_text(abs(shift.amount), self.line.predicted_unit)
+        return self.line.law.words.shift.format(amount, "higher" if shift.amount > 0 else "lower")
+
+    def _reversed_slope(self, card: Card | None) -> str | None:
+        quality, shown = self.line.law.quality, card and card.quality_slope
+        if (
+            not (quality and shown and self.line.mode == "live")
+            or quality.trust_slope
+            or shown * quality.slope > 0
+        ):
+            return None
+        return (
+            f"the quality's slope is {quality.slope:g}, and the history shows {shown:.2g}: "
+            "correct its sign, or add `trust_slope: true`"
+        )
+
+    def settle(self, switches: Switches, word: str, who: str, why: str) -> list[Switch]:
+        """A person's word on a shift, ACCEPTED or REJECTED, and the end of the verdicts that it outdates."""
+        alarms = [switches[alarm.key] for alarm in SHIFT_ALARMS if alarm.key in switches]
+        shifts = [Shift.model_validate_json(alarm.value) for alarm in alarms]
+        if word == REJECTED and not shifts:
+            raise MillsideError("no alarm about the correction stands, so there is nothing to reset")
+        if word == REJECTED:
+            shift, ended = min(shifts, key=lambda each: each.first), [*VERDICTS, Fault.SETPOINTS_HARM]
+        else:
+            shift, ended = self._shift_to_accept(shifts), [*SHIFT_ALARMS, Fault.MODEL_DRIFT]
+            ended.append(Fault.SETPOINTS_HARM)
+        if Fault.SETPOINTS_HARM.key in switches:  # only the evidence for that latch is dropped here
+            ended.remove(Fault.SETPOINTS_HARM)
+        ends = [Switch(fault.key, False, who, why) for fault in ended]
+        return [Switch(word, True, who, why, shift.model_dump_json()), *ends]
+
+    def _shift_to_accept(self, shown: list[Shift]) -> Shift:
+        if self.line.model.max_correction is not None and not self.line.law.gives_trims:
+            raise MillsideError(
+                "model.max_correction in the line file bounds the correction, so no shift can be accepted: "
+                "take that key out or raise it, or retrain the model"
+            )
+        asked = rules.asked_for(self.line, self.recent.learned_from())
+        first = max((shift.first for shift in shown), default=None)
+        if first is None:
+            first = asked[-rules.LEVEL_RESULTS :][0][0].request if asked else 0
+        elif not asked or asked[-1][0].request < first:  # its results are too long ago to be remembered
+            return shown[0]
+        return rules.shift_since(self.line, first, asked)
+
+    def ended_by_a_new_bundle(self) -> list[Switch]:
+        """The verdicts on the old model. A shift stays where the new one starts from the same level."""
+        stays = self.line.keeps_its_level or self.line.law.gives_trims
+        ended = [Fault.MODEL_DRIFT, *([] if stays else SHIFT_ALARMS)]
+        return [Switch(fault.key, False, AGENT, "a new model") for fault in ended]

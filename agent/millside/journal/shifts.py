@@ -1,0 +1,34 @@
+"""A person's word on a shift, as the command line and the web page both give it."""
+
+from millside.core.authority import ACCEPTED, Shift
+from millside.core.formatting import rough_text
+from millside.core.line import Line
+from millside.core.trust import SHIFT_ALARMS
+from millside.journal.queries import latest_state
+from millside.journal.state_folder import Whereabouts
+from millside.journal.switches import confirmed, one_line
+
+
+def settle_shift(line: Line, where: Whereabouts, word: str, who: str, why: str) -> str:
+    """`word` is ACCEPTED or REJECTED. Returns what has happened, once a running agent has confirmed it."""
+    with where.open_journal() as journal:
+        state, _ = latest_state(line, journal)
+        switches = state.trust.settle(state.switches, word, who, one_line(why))
+        journal.seal(*switches)
+    agent = confirmed(where, lambda status: not any(map(status.alarm, SHIFT_ALARMS)))
+    shift, unit = Shift.model_validate_json(switches[0].value), line.predicted_unit
+    if word != ACCEPTED:
+        count = sum(coil.request >= shift.first and coil.outcome is not None for coil in state.recent.coils)
+        said = f"The results since the shift began are not believed: {count} among the latest coils."
+    elif line.law.gives_trims:
+        said = (
+            f"An error of {rough_text(shift.amount, unit)} at the preset now raises no alarm. The caps stay."
+        )
+    else:
+        others = "".join(
+            f", and by {rough_text(amount, unit)} for {name}" for name, amount in shift.products.items()
+        )
+        said = f"The baseline has moved by {rough_text(shift.amount, unit)}{others}."
+    if agent is None:
+        return f"{said} No agent is running. This holds once it starts."
+    return f"{said} {agent.meaning}"
