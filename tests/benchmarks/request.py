@@ -15,6 +15,7 @@ import numpy as np
 from millside.core.coil_table import CoilTable
 from millside.core.decide import decide
 from millside.core.records import Ack, Delivery, Outcome, Request
+from millside.core.state import LineState
 from millside.linefile import load_line
 from millside.service.coordinator import Coordinator
 from millside.service.supervisor import start_worker, stop
@@ -134,7 +135,7 @@ async def own_computing(agent, coils):
         update={"state_dir": agent.folder / "hsm"}
     )
     coordinator, plant, times = Coordinator(line, "", lambda: None), make_plant("hsm", 1), defaultdict(list)
-    worker = await start_worker(load_line(agent.path), agent.folder / "bundle")
+    worker = await start_worker(line := load_line(agent.path), agent.folder / "bundle", LineState(line))
     inputs = [name for name, tag in line.plc.inputs.items() if tag.model] + ["NO", "Lm", "Lw", "Lr"] * 6
     specs = [
         s.model_copy(update={"name": n, "low": -1e9, "high": 1e9})

@@ -71,6 +71,7 @@ class Bench:
         request = Request(self.last_id, self.sequence, self.time, self.time, values)
         case = self.state.open(self.card, request)
         decision = decide(case, case.row if isinstance(case.row, Finding) else model)
+        decision.id = self.sequence
         self.note(decision)
         self.note(Delivery(self.last_id, "written", 1.0))
         if accepted is not None:

@@ -11,7 +11,7 @@ import lightgbm
 
 from millside.core.records import Outcome, Request
 from millside.core.state import LineState
-from millside.correction.local import LocalModel
+from millside.correction.model import LocalModel
 from millside_compile.features.inputs import encode
 from millside_compile.scores import rmse
 from millside_compile.tables import read_table
@@ -45,6 +45,7 @@ class Year:
     alarms: int = 0
     first_alarm: float = math.inf
     fallen_back: float = 0.0
+    frozen: int = 0  # hours with the gate's alarm
 
 
 def watch_years(data: Path, target: str, years: list[int], hours=None, **rules) -> list[Year]:
@@ -64,11 +65,13 @@ def _watch(line, model, table, target) -> Year:
     for hour, row in enumerate(rows.tolist(), 1):
         values = {spec.name: value for spec, value in zip(card.inputs, row, strict=True)}
         case = state.open(card, Request(str(hour), hour, hour, hour, values))
-        state.note(corrected.decide(case, ((coil, coil.decision) for coil in state.recent.coils)))
+        decision = corrected.decide(case, state.recent.learned_from())
+        state.note(decision)
         state.note(Outcome(str(hour), hour, hour, float(measured[hour - 1])))
         for switch in state.due(card):
             state.note(switch)
             year.alarms += switch.on
             year.first_alarm = min(year.first_alarm, hour)
-        year.fallen_back += bool(state.switches) / table.rows
+        year.fallen_back += (decision.source != "model") / table.rows
+        year.frozen += decision.findings[-1].reason == "gauge_stuck"
     return year

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 from millside.core.decide import decide
 from millside.core.faults import Fault, Finding
+from millside.core.records import Switch
 from millside.core.state import LineState
 from millside.linefile import parse_line
 from millside.plc.driver import LINK_ERRORS, Reading, TagType
@@ -147,6 +148,7 @@ class MemoryAgent:
     async def start(self):
         """Returns how long it took until the link was up."""
         began, self.plc_interval_ms = now(), None
+        self.state = LineState(self.line)
         self.handshake = Handshake(self.line, self, Clock(lambda: WALL + now(), now))
         self.task = asyncio.create_task(self._keep_linked())
         while self.plc_interval_ms is None and not self.errors and not self.task.done():
@@ -180,7 +182,8 @@ class MemoryAgent:
         pass
 
     def close_latch(self, cause):
-        self.latches.append(cause)
+        self.state.note(Switch(cause.reason, True, "agent", cause.detail))
+        self.alarms.report("switches", *self.state.restrictions(None))
 
     def follows_another_agent(self):
         self.took_over = True
@@ -188,7 +191,7 @@ class MemoryAgent:
     async def decide(self, request):
         await asyncio.sleep(self.deciding_s)
         no_model = Finding.of(Fault.NO_MODEL)
-        return SimpleNamespace(decision=decide(LineState(self.line).open(no_model, request), no_model))
+        return SimpleNamespace(decision=decide(self.state.open(no_model, request), no_model))
 
     def delivered(self, entry, delivery):
         self.answers.append(SimpleNamespace(**vars(entry.decision.request), decision=entry.decision))

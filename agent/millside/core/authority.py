@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from millside.core.coil import Coil
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.scores import rms
+from millside.core.scores import capped, rms
 from millside.errors import MillsideError
 
 ACCEPTED, REJECTED = "correction.accepted", "correction.reset"  # a person's two words, as switches
@@ -23,9 +23,12 @@ MEASURED_SLOPE = "slope.measured"  # a switch, whose value a step test has found
 LIMIT_RMSES = 10
 SHARE, MEASURED_SHARE = 0.25, 0.5  # of the distance that spoils a coil: before a step test, and after one
 TOO_FAR = 0.6  # a setpoint that misses by this share of that distance begins to spoil coils
-SURELY_TOO_FAR = 2.3  # the sum of misses beyond that, each counting up to 1: six spoilt coils in a row
+SURELY_TOO_FAR = 1.9  # the sum of misses beyond that, each counting up to 1: five spoilt coils in a row
 LEVEL_RESULTS, SURE = 40, 3  # the level is judged on so many results, by so many standard errors
 LATEST_RESULTS, FEWEST_RESULTS = 20, 4
+# A slope that is half too flat asks for twice the true shift. So this share of what rests on the slope is not
+# taken at once: so many results later, they show whether it is needed.
+UNSURE_SHARE, SETTLING_RESULTS = 1 / 3, 12
 
 Asked = tuple[Coil, float]  # a coil, and how far from its anchor the right value was
 
@@ -36,9 +39,11 @@ class Shift(BaseModel, frozen=True):
     first: int  # the journal's id of the coil with which it began
     amount: float
     products: dict[str, float] = {}  # those that ask for another amount
+    unsure: float = 0.0  # the part that waits for the next results
 
     def of(self, product: str) -> float:
-        return self.products.get(product, self.amount)
+        """What is taken at once."""
+        return self.products.get(product, self.amount - self.unsure)
 
 
 def correction_limit(card: Card, line: Line | None) -> float:
@@ -115,14 +120,44 @@ def onset(asked: Sequence[Asked]) -> int:
 
 def shift_since(line: Line, first: int, asked: Sequence[Asked]) -> Shift:
     """A product gets an amount of its own where the common one would come near to spoiling its coils."""
-    since = [(coil, amount) for coil, amount in asked if coil.request >= first]
+    since = [each for each in asked if each[0].request >= first]
     if not since:
         raise MillsideError("no believed result shows a shift, so there is nothing to accept")
-    common = median(amount for _, amount in since[-LATEST_RESULTS:])
-    by_product = defaultdict(list)
-    for coil, amount in since[-LEVEL_RESULTS:]:
-        by_product[coil.product].append(amount)
-    own = {name: median(each) for name, each in by_product.items() if len(each) >= FEWEST_RESULTS}
-    apart = line.law.quality.spoiling_distance / 2 if line.law.quality else math.inf
-    products = {name: amount for name, amount in own.items() if abs(amount - common) > apart}
-    return Shift(first=first, amount=common, products=products)
+    if (quality := line.law.quality) is None:
+        return Shift(first=first, amount=median(amount for _, amount in since[-LEVEL_RESULTS:]))
+    apart = quality.spoiling_distance / 2
+    # If one product was off earlier, the other products' results since then show whether they are off too.
+    for own in _by_product(asked).values():
+        if own[-1][0].request >= first and abs(_latest_level(own[-FEWEST_RESULTS:])) > apart:
+            since = max(since, [each for each in asked if each[0].request >= onset(own)], key=len)
+    levels = {name: _latest_level(own) for name, own in _by_product(since).items()}
+    weights = {name: min(len(own), FEWEST_RESULTS) for name, own in _by_product(since).items()}
+    common = median(level for name, level in levels.items() for _ in range(weights[name]))
+    products = {
+        name: level
+        for name, level in levels.items()
+        if weights[name] == FEWEST_RESULTS and abs(level - common) > apart
+    }
+    by_the_slope = median(
+        (coil.right_value or 0) - (coil.setpoint_used or 0) for coil, _ in since[-LATEST_RESULTS:]
+    )
+    unsure = 0.0 if products else by_the_slope * UNSURE_SHARE
+    return Shift(first=since[0][0].request, amount=common, products=products, unsure=unsure)
+
+
+def _latest_level(asked: Sequence[Asked]) -> float:
+    return median(amount for _, amount in asked[-SETTLING_RESULTS:])
+
+
+def rest_of(shift: Shift, asked: Sequence[Asked]) -> Shift | None:
+    """What is left of an accepted shift, once the results after it show that. It stays within what was unsure."""
+    if not shift.unsure or len(asked) < SETTLING_RESULTS:
+        return None
+    return Shift(first=shift.first, amount=capped(fmean(amount for _, amount in asked), abs(shift.unsure)))
+
+
+def _by_product(asked: Sequence[Asked]) -> dict[str, list[Asked]]:
+    grouped = defaultdict(list)
+    for coil, amount in asked:
+        grouped[coil.product].append((coil, amount))
+    return grouped

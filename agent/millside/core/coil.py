@@ -39,7 +39,7 @@ class Coil:
     on_probation: bool = False
     anchor: float | None = None  # the prediction from which the authority counts
     given: float | None = None  # the model's corrected prediction, which is held when results stop
-    outdated: bool = False  # it was made before a shift that has been accepted
+    outdated: bool = False  # it was made before a shift was accepted
     serial: int = field(default_factory=count().__next__, compare=False)  # a later coil has a higher one
 
     @property
@@ -71,8 +71,8 @@ class Coil:
         """Whether the model was not trained on its like."""
         return self.on_probation or bool(self.correction and self.correction.proven)
 
-    def accept(self, shift: float, *, outdated: bool) -> None:
-        self.outdated |= outdated
+    def accept(self, shift: float) -> None:
+        self.outdated = True
         self.given = None
         if self.anchor is not None and not self.on_probation:
             self.anchor += shift

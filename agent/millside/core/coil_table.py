@@ -78,7 +78,7 @@ class CoilTable:
             anchor, given = (coil.anchor, coil.given) if keeps_level else (None, None)
             if self.line.model.max_correction is not None or (coil.on_probation and right is None):
                 anchor = None
-            taught = taught or right is not None or given is not None
+            taught = taught or coil.outdated or right is not None or given is not None
             values = [math.nan if value is None else value + aim for value in (right, anchor, given)]
             parts += [CHANGING.pack(*values), fixed]
         self._packed = packed

@@ -107,12 +107,24 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
     if source == "model" and not objection:
         _check_what_is_withheld(case, decision)
         decision.source = "model"
+    elif (
+        case.line.law.quality
+        and objection
+        and objection.fault is Fault.MODEL_WILD
+        and _both_agree(case, decision)
+    ):
+        raise Refusal(objection.fault, objection.detail)  # the coil needs more than the limits allow
     elif no_formula:
         raise no_formula
     elif decision.formula is not None and low <= decision.formula <= high:
         decision.source = "formula"
     else:
         raise Refusal(Fault.FORMULA_WILD, f"{decision.formula:g}, outside {low:g} to {high:g}")
+
+
+def _both_agree(case: Case, decision: Decision) -> bool:
+    model, formula = decision.model, decision.formula
+    return model is not None and formula is not None and abs(model - formula) <= case.line.max_gap
 
 
 def _work_out_formula(case: Case, decision: Decision) -> None:

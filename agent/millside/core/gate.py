@@ -13,6 +13,7 @@ from millside.core.law import Law
 
 BORNE_OUT = 3  # so many far readings in a row, on one side of the target, are believed
 QUIET = 0.4  # a step from one reading to the next is quiet below this share of the usual step
+FLICKER = 0.8  # and a gauge that has frozen still counts as frozen below this share
 # A working gauge takes a step that is a small share of its usual one with about this chance for each share.
 CHANCE_PER_SHARE, LEAST_CHANCE = 0.42, 0.03
 # A run of quiet steps is frozen if its chance is less than this. Operators keep a setpoint for a whole
@@ -35,9 +36,8 @@ class Gate:
         self._log_step = math.log(law.usual_step)
         self._repeats = 0.1 if law.has_gauge else 0.5  # the share of steps that are exactly 0
         self._steps_seen = FIRST_GUESS_STEPS
-        self._last: float | None = None
-        self._run: list[Coil] = []  # the latest coils, between whose readings all steps are quiet
-        self._quiet_steps: list[float] = []
+        self._latest: deque[tuple[Coil, float]] = deque(maxlen=HINDSIGHT)  # with their readings
+        self._quiet_steps: list[float] = []  # the latest ones, in a row
         self._far: list[Coil] = []  # the latest coils, if they read far from the target on one side
 
     def admit(self, coil: Coil) -> None:
@@ -48,7 +48,6 @@ class Gate:
         coil.gate_doubt = self.law.doubt_alone(coil)
         self._look_for_support(coil, reading)
         self._follow_steps(coil, reading)
-        self._last = reading
 
     def _look_for_support(self, coil: Coil, reading: float) -> None:
         """A plant that has really gone far off shows that on the next coils too."""
@@ -56,7 +55,7 @@ class Gate:
         if coil.gate_doubt is not Doubt.FAR or quality is None:
             self._far = []
             return
-        if self._last is not None and (self._last > quality.target) != (reading > quality.target):
+        if self._latest and (self._latest[-1][1] > quality.target) != (reading > quality.target):
             self._far = []
         self._far = [*self._far[1 - BORNE_OUT :], coil]
         if len(self._far) == BORNE_OUT and not self.frozen:
@@ -65,29 +64,30 @@ class Gate:
 
     def _follow_steps(self, coil: Coil, reading: float) -> None:
         usual = math.exp(self._log_step)
-        step = math.inf if self._last is None else abs(reading - self._last)
-        if step >= QUIET * usual * (2 if self.frozen else 1):  # one larger flicker is no recovery
+        step = abs(reading - self._latest[-1][1]) if self._latest else math.inf
+        self._latest.append((coil, reading))
+        if step >= (FLICKER if self.frozen else QUIET) * usual:
             self._learn([*self._quiet_steps[:TAUGHT_BY_A_RUN], step])
-            self._run, self._quiet_steps, self.frozen = [coil], [], False
-            return
-        if self.frozen:
-            _mark_frozen([coil])
-            return
-        self._run.append(coil)
-        self._quiet_steps.append(step)
-        if steps := self._frozen_steps(usual):
-            self.frozen = True
-            _mark_frozen(self._run[-steps - 1 :])
+            self._quiet_steps, self.frozen = [], False
+        elif self.frozen:
+            _mark_frozen(coil)
+        else:
+            self._quiet_steps.append(step)
+            self.frozen = self._too_quiet(usual)
+            for earlier, its_reading in reversed(self._latest) if self.frozen else ():
+                if abs(its_reading - reading) >= FLICKER * usual:
+                    break
+                _mark_frozen(earlier)
 
-    def _frozen_steps(self, usual: float) -> int:
-        """How many of the latest steps are too small for a working gauge, or 0."""
-        widest, found = 0.0, 0
-        for count, step in enumerate(reversed(self._quiet_steps), 1):
+    def _too_quiet(self, usual: float) -> bool:
+        """Whether a working gauge would hardly have taken the latest steps."""
+        widest = 0.0
+        for count, step in enumerate(reversed(self._quiet_steps[-HINDSIGHT:]), 1):
             widest = max(widest, step)
-            chance = max(CHANCE_PER_SHARE * widest / usual, self._repeats, LEAST_CHANCE)
+            chance = CHANCE_PER_SHARE * widest / usual + self._repeats + LEAST_CHANCE
             if chance**count < self._least_chance:
-                found = count
-        return found
+                return True
+        return False
 
     def _learn(self, steps: list[float]) -> None:
         for step in filter(math.isfinite, steps):
@@ -109,7 +109,6 @@ def through_the_gate(law: Law, coils: Iterable[tuple[Label, Coil]]) -> Iterator[
     yield from waiting
 
 
-def _mark_frozen(coils: list[Coil]) -> None:
-    for coil in coils:
-        if coil.gate_doubt is not Doubt.IMPOSSIBLE:
-            coil.gate_doubt = Doubt.FROZEN
+def _mark_frozen(coil: Coil) -> None:
+    if coil.gate_doubt is not Doubt.IMPOSSIBLE:
+        coil.gate_doubt = Doubt.FROZEN

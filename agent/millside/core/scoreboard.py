@@ -15,7 +15,7 @@ from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.scores import Score, rms, score
 
-CLEARLY_WORSE, SURE = 1.1, 2  # as a ratio of RMS errors, and in standard errors
+CLEARLY_WORSE, SURE = 1.1, 3  # as a ratio of RMS errors, and in standard errors
 WINDOWS_COMPARED, WINDOWS_SPOILT = 2, 3  # one odd lot can spoil one window of a good source
 RETRAIN_RESULTS, WORN = 100, 1.5  # results, and how many times the error in training they must show
 

@@ -22,7 +22,10 @@ from millside.errors import MillsideError
 SHIFT_ALARMS = (Fault.SHIFT_UNCONFIRMED, Fault.CORRECTION_AT_LIMIT)
 SCORES = (Fault.MODEL_DRIFT, Fault.FORMULA_OFF)
 VERDICTS = (*SHIFT_ALARMS, *SCORES)  # they also end unaided
+# When one of these ends, the results from its time no longer count against the model.
+SPOIL_THE_SCORES = {fault.key for fault in (Fault.TRIMS_HARM, Fault.SETPOINTS_HARM, Fault.SHIFT_UNCONFIRMED)}
 DOUBTED_IN_A_ROW = 3  # results that raise the gate's alarm
+REFUSED_IN_A_ROW = 12  # coils: more than a lot of one product
 
 Switches = dict[str, Switch]
 
@@ -36,12 +39,12 @@ class Trust:
         coils = self.recent.learned_from()
         if not switch.on and coils:
             self.ended_after[switch.name] = coils[-1].serial
-            if switch.name in (Fault.TRIMS_HARM.key, Fault.SETPOINTS_HARM.key):  # a cause has been mended
-                self.ended_after |= dict.fromkeys((verdict.key for verdict in SCORES), coils[-1].serial)
+            if switch.name in SPOIL_THE_SCORES:
+                self.ended_after[Fault.MODEL_DRIFT.key] = coils[-1].serial
         elif switch.name == ACCEPTED and not self.line.law.gives_trims:
             shift = Shift.model_validate_json(switch.value)
             for coil in coils:
-                coil.accept(shift.of(coil.product), outdated=coil.request < shift.first)
+                coil.accept(shift.of(coil.product))
         elif switch.name == REJECTED:
             first = Shift.model_validate_json(switch.value).first
             for coil in coils:
@@ -81,6 +84,12 @@ class Trust:
             if bool(cause) != (fault.key in switches):
                 why = cause or "the results no longer show it"
                 changes.append(Switch(fault.key, bool(cause), AGENT, why, value))
+        if ACCEPTED in switches and (shift := Shift.model_validate_json(switches[ACCEPTED].value)).unsure:
+            rest = rules.rest_of(shift, rules.asked_for(self.line, list(self.recent.coils)))
+            if rest and not changes:
+                changes.append(
+                    Switch(ACCEPTED, True, AGENT, "the rest of the accepted shift", rest.model_dump_json())
+                )
         return changes
 
     def _verdicts(self, card: Card | None, switches: Switches) -> Iterator[tuple[Fault, str | None, str]]:
@@ -119,8 +128,20 @@ class Trust:
         if Fault.SHIFT_UNCONFIRMED.key in switches:
             stands = not rules.within_reach(asked, high, quality.spoiling_distance)
         else:
-            stands = spoils or rules.would_spoil(asked, high, quality.spoiling_distance)
+            stands = (
+                spoils or self._keeps_refusing() or rules.would_spoil(asked, high, quality.spoiling_distance)
+            )
         yield Fault.SHIFT_UNCONFIRMED, stands, asked
+
+    def _keeps_refusing(self) -> bool:
+        """Coils that get no setpoint may bring no result, so the evidence would never grow."""
+        predicted = [
+            coil
+            for coil in self._evidence(Fault.SHIFT_UNCONFIRMED)[-4 * REFUSED_IN_A_ROW :]
+            if coil.correction
+        ]
+        reasons = [coil.decision.reason.fault for coil in predicted[-REFUSED_IN_A_ROW:] if coil.decision]
+        return reasons == [Fault.CORRECTION_TOO_LARGE] * REFUSED_IN_A_ROW
 
     def _bound(self, card: Card | None, switches: Switches) -> tuple[float, float]:
         """The levels that the agent can follow. A mill's caps are its authority, and stay where they are."""
@@ -178,7 +199,7 @@ class Trust:
         asked = rules.asked_for(self.line, self.recent.learned_from())
         first = max((shift.first for shift in shown), default=None)
         if first is None:
-            first = asked[-rules.LEVEL_RESULTS :][0][0].request if asked else 0
+            first = 0
         elif not asked or asked[-1][0].request < first:  # its results are too long ago to be remembered
             return shown[0]
         return rules.shift_since(self.line, first, asked)

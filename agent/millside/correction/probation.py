@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from millside.bundle.engines import Floats
 from millside.core.coil_table import CorrectorRules
-from millside.core.correction import FIRST_INPUT, GIVEN, MODEL, PRODUCT, RIGHT
+from millside.core.correction import FIRST_INPUT, FORMULA, GIVEN, MODEL, PRODUCT, RIGHT
 from millside.core.model_card import Card, CardInput
 
 LATEST = 20  # results that are looked at
-SCATTER = 2  # they may scatter about their offset by so many times the model's usual error
+# They may scatter about their offset by so many times the model's usual error: more if the formula is worse.
+SCATTER, SCATTER_IF_BETTER = 2, 3
 NEAR = 0.25  # a value vouches for others within this share of the training range and its own distance from it
 LIVELY_STEPS, LIVELY = 5, 0.2  # a working sensor's latest steps are at least this share of its usual one
 MOVED = 0.02  # a value has moved if it has changed by this share of the training range
@@ -35,13 +36,15 @@ class Probation:
             comes_with_the_class = product < -1 and same[near[:-1]].all() and not near.all()
             if not (comes_with_the_class or _is_alive(spec, values, near)):
                 return False
-        errors = (table[peers, RIGHT] - table[peers, MODEL]) - baseline
-        errors = errors[~np.isnan(errors)][-LATEST:]
         passed_before = not np.isnan(table[peers & same, GIVEN]).all()
-        if len(errors) < (1 if passed_before else self.rules["probation_results"]):
+        results = table[peers & ~np.isnan(table[:, RIGHT])][-LATEST:]
+        if len(results) < (1 if passed_before else self.rules["probation_results"]):
             return False
+        errors = results[:, RIGHT] - results[:, MODEL] - baseline
         offset = np.clip(errors.mean(), -self.rules["limit"], self.rules["limit"])
-        return math.sqrt(np.mean((errors - offset) ** 2)) <= SCATTER * self.usual_error
+        scatter = math.sqrt(np.mean((errors - offset) ** 2))
+        formula_is_worse = scatter**2 < np.mean((results[:, RIGHT] - results[:, FORMULA]) ** 2)
+        return scatter <= (SCATTER_IF_BETTER if formula_is_worse else SCATTER) * self.usual_error
 
 
 def _near(spec: CardInput, values: Floats) -> NDArray[np.bool_]:

@@ -28,7 +28,11 @@ def settle_shift(line: Line, where: Whereabouts, word: str, who: str, why: str) 
         others = "".join(
             f", and by {rough_text(amount, unit)} for {name}" for name, amount in shift.products.items()
         )
-        said = f"The baseline has moved by {rough_text(shift.amount, unit)}{others}."
+        said = f"The baseline moves by {rough_text(shift.amount, unit)}{others}."
+        if abs(shift.unsure) > abs(shift.amount) / 10:
+            said += (
+                f" Of that, {rough_text(shift.unsure, unit)} follow only if the next results ask for them."
+            )
     if agent is None:
         return f"{said} No agent is running. This holds once it starts."
     return f"{said} {agent.meaning}"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 
 from millside.core.account import Fate
+from millside.core.coil import Doubt
 from millside.core.faults import Fault, Finding
 from millside.core.records import Ack, Gap, Outcome, Record, Source
 from millside.core.status import Answer
@@ -87,7 +88,8 @@ class Announcer:
     def _check_results(self) -> None:
         recent = self.recorder.state.recent
         finished = (coil for coil in reversed(recent.coils) if coil.outcome)
-        blind = [coil for coil in islice(finished, IN_A_ROW) if coil.right_value is None]
+        latest = islice(finished, IN_A_ROW)
+        blind = [coil for coil in latest if coil.claimed is None or coil.doubt is Doubt.IMPOSSIBLE]
         has_gauge = self.line.law.aim_input and self.line.plc.result and self.line.plc.result.measured
         trims_unchecked = len(blind) == IN_A_ROW and bool(has_gauge)
         self.alarms.report_if(trims_unchecked, "measurements", Finding.of(Fault.NO_MEASUREMENT))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from millside.core.correction import RIGHT
+from millside.core.correction import AMOUNT, MODEL, NEWS, PRODUCT, RIGHT
 from millside.core.model_card import Card, CardInput
 from millside.correction.corrector import Corrector
 
@@ -16,9 +16,11 @@ def misses_of(errors, batch, seed):
         table = np.array(rows[-400:]).reshape(-1, corrector.columns)
         table[len(table) - at % batch :, RIGHT] = np.nan
         corrector.learn(table)
-        correction = corrector.correct(speeds[at : at + 1], 500)
-        hints = correction.hints or [0] * 9
-        rows.append([500 + error, error, 500, correction.amount, correction.half_width, *hints, speeds[at]])
+        correction = corrector.correct(speeds[at : at + 1], 500, 1)
+        row = np.full(corrector.columns, np.nan)
+        row[[RIGHT, NEWS, PRODUCT, MODEL]] = 500 + error, at and at % batch == 0, 1, 500
+        row[AMOUNT:] = correction.amount, correction.half_width, *(correction.hints or [0] * 9), speeds[at]
+        rows.append(row)
         misses.append(error - correction.amount)
     return np.array(misses)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from millside.core.correction import AMOUNT, HALF_WIDTH, RIGHT
+from millside.core.correction import AMOUNT, HALF_WIDTH, PRODUCT, RIGHT
 from millside.core.model_card import Card, CardInput
 from millside.correction.corrector import Corrector
 from millside.correction.series import correct_rows, fit_settings
@@ -23,7 +23,7 @@ class Series:
         self.labels = self.model + self.random.normal(size=ROWS)
 
     def corrected(self, lag=0, card=CARD):
-        return correct_rows(Corrector(card, LIMIT, lag), self.rows, self.model, self.labels, self.labels)
+        return correct_rows(Corrector(card, LIMIT, lag), self.rows, self.model, self.labels)
 
     def amounts(self, lag=0):
         return self.corrected(lag)[:, AMOUNT]
@@ -92,25 +92,11 @@ def test_it_never_passes_its_bound():
     assert amounts.max() == LIMIT == amounts[-1]
 
 
-@pytest.mark.parametrize("reading", [np.nan, 503.0])
-def test_it_fades_when_results_stop_or_stand_still_and_comes_back_with_them(reading):
+def test_it_is_held_at_its_level_when_results_stop():
     series = Series()
     series.labels += 5
-    series.labels[300:400] = reading
-    table = series.corrected()
-    assert table[290:300, AMOUNT].mean() > 4
-    assert not table[365:400, AMOUNT].any()
-    assert table[399, HALF_WIDTH] > 5
-    assert table[420:440, AMOUNT].mean() > 4
-
-
-def test_setpoints_that_operators_keep_for_a_lot_are_no_stuck_gauge():
-    series, corrector = Series(), Corrector(CARD, LIMIT, 0)
-    series.labels = np.repeat(series.labels, series.random.integers(2, 15, ROWS))[:ROWS]
-    table = series.corrected()
-    for end in range(1, ROWS, 3):
-        corrector.learn(table[max(0, end - 400) : end])
-        assert not corrector.stuck
+    series.labels[300:480] = np.nan
+    assert series.amounts()[365:480] == pytest.approx(5, abs=0.7)
 
 
 def test_missing_inputs_and_a_card_with_no_scores_still_give_finite_answers():
@@ -127,4 +113,4 @@ def test_one_batch_of_results_is_enough_for_a_step_on_a_steady_plant():
     table = series.corrected()[:315]
     table[300:, RIGHT] += 5  # all of these were answered before any of their results came
     corrector.learn(table)
-    assert 3 < corrector.correct(series.rows[315], series.model[315]).amount < 6
+    assert 3 < corrector.correct(series.rows[315], series.model[315], table[0, PRODUCT]).amount < 6

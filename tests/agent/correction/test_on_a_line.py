@@ -7,7 +7,7 @@ import pytest
 from millside.core.model_card import Card, CardInput, CorrectionSettings
 from millside.core.records import Ack, Delivery, Outcome, Request, Switch
 from millside.core.state import fallback_switch
-from millside.correction.local import LocalModel
+from millside.correction.model import LocalModel
 from tests.support.lines import Bench, line_of, mill_line
 
 CARD = Card(
@@ -30,7 +30,7 @@ class Plant(Bench):
 
     def decide(self, speed):
         case = self.state.open(self.card, Request(f"c{self.sequence}", self.sequence, 0, 0, {"speed": speed}))
-        return self.model.decide(case, ((coil, coil.decision) for coil in self.state.recent.coils))
+        return self.model.decide(case, self.state.recent.learned_from())
 
     def make(self, shift):
         """Returns the decision, and the setpoint that would have been right."""

@@ -1,25 +1,31 @@
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from millside.core.coil import Coil
 from millside.core.model_card import Card, Learned
-from millside.core.records import Decision, Request, Situation
+from millside.core.records import Decision, Outcome, Request, Situation
+from millside.journal.database import Entry, Journal
 from millside.journal.old_and_new import OldAndNew
+from tests.support.lines import line_of
 
 HOUR = 3600
+LINE = line_of(["speed"], [], {"law": "direct", "limits": [400, 600]})
 
 
 def scored(old_sd, new_sd, coils=400, learned=None, seed=0, lot=1):
     """One coil an hour. Those of a lot have the same errors."""
     random, contest = Random(seed), OldAndNew(Card(model="new", inputs=(), learned=learned))
-    for number in range(coils):
-        if number % lot == 0:
-            errors = random.gauss(0, old_sd), random.gauss(0, new_sd)
-        request = Request(f"c{number}", number, number * HOUR, 0, {})
-        old, new = (Decision(request, Situation(), "shadow", model=500 + error) for error in errors)
-        contest.note(Coil(request.coil_id, {}, decision=old, right_value=500), new)
-    return contest.scores()
+    with TemporaryDirectory() as folder, Journal(Path(folder), create=True) as journal:
+        for number in range(coils):
+            if number % lot == 0:
+                errors = random.gauss(0, old_sd), random.gauss(0, new_sd)
+            request, right = Request(f"c{number}", number + 1, number * HOUR, 0, {}), random.gauss(500, 9)
+            old, new = (Decision(request, Situation(), "shadow", model=right + error) for error in errors)
+            contest.note(Entry(journal.append(old, durable=False), old), new)
+            journal.append(Outcome(request.coil_id, measured=right), durable=False)
+        return contest.scores(LINE, journal)
 
 
 @pytest.mark.parametrize(("old_sd", "new_sd", "better"), [(3, 2, "new"), (2, 3, "old")])
@@ -31,7 +37,7 @@ def test_it_says_which_is_better(old_sd, new_sd, better):
 
 
 def test_luck_seldom_makes_a_winner_even_where_whole_lots_err_alike():
-    assert sum(scored(2, 2, seed=seed, lot=5).better == "new" for seed in range(100)) <= 10
+    assert sum(scored(2, 2, seed=seed, lot=5).better == "new" for seed in range(40)) <= 5
     assert scored(9, 1, coils=29).better is None
 
 

@@ -3,13 +3,13 @@ from random import Random
 import pytest
 
 from millside.core.records import Switch
-from millside.laws.bending.steptest import SWITCH, Plan, StepResult, estimate
+from millside.core.steptest import SWITCH, Plan, StepResult, estimate
 from tests.support.lines import THIN, Bench, mill_line
 
 
 def stepping(bars=10, size=3.0, line=None):
     bench = Bench(line or mill_line())
-    plan = Plan(seed=1, bars=bars, size_um=size, until=1000, gain_scale=1)
+    plan = Plan(seed=1, coils=bars, size=size, until=1000, stated=1)
     bench.note(Switch(SWITCH, True, "engineer", value=plan.model_dump_json()))
     return bench
 

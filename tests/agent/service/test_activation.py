@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from millside.bundle.manifest import read_manifest
 from millside.cli import millside
 from millside.core.faults import Fault
+from millside.core.state import LineState
 from millside.linefile import load_line
 from millside.service.alarms import Alarms
 from millside.service.recorder import Recorder
@@ -78,7 +79,7 @@ def test_rollback_goes_back_after_a_compile_into_the_same_folder(plc, agent, bun
 @pytest.mark.parametrize("given_away", ["state", "own", "own/model.so"])
 def test_root_loads_a_bundle_only_as_the_user_who_could_have_written_it(bundle, tmp_path, given_away):
     async def user_of_a_worker():  # `run`, `activate` and `rollback` load through one
-        worker = await start_worker(load_line(agent.path), tmp_path / "own")
+        worker = await start_worker(line := load_line(agent.path), tmp_path / "own", LineState(line))
         users = set(psutil.Process(worker.process.pid).uids())
         await stop(worker.process)
         return users

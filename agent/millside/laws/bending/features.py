@@ -38,11 +38,17 @@ def campaign_totals(
 
 
 def error_history(bars: Sequence[Coil], awaited: int) -> dict[str, float]:
+    """Level 2 goes on adapting, so an error means less and less while the bars after it have no result."""
     last = smoothed = 0.0
+    without_result = 0
     for bar in bars[-ERROR_MEMORY : -awaited or None]:
         if (error := bar.right_value) is not None:
-            last = error
+            last, without_result = error, 0
             smoothed += ERROR_WEIGHT * (last - smoothed)
+            continue
+        without_result += 1
+        if without_result > 1:  # one cobble changes nothing
+            last, smoothed = (1 - ERROR_WEIGHT) * last, (1 - ERROR_WEIGHT) * smoothed
     return {"last_error": last, "smoothed_error": smoothed}
 
 

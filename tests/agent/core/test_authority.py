@@ -1,0 +1,151 @@
+"""No gauge can spoil a coil: on made-up lines in all units, with either sign."""
+
+import pytest
+
+from millside.core.authority import ACCEPTED, REJECTED
+from millside.core.records import Switch
+from millside.errors import MillsideError
+from tests.support.furnace import Furnace, by_the_model, spoilt
+from tests.support.year.events import LIES
+
+SLOPES = [{}, {"stated": 0.5, "reports_setpoint": False}, {"measured_slope": True}]
+
+
+def settled_in(seed, **how):
+    furnace = Furnace(seed, **how)
+    assert by_the_model(furnace.run(60)) == 1 and not furnace.alarms
+    return furnace
+
+
+@pytest.mark.parametrize("lie", LIES)
+@pytest.mark.parametrize("how", SLOPES)
+def test_no_lie_spoils_a_coil(lie, how):
+    furnace = settled_in(f"{lie} {how}", **how)
+    furnace.lie(lie)
+    assert spoilt(furnace.run(250, batch=furnace.random.choice((1, 1, 12)))) <= 1
+
+
+def test_a_steady_plant_raises_no_alarm():
+    furnace = Furnace(1)
+    reasons = {each.reason for heat in furnace.run(1500) for each in heat.decision.findings}
+    assert reasons == {"ok"}
+
+
+@pytest.mark.parametrize("how", [*SLOPES, {"reports_setpoint": False}])
+@pytest.mark.parametrize("step", [1.3, -1.8])
+def test_a_true_step_spoils_few_coils_and_is_followed_once_it_is_accepted(how, step):
+    furnace = settled_in(f"{how} {step}", **how)
+    furnace.shift = step
+    assert spoilt(furnace.run(60)) <= 10
+    assert furnace.alarms & {"shift_unconfirmed", "correction_at_limit"}
+    furnace.say(ACCEPTED)
+    assert not furnace.alarms - {"results_overdue"}
+    after = furnace.run(150)
+    assert by_the_model(after) >= 0.95 and spoilt(after) <= 2
+    assert not furnace.alarms
+
+
+def test_a_shift_can_be_accepted_when_its_results_are_long_forgotten():
+    furnace = settled_in(2, reports_setpoint=False)
+    furnace.shift = 1.3
+    assert spoilt(furnace.run(460)) <= 10
+    furnace.restart()
+    furnace.say(ACCEPTED)
+    after = furnace.run(60)
+    assert (by_the_model(after), spoilt(after)) == (1, 0)
+
+
+def after_a_followed_drift(seed):
+    furnace = settled_in(seed)
+    for _ in range(3):
+        furnace.run(60, ramp=0.45)
+        furnace.say(ACCEPTED)
+    furnace.run(30)
+    return furnace
+
+
+def test_it_is_held_for_good_when_results_stop_whatever_bundle_comes():
+    furnace = after_a_followed_drift(3)
+    heats = furnace.run(450, results=False)
+    furnace.activate("newer", bias=0.4)
+    furnace.restart()
+    heats += furnace.run(100, results=False)
+    assert by_the_model(heats) == 1 and max(abs(heat.miss) for heat in heats) < 0.6
+    assert furnace.alarms == {"results_overdue"}
+
+
+@pytest.mark.parametrize("bias", [0, 0.6, 1.35])
+def test_a_new_bundle_starts_with_its_own_correction(bias):
+    furnace = after_a_followed_drift(4)
+    furnace.activate("newer", bias)
+    heats = furnace.run(40, results=False)
+    assert by_the_model(heats) == 1 and max(abs(heat.miss) for heat in heats) < 0.4
+
+
+def test_retraining_on_a_lying_gauge_cannot_move_the_level():
+    furnace, heats = settled_in(5), []
+    for month in range(1, 7):  # each new bundle has learned the gauge's word
+        furnace.gauge = lambda sound, month=month: sound - 0.25 * month * furnace.slope * furnace.distance
+        heats += furnace.run(60)
+        furnace.activate(f"month {month}", bias=0.25 * month)
+    assert max(heat.miss for heat in heats if heat.decision.valid) < 0.6
+
+
+def test_the_formula_stands_aside_after_a_drift_although_the_fallback_is_on():
+    furnace = after_a_followed_drift(6)
+    furnace.note(Switch("fallback.cli", True, "maintenance"))
+    assert {heat.decision.reason.reason for heat in furnace.run(20)} == {"formula_off"}
+
+
+@pytest.mark.parametrize("lie", ["offset", "drifting"])
+def test_after_a_reset_the_gauges_results_are_not_believed_and_the_model_is_back(lie):
+    furnace = settled_in(7)
+    furnace.lie(lie)
+    furnace.run(200)
+    furnace.gauge = float
+    furnace.say(REJECTED)
+    furnace.restart()
+    assert not furnace.alarms - {"results_overdue"}
+    after = furnace.run(60)
+    assert by_the_model(after) == 1 and max(abs(heat.miss) for heat in after) < 0.5
+    with pytest.raises(MillsideError, match="nothing to reset"):
+        furnace.say(REJECTED)
+
+
+def test_a_lie_that_ends_by_itself_needs_no_one():
+    furnace = settled_in(8)
+    furnace.gauge = lambda sound: sound + 1.4 * furnace.margin
+    furnace.run(40)
+    assert "shift_unconfirmed" in furnace.alarms
+    furnace.gauge = float
+    furnace.run(160)
+    assert not furnace.alarms and by_the_model(furnace.run(20)) == 1
+
+
+def test_one_grade_that_shifts_is_accepted_alone():
+    furnace = settled_in(9)
+    furnace.grades["C"] += 1.3
+    before = furnace.run(90)
+    furnace.say(ACCEPTED)
+    after = furnace.run(150)
+    assert spoilt(before) <= 10 and spoilt(after) == 0 and by_the_model(after) >= 0.95
+
+
+def test_the_baseline_outlasts_a_long_run_of_coils_that_get_no_recommendation():
+    furnace = after_a_followed_drift(10)
+    furnace.speed, furnace.speed_is_true = (lambda _: 0.0), False
+    furnace.run(420, results=False)
+    furnace.speed = None
+    assert max(abs(heat.miss) for heat in furnace.run(10)) < 0.5
+
+
+def test_an_explicit_bound_takes_the_place_of_the_authority():
+    distance = Furnace(11).distance
+    furnace = settled_in(11, model={"max_correction": 1.5 * distance})
+    followed = furnace.run(120, ramp=1.3)
+    assert (by_the_model(followed), spoilt(followed), furnace.alarms) == (1, 0, set())
+    assert max(heat.decision.correction.amount for heat in furnace.run(60, ramp=0.6)) == pytest.approx(
+        1.5 * distance
+    )
+    with pytest.raises(MillsideError, match="max_correction"):
+        furnace.say(ACCEPTED)
