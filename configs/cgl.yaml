@@ -62,10 +62,10 @@ setpoint:
   # The fallback. These figures fit the simulated line only, so put in the ones that `millside train` writes
   # to formula.yaml. A class that is not listed gets no recommendation.
   formula:
-    terms: {coating_target: 0.835, speed: 0.602, aluminium: 918}
+    terms: {coating_target: 0.711, speed: 0.513, aluminium: 794}
     classes:
       input: steel_class
-      intercepts: {IF: 277.8, CQ: 287.1, BH: 294.7, HSLA: 296.2, DP: 305.1}
+      intercepts: {IF: 314.4, CQ: 322.3, BH: 328.7, HSLA: 330.1, DP: 337.8}
     origin: simulated
 
 history: {quality: iron}        # its column in the files that `train` reads

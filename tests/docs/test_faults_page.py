@@ -10,17 +10,18 @@ Each answer carries one of these as its reason: the code in the PLC, and the nam
 NE 107 status is not good also stand as alarms, which are raised and cleared on change. The agent's own status
 is that of its most severe alarm.
 
-"Formula" means that the formula answers if its own inputs are good, and that nothing does otherwise.
+"Formula" means that the formula answers if its own inputs are good, and that nothing does otherwise. A fault
+holds for this coil only, or stands until its cause ends, or is latched until a person resets it.
 
-| Code | Name | What happened | Effect | NE 107 | What to do |
-|---|---|---|---|---|---|
+| Code | Name | What happened | Effect | Scope | NE 107 | What to do |
+|---|---|---|---|---|---|---|
 """
 
 
 def page():
     status = {fault: fault.health.name.lower().replace("_", " ") for fault in Fault}
     return HEAD + "".join(
-        f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {status[f]} | {f.action} |\n"
+        f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {f.scope} | {status[f]} | {f.action} |\n"
         for f in sorted(Fault, key=lambda fault: fault.code)
     )
 

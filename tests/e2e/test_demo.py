@@ -116,7 +116,8 @@ def test_it_compares_with_the_plants_practice_and_says_that_this_is_simulated(ru
     for figures in json.loads((run.out / "comparison.json").read_text()).values():
         assert figures["rmse"] < figures["baseline_rmse"] and figures["violations"] == 0
         assert f"{figures['rmse']:.2f} {figures['unit']}" in run.text.partition("SIMULATED")[2]
-    assert "until it was absorbed" in run.text
+    assert re.search(r"was followed; .* came at coil \d+", run.text)
+    assert int(re.search(r"was held for (\d+) coils", run.text)[1]) > 250
     assert (run.out / "comparison.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -142,6 +142,8 @@ def test_a_plant_goes_from_its_mes_export_to_live_and_learns_from_its_lab(plc, a
             "lab.csv", "Bundnummer;Eisen", [f"{coil['Bund']};{coil['iron']:.2f}" for coil in shifts[-1]]
         )
         assert "12 new" in run("results import lab.csv --encoding cp1252")
+        if len(shifts) == 2:  # it is past the authority
+            assert "The baseline moves by" in run("correction accept --reason checked")
     assert "12 known already" in follow("results import")
     before, after = shifts[0], run_coils(6, live=True)
     assert all(coil["taken"] for coil in before + after)

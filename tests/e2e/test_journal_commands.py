@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from dataclasses import replace
 from html import unescape
 
@@ -17,7 +18,6 @@ from millside.journal.database import Journal
 from millside.journal.queries import rehearsing
 from millside.laws.bending.names import CAMPAIGN
 from millside.linefile import load_line
-from millside.system.csvfile import write_csv
 from millside.system.files import shipped_folder
 from millside_compile.features import derive
 from millside_compile.features.served import as_served
@@ -105,7 +105,7 @@ def test_derived_campaign_inputs_equal_level_2s_own_in_any_row_order(tmp_path, w
 def test_training_on_the_export_sees_exactly_what_was_served(tmp_path, kind, edits):
     site = Site(tmp_path, kind, edits, cobbles=0.03)
     served = site.roll(120)
-    site.miss(2)
+    site.miss(1)
     served += site.roll(120)
     table = add_derived(site.exported(), site.line)
     for name in site.line.derived_inputs:
@@ -201,38 +201,15 @@ def test_an_export_that_fails_leaves_the_old_file(tmp_path):
 
 
 @pytest.mark.parametrize("edits", [{}, UNNUMBERED])
-def test_a_resync_brings_the_model_back_with_the_totals_that_level_2_has(tmp_path, edits):
-    site = Site(tmp_path, edits=edits)
-    site.roll(8)
+def test_missed_bars_are_estimated_close_to_the_totals_that_level_2_has(tmp_path, edits):
+    site, rows = Site(tmp_path, edits=edits), list(history_rows(make_plant("hsm", 1), 200))
+    second = next(at for at, row in enumerate(rows) if row["campaign"] == 2)
+    site.roll(second + 20)
     site.miss(3)
-    assert site.roll(2)[-1].reason.reason == "history_incomplete"
-    rows, file = list(history_rows(make_plant("hsm", 1), 14)), tmp_path / "bars.csv"
-    write_csv(file, list(rows[0]), [row.values() for row in rows[:9]])
-    assert "ends too early" in site.command("resync", file, code=1)
-    write_csv(file, list(rows[0]), [row.values() for row in rows[:12]])
-    assert "Loaded 12 bars" in site.command("resync", file)
     [decision] = site.roll(1)
     assert decision.source == "model"
-    assert [decision.situation.derived[name] for name in CAMPAIGN] == pytest.approx(
-        [rows[13][n] for n in CAMPAIGN]
-    )
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"campaign": 9}, "no bar of it"),
-        ({"bar": 3}, "bar 1 is missing"),
-        ({"length": None}, "has no length"),
-    ],
-)
-def test_a_resync_from_a_file_that_does_not_fit_changes_nothing(tmp_path, change, cause):
-    site = Site(tmp_path)
-    site.roll(1)
-    row, before = next(history_rows(make_plant("hsm", 1), 1)) | change, site.journal.last_id()
-    write_csv(tmp_path / "bars.csv", list(row), [row.values()])
-    assert cause in site.command("resync", tmp_path / "bars.csv", code=1)
-    assert site.journal.last_id() == before
+    for name in ("NO", "Lm", "Lw"):
+        assert decision.situation.derived[name] == pytest.approx(rows[second + 23][name], rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -260,7 +237,25 @@ def test_a_step_test_can_be_planned_and_stopped_and_needs_a_live_mill(tmp_path):
     assert not any(decision.step for decision in site.roll(6))
     assert "too few" in site.command("steptest", "analyse", code=1)
     assert "mode: live" in Site(tmp_path, mode="shadow").command("steptest", "start", code=1)
-    assert "not bending" in Site(tmp_path, "cgl").command("steptest", "start", code=1)
+    no_quality = {"  quality: {target: 10, good: [8.5, 11.5], slope: 0.15}\n": ""}
+    assert "is neither" in Site(tmp_path, "cgl", no_quality).command("steptest", "start", code=1)
+
+
+@pytest.mark.parametrize("stated", [0.08, -0.15])
+def test_a_step_test_measures_a_heaters_slope_and_that_widens_the_authority(tmp_path, monkeypatch, stated):
+    monkeypatch.setattr("secrets.randbits", lambda _: 1)
+    site = Site(tmp_path, "cgl", {"slope: 0.15": f"slope: {stated}"})
+    assert "at most" in site.command("steptest", "start", "--size", 12, code=2)
+    site.command("steptest", "start", "--coils", 120, "--size", 4)
+    site.roll(150)
+    said = site.command("steptest", "analyse", code=int(stated < 0))
+    card = Card(model="any", inputs=())
+    authority = site.loop.state.trust.authority(card, site.loop.state.switches)
+    if stated < 0:
+        assert "REVERSED" in said and authority == pytest.approx(2.5)
+    else:
+        assert float(re.search(r"quality.slope to ([\d.]+\d)", said)[1]) == pytest.approx(0.15, abs=0.03)
+        assert authority == pytest.approx(5, abs=1)
 
 
 def test_the_report_supports_leaving_shadow_only_on_enough_good_results(tmp_path):
@@ -308,7 +303,8 @@ def test_the_report_judges_the_latest_bundle_alone(tmp_path):
     decisions = site.roll(260)
     for decision in decisions[:30]:
         site.journal.append(Decision(**vars(decision) | {"bundle": "f" * 16, "model": 9.0}))
-        site.journal.append(Outcome(decision.request.coil_id, None, 0, decision.request.values["target"]))
+        crown = decision.request.values["target"] + decision.id % 7
+        site.journal.append(Outcome(decision.request.coil_id, None, 0, crown))
     page = site.report()
     assert "Predictions on 30 coils" in page and "were answered under an earlier bundle: 260" in page
     assert "Stay in shadow" in page
@@ -321,10 +317,10 @@ def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shadow_coils", "speed", "verdict"), [(0, 0.602, "Every check is met"), (220, 0.65, "a look: 1 of")]
+    ("shadow_coils", "speed", "verdict"), [(0, 0.513, "Every check is met"), (220, 0.58, "needs a look")]
 )
 def test_a_live_heater_is_judged_by_how_its_coils_alloy(tmp_path, shadow_coils, speed, verdict):
     Site(tmp_path, "cgl", {"bundle: bundles/cgl": ""}, mode="shadow").roll(shadow_coils)
-    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.602": f"speed: {speed}"})
+    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.513": f"speed: {speed}"})
     site.roll(220)
     assert verdict in site.report()

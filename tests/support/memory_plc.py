@@ -15,6 +15,7 @@ from millside.linefile import parse_line
 from millside.plc.driver import LINK_ERRORS, Reading, TagType
 from millside.plc.handler import Clock
 from millside.plc.handshake import Handshake
+from millside.service.alarms import Alarms
 from tests.support.agent import line_settings, merged
 from tests.support.plc import COIL, HANDSHAKE
 
@@ -138,10 +139,8 @@ class MemoryAgent:
         self.calls, self.answers, self.acks, self.outcomes, self.unanswered, self.errors = (
             [] for _ in range(6)
         )
-        self.alarms = SimpleNamespace(
-            report=lambda _, *found: setattr(self, "faults", {f.fault for f in found})
-        )
-        self.faults, self.plc_interval_ms = set(), None
+        self.alarms = Alarms()
+        self.plc_interval_ms = None
         self.deciding_s = 0.001
         self.is_first_run = self.took_over = False
 
@@ -170,6 +169,10 @@ class MemoryAgent:
         self.task.cancel()
         with suppress(asyncio.CancelledError):
             await self.task
+
+    @property
+    def faults(self):
+        return {finding.fault for findings in self.alarms.by_part.values() for finding in findings}
 
     @property
     def writes(self):

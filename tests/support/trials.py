@@ -37,4 +37,7 @@ def frozen(line):
 
 
 def stopped_at(figures):
-    return next((latch["coil"] for latch in figures["latches"] if latch["latch"].endswith("_harm")), math.inf)
+    stops = {"trims_harm", "setpoints_harm", "shift_unconfirmed"} | (
+        set() if "model" in figures["sources"] else {"formula_off"}
+    )
+    return next((latch["coil"] for latch in figures["latches"] if latch["latch"] in stops), math.inf)

@@ -34,7 +34,7 @@ class Gate:
         self.frozen = False
         self._least_chance = GAUGE_FROZEN if law.has_gauge else OTHER_FROZEN
         self._log_step = math.log(law.usual_step)
-        self._repeats = 0.1 if law.has_gauge else 0.5  # the share of steps that are exactly 0
+        self._repeats = 0.05 if law.has_gauge else 0.5  # the share of steps that are exactly 0
         self._steps_seen = FIRST_GUESS_STEPS
         self._latest: deque[tuple[Coil, float]] = deque(maxlen=HINDSIGHT)  # with their readings
         self._quiet_steps: list[float] = []  # the latest ones, in a row

@@ -16,7 +16,7 @@ from millside.system.files import locked, make_folder, write_atomically
 from millside.text import find_name, name_key
 
 FORMAT = 1
-RIGHTS = {"fallback": "switch the fallback", "reset": "reset a latch, or settle a shift"}
+RIGHTS = {"fallback": "switch the fallback", "reset": "reset a latch or settle a shift"}
 PASSWORD_LENGTHS = range(8, 129)
 
 

@@ -68,7 +68,11 @@ class Heater(Law):
     defaults: ClassVar = LawDefaults(deadline_ms=500, max_gap=15, max_bias=5, max_correction=20)
     words: ClassVar = LawWords(predicted="Recommended", measured="Used")
     derivable = frozenset([COATING_EXPECTED])
-    template_terms = ({"coating_target": 0.557, "speed": 0.4}, {"coating_target": 0.835, "speed": 0.602})
+    template_terms = (
+        {"coating_target": 0.557, "speed": 0.4},
+        {"coating_target": 0.835, "speed": 0.602},
+        {"coating_target": 0.711, "speed": 0.513},
+    )
     judged_by_good = True
     simulator = "cgl"
 

@@ -208,7 +208,7 @@ def _choose_columns(dataset: Dataset, options: Options) -> None:
 
 
 def _take_codes_as_names(dataset: Dataset, options: Options) -> None:
-    """Turns each column of codes into text, so that a new code gets no answer from the model."""
+    """Turns each column of codes into text, so that a new code goes on probation."""
     table, line = dataset.table, dataset.line
     asked = columns.spelled(table, options.categories)
     settled = {
@@ -223,7 +223,7 @@ def _take_codes_as_names(dataset: Dataset, options: Options) -> None:
     if spotted:
         overrule = "give it `category: false` in the line file" if line else "name it with --quantities"
         dataset.notes.append(
-            f"Taken as codes and not as quantities, so that a new one gets no answer from the model: "
+            f"Taken as codes and not as quantities, so that a new one goes on probation: "
             f"{', '.join(spotted)}. If one is a quantity, {overrule}."
         )
     texts = {name: as_text(table.require(name)) for name in columns.spelled(table, [*asked, *spotted])}

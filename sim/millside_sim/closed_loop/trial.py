@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from millside.core.authority import ACCEPTED
 from millside.core.faults import Fault
 from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Record, Switch
 from millside.core.scores import rms
+from millside.core.trust import SHIFT_ALARMS
 from millside.errors import MillsideError
 from millside.linefile import load_line
 from millside.system.files import shipped_folder
@@ -36,6 +38,7 @@ class Comparison:
     # Each coil's distance from its target crown or iron, with and without the agent. NaN where it has none.
     errors: list[float]
     baseline_errors: list[float]
+    readings: list[float]  # of a heater's gauge
 
 
 def run_trial(
@@ -95,17 +98,30 @@ def trained_apart(
 
 
 def compare(
-    kind: str, line: Line, model: Model | None, coils: int, seed: int, variant: Variant = ORDINARY
+    kind: str,
+    line: Line,
+    model: Model | None,
+    coils: int,
+    seed: int,
+    variant: Variant = ORDINARY,
+    accept_after: int | None = None,
 ) -> Comparison:
+    """With `accept_after`, an engineer accepts each shift so many coils after its alarm."""
     twin, latches = make_plant(kind, seed, variant), list[dict[str, Any]]()
+    turns, alone, accepted, waited = [], [], [], 0
 
     def keep(record: Record) -> None:
-        if isinstance(record, Switch) and record.on:
+        if isinstance(record, Switch) and record.on and record.name != ACCEPTED:
             latches.append({"coil": loop.sequence, "latch": record.name, "why": record.why})
 
     loop = Loop(make_plant(kind, seed, variant), line, model, keep)
-    turns, alone = list(loop.run(coils)), []
-    for _ in turns:
+    for turn in loop.run(coils):
+        turns.append(turn)
+        waited = waited + 1 if any(alarm.key in loop.state.switches for alarm in SHIFT_ALARMS) else 0
+        if waited == accept_after:
+            accepted.append(loop.sequence)
+            for switch in loop.state.trust.settle(loop.state.switches, ACCEPTED, "engineer", "simulated"):
+                loop.note(switch)
         twin.next_coil()
         alone.append(twin.finish())
     errors = [turn.result.truth["error"] for turn in turns]
@@ -117,8 +133,9 @@ def compare(
     figures |= {"rmse": rmse, "baseline_rmse": baseline, "improvement": _improvement(rmse, baseline)}
     figures |= _mill_figures(turns) if kind == "hsm" else _heater_figures(turns, alone, variant)
     figures |= {"outside_range": reasons[Fault.INPUT_UNTRAINED.key] / coils}
-    figures |= {"sources": dict(sources), "reasons": dict(reasons), "latches": latches}
-    return Comparison(figures, errors, baseline_errors)
+    figures |= {"sources": dict(sources), "reasons": dict(reasons), "latches": latches, "accepted": accepted}
+    readings = [turn.result.values.get("quality", math.nan) for turn in turns]
+    return Comparison(figures, errors, baseline_errors, readings)
 
 
 def perfect_rmse(line: Line, coils: int, seed: int, variant: Variant = ORDINARY) -> float | None:

@@ -11,13 +11,23 @@ from matplotlib.figure import Figure
 from millside.linefile import load_line
 from millside_sim.closed_loop import trial
 from millside_sim.demo.office import TITLES
-from millside_sim.demo.summary import BASELINES, DRIFT_K, FIGURES, PLOT
+from millside_sim.demo.summary import (
+    BASELINES,
+    CHECKED_AFTER,
+    DRIFT_AFTER,
+    DRIFT_K,
+    DRIFT_OVER,
+    FIGURES,
+    FROZEN_AFTER,
+    PLOT,
+)
 from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON
 from millside_sim.plants.plant import ORDINARY, Variant
 
 COILS = 1000
 SEED = 2  # the history is seed 0, and the PLCs' coils seed 1
-VARIANTS = {"cgl": Variant(drift=DRIFT_K, drift_after=COILS // 5), "hsm": ORDINARY}
+EVENTS = Variant(drift=DRIFT_K, drift_after=DRIFT_AFTER, drift_over=DRIFT_OVER, frozen_after=FROZEN_AFTER)
+VARIANTS = {"cgl": EVENTS, "hsm": ORDINARY}
 WITHOUT, WITH = "0.68", "tab:blue"
 
 
@@ -27,7 +37,7 @@ def main() -> None:
         line = load_line(Path(f"{kind}.yaml"))
         assert line.bundle
         comparisons[kind] = trial.compare(
-            kind, line, trial.from_bundle(line.bundle, line), COILS, SEED, variant
+            kind, line, trial.from_bundle(line.bundle, line), COILS, SEED, variant, CHECKED_AFTER
         )
     figure = Figure(figsize=(12, 4.6), layout="constrained")
     heater, mill = figure.subplots(1, 2, width_ratios=[3, 2])
@@ -47,14 +57,22 @@ def _draw_iron(axes: Axes, comparison: trial.Comparison) -> None:
         (comparison.errors, "with Millside", WITH),
     ):
         axes.plot(IDEAL_IRON + np.array(errors), ".", color=colour, markersize=4, label=name)
-    step = VARIANTS["cgl"].drift_after
-    axes.axvline(step, color="0.2", linestyle="--", linewidth=1)
-    axes.annotate(
-        f" the process drifts by {DRIFT_K} K, and the operators do not react", (step, GOOD_IRON[1] + 0.15)
+    frozen = np.arange(FROZEN_AFTER, COILS)
+    axes.plot(
+        frozen, comparison.readings[FROZEN_AFTER:], color="tab:red", linewidth=1, label="the frozen gauge"
     )
-    ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
-    axes.set_title(f"{TITLES['cgl']}: spoilt coils fall from {theirs} to {ours}", loc="left", weight="bold")
-    axes.set(xlabel="coil", ylabel="iron in the coating, %", ylim=(6.5, 12.2))
+    marks = [
+        (DRIFT_AFTER, f"a drift of {DRIFT_K} K: followed"),
+        (FROZEN_AFTER, "the gauge freezes: not followed"),
+    ]
+    for coil, text in marks:
+        axes.axvline(coil, color="0.2", linestyle="--", linewidth=1)
+        axes.annotate(f" {text}", (coil, GOOD_IRON[1] + 0.3))
+    for coil in figures["accepted"]:
+        axes.annotate("accepted", (coil, 9.2), (coil, 7.6), ha="center", arrowprops={"arrowstyle": "->"})
+    gain = f"{100 * figures['improvement']:.0f} % less iron error"
+    axes.set_title(f"{TITLES['cgl']}: {gain}", loc="left", weight="bold")
+    axes.set(xlabel="coil", ylabel="iron in the coating, %", ylim=(7, 12.2))
     axes.legend(frameon=False, loc="lower left", markerscale=2.5)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 FIGURES, PLOT = "comparison.json", "comparison.png"
 MEASURES = {"hsm": "crown error", "cgl": "distance of the coating's iron from its target"}
 BASELINES = {"hsm": "Level 2 alone", "cgl": "operators"}
-DRIFT_K = 8
+DRIFT_K, DRIFT_AFTER, DRIFT_OVER, FROZEN_AFTER = 8, 150, 150, 700  # K, and coils
+CHECKED_AFTER = 30  # coils from an alarm until the simulated engineer has checked the gauge
 BAR = 30
 
 
@@ -24,8 +25,8 @@ def comparison_lines(folder: Path) -> Iterator[str]:
         if "outside_iron_window" in figures:
             ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
             yield f"     coils outside the iron window: {theirs} under the operators, {ours} with Millside"
-        if (coils := figures.get("back_inside_after")) is not None:
-            yield f"     the process drifted by {DRIFT_K} K on the way; coils until it was absorbed: {coils}"
-        for latch in figures["latches"][:1]:
-            yield f"     the agent's watch stepped in at coil {latch['coil']:,}: {latch['latch']}"
+            accepted = " and ".join(map(str, figures["accepted"])) or "none"
+            yield f"     a drift of {DRIFT_K} K was followed; the engineer's `correction accept` came at coil {accepted}"
+            held = figures["reasons"].get("gauge_stuck", 0)
+            yield f"     then the gauge froze, and was not followed: the correction was held for {held} coils"
     yield f"Plot: {folder / PLOT}"

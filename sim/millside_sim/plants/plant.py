@@ -22,11 +22,13 @@ class Variant:
     learnable: bool = True  # if not, what the plant's own practice leaves over is white noise
     cobbles: float = 0.0  # mill: the share of bars that are lost
     campaign_inputs: bool = True  # mill: whether Level 2 keeps the paper's 19 campaign inputs
-    drift: float = 0.0  # an unannounced step: µm of crown, or K that the strip needs more to alloy
+    drift: float = 0.0  # unannounced: µm of crown, or K that the strip needs more to alloy
     drift_after: int = 0  # coils
+    drift_over: int = 1  # the coils over which it builds up
+    frozen_after: float = math.inf  # heater: the coils after which the iron gauge freezes
 
     def drift_at(self, coil_number: int) -> float:
-        return self.drift if coil_number > self.drift_after else 0.0
+        return self.drift * clip((coil_number - self.drift_after) / self.drift_over, 0, 1)
 
 
 ORDINARY = Variant()

@@ -122,7 +122,7 @@ def test_a_coil_with_no_value_gets_no_recommendation_even_from_the_model(line_wi
 def test_explain_shows_the_row_that_was_used(line_with):
     line = line_with(expression="base + 130", tables={"base": BASE})
     decision = Bench(line, card=CARD).ask(model=530, **COIL)
-    why = dict(explain(line, Entry(1, decision, None, None, None)))["Why"]
+    why = dict(explain(line, None, Entry(1, decision, None, None, None)))["Why"]
     assert "In table base, row 2 (IF, 0.7 and above) gave 400.5." in why
 
 

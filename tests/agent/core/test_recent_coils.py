@@ -83,11 +83,11 @@ def test_asking_again_for_a_bar_does_not_count_it_twice():
     assert seen(bench.ask("again", campaign=2), "NO", "Lm") == [4, 1800]
 
 
-def test_a_late_result_costs_the_model_one_bar():
+def test_a_late_result_is_estimated_until_it_comes():
     bench = campaign(3)
     bench.ask("late", campaign=2)
     waiting = bench.ask("next", campaign=2)
-    assert (waiting.source, waiting.reason.reason) == ("formula", "history_incomplete")
+    assert (waiting.source, *seen(waiting, "Lm")) == ("model", 2400)
     bench.finish("next", measured=42, length=700)
     bench.finish("late", measured=47, length=500)
     decision = bench.ask(campaign=2)
@@ -106,7 +106,7 @@ def test_results_that_are_always_a_bar_late_are_left_out_even_when_one_is_early(
 
 @pytest.mark.parametrize("numbered", [False, True])
 @pytest.mark.parametrize("loss", ["result", "request", "both", "length"])
-def test_a_missed_bar_keeps_the_model_out_until_the_roll_change(loss, numbered):
+def test_a_missed_bar_counts_as_an_ordinary_one(loss, numbered):
     bench = campaign(3, numbered)
     if loss in ("result", "length"):
         bench.ask("lost", campaign=2, bar=4)
@@ -116,7 +116,7 @@ def test_a_missed_bar_keeps_the_model_out_until_the_roll_change(loss, numbered):
         bench.finish("lost", length=None if loss == "length" else 600)
     for number in (5, 6):
         decision = bench.ask(campaign=2, bar=number)
-        assert (decision.source, decision.reason.reason) == ("formula", "history_incomplete")
+        assert (decision.source, *seen(decision, "NO", "Lm")) == ("model", number, 600 * (number - 1))
         bench.finish()
     assert bench.ask(campaign=3, bar=1).source == "model"
 
@@ -127,7 +127,7 @@ def test_the_three_bars_after_missed_ones_get_no_trim_from_stale_history(numbere
     bench.sequence += 2
     for number in range(8, 13):
         trimmed.append(bench.ask(campaign=2, bar=number).trim.effect != 0)
-        bench.finish(measured=40 + number / 100)
+        bench.finish(measured=40 + number % 3)
     assert trimmed == [False] * 3 + [True] * 2
 
 
@@ -150,18 +150,21 @@ def test_with_no_request_counter_the_results_counter_shows_missed_bars():
     for counter in (1, 2, 4, 5):
         request = Request(f"n{counter}", None, 0, 0, bench.records[0].request.values | {"campaign": 2.0})
         situation = bench.state.open(bench.card, request).situation
-        sources.append(not situation.restrictions)
+        sources.append(situation.derived["NO"])
         bench.note(Decision(request, situation, "shadow"))
         bench.note(Outcome(request.coil_id, counter, 0, 40, True, 600, 90))
-    assert sources == [True, True, True, False]
+    assert sources == [1, 2, 3, 5]
 
 
 @pytest.mark.parametrize(
     ("numbered", "bar", "source"), [(False, 1, "formula"), (True, 1, "model"), (True, 7, "formula")]
 )
-def test_a_new_agent_trusts_its_history_only_from_a_known_first_bar(numbered, bar, source):
+def test_a_new_agent_needs_one_bar_to_estimate_those_before_it(numbered, bar, source):
     bench = Bench(mill_line(campaign="campaign", bar_number="bar" if numbered else None), WITH_TOTALS)
     assert bench.ask(campaign=1, bar=bar).source == source
+    bench.finish(gap=60)
+    bench.time += 60
+    assert bench.ask(campaign=1, bar=bar + 1).source == "model"
 
 
 def test_a_bar_that_was_never_rolled_drops_out_when_the_next_takes_its_number():
@@ -205,13 +208,6 @@ def test_an_unreadable_campaign_id_means_no_model_and_no_trim_for_that_bar():
     assert bench.ask(campaign=2).source == "model"
 
 
-def test_a_roll_change_behind_an_unreadable_id_leaves_the_history_incomplete():
-    bench = campaign(4)
-    bench.ask(campaign=None)
-    bench.finish()
-    assert bench.ask(campaign=3).reason.reason == "history_incomplete"
-
-
 @pytest.mark.parametrize("clock", ["tag", "results", "requests"])
 def test_three_bars_get_no_trim_after_a_roll_change_or_a_long_stop(clock):
     bench = Bench(mill_line(bar_number="bar", gap="gap" if clock == "tag" else None))
@@ -221,7 +217,7 @@ def test_three_bars_get_no_trim_after_a_roll_change_or_a_long_stop(clock):
         bench.time += gap
         trimmed.append(bench.ask(model=5, bar=number, gap=gap).trim.effect != 0)
         if clock == "results":
-            bench.finish(measured=40 + number / 100)
+            bench.finish(measured=40 + number % 3)
     assert trimmed == [False] * 3 + [True] * 2 + [False] * 3 + [True] * 2
 
 

@@ -2,9 +2,11 @@ from random import Random
 
 import pytest
 
+from millside.core.authority import ACCEPTED
 from millside.core.model_card import Card
 from millside.core.records import Switch
-from tests.support.lines import Bench, heater_line, line_of, mill_line
+from tests.support.furnace import Furnace
+from tests.support.lines import CARD, Bench, heater_line, mill_line
 
 HEATER_CARD = Card(model="test", inputs=(), scores={"rmse": 3.0})
 
@@ -21,19 +23,18 @@ def roll(bench, bars, *, bias=0.0, noise=3.0, gain=1.0, signal=4.0, seed=0):
     return None
 
 
-def mill(**watch):
-    line = mill_line()
-    return Bench(line.model_copy(update={"watch": line.watch.model_copy(update=watch)}))
+def mill():
+    return Bench(mill_line())
 
 
 def test_it_scores_the_model_the_formula_and_doing_nothing_without_the_trims():
     bench = Bench(mill_line(formula={"intercept": 2}))
-    assert bench.state.drift.scores() == {}
-    for _ in range(40):
-        trim = bench.ask(model=4).trim
-        bench.finish(measured=45 + trim.effect)
+    assert bench.state.scores(None) == {}
+    for bar in range(40):
+        trim = bench.ask(model=4, target=40 + bar % 2 * 5).trim
+        bench.finish(measured=45 + bar % 2 * 5 + trim.effect)
     expected = {"model_rmse": 1, "model_bias": -1, "formula_rmse": 3, "formula_bias": -3, "nothing_rmse": 5}
-    assert bench.state.drift.scores() == pytest.approx(expected | {"coils": 30})
+    assert bench.state.scores(None) == pytest.approx(expected | {"coils": 30})
 
 
 def test_a_good_model_is_left_alone_despite_wild_readings():
@@ -44,47 +45,41 @@ def test_a_good_model_is_left_alone_despite_wild_readings():
         bench.finish(measured=78)
 
 
-def test_a_bias_falls_back_within_a_window_and_outlasts_a_restart():
-    bench = mill()
-    assert roll(bench, 30, bias=6) == 30
+@pytest.mark.parametrize("how", [{"bias": 3}, {"noise": 8}])
+def test_a_model_that_has_got_worse_keeps_answering_while_nothing_does_better(how):
+    assert roll(mill(), 300, **how) is None
+
+
+def test_it_steps_down_to_a_formula_that_does_better_and_up_again_unaided():
+    bench = Bench(mill_line(aim=0))
+    assert roll(bench, 200, signal=0, noise=1) == 30
     bench.restart()
     decision = bench.ask()
     assert (decision.source, decision.reason.reason) == ("formula", "model_drift")
-    assert "bias" in decision.reason.detail
+    assert "for the formula" in decision.reason.detail
+    assert roll(bench, 60) and bench.ask().source == "model"
 
 
-@pytest.mark.parametrize(("patience", "bars"), [(1, 30), (3, 90)])
-def test_scatter_past_the_bundles_falls_back_once_it_has_lasted(patience, bars):
-    bench = mill(patience=patience)
-    assert roll(bench, 200, noise=8) == bars
-    assert "in training" in bench.ask().reason.detail
+def test_where_level_2_does_better_than_both_the_preset_stays():
+    bench = Bench(mill_line(formula={"intercept": 6}))
+    assert roll(bench, 200, signal=0, noise=1)
+    assert bench.latches == {"model_drift", "formula_off"} and bench.ask().source == "none"
 
 
-def test_a_model_that_loses_to_the_formula_falls_back():
-    bench = Bench(mill_line(aim=0))
-    assert roll(bench, 200, signal=0, noise=1) == 90
-    assert "the formula did better" in bench.ask().reason.detail
+def test_operators_who_do_better_keep_the_line():
+    furnace = Furnace(0)
+    furnace.predict = lambda row, sound=furnace.predict: (
+        sound(row) + furnace.random.gauss(0, 0.9 * furnace.distance)
+    )
+    furnace.line = furnace.line.model_copy(update={"mode": "shadow"})
+    furnace.restart()
+    furnace.run(100)
+    assert "model_drift" in furnace.alarms
 
 
-def test_the_drift_latch_opens_after_four_good_windows_and_not_while_the_drift_lasts():
-    bench = mill()
-    roll(bench, 30, bias=6)
-    assert roll(bench, 200, bias=3) is None
-    assert 20 <= roll(bench, 120) <= 120
-    assert bench.ask().source == "model"
-
-
-def test_a_reset_or_a_new_bundle_starts_with_a_clean_record():
-    bench = mill()
-    roll(bench, 30, bias=9)
-    bench.note(Switch("model_drift", False, "engineer"))
-    assert (bench.latches, bench.state.drift.scores()) == (set(), {})
-
-
-@pytest.mark.parametrize("how", [{"gain": -1}, {"signal": 0}])
-def test_trims_that_make_the_crown_worse_stop_until_someone_resets(how):
+def test_trims_that_work_backwards_stop_until_someone_resets():
     bench = Bench(mill_line(formula=None), Card(model="test", inputs=(), form="error"))
-    assert roll(bench, 150, **how)
+    assert roll(bench, 150, gain=-1)
     assert roll(bench, 150) is None
     stopped = bench.ask(model=9)
     assert (stopped.setpoint, stopped.reason.reason) == (stopped.trim.preset, "trims_harm")
@@ -92,29 +87,26 @@ def test_trims_that_make_the_crown_worse_stop_until_someone_resets(how):
     assert bench.ask(model=9).trim.effect < 0
 
 
-@pytest.mark.parametrize(
-    ("answers", "latched"),
-    [
-        ([99] * 3, True),
-        ([99, 99, 0] * 2, False),
-        ([99, 0, 0, 0] * 4 + [99], True),
-        ([99, 0, 0, 0, 0] * 9, False),
-    ],
-)
-def test_three_model_faults_in_a_row_or_five_in_twenty_latch(answers, latched):
+def test_caps_that_keep_binding_one_way_raise_an_alarm_until_it_is_accepted():
+    bench, random = mill(), Random(0)
+    for bar in range(200):
+        bench.finish(measured=random.gauss(52, 3) + bench.ask(model=12).trim.effect)
+        assert ("correction_at_limit" in bench.latches) == (39 <= bar <= 60)
+        for switch in (
+            bench.state.trust.settle(bench.state.switches, ACCEPTED, "engineer", "") if bar == 60 else ()
+        ):
+            bench.note(switch)
+
+
+def test_a_veto_is_for_one_coil_only():
     bench = mill()
-    for answer in answers:
-        bench.ask(model=answer)
-    assert bench.latches == ({"fallback_latched"} if latched else set())
+    sources = [bench.ask(model=answer).source for answer in [30, 99, 30] * 4 + [5]]
+    assert (sources, bench.latches) == (["formula"] * 12 + ["model"], set())
 
 
-def test_a_heater_in_shadow_drifts_against_the_operators_good_coils_only():
-    bench = Bench(heater_line(mode="shadow"), HEATER_CARD)
-    for good in [False] * 40 + [True] * 30:
-        assert not bench.latches or good
-        bench.ask(model=533)
-        bench.finish(measured=540, good=good)
-    assert bench.latches == {"model_drift"}
+def test_there_is_no_veto_at_a_distance_at_which_the_model_has_been_right():
+    bench = Bench(mill_line(formula={"intercept": 1}), CARD.model_copy(update={"usual_gap": 20}))
+    assert [bench.ask(model=answer).source for answer in (17, 25)] == ["model", "formula"]
 
 
 def test_a_heaters_own_setpoint_is_no_evidence_against_the_other_source():
@@ -122,29 +114,20 @@ def test_a_heaters_own_setpoint_is_no_evidence_against_the_other_source():
     bench.note(Switch("fallback.cli", True, "maintenance"))
     for _ in range(100):
         bench.finish(measured=bench.ask(model=539).setpoint)
-    assert (bench.latches, bench.state.drift.scores()) == ({"fallback.cli"}, {})
+    assert (bench.latches, bench.state.scores(None)) == ({"fallback.cli"}, {})
 
 
 @pytest.mark.parametrize(("bad_coils", "latched"), [(11, False), (14, True)])
-def test_a_live_heater_falls_back_when_more_than_one_lot_comes_out_bad(bad_coils, latched):
+def test_a_live_heater_stops_when_more_than_one_lot_comes_out_bad(bad_coils, latched):
     bench = Bench(heater_line(), HEATER_CARD)
     for _ in range(bad_coils):
         bench.finish(measured=bench.ask(model=533).setpoint, good=False)
     assert bool(bench.latches) == latched
 
 
-def test_on_measured_gas_turbine_data_a_frozen_model_drifts_and_a_corrected_one_does_not(public_data):
+def test_on_measured_gas_turbine_data_the_model_keeps_answering_and_no_reading_is_frozen(public_data):
     from tests.support.measured import watch_years
 
-    [frozen] = watch_years(public_data, "NOX", [2015], hours=1500, max_correction=0)
-    assert frozen.alarms >= 1
-    [corrected] = watch_years(public_data, "NOX", [2015], hours=1500)
-    assert corrected.alarms == 0
-
-
-def test_any_line_with_results_is_watched():
-    bench = Bench(line_of(["speed"], [], {"law": "direct", "limits": [0, 900]}), HEATER_CARD)
-    for _ in range(30):
-        bench.ask(model=500)
-        bench.finish(measured=520)
-    assert bench.ask(model=500).reason.reason == "model_drift"
+    for label in ("NOX", "TEY"):
+        [year] = watch_years(public_data, label, [2015], hours=1500)
+        assert year.frozen == 0 and year.fallen_back < 0.05

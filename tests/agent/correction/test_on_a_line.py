@@ -72,14 +72,14 @@ def test_a_step_is_absorbed_with_no_latch_and_the_check_against_the_formula_does
     assert last.interval[0] < last.setpoint < last.interval[1] < last.setpoint + 6
 
 
-@pytest.mark.parametrize(("shift", "scatter", "latches"), [(8, 0, set()), (0, 6, {"model_drift"})])
-def test_a_step_in_one_large_lab_file_closes_no_latch_but_a_worn_model_does(shift, scatter, latches):
+@pytest.mark.parametrize(("shift", "scatter"), [(8, 0), (0, 6)])
+def test_a_model_that_is_off_keeps_answering_while_the_formula_is_no_better(shift, scatter):
     plant = Plant()
     for change in (0, 1, 1):
         coils = [plant.make(shift=change * plant.random.gauss(shift, scatter)) for _ in range(100)]
         for decision, right in coils:
             plant.note(Outcome(decision.request.coil_id, measured=right))
-    assert plant.latches == latches
+    assert not plant.latches
 
 
 def test_the_formula_is_never_corrected():
@@ -91,12 +91,11 @@ def test_the_formula_is_never_corrected():
     assert decision.corrected_by > 5  # the model goes on learning, for when it is back
 
 
-def test_at_its_bound_it_raises_an_alarm_and_the_rest_is_drift():
+def test_at_its_bound_it_raises_an_alarm():
     plant = Plant(model={"max_correction": 6})
     decisions = plant.run(60, shift=18)
     assert max(decision.correction.amount for decision in decisions) == 6
-    assert reasons(decisions[20]) == ["ok", "correction_at_limit"]
-    assert plant.latches == {"model_drift"}
+    assert reasons(decisions[40]) == ["ok", "correction_at_limit"]
 
 
 def test_it_never_takes_a_setpoint_past_the_limits_and_can_be_switched_off():
@@ -135,20 +134,21 @@ def test_late_missing_and_corrected_results_in_any_order_give_the_same_answer_af
     assert plant.decide(80.0) == before
 
 
-def test_it_fades_with_an_alarm_when_results_stop():
+def test_it_is_held_with_an_alarm_when_results_stop():
     plant = Plant(quality=IRON)
     plant.run(40, shift=4, result=iron)
     decisions = [plant.make(shift=4)[0] for _ in range(65)]
-    assert [reasons(decisions[at]) for at in (10, 11)] == [["ok"], ["ok", "results_overdue"]]
-    assert decisions[-1].corrected_by is None and "results_overdue" in reasons(decisions[-1])
+    assert [reasons(decisions[at]) for at in (11, 12)] == [["ok"], ["ok", "results_overdue"]]
+    assert decisions[-1].corrected_by > 3 and "results_overdue" in reasons(decisions[-1])
     assert reasons(plant.run(2, shift=4, result=iron)[-1]) == ["ok"]
 
 
-def test_another_bundle_does_not_inherit_the_correction():
+def test_another_bundle_works_out_its_own_correction_at_once():
     plant = Plant()
     plant.run(30, shift=7)
-    plant.model = LocalModel(plant.line, CARD, lambda row: 520 + row[0] / 10, bundle="newer")
-    assert plant.decide(80.0).setpoint == 528
+    plant.model = LocalModel(plant.line, CARD, lambda row: 523 + row[0] / 10, bundle="newer")
+    decision = plant.decide(80.0)
+    assert (decision.setpoint, decision.corrected_by) == pytest.approx((535, 4), abs=1)
 
 
 def test_a_model_that_wins_only_with_its_correction_waits_for_results():
@@ -160,21 +160,21 @@ def test_a_model_that_wins_only_with_its_correction_waits_for_results():
 
 
 def test_with_a_quality_bad_coils_teach_too_and_learning_goes_on_live():
-    plant = Plant(quality=IRON)
+    plant = Plant(quality=IRON, model={"max_correction": 20})
     plant.run(30, result=iron)
     decisions = plant.run(60, shift=17, result=iron)
-    assert decisions[-1].corrected_by == pytest.approx(17, abs=2.5) and not plant.latches
+    assert decisions[-1].corrected_by == pytest.approx(17, abs=2.5)
+    assert plant.latches == {"formula_off"}
 
 
-def test_when_the_formula_spoils_coils_too_there_is_no_recommendation_until_a_reset():
+def test_coils_that_come_out_bad_both_ways_stop_the_setpoints_until_a_reset():
     plant = Plant(quality=IRON)
-    plant.note(Switch(fallback_switch("cli"), True, "maintenance"))
-    sources = [decision.source for decision in plant.run(30, shift=25, result=iron)]
-    assert sources == ["formula"] * 14 + ["none"] * 16
+    sources = [plant.run(1, shift=25 * (-1) ** number, result=iron)[0].source for number in range(30)]
+    assert sources == ["model"] * 14 + ["none"] * 16
     plant.restart()
     assert plant.decide(80.0).reason.reason == "setpoints_harm"
     plant.note(Switch("setpoints_harm", False, "engineer"))
-    assert plant.decide(80.0).source == "formula"
+    assert plant.decide(80.0).source != "none"
 
 
 @pytest.mark.parametrize(("trusted", "source"), [(False, "none"), (True, "model")])

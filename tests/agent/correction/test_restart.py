@@ -2,6 +2,7 @@
 
 from random import Random
 
+from millside.core.authority import ACCEPTED
 from millside.core.records import Outcome
 from millside.service.alarms import Alarms
 from millside.service.recorder import Recorder
@@ -10,7 +11,7 @@ from tests.agent.correction.test_on_a_line import IRON, Plant
 
 class JournalledPlant(Plant):
     def __init__(self, folder):
-        super().__init__(quality=IRON, model={"max_correction": 6})
+        super().__init__(quality=IRON)
         self.line = self.line.model_copy(update={"state_dir": folder})
         self.recorder = Recorder(self.line, Alarms())
         self.recorder.catch_up()
@@ -24,14 +25,12 @@ class JournalledPlant(Plant):
 
     def view(self):
         """The next answer, and all that the latches rest on."""
-        drift = self.state.drift
-        evidence = list(drift.results), list(drift.faults), list(self.state.spoilage.coils)
-        verdicts = self.latches, self.state.due(self.card), drift.recovered(self.card)
-        return self.decide(80.0), evidence, verdicts, drift.absorbing, min(drift.since_drift, 120)
+        evidence = [(coil.id, coil.right_value, coil.anchor, coil.given) for coil in self.state.recent.coils]
+        return self.decide(80.0), evidence, self.latches, self.state.due(self.card)
 
 
 def test_a_restart_gives_the_same_correction_and_the_same_latches(tmp_path):
-    """A lab tests most coils, and sends files in no order. A drift passes the bound, and goes again."""
+    """A lab tests most coils, and sends files in no order. A drift passes the bound, is accepted, and goes again."""
     plant, random, waiting = JournalledPlant(tmp_path), Random(0), []
     for number in range(1, 631):
         decision, right = plant.make(shift=13 if 200 < number < 340 else 2)
@@ -41,10 +40,13 @@ def test_a_restart_gives_the_same_correction_and_the_same_latches(tmp_path):
             waiting.insert(random.randint(0, len(waiting)), result)
         while number % 25 == 0 and len(waiting) > 2:
             plant.note(waiting.pop())
+        if number == 300:
+            for switch in plant.state.trust.settle(plant.state.switches, ACCEPTED, "engineer", ""):
+                plant.note(switch)
         if number % 105 == 0:
             restarted = JournalledPlant(tmp_path)
             restarted.sequence = plant.sequence
             assert restarted.view() == plant.view()
             restarted.recorder.journal.close()
     plant.recorder.close()
-    assert {("model_drift", True), ("model_drift", False)} <= plant.worked
+    assert {("correction_at_limit", True), ("formula_off", False)} <= plant.worked

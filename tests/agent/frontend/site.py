@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import yaml
 
 from millside.core.records import Switch
-from millside.core.state import LATCHES
+from millside.core.state import RESETTABLE
 from millside.frontend.users import Users
 from millside.journal.database import Journal
 from tests.support import ROOT, free_port, wait_for
@@ -72,7 +72,9 @@ class Site:
         with Journal(self.agent.state_dir) as journal:
             on = journal.switches()
         return {
-            name: on[name] for name in on if name.startswith("fallback.") or name in {f.key for f in LATCHES}
+            name: on[name]
+            for name in on
+            if name.startswith("fallback.") or name in {f.key for f in RESETTABLE}
         }
 
     def release(self):

@@ -37,7 +37,7 @@ RULES = ROOT / "configs" / "prometheus" / "alerts.yml"
         ("on", {"password": "not this one"}, 403, "The name or the password is wrong."),
         ("on", {"name": "nobody"}, 403, "The name or the password is wrong."),
         ("on", {"name": "visitor"}, 403, "This user may not switch the fallback."),
-        ("reset", {}, 403, "This user may not reset a latch."),
+        ("reset", {}, 403, "This user may not reset a latch or settle a shift."),
         ("on", {"reason": " \n"}, 400, "Give a reason."),
         ("on", {"reason": "x" * 501}, 400, "500 characters at most"),
         ("on", {"reason": "x" * 20_000}, 413, "size"),

@@ -47,7 +47,7 @@ def test_a_test_runs_although_trimming_has_stopped_and_sets_off_no_latch():
     for number in range(150):
         effect = bench.ask().trim.effect
         assert effect
-        bench.finish(measured=40 - 3 * effect + 0.01 * (number % 2))
+        bench.finish(measured=40 - 3 * effect + number % 3)
     assert bench.latches == {"trims_harm"}
 
 

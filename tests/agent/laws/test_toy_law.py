@@ -211,7 +211,7 @@ def test_a_converted_setpoint_is_never_taken_for_the_right_prediction(leveller, 
         answer = coil_row(leveller, next(journal.entries())).answer
     assert [(coil.setpoint_used, coil.right_value) for coil in loop.state.recent.coils] == [(2.5, None)] * 3
     table = read_table([leveller.state_dir / "export.csv"])
-    assert np.isnan(right_labels(table, leveller)).all()
+    assert np.isnan(right_labels(table, leveller, np.arange(table.rows))).all()
     assert [table.require(f"agent_setpoint{gap}")[0] for gap in (1, 2)] == [27.5, 29.75]
     assert "binding" not in answer.model_dump()
 

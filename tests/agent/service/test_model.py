@@ -29,7 +29,7 @@ def damaged_copy(bundle, folder):
     return folder
 
 
-def test_a_worker_that_hangs_or_dies_is_replaced_and_repeated_faults_latch(plc, agent, bundle):
+def test_a_worker_that_hangs_or_dies_is_replaced_and_needs_no_one(plc, agent, bundle):
     plc.start()
     agent.start(bundle=str(bundle), model={"deadline_ms": 700})
     modelled(agent)
@@ -45,7 +45,7 @@ def test_a_worker_that_hangs_or_dies_is_replaced_and_repeated_faults_latch(plc, 
         answer = plc.ask()
         assert (answer.applied, answer.reason) == (approx(formula()), Fault.MODEL_SLOW.code)
         wait_for(lambda worker=worker: not worker.is_running())
-    agent.alarm(Fault.FALLBACK_LATCHED)
+    wait_for(lambda: plc.ask().applied == predicted(bundle))
 
     modelled(agent)
     (worker,) = agent.children("worker")
@@ -54,13 +54,7 @@ def test_a_worker_that_hangs_or_dies_is_replaced_and_repeated_faults_latch(plc, 
     wait_for(lambda: not psutil.pid_exists(worker.pid) or worker.status() == psutil.STATUS_ZOMBIE)
     agent.start(model={"deadline_ms": 5000})
     modelled(agent)
-    assert plc.ask().reason == Fault.FALLBACK_LATCHED.code
-    agent.cli("fallback", "off")
-    assert plc.ask().reason == Fault.FALLBACK_LATCHED.code
-    agent.cli("fallback", "reset", "--reason", "worker fixed")
     assert plc.ask().applied == predicted(bundle)
-    assert "0 differ" in agent.cli("replay").stdout
-    assert "fallback_latched), now" in agent.cli("replay", "--bundle", bundle, check=False).stdout
 
 
 def test_a_missing_or_damaged_bundle_means_the_formula_until_it_is_whole(plc, agent, bundle, newer, tmp_path):

@@ -331,10 +331,10 @@ def test_thicknesses_in_another_unit_get_no_answer(tmp_path):
 def held(agent):
     state = agent.recorder.state
     memory = state.recent.law_memory
+    state.recent.pass_the_gate()
     return (
         list(state.recent.coils),
-        list(state.drift.results),
-        (list(memory.rolled), memory.campaign.bars, memory.campaign.whole),
+        memory.campaign.bars,
         (state.recent.sequence, state.recent.result_counter, state.switches),
     )
 

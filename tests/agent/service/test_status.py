@@ -3,14 +3,14 @@
 import subprocess
 import sys
 
-from millside.core.faults import Fault
+from millside.core.faults import Fault, Finding
 from millside.core.records import Delivery, Outcome, Request
 from millside.core.status import Status
 from millside.service.coordinator import Coordinator
 from tests.support.lines import WITH_TOTALS, bar_values, mill_line
 
 
-async def test_a_mill_that_missed_a_bar_says_why_it_runs_on_the_formula_and_until_when(tmp_path, monkeypatch):
+async def test_a_mill_that_missed_a_bar_keeps_its_model_and_a_latch_outlasts_a_restart(tmp_path, monkeypatch):
     async def predict(_supervisor, _row):
         return 0.0, None
 
@@ -39,15 +39,16 @@ async def test_a_mill_that_missed_a_bar_says_why_it_runs_on_the_formula_and_unti
     agent = start()
     agent.linked(3, "c3")
     agent.upkeep()
-    for bar in (4, 5):
-        status = Status.from_json(agent.status().to_json().encode())
-        assert (status.headline, status.missed) == ("Running on the formula", 1)
-        assert status.meaning.startswith(Fault.HISTORY_INCOMPLETE.text)
-        assert status.meaning.endswith("until the rolls are changed.")
-        assert Fault.INPUT_BAD not in [alarm.fault for alarm in status.alarms]
-        assert await roll(bar, 1, bar) == status.source == "formula"
-    assert await roll(6, 2, 1) == agent.status().source == "model"
-    assert agent.status().alarm(Fault.HISTORY_INCOMPLETE) is None
+    status = Status.from_json(agent.status().to_json().encode())
+    assert (status.headline, status.missed) == ("Working", 1)
+    assert [await roll(bar, 1, bar) for bar in (4, 5)] == ["model", "model"]
+
+    agent.close_latch(Finding.of(Fault.PLC_TOOK_OLD_ANSWER, "coil c5"))
+    agent.recorder.close()
+    agent = start()
+    agent.upkeep()
+    assert await roll(6, 1, 6) == agent.status().source == "none"
+    assert agent.status().fallback.latches == ("plc_took_old_answer",)
     agent.recorder.close()
 
 

@@ -219,8 +219,8 @@ def test_the_plants_own_formula_is_scored_as_it_runs_and_never_refitted(tmp_path
     assert formula["intercept"] == pytest.approx(0, abs=1e-6)
 
 
-def test_a_live_lines_own_file_is_said_to_need_the_export(tmp_path):
+def test_a_live_lines_own_file_is_said_to_need_its_journal(tmp_path):
     rows, line = coils(), line_with(tmp_path, "mode: live\n")
     files = [plant_file(tmp_path / "mes.csv", rows), export_file(tmp_path / "journal.csv", rows[200:])]
-    assert "add the export" in " ".join(load_dataset(files[:1], line, Options()).notes)
+    assert "only its journal says" in " ".join(load_dataset(files[:1], line, Options()).notes)
     assert "add the export" not in " ".join(load_dataset(files, line, Options()).notes)

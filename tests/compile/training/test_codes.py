@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from millside.core.faults import Refusal
-from millside.core.inputs import Inputs, model_row
+from millside.core.inputs import Inputs
+from millside.core.products import model_row, product_of
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.train import train
@@ -75,12 +75,15 @@ def test_no_force_or_target_of_a_mill_is_taken_for_a_code(mill_table, rows):
     assert not [note for note in dataset.notes if "codes" in note]
 
 
-def test_an_unknown_code_between_two_known_ones_gets_no_answer_from_the_model():
+def test_an_unknown_code_between_two_known_ones_goes_on_probation():
     result = train(in_lots("x7", GRADES, jagged), None, options=FEW)
     assert "x7. If one is a quantity, name it with --quantities." in result.notes[-1]
-    assert model_row(result.card, Inputs({"x7": 4140.0, "speed": 100.0}), 0.1) == [4, 100]
-    with pytest.raises(Refusal, match="'4711' is new"):
-        model_row(result.card, Inputs({"x7": 4711.0, "speed": 100.0}), 0.1)
+    assert model_row(result.card, Inputs({"x7": 4140.0, "speed": 100.0})) == [4, 100]
+    line, new = (
+        line_of(["x7", "speed"], [], {"law": "direct", "limits": [0, 999]}),
+        Inputs({"x7": 4711.0, "speed": 100.0}),
+    )
+    assert "'4711' is new" in product_of(line, result.card, new, model_row(result.card, new)).untrained.detail
 
 
 def test_the_user_overrules_it_either_way(tmp_path):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from millside.core.faults import Refusal
-from millside.core.inputs import Inputs, model_row
+from millside.core.inputs import Inputs
 from millside.core.model_card import Card, CardInput
+from millside.core.products import product_of
 from millside.errors import MillsideError
 from millside_compile.features.inputs import describe_inputs, encode, trained_on
 from millside_compile.tables import Table
@@ -56,11 +56,10 @@ def test_the_range_check_in_the_report_is_the_agents():
     )
     rows = np.array([[8.9, 1], [9.1, 5], [20.9, 1], [21.1, 1]])
     for row, passed in zip(rows, trained_on(rows, card.inputs, 0.1).all(axis=1), strict=True):
-        try:
-            accepted = bool(model_row(card, Inputs({"a": row[0], "b": row[1]}), 0.1))
-        except Refusal:
-            accepted = False
-        assert passed == accepted
+        line = line_of(["a", "b"], [], {"law": "direct", "limits": [0, 999]})
+        assert passed == (
+            product_of(line, card, Inputs({"a": row[0], "b": row[1]}), list(row)).untrained is None
+        )
 
 
 def test_dates_ids_counters_and_origin_are_left_out_with_their_reasons():

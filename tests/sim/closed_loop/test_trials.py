@@ -67,12 +67,11 @@ def test_the_heater_keeps_the_iron_much_closer_to_its_target_than_the_operators(
     assert figures["outside_range"] <= 0.02
 
 
-def test_a_drift_of_8_k_is_absorbed_and_one_of_12_k_stops_the_formula(heater):
+def test_a_drift_of_8_k_is_followed_once_it_is_accepted_and_one_of_12_k_stops_the_formula(heater):
     _, line, model = heater
-    figures = compare("cgl", line, model, 300, 5, Variant(drift=8, drift_after=60)).figures
-    assert figures["back_inside_after"] <= 20 and not figures["latches"]
-    assert figures["outside_iron_window"] < figures["baseline_outside_iron_window"] / 4
-    assert stopped_at(compare("cgl", line, None, 150, 5, Variant(drift=12, drift_after=30)).figures) < 90
+    figures = compare("cgl", line, model, 400, 5, Variant(drift=8, drift_after=60), accept_after=30).figures
+    assert len(figures["accepted"]) == 1 and figures["improvement"] > 0.2
+    assert stopped_at(compare("cgl", line, None, 150, 5, Variant(drift=12, drift_after=30)).figures) < 70
 
 
 def test_with_the_slope_halved_the_heater_still_beats_the_operators(heater):
@@ -80,19 +79,20 @@ def test_with_the_slope_halved_the_heater_still_beats_the_operators(heater):
     assert figures["improvement"] > 0.2 and not figures["latches"]
 
 
-def test_a_reversed_slope_steers_no_coil_and_a_reversed_gauge_stops_the_agent(heater):
+def test_a_reversed_slope_steers_no_coil_and_a_reversed_gauge_spoils_none(heater):
     _, line, model = heater
     assert compare("cgl", with_slope(line, -1), model, 20, 5).figures["sources"] == {"none": 20}
-    assert stopped_at(compare("cgl", line, model, 150, 5, Variant(gain=-1)).figures) < 150
+    figures = compare("cgl", line, model, 300, 5, Variant(gain=-1)).figures
+    assert figures["outside_iron_window"] == figures["outside_with_no_setpoint"]
 
 
 def test_drift_shows_in_a_history_after_a_fifth_of_its_coils(tmp_path):
     for name, drift in (("steady", 0), ("drifted", 8)):
         simulate("cgl", "--out", tmp_path / f"{name}.csv", "--coils", 50, "--drift", drift)
     steady, drifted = (read_table([tmp_path / f"{name}.csv"]).columns for name in ("steady", "drifted"))
-    assert np.array_equal(steady["setpoint"], drifted["setpoint"], equal_nan=True)
     change = drifted["iron"] - steady["iron"]
-    assert not change[:10].any() and np.nanmax(change[10:]) < -0.5
+    assert not change[:10].any() and np.nanmax(change[10:15]) < -0.5
+    assert np.nanmean((drifted["setpoint"] - steady["setpoint"])[-10:]) > 3  # the operators have reacted
 
 
 @pytest.mark.parametrize(

@@ -372,14 +372,5 @@ class Mill(Direct):
     def late_results(self, coil):
         return {"crown": coil.result["measured"]}, {}
 
-    def campaign_table(self):
-        """Level 2's own list, for `resync`."""
-        for bar in self.bars:
-            row = {"coil_id": bar.id, "campaign": self.campaign, "target": self.TARGET, **bar.inputs}
-            row |= {"crown": bar.result["measured"], "length": bar.result["length"], "rolling_time": 90}
-            for name, values in (("h", self.H), ("Fb", bar.hidden["presets"]), ("trim", bar.hidden["trims"])):
-                row |= {f"{name}{stand}": value for stand, value in enumerate(values, 1)}
-            yield row | {"gap": bar.hidden["pause"]}
-
 
 PLANTS = {"direct": Direct, "heater": Heater, "bending": Mill}

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 
 import yaml
 
-from millside.core.faults import Fault
 from millside.core.state import fallback_switch
 from millside.journal.database import Journal
 from millside.journal.state_folder import Whereabouts
@@ -28,7 +27,7 @@ ACTS = ["edit_line_file", "edit_bundle", "compile_over", "change_scale", "activa
 ACTS += ["restart", "outage", "clock_goes_back", "second_agent", "import_results", "mistakes"]
 ACTS += ["backup", "restore", "lose_journal", "delete_wal", "lock_journal", "damage_record"]
 ACTS += ["reuse_id", "bad_input", "cut_link", "slow_plc", "kill_agent", "kill_worker", "plc_restart"]
-MILL_ACTS = ["resync", "long_stop"]
+MILL_ACTS = ["long_stop"]
 
 
 @dataclass
@@ -214,8 +213,6 @@ class Shift:
             elif self.loaded.mode == "shadow" or self.running is None:
                 self.edit(mode="live", bundle="own")
                 self.restart()
-            elif self.agent.coordinator.alarms.standing.get(Fault.HISTORY_INCOMPLETE):
-                self.resync()
         if self.number % 100 == 0 and (latches := self.agent.coordinator.status().fallback.latches):
             self.counts.update(latches)
             self.command("fallback", "reset")
@@ -414,14 +411,6 @@ class Shift:
         if rows and self.command("results", "import", self.table(self.dice.sample(rows, len(rows)))):
             for coil in coils:
                 coil.result |= self.plant.late_results(coil)[1]
-
-    def resync(self):
-        self.coil()
-        if self.agent.coordinator.alarms.standing.get(Fault.PLC_WRITE):
-            return  # the agent refuses requests for a while, so it may not have heard of a roll change
-        rows = list(self.plant.campaign_table())
-        if len({row["coil_id"] for row in rows}) == len(rows):  # it refuses an id that comes twice
-            self.command("resync", self.table(rows))
 
     def second_agent(self):
         """Under another name, with another formula, as if on another machine."""

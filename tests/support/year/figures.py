@@ -8,8 +8,8 @@ from pathlib import Path
 from millside.core.decide import decide
 from millside.core.faults import Fault
 from millside.core.model_card import Card
-from millside.core.records import Outcome, Request
 from millside.core.recent_coils import coil_of
+from millside.core.records import Outcome, Request
 from millside.core.scores import capped, rms
 from millside.core.state import LineState
 from millside_sim.closed_loop.trial import shipped_line, trained

@@ -24,7 +24,7 @@ from millside_sim.plants.plant import (
 CREW_BIASES_K = (-1.5, 0.5, 1.5, -0.5)
 SHIFT_S = 8 * 3600
 CRAWLING_SHARE, SLOWED_SHARE = 0.005, 0.05
-GAUGE_NOISE = 0.3  # % iron
+GAUGE_NOISE, FROZEN_IRON = 0.3, 9.6  # % iron
 NOTICED, TOLERATED_IRON, HABIT_STEP_K = 0.1, 0.5, 0.3  # the weight of one reading, %, and K for each coil
 USUAL_LAG, LATE_SHARE, LATEST = (
     2,
@@ -108,6 +108,8 @@ class GalvannealingLine:
         """Its reading, and how many coils late that comes."""
         rng = self._gauge_rng
         reading = IDEAL_IRON + self._variant.gain * (iron - IDEAL_IRON) + rng.gauss(0, GAUGE_NOISE)
+        if self._count > self._variant.frozen_after and not math.isnan(reading):
+            reading = FROZEN_IRON + (reading - iron) / 10  # it still flickers
         late = rng.randint(USUAL_LAG + 1, LATEST) if rng.random() < LATE_SHARE else USUAL_LAG
         return round(self.gauge(reading), 2), late
 
