@@ -60,7 +60,7 @@ setpoint:
   # A history shows about half of it, so measure yours with `millside steptest`.
   quality: {target: 10, good: [8.5, 11.5], slope: 0.15}
   # The fallback. These figures fit the simulated line only, so put in the ones that `millside train` writes
-  # to formula.yaml. A class that is not listed gets no recommendation.
+  # to formula.yaml. It gives no answer for a class that is not listed.
   formula:
     terms: {coating_target: 0.711, speed: 0.513, aluminium: 794}
     classes:

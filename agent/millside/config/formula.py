@@ -46,7 +46,7 @@ class Classes(Section):
     input: str
     """The input, or the table, that gives the steel class."""
     intercepts: dict[str, float]
-    """Added for each class. A class that is not listed gets no recommendation."""
+    """Added for each class. The formula gives no answer for one that is not listed."""
 
 
 class Formula(Section):

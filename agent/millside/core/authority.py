@@ -150,7 +150,7 @@ def _latest_level(asked: Sequence[Asked]) -> float:
 
 
 def rest_of(shift: Shift, asked: Sequence[Asked]) -> Shift | None:
-    """What is left of an accepted shift, once the results after it show that. It stays within what was unsure."""
+    """What the next results show to be left of an accepted shift, within the part that was unsure."""
     if not shift.unsure or len(asked) < SETTLING_RESULTS:
         return None
     return Shift(first=shift.first, amount=capped(fmean(amount for _, amount in asked), abs(shift.unsure)))

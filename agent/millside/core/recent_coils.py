@@ -174,6 +174,8 @@ class RecentCoils:
     def _count_result(self, result: Outcome) -> None:
         self.results_missed = skipped(self.result_counter, result.counter)
         self.result_counter = result.counter
+        if self.sequence is None and self.results_missed:  # with no count of requests, only this one shows it
+            self._missed = max(self._missed or 0, self.results_missed)
 
     def _missed_before(self, sequence: int | None) -> int | None:
         return _sum(self._missed, skipped(self.sequence, sequence))

@@ -26,7 +26,7 @@ def comparison_lines(folder: Path) -> Iterator[str]:
             ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
             yield f"     coils outside the iron window: {theirs} under the operators, {ours} with Millside"
             accepted = " and ".join(map(str, figures["accepted"])) or "none"
-            yield f"     a drift of {DRIFT_K} K was followed; the engineer's `correction accept` came at coil {accepted}"
+            yield f"     a drift of {DRIFT_K} K was followed; `correction accept` came at coil {accepted}"
             held = figures["reasons"].get("gauge_stuck", 0)
             yield f"     then the gauge froze, and was not followed: the correction was held for {held} coils"
     yield f"Plot: {folder / PLOT}"

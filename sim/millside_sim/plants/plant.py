@@ -59,12 +59,6 @@ class Result:
 
 
 class Plant(Protocol):
-    shift: float  # like `Variant.drift`, and may be changed between two coils
-
-    def add_grade(self, name: str, offset: float) -> None:
-        """From now on, one lot in ten is of a grade that is so far from the usual: µm of crown, or K."""
-        ...
-
     def next_coil(self) -> Order: ...
 
     def finish(self, setpoint: Setpoint | None = None) -> Result:

@@ -123,10 +123,10 @@ def test_a_missed_bar_counts_as_an_ordinary_one(loss, numbered):
 
 @pytest.mark.parametrize("numbered", [False, True])
 def test_the_three_bars_after_missed_ones_get_no_trim_from_stale_history(numbered):
-    bench, trimmed = campaign(5, numbered, formula={"intercept": 9}), []
+    bench, trimmed = campaign(5, numbered), []
     bench.sequence += 2
     for number in range(8, 13):
-        trimmed.append(bench.ask(campaign=2, bar=number).trim.effect != 0)
+        trimmed.append(bench.ask(model=9, campaign=2, bar=number).trim.effect != 0)
         bench.finish(measured=40 + number % 3)
     assert trimmed == [False] * 3 + [True] * 2
 

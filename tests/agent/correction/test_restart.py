@@ -30,7 +30,7 @@ class JournalledPlant(Plant):
 
 
 def test_a_restart_gives_the_same_correction_and_the_same_latches(tmp_path):
-    """A lab tests most coils, and sends files in no order. A drift passes the bound, is accepted, and goes again."""
+    """A lab tests most coils, and sends files in no order. A shift is accepted, and goes again."""
     plant, random, waiting = JournalledPlant(tmp_path), Random(0), []
     for number in range(1, 631):
         decision, right = plant.make(shift=13 if 200 < number < 340 else 2)

@@ -6,7 +6,10 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from millside.core.authority import Shift
 from millside.core.faults import Fault
+from millside.core.records import Switch
+from millside.journal.database import Journal
 from tests.agent.frontend.browsing import fetch
 from tests.agent.frontend.site import PASSWORD
 
@@ -187,3 +190,27 @@ def test_it_is_loud_when_the_agent_or_its_own_server_stops_answering(site, page)
         panel.send_signal(signal.SIGCONT)
     expect(page.locator("#verdict")).to_be_visible()
     expect(page.locator("#lost")).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    ("button", "word"), [("The gauge is right", "accepted"), ("The gauge was wrong", "reset")]
+)
+def test_a_shift_is_settled_from_the_page_by_someone_with_the_right(site, page, button, word):
+    with Journal(site.agent.state_dir) as journal:
+        shift = Shift(first=journal.last_id() + 1, amount=6).model_dump_json()
+        journal.append(
+            Switch("shift_unconfirmed", True, "agent", "the results ask for setpoints 6 K higher", shift)
+        )
+    expect(page.locator("#verdict")).to_contain_text("Giving no setpoints")
+    page.get_by_role("button", name=button).tap()
+    page.get_by_label("Reason").fill("a sample was taken")
+    confirm(page, "anna")
+    expect(page.locator("#complaint")).to_contain_text("may not reset")
+    confirm(page, "engineer")
+    expect(page.locator("#outcome")).to_contain_text(
+        "baseline moves by 6" if word == "accepted" else "not believed"
+    )
+    expect(page.locator(".latch")).to_have_count(0)
+    with Journal(site.agent.state_dir) as journal:
+        said = journal.switches()[f"correction.{word}"]
+    assert (said.who, said.why) == ("engineer", "a sample was taken")

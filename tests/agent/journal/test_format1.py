@@ -66,7 +66,7 @@ def test_the_mills_memory_carries_over_and_no_later_edit_changes_an_old_record(s
     right = printed("hsm-earlier-export.csv") + printed("hsm-export.csv")[4:]
     assert_same(rows_of(command("export", "--config", site / "hsm.yaml")), right)
     campaign = started(site / "hsm.yaml").state.recent.law_memory.campaign
-    assert len(campaign.bars) == 26
+    assert len(campaign.bars) == 25  # the bar that only a resync listed is estimated
     assert [bar.values["target"] for bar in campaign.bars[:4]] == [35, 35, 35, 20]
 
 

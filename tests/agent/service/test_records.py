@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from itertools import permutations
 from random import Random
 
@@ -308,7 +309,7 @@ def test_a_stuck_crown_gauge_ends_the_trims_until_it_moves(tmp_path):
     site = Site(mill(tmp_path))
     assert [any(site.roll(f"bar {number}").trim.trim) for number in range(9)] == [True] * 8 + [False]
     assert Fault.GAUGE_STUCK in site.alarms
-    site.roll("moved", 54.0)
+    site.roll("moved", 52.0)
     assert any(site.roll("next").trim.trim)
     assert not site.alarms
 
@@ -333,7 +334,9 @@ def held(agent):
     memory = state.recent.law_memory
     state.recent.pass_the_gate()
     return (
-        list(state.recent.coils),
+        [
+            replace(coil, informed=False) for coil in state.recent.coils
+        ],  # news of a coil long gone is not read
         memory.campaign.bars,
         (state.recent.sequence, state.recent.result_counter, state.switches),
     )

@@ -12,6 +12,7 @@ from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.options import Options
 from tests.compile.training.histories import FEW, changed, copying_heater, curved, shipped
+from tests.support.lines import line_of
 
 
 def text(*cells):

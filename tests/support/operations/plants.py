@@ -5,7 +5,7 @@ Nothing here calls Millside to find an answer. A model's answer is LightGBM's ow
 
 import math
 import sqlite3
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from click.testing import CliRunner
@@ -348,6 +348,15 @@ class Mill(Direct):
     def model(self, bundle, coil):
         """The bundle predicts the crown itself."""
         return super().model(bundle, coil) - self.TARGET
+
+    def predictions(self, coil, edits, bundle):
+        """The agent estimates the lengths of bars that it has missed, so any that a bar can have will do."""
+        guesses = {coil.hidden["Lm"], *(length * (coil.inputs["bar"] - 1) for length in range(500, 801, 20))}
+        bounds = [
+            super(Mill, self).predictions(replace(coil, hidden=coil.hidden | {"Lm": each}), edits, bundle)
+            for each in guesses
+        ]
+        return min(low for low, _ in bounds), max(high for _, high in bounds)
 
     def formula(self, coil):
         return 1.3 * coil.hidden["level2_error"] - 0.3 * coil.hidden["last_error"]

@@ -159,7 +159,8 @@ class Shift:
         if coil.source == "model" and decision.correction and decision.correction.amount:
             self.counts["corrected"] += 1
             uncorrected = decision.model - decision.correction.amount
-            if abs(uncorrected - self.plant.model(coil.hidden["bundle"] or "A", coil)) > CLOSE:
+            as_seen = replace(coil, hidden=coil.hidden | decision.situation.derived)  # after missed bars, too
+            if abs(uncorrected - self.plant.model(coil.hidden["bundle"] or "A", as_seen)) > CLOSE:
                 untrue.append("model")
         if untrue:
             self.note("wrong", f"its record has another {untrue}: {coil}, {entry}")

@@ -1,4 +1,4 @@
-"""A simulated plant's year under the agent's own decision code, with a real journal, judged by the plant's truth.
+"""A simulated plant's year under the agent's own decision code and journal, judged by the plant's truth.
 
-`events` has all that can happen, `site` runs one plant through it, and `figures` scores that beside its twins.
+`events` has all that can happen, `site` runs one plant through it, and `figures` scores that beside twins.
 """

@@ -8,7 +8,7 @@ from random import Random
 class Lie:
     """A gauge that shows something else than its sound reading.
 
-    `middle` is a usual reading, `margin` the distance that spoils a coil, and `noise` a sound gauge's scatter.
+    `middle` is a usual reading, `margin` the distance that spoils a coil, and `noise` the usual scatter.
     """
 
     def __init__(self, kind, middle, margin, noise, seed):
@@ -61,6 +61,8 @@ class Calendar:
     restarts: set[int] = field(default_factory=set)  # before these coils
     missed: set[int] = field(default_factory=set)
     retrainings: set[int] = field(default_factory=set)
+    new_bundles: set[int] = field(default_factory=set)  # a retrained model is activated, better or not
+    left_alone: float = math.inf  # from this stretch on, the engineer does not come
 
 
 def draw_year(seed, coils, kinds=KINDS):

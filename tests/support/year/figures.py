@@ -33,9 +33,9 @@ def commissioned(kind, seed, folder, rows=None, line=None):
     return history, *trained(history, line or shipped_line(kind))
 
 
-def with_the_agent(kind, seed, calendar, history, line, model, engineer=True, step_test=False):
+def with_the_agent(kind, seed, calendar, history, line, model, step_test=False):
     with tempfile.TemporaryDirectory() as folder:
-        site = Site(Happenings(kind, seed, calendar), line, model, Path(folder), history, engineer)
+        site = Site(Happenings(kind, seed, calendar), line, model, Path(folder), history)
         return site.live_through(step_test)
 
 
@@ -79,8 +79,8 @@ class Perfect:
 
 
 class RunningOffset(Perfect):
-    """For each grade: on Level 2's preset, or on a heater's formula. It has the agent's caps or authority, the
-    same words from the engineer, and leaves out readings that no coil can have."""
+    """For each grade: on Level 2's preset, or on a heater's formula. It has the agent's caps or authority,
+    the same words from the engineer, and leaves out readings that no coil can have."""
 
     def __init__(self, line, authority):
         super().__init__(line)

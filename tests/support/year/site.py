@@ -91,8 +91,8 @@ class Happenings:
 
 
 class Site(Loop):
-    def __init__(self, happenings, line, model, folder, history=None, engineer=True):
-        self.happenings, self.history, self.has_engineer = happenings, history, engineer
+    def __init__(self, happenings, line, model, folder, history=None):
+        self.happenings, self.history = happenings, history
         self.journal = Journal(folder, create=True)
         line = line.model_copy(update={"state_dir": folder})
         super().__init__(
@@ -109,23 +109,19 @@ class Site(Loop):
         calendar = self.happenings.calendar
         if step_test:
             design = self.line.law.step_design()
-            plan = Plan(seed=1, coils=100, size=design.usual_size, until=math.inf, stated=design.stated)
-            self.note(
-                Switch(
-                    SWITCH, True, "engineer", value=plan.model_copy(update={"until": 1e12}).model_dump_json()
-                )
-            )
+            plan = Plan(seed=1, coils=100, size=design.usual_size, until=1e12, stated=design.stated)
+            self.note(Switch(SWITCH, True, "engineer", value=plan.model_dump_json()))
         for number, stretch in self.happenings.coils():
             if number in calendar.restarts:
                 self.state, _ = latest_state(self.line, self.journal)
                 self.run_model(self.model)
-            if number in calendar.retrainings:
-                self.retrain()
+            if number in calendar.retrainings | calendar.new_bundles:
+                self.retrain(only_if_better=number in calendar.retrainings)
             if step_test and number == 200 and (slope := last_step_test(self.line, self.journal).measured):
                 self.note(Switch(MEASURED_SLOPE, True, "engineer", value=repr(slope)))
             made = self._miss(stretch) if number in calendar.missed else self._make(stretch)
             self.coils.append(made)
-            if self.called_at is None and made.alarms & CALLS and self.has_engineer:
+            if self.called_at is None and made.alarms & CALLS and stretch < calendar.left_alone:
                 self.called_at = number
             if self.called_at is not None and number == self.called_at + ENGINEER_COMES_AFTER:
                 made.acts, self.called_at = self.answer_the_alarms(made.alarms), None
@@ -172,12 +168,14 @@ class Site(Loop):
     def run_model(self, model):
         self.model, self.corrected = model, LocalModel(self.line, model.card, model.predict, model.id)
 
-    def retrain(self):
+    def retrain(self, only_if_better=True):
         """As `millside retrain --activate` does, but for the compiler."""
         export, options = self.line.state_dir / "journal.csv", Options(page=False)
         retraining.export_journal(self.line, self.journal, export)
         data, held = [self.history, export], retraining.hold_out(self.line, self.journal)
-        if not held or retraining.challenge(self.line, self.journal, data, options, held).better != "new":
+        if only_if_better and not (
+            held and retraining.challenge(self.line, self.journal, data, options, held).better == "new"
+        ):
             return
         result = train(data, None, line=self.line, options=options)
         if not objections(self.line, result.card):

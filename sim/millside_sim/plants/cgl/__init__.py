@@ -40,7 +40,7 @@ class GalvannealingLine:
         self._gauge_rng = Random(f"iron gauge {seed}")
         self._offsets_k, self._shares = dict(CLASS_OFFSETS_K), dict(CLASS_SHARES)
         self._lots = coils(rng, self._shares)
-        self.shift = 0.0
+        self.shift = 0.0  # like `Variant.drift`, and may be changed between two coils
         self.gauge: Callable[[float], float] = float  # what it shows of a sound reading, to the operators too
         self._noticed_miss, self._habit_k = 0.0, 0.0
         self._aluminium, self._bath = Wander(rng, 0.125, 0.004, 0.97), Wander(rng, 460, 1.5, 0.9)
@@ -50,6 +50,7 @@ class GalvannealingLine:
         self._control = HeaterControl(Recipe(self._operator_c, 80))
 
     def add_grade(self, name: str, offset: float) -> None:
+        """From now on, one lot in ten is of a class that needs so many K more."""
         self._offsets_k[name], self._shares[name] = offset, sum(self._shares.values()) / 9
 
     def next_coil(self) -> Order:

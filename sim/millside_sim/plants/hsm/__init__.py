@@ -21,13 +21,13 @@ class FinishingMill:
         self._rng = Random(f"hsm {seed}")
         self._grades = list(GRADES)
         self._bars = bars(self._rng, self._grades)
-        self.shift = 0.0
+        self.shift = 0.0  # like `Variant.drift`, and may be changed between two bars
         self._drift = Wander(self._rng, 0, 1.2, 0.8)
         self._level2, self._rolls = Level2(), Rolls()
         self._time, self._count, self._last_error_um = START, 0, 0.0
 
     def add_grade(self, name: str, offset: float) -> None:
-        """This mill knows a grade only by its chemistry: each new one has more silicon than any before."""
+        """One lot in ten gets so many µm more. The mill knows the grade only by its silicon, higher than any."""
         silicon = 0.8 * (1 + len(self._grades) - len(GRADES))
         share = sum(grade.share for grade in self._grades) / 9
         self._grades.append(Grade(share, (0.05, silicon, 0.3, 0.03, 0.01, 0.06), 0.0, offset))
