@@ -57,15 +57,15 @@ setpoint:
            coating_target: coating_target, coating_gauge: coating_gauge}
   result_lag: 2                 # the iron gauge reports a coil about two coils later
   # Each coil's iron says which setpoint would have been right. The slope is % iron for each K.
-  # A history shows about half of it, so measure yours with `millside steptest`.
-  quality: {target: 10, good: [8.5, 11.5], slope: 0.15}
+  # A history makes it look too flat, so measure yours with `millside steptest`.
+  quality: {target: 10, good: [8.5, 11.5], slope: 0.13}
   # The fallback. These figures fit the simulated line only, so put in the ones that `millside train` writes
   # to formula.yaml. It gives no answer for a class that is not listed.
   formula:
-    terms: {coating_target: 0.711, speed: 0.513, aluminium: 794}
+    terms: {coating_target: 0.733, speed: 0.528, aluminium: 811}
     classes:
       input: steel_class
-      intercepts: {IF: 314.4, CQ: 322.3, BH: 328.7, HSLA: 330.1, DP: 337.8}
+      intercepts: {IF: 308.6, CQ: 316.7, BH: 323.4, HSLA: 324.7, DP: 332.7}
     origin: simulated
 
 history: {quality: iron}        # its column in the files that `train` reads

@@ -21,7 +21,7 @@ SEEDS, COILS = (201, 202, 203), 15_000
 LEAD_IN = Stretch("steady", coils=100)
 FIRST_OF_A_GRADE = 20
 ALARMS = {*SHIFT_ALARMS, *LATCHES, Fault.GAUGE_STUCK}
-HEATER_AUTHORITY_K = 5  # after its step test
+HEATER_AUTHORITY_K = 5.5  # after its step test
 
 
 def one_year(kind, seed, coils):

@@ -239,14 +239,14 @@ def test_a_step_test_can_be_planned_and_stopped_and_needs_a_live_mill(tmp_path):
     assert not any(decision.step for decision in site.roll(6))
     assert "too few" in site.command("steptest", "analyse", code=1)
     assert "mode: live" in Site(tmp_path, mode="shadow").command("steptest", "start", code=1)
-    no_quality = {"  quality: {target: 10, good: [8.5, 11.5], slope: 0.15}\n": ""}
+    no_quality = {"  quality: {target: 10, good: [8.5, 11.5], slope: 0.13}\n": ""}
     assert "is neither" in Site(tmp_path, "cgl", no_quality).command("steptest", "start", code=1)
 
 
-@pytest.mark.parametrize("stated", [0.08, -0.15])
+@pytest.mark.parametrize("stated", [0.08, -0.13])
 def test_a_step_test_measures_a_heaters_slope_and_that_widens_the_authority(tmp_path, monkeypatch, stated):
     monkeypatch.setattr("secrets.randbits", lambda _: 1)
-    site = Site(tmp_path, "cgl", {"slope: 0.15": f"slope: {stated}"})
+    site = Site(tmp_path, "cgl", {"slope: 0.13": f"slope: {stated}"})
     assert "at most" in site.command("steptest", "start", "--size", 12, code=2)
     site.command("steptest", "start", "--coils", 120, "--size", 4)
     site.roll(150)
@@ -254,10 +254,10 @@ def test_a_step_test_measures_a_heaters_slope_and_that_widens_the_authority(tmp_
     card = Card(model="any", inputs=())
     authority = site.loop.state.trust.authority(card, site.loop.state.switches)
     if stated < 0:
-        assert "REVERSED" in said and authority == pytest.approx(2.5)
+        assert "REVERSED" in said and authority == pytest.approx(2.9, abs=0.1)
     else:
         assert float(re.search(r"quality.slope to ([\d.]+\d)", said)[1]) == pytest.approx(0.13, abs=0.035)
-        assert authority == pytest.approx(5, abs=1)
+        assert authority == pytest.approx(5.5, abs=1)
 
 
 def test_the_report_supports_leaving_shadow_only_on_enough_good_results(tmp_path):
@@ -319,10 +319,10 @@ def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shadow_coils", "speed", "verdict"), [(0, 0.513, "Every check is met"), (220, 0.58, "needs a look")]
+    ("shadow_coils", "speed", "verdict"), [(0, 0.528, "Every check is met"), (220, 0.6, "needs a look")]
 )
 def test_a_live_heater_is_judged_by_how_its_coils_alloy(tmp_path, shadow_coils, speed, verdict):
     Site(tmp_path, "cgl", {"bundle: bundles/cgl": ""}, mode="shadow").roll(shadow_coils)
-    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.513": f"speed: {speed}"})
+    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.528": f"speed: {speed}"})
     site.roll(220)
     assert verdict in site.report()

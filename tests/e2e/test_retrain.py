@@ -97,7 +97,7 @@ def test_train_leaves_out_what_the_agent_would(tmp_path, kind, column, dead):
 
 
 def test_a_plants_own_file_from_the_live_period_does_not_teach_the_agent_its_setpoints(tmp_path):
-    site = Site(tmp_path, "cgl", {"  quality: {target: 10, good: [8.5, 11.5], slope: 0.15}\n": ""})
+    site = Site(tmp_path, "cgl", {"  quality: {target: 10, good: [8.5, 11.5], slope: 0.13}\n": ""})
     steered = {decision.request.coil_id for decision in site.roll(50) if decision.valid}
     rows = [*map(earlier, history_rows(make_plant("cgl", 2), 200)), *history_rows(make_plant("cgl", 1), 50)]
     dataset = load_dataset([save(tmp_path / "mes.csv", rows)], site.line, Options())

@@ -1,6 +1,7 @@
-"""All that users stored with release 0.1.0 opens whole, and gives the values that it gave then."""
+"""All that users stored with an earlier release opens whole, and gives the values that it gave then."""
 
 import json
+import shutil
 
 import pytest
 from pytest import approx
@@ -8,7 +9,9 @@ from pytest import approx
 from millside.frontend.users import Users
 from millside.journal.bodies import KINDS
 from millside.journal.database import Journal
+from millside.journal.queries import latest_state
 from millside.linefile import load_line
+from millside.system.files import shipped_folder
 from tests.support.format1 import FOLDER, assert_same, command, copy_to, printed, rows_of
 
 
@@ -78,3 +81,21 @@ def test_switches_stay_on_and_the_activated_bundle_stays_chosen(site, kind, swit
         assert journal.switches().keys() == switches | {"mode", "model", "bundle"}
     listed = command("bundle", "list", "--config", site / f"{kind}.yaml")
     assert any(row.startswith("*") and bundle in row for row in listed.splitlines())
+
+
+def test_a_journal_of_format_2_exports_as_it_did_and_its_large_correction_waits_for_a_person(tmp_path):
+    stored, config = FOLDER.with_name("format2"), tmp_path / "cgl.yaml"
+    config.write_text("simulated: true\n" + (shipped_folder("configs") / "cgl.yaml").read_text())
+    line = load_line(config)
+    line.state_dir.mkdir(parents=True)
+    shutil.copy(stored / "journal.sqlite", line.state_dir)
+    with Journal(line.state_dir) as journal:
+        journal.upgrade()
+        state, _ = latest_state(line, journal)
+    assert_same(
+        rows_of(command("export", "--config", config)),
+        rows_of((stored / "export.csv").read_text("utf-8-sig")),
+    )
+    assert "fallback.cli" in state.switches and (line.state_dir / "journal-format2.sqlite").exists()
+    said = command("correction", "accept", "--config", config)
+    assert float(said.split()[4]) == approx(9, abs=1.5)

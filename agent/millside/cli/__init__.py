@@ -50,7 +50,6 @@ COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
         "bundle": ("millside.cli.bundle", "", "Activate, roll back, list and sign bundles."),
         "results": ("millside_compile.cli.results", "", "Import results from a table, such as the lab's."),
         "replay": ("millside.cli.replay", "", "Decide a stretch of the journal again."),
-        "downgrade": ("millside.cli.downgrade", "", "Make the journal readable by release 0.1.0."),
         "backup": ("millside.cli.backup", "", "Copy the journal while the agent runs."),
         "export": ("millside.cli.export", "", "Write the journal as a table for `train`."),
     },

@@ -1,5 +1,3 @@
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -7,7 +5,6 @@ import click
 from millside.cli.options import line_option
 from millside.core.line import Line
 from millside.journal.database import FILE, Journal
-from millside.journal.reader import sqlite_errors
 from millside.system.outputs import own_output
 
 
@@ -21,11 +18,6 @@ def backup(out: Path, line: Line) -> None:
 
     In the office, put the copy into the line file's state_dir as journal.sqlite, for `report` and `retrain`.
     """
-    with (
-        own_output(out, "backup"),
-        Journal(line.state_dir) as journal,
-        sqlite_errors(out),
-        closing(sqlite3.connect(out)) as copy,
-    ):
-        journal.db.backup(copy)
+    with own_output(out, "backup"), Journal(line.state_dir) as journal:
+        journal.copy_to(out)
     click.echo(f"Copied the journal to {out}.")

@@ -131,9 +131,7 @@ def analyse(as_json: bool, line: Line) -> None:
         test = last_step_test(line, journal)
         slope = test.measured if test and line.law.quality and not test.running else None
         if slope and getattr(journal.switches().get(MEASURED_SLOPE), "value", None) != repr(slope):
-            journal.append(
-                Switch(MEASURED_SLOPE, True, shell_user(), f"{slope:.3g}, by a step test", repr(slope))
-            )
+            journal.append(Switch(MEASURED_SLOPE, True, shell_user(), f"at most {slope:.3g}", repr(slope)))
     if test is None:
         raise MillsideError("the journal holds no step test; `millside steptest start` begins one")
     gain = test.gain

@@ -118,11 +118,11 @@ class StepTest:
 
     @property
     def measured(self) -> float | None:
-        """The figure for the line file, once it is sharp enough to rely on."""
+        """The largest figure that the test allows, once it is sharp enough to rely on."""
         gain = self.gain
         if gain is None or gain.high - gain.value > SHARP * gain.value:
             return None
-        return gain.value * self.plan.stated
+        return gain.high * self.plan.stated
 
     def conclusion(self) -> str:
         if (gain := self.gain) is None:

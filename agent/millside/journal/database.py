@@ -3,6 +3,7 @@
 Records are only ever appended, each as JSON. A delivery, acknowledgement or result points at its decision.
 """
 
+import logging
 import sqlite3
 import tempfile
 import time
@@ -18,11 +19,13 @@ from millside.journal.bodies import KIND_NAMES, encode
 from millside.journal.matching import match
 from millside.journal.reader import Entry, JournalError, JournalReader, sqlite_errors
 from millside.journal.seal import SEAL_FILE, repairs, write_seal
-from millside.system.files import inherit_owner, inode, locked, make_folder
+from millside.system.files import inherit_owner, inode, locked, make_folder, replacing
+
+log = logging.getLogger(__name__)
 
 __all__ = ["Entry", "Journal", "JournalError", "keep_scales", "set_aside"]
 
-FORMAT = 2
+FORMAT = 3  # it has the layout of 2, and reasons that release 0.2.0 does not know
 FILE = "journal.sqlite"
 FILES = (FILE, f"{FILE}-wal", f"{FILE}-shm")
 SEALED = "sealed"  # a mark
@@ -40,7 +43,7 @@ CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, id INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
 _LINE_FILES = "CREATE TABLE IF NOT EXISTS line_files (hash TEXT PRIMARY KEY, last_id INTEGER, scales TEXT)"
-# A record that was rewritten for release 0.1.0 carries its original inside.
+# A record that release 0.2.0 rewrote for 0.1.0 carries its original inside.
 _UNWRAP = """
 UPDATE records SET kind = json_extract(body, '$.format2.kind'), body = json_extract(body, '$.format2.body')
 WHERE id > ? AND CASE WHEN json_valid(body) THEN json_extract(body, '$.format2') IS NOT NULL END
@@ -173,16 +176,28 @@ class Journal(JournalReader):
             with locked(self.path.parent, wait=False):
                 self.upgrade()
         except BlockingIOError:
-            raise JournalError("the running agent is still release 0.1.0: restart it first") from None
+            raise JournalError("the running agent is still an earlier release: restart it first") from None
 
     def upgrade(self) -> None:
-        """From here on, release 0.1.0 refuses the journal. Reading, or a switch, does not call for that."""
-        if self.version() < FORMAT:
-            with self.writing(durable=True):
+        """From here on, earlier releases refuse the journal, so a copy is kept for a rollback. Reading, or a
+        switch, does not call for that."""
+        if (version := self.version()) == FORMAT:
+            return
+        try:
+            self.copy_to(self.path.with_name(f"journal-format{version}.sqlite"))
+        except JournalError as error:  # the line must get its setpoints even on a disk that is nearly full
+            log.warning("No copy of the journal could be kept for a rollback: %s", error)
+        with self.writing(durable=True):
+            if version == 1:
                 self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (UPGRADED, self.last_id()))
                 self.db.execute(_UNWRAP, (self.mark(UPGRADED),))
-                self.db.execute(f"PRAGMA user_version = {FORMAT}")
-            self.seal()
+            self.db.execute(f"PRAGMA user_version = {FORMAT}")
+        self.seal()
+
+    def copy_to(self, path: Path) -> None:
+        """Whole, while the agent goes on. A plain copy would lack the records in the write-ahead log."""
+        with sqlite_errors(path), replacing(path) as draft, closing(sqlite3.connect(draft.name)) as copy:
+            self.db.backup(copy)
 
     def keep_scales(self, line: Line, hashes: set[str]) -> None:
         has_format_1 = self.version() == 1 or self.mark(UPGRADED) is not None

@@ -71,7 +71,7 @@ class Heater(Law):
     template_terms = (
         {"coating_target": 0.557, "speed": 0.4},
         {"coating_target": 0.835, "speed": 0.602},
-        {"coating_target": 0.711, "speed": 0.513},
+        {"coating_target": 0.733, "speed": 0.528},
     )
     judged_by_good = True
     simulator = "cgl"

@@ -231,14 +231,28 @@ class Site:
                 path.unlink(missing_ok=True)
 
     def _try_out_older(self, release: Path, replaced: dict[Path, bytes]) -> None:
-        """It cannot read today's journal, so here the agent must stop before the trial."""
+        """It cannot read today's journal, so it starts from the copy that was kept at the upgrade."""
+        named = re.search(
+            r"^state_dir:\s*['\"]?([^'\"#\n]+)", self.line_file.read_text("utf-8-sig"), re.MULTILINE
+        )
+        state = self.line_file.parent / (named[1].strip() if named else "state")
+        newer = f"journal-until-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
+        names = [(f"journal.sqlite{side}", f"{newer}{side}") for side in ("", "-wal", "-shm")]
+        names.append((f"journal-format{journal_format(release)}.sqlite", "journal.sqlite"))
         self.systemctl("stop", running=True)
+        moves = [(state / old, state / new) for old, new in names if (state / old).exists()]
+        for old, new in moves:
+            old.rename(new)
         try:
-            run(self.current / "runtime/bin/millside", "downgrade", "--config", self.line_file)
             self._try_out(release, replaced)
         except BaseException:
-            self.systemctl("start", running=True)  # and the agent takes its journal back
+            for side in ("-wal", "-shm"):  # of the older journal
+                (state / f"journal.sqlite{side}").unlink(missing_ok=True)
+            for old, new in reversed(moves):
+                new.rename(old)
+            self.systemctl("start", running=True)
             raise
+        print(f"The journal is as it was at the upgrade. The newer one is kept as {state / newer}.")
 
     def _show_line_file(self, release: Path) -> None:
         """Lets the new release see the old line file. It needs that file's scales to read old records."""

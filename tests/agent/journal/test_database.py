@@ -52,6 +52,6 @@ def test_a_number_that_overflowed_can_be_read_back(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     Journal(tmp_path, create=True).close()
-    sqlite3.connect(tmp_path / "journal.sqlite").execute("PRAGMA user_version = 3").connection.close()
+    sqlite3.connect(tmp_path / "journal.sqlite").execute("PRAGMA user_version = 4").connection.close()
     with pytest.raises(JournalError, match="later Millside"):
         Journal(tmp_path)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from millside.core.records import Gap
 from millside.journal.database import Journal
 from millside_compile.installer import install
 from tests.support.format1 import FOLDER
@@ -30,7 +31,7 @@ def test_the_older_release_gets_a_journal_that_it_can_read_or_the_line_stays_as_
     old = OLD.format(python=sys.executable, journal=state / "journal.sqlite", objection=objection)
     for link, folder, script, more in (
         ("previous", home / ("a" * 12), old, {}),
-        ("current", home / ("b" * 12), NEW, {"journal_format": 2}),
+        ("current", home / ("b" * 12), NEW, {"journal_format": 3}),
     ):
         install.write(folder / "runtime/bin/millside", script.encode(), 0o755)
         install.write(folder / "systemd" / install.UNIT, b"[Install]\nWantedBy=multi-user.target\n")
@@ -39,8 +40,10 @@ def test_the_older_release_gets_a_journal_that_it_can_read_or_the_line_stays_as_
         (home / link).symlink_to(folder)
     shutil.copy(install.__file__, home / "current")
     with Journal(state) as journal:
+        at_the_upgrade = list(journal.records())
         journal.upgrade()
-        before = list(journal.records())
+        journal.append(Gap(3))
+        newest = list(journal.records())
 
     done = subprocess.run(
         [sys.executable, home / "current/install.py", "rollback"], capture_output=True, text=True
@@ -49,5 +52,9 @@ def test_the_older_release_gets_a_journal_that_it_can_read_or_the_line_stays_as_
         assert "unknown key\nThe line stays as it was" in done.stderr
     assert (home / "current").resolve().name[0] == ("b" if objection else "a"), done.stderr
     with Journal(state) as journal:
-        journal.upgrade()
-        assert list(journal.records()) == before
+        assert list(journal.records()) == (newest if objection else at_the_upgrade)
+    for beside in [] if objection else [next(state.glob("journal-until-*.sqlite"))]:
+        (tmp_path / "read").mkdir()
+        shutil.copy(beside, tmp_path / "read" / "journal.sqlite")
+        with Journal(tmp_path / "read") as journal:
+            assert list(journal.records()) == newest

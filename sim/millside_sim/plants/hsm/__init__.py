@@ -27,7 +27,7 @@ class FinishingMill:
         self._time, self._count, self._last_error_um = START, 0, 0.0
 
     def add_grade(self, name: str, offset: float) -> None:
-        """One lot in ten gets so many µm more. The mill knows the grade only by its silicon, higher than any."""
+        """One lot in ten gets so many µm more. Only its high silicon shows that grade."""
         silicon = 0.8 * (1 + len(self._grades) - len(GRADES))
         share = sum(grade.share for grade in self._grades) / 9
         self._grades.append(Grade(share, (0.05, silicon, 0.3, 0.03, 0.01, 0.06), 0.0, offset))
