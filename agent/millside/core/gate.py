@@ -6,21 +6,25 @@ It needs no `range` and no model. It judges a reading by the line file, and by t
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from statistics import median
 from typing import TypeVar
 
 from millside.core.coil import Coil, Doubt
 from millside.core.law import Law
+from millside.core.records import UsualSteps
 
 BORNE_OUT = 3  # so many far readings in a row, on one side of the target, are believed
 QUIET = 0.4  # a step from one reading to the next is quiet below this share of the usual step
-FLICKER = 0.8  # and a gauge that has frozen still counts as frozen below this share
+FLICKER = 0.8  # and a gauge that has frozen counts as frozen within this share of where it stands
 # A working gauge takes a step that is a small share of its usual one with about this chance for each share.
 CHANCE_PER_SHARE, LEAST_CHANCE = 0.42, 0.03
 # A run of quiet steps is frozen if its chance is less than this. Operators keep a setpoint for a whole
 # lot, and a process may rest, so a reading that is no noisy gauge's needs far more proof.
 GAUGE_FROZEN, OTHER_FROZEN = 1e-7, 1e-18
 FIRST_GUESS_STEPS, MEMORY_STEPS = 3, 100  # what the law's guess weighs, and how far back "usual" looks
-TAUGHT_BY_A_RUN = 8  # steps at most, so that a dead spell does not become usual
+REPEATS_TAUGHT, SIZES_TAUGHT = 8, 2  # by one run of quiet steps, so that a dead spell does not become usual
+ODD_STEP = 20  # times the usual one
 HINDSIGHT = 400  # coils
 
 Label = TypeVar("Label")
@@ -31,20 +35,24 @@ class Gate:
 
     def __init__(self, law: Law) -> None:
         self.law = law
-        self.frozen = False
+        self._frozen_at: float | None = None
         self._least_chance = GAUGE_FROZEN if law.has_gauge else OTHER_FROZEN
-        self._log_step = math.log(law.usual_step)
-        self._repeats = 0.05 if law.has_gauge else 0.5  # the share of steps that are exactly 0
-        self._steps_seen = FIRST_GUESS_STEPS
+        self.usual = UsualSteps(law.usual_step, 0.05 if law.has_gauge else 0.5, FIRST_GUESS_STEPS)
         self._latest: deque[tuple[Coil, float]] = deque(maxlen=HINDSIGHT)  # with their readings
         self._quiet_steps: list[float] = []  # the latest ones, in a row
         self._far: list[Coil] = []  # the latest coils, if they read far from the target on one side
+
+    @property
+    def frozen(self) -> bool:
+        return self._frozen_at is not None
 
     def admit(self, coil: Coil) -> None:
         reading = self.law.reading(coil)
         coil.gate_doubt = None
         if reading is None:
             return
+        if not self._latest and coil.decision:
+            self.usual = coil.decision.situation.usual_steps or self.usual
         coil.gate_doubt = self.law.doubt_alone(coil)
         self._look_for_support(coil, reading)
         self._follow_steps(coil, reading)
@@ -63,39 +71,44 @@ class Gate:
                 far.gate_doubt = None
 
     def _follow_steps(self, coil: Coil, reading: float) -> None:
-        usual = math.exp(self._log_step)
+        usual = self.usual.size
         step = abs(reading - self._latest[-1][1]) if self._latest else math.inf
         self._latest.append((coil, reading))
-        if step >= (FLICKER if self.frozen else QUIET) * usual:
-            self._learn([*self._quiet_steps[:TAUGHT_BY_A_RUN], step])
-            self._quiet_steps, self.frozen = [], False
-        elif self.frozen:
+        if self._frozen_at is not None and abs(reading - self._frozen_at) < FLICKER * usual:
             _mark_frozen(coil)
+        elif self.frozen or step >= QUIET * usual:
+            repeats = [quiet for quiet in self._quiet_steps[:REPEATS_TAUGHT] if not quiet]
+            self._learn([*repeats, *filter(None, self._quiet_steps[:SIZES_TAUGHT]), step])
+            self._quiet_steps, self._frozen_at = [], None
         else:
             self._quiet_steps.append(step)
-            self.frozen = self._too_quiet(usual)
-            for earlier, its_reading in reversed(self._latest) if self.frozen else ():
-                if abs(its_reading - reading) >= FLICKER * usual:
-                    break
-                _mark_frozen(earlier)
+            if self._too_quiet(usual):
+                self._freeze(reading, usual)
+
+    def _freeze(self, reading: float, usual: float) -> None:
+        run = list(takewhile(lambda each: abs(each[1] - reading) < FLICKER * usual, reversed(self._latest)))
+        self._frozen_at = median(its_reading for _, its_reading in run)
+        for coil, _ in run:
+            _mark_frozen(coil)
 
     def _too_quiet(self, usual: float) -> bool:
         """Whether a working gauge would hardly have taken the latest steps."""
         widest = 0.0
         for count, step in enumerate(reversed(self._quiet_steps[-HINDSIGHT:]), 1):
             widest = max(widest, step)
-            chance = CHANCE_PER_SHARE * widest / usual + self._repeats + LEAST_CHANCE
+            chance = CHANCE_PER_SHARE * widest / usual + self.usual.repeats + LEAST_CHANCE
             if chance**count < self._least_chance:
                 return True
         return False
 
     def _learn(self, steps: list[float]) -> None:
+        size, repeats, seen = self.usual.size, self.usual.repeats, self.usual.seen
         for step in filter(math.isfinite, steps):
-            self._steps_seen = min(self._steps_seen + 1, MEMORY_STEPS)
-            self._repeats += ((0.0 if step else 1.0) - self._repeats) / self._steps_seen
-            if step:
-                rise = min(math.log(step) - self._log_step, 3)  # an error code is a step like few others
-                self._log_step += max(rise, -3) / self._steps_seen
+            seen = min(seen + 1, MEMORY_STEPS)
+            repeats += ((0.0 if step else 1.0) - repeats) / seen
+            if step:  # an error code is a step like few others, so it counts for little
+                size *= max(1 / ODD_STEP, min(step / size, ODD_STEP)) ** (1 / seen)
+        self.usual = UsualSteps(size, repeats, seen)
 
 
 def through_the_gate(law: Law, coils: Iterable[tuple[Label, Coil]]) -> Iterator[tuple[Label, Coil]]:

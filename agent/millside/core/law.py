@@ -218,7 +218,7 @@ class Law(Section):
     @property
     def usual_step(self) -> float:
         """A first guess at how much a reading differs from the one before."""
-        return self.quality.margin / 6 if self.quality else (self.limits[1] - self.limits[0]) / 100
+        return self.quality.margin / 12 if self.quality else (self.limits[1] - self.limits[0]) / 100
 
     def reading(self, coil: Coil) -> float | None:
         """The part of a coil's result that the gate judges."""

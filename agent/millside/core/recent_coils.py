@@ -72,7 +72,7 @@ class RecentCoils:
     ) -> Situation:
         """What the past means for a new coil. It changes nothing: `note` does, once the coil is decided."""
         arrival = self._arrival(Coil(coil_id, values, steady), sequence)
-        situation = Situation(after_gap=not arrival.in_step)
+        situation = Situation(after_gap=not arrival.in_step, usual_steps=self._gate.usual)
         for name, limit in self._may_freeze.items():
             earlier = [other.values.get(name) for other in islice(self._others(arrival.coil), limit)]
             if name in values and earlier.count(values[name]) == limit:

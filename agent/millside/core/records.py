@@ -43,6 +43,15 @@ class Step:
     change: Annotated[float, Field(alias="change_um")]  # in the unit of the prediction, whatever that is
 
 
+@dataclass(frozen=True)
+class UsualSteps:
+    """How a line's readings differ from one to the next."""
+
+    size: float  # the geometric mean of those that are not 0
+    repeats: float  # the share that are 0
+    seen: int  # how many this rests on
+
+
 @dataclass
 class Situation:
     """All that a decision takes from outside its own request. It is recorded, so that replay is exact."""
@@ -55,6 +64,7 @@ class Situation:
     step: Step | None = None  # takes the place of the trim, unless a rule forbids any
     after_gap: bool = False  # requests may have been missed just before this one
     authority: float | None = None  # how far the results may move the model's answer from its anchor
+    usual_steps: UsualSteps | None = None  # so that a gate which starts at this coil knows a working gauge
 
 
 @dataclass

@@ -63,17 +63,19 @@ def _draw_iron(axes: Axes, comparison: trial.Comparison) -> None:
     )
     marks = [
         (DRIFT_AFTER, f"a drift of {DRIFT_K} K: followed"),
-        (FROZEN_AFTER, "the gauge freezes: not followed"),
+        (FROZEN_AFTER, "the gauge freezes:\n not followed"),
     ]
     for coil, text in marks:
         axes.axvline(coil, color="0.2", linestyle="--", linewidth=1)
-        axes.annotate(f" {text}", (coil, GOOD_IRON[1] + 0.3))
-    for coil in figures["accepted"]:
-        axes.annotate("accepted", (coil, 9.2), (coil, 7.6), ha="center", arrowprops={"arrowstyle": "->"})
+        axes.annotate(f" {text}", (coil, 12.15), va="top")
+    accepted = figures["accepted"]
+    axes.plot(
+        accepted, [8.2] * len(accepted), "^", color="0.2", markersize=3, label="a person accepts the shift"
+    )
     gain = f"{100 * figures['improvement']:.0f} % less iron error"
     axes.set_title(f"{TITLES['cgl']}: {gain}", loc="left", weight="bold")
     axes.set(xlabel="coil", ylabel="iron in the coating, %", ylim=(7, 12.2))
-    axes.legend(frameon=False, loc="lower left", markerscale=2.5)
+    axes.legend(loc="lower center", ncols=3, framealpha=1, markerscale=2.5)
 
 
 def _draw_crown(axes: Axes, comparison: trial.Comparison) -> None:

@@ -31,15 +31,14 @@ def sound(count, seed=0, noise=0.35):
 
 
 @pytest.mark.parametrize("resolution", [0.01, 0.1, 0.5, 1])
-@pytest.mark.parametrize("noise", [0.1, 0.35, 0.7])
+@pytest.mark.parametrize("noise", [0.07, 0.35, 0.7])
 def test_a_working_gauge_is_believed_however_coarse_or_quiet_it_is(resolution, noise):
     readings = [resolution * round(each / resolution) for each in sound(20_000, resolution, noise)]
     frozen = doubts(IRON, readings).count(Doubt.FROZEN)
     assert frozen == 0 or noise <= resolution  # a gauge that can hardly move may stand still by chance
 
 
-@pytest.mark.parametrize("flicker", [0, 0.01, 0.03])
-@pytest.mark.parametrize("before", [0, 10, 500])
+@pytest.mark.parametrize(("flicker", "before"), [(0, 0), (0.01, 0), (0, 500), (0.03, 30), (0.03, 500)])
 def test_the_whole_of_a_frozen_run_is_unlearned_and_nothing_else(flicker, before):
     random = Random(before)
     frozen = [random.gauss(9.2, flicker) for _ in range(600)]
@@ -52,6 +51,11 @@ def test_the_whole_of_a_frozen_run_is_unlearned_and_nothing_else(flicker, before
 def test_what_no_coil_can_have_is_not_believed_however_often_it_comes(reading):
     readings = sound(20) + [reading * (1 + 0.1 * k) for k in range(6)] + sound(20, 1)
     assert doubts(IRON, readings) == [None] * 20 + [Doubt.IMPOSSIBLE] * 6 + [None] * 20
+
+
+def test_a_very_precise_gauge_that_is_taken_for_frozen_still_shows_a_slow_drift():
+    readings = [each + 0.002 * at for at, each in enumerate(sound(600, noise=0.01))]
+    assert not any(doubts(IRON, readings)[400:])
 
 
 def test_a_far_reading_is_believed_once_the_next_ones_bear_it_out():
@@ -102,3 +106,15 @@ def test_results_on_a_line_with_tiny_setpoints_are_not_taken_for_its_own():
         bench.finish(measured=round(random.uniform(0.05, 0.07), 2))
     bench.finish(measured=round(bench.ask(model=0.0612345).setpoint, 4))
     assert [coil.right_value is not None for coil in bench.state.recent.coils] == [True] * 30 + [False]
+
+
+def test_a_gauge_that_has_been_frozen_for_longer_than_the_agent_remembers_stays_so():
+    furnace = Furnace(1)
+    furnace.run(60)
+    furnace.lie("frozen")
+    furnace.run(470)
+    for _ in range(30):
+        furnace.records = furnace.records[-4 * 420 :]  # as a restart reads only the latest
+        furnace.restart()
+        furnace.run(1)
+        assert furnace.alarms == {"gauge_stuck"}

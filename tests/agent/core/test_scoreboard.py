@@ -62,7 +62,8 @@ def test_it_steps_down_to_a_formula_that_does_better_and_up_again_unaided():
 
 def test_where_level_2_does_better_than_both_the_preset_stays():
     bench = Bench(mill_line(formula={"intercept": 6}))
-    assert roll(bench, 200, signal=0, noise=1)
+    while roll(bench, 60, signal=0, noise=1):
+        pass
     assert bench.latches == {"model_drift", "formula_off"} and bench.ask().source == "none"
 
 

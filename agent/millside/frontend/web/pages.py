@@ -114,7 +114,9 @@ class Pages:
         latest = rows[0] if rows else None
         if status and status.last and status.last.id is None:  # the journal could not take it
             latest = CoilRow(status.last)
-        rows.reverse()
+        rows = [
+            replace(row, measured=None, quality=None) if row.impossible else row for row in reversed(rows)
+        ]
         values = [plotted(self.line, row, value) for row in rows for value in (row.predicted, row.measured)]
         qualities = [row.quality for row in rows]
         quality_chart = None

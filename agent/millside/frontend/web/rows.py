@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from millside.core.coil import Doubt
 from millside.core.line import Line
 from millside.core.records import Trim
 from millside.core.status import Answer
 from millside.journal.database import Entry
+from millside.journal.queries import as_coil
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class CoilRow:
     measured: float | None = None
     quality: float | None = None
     spoilt: bool = False
+    impossible: bool = False  # its result is not believed, whatever the others are
 
     @property
     def abnormal(self) -> bool:
@@ -39,6 +42,7 @@ def coil_row(line: Line, entry: Entry) -> CoilRow:
         predicted += target
     if predicted is not None and trim and entry.applied:
         predicted += trim.effect
+    impossible = outcome is not None and as_coil(line, entry).doubt is Doubt.IMPOSSIBLE
     return CoilRow(
         answer,
         trim,
@@ -46,7 +50,8 @@ def coil_row(line: Line, entry: Entry) -> CoilRow:
         predicted=_finite(predicted),
         measured=_finite(outcome.measured) if outcome else None,
         quality=_finite(outcome.quality) if outcome else None,
-        spoilt=outcome is not None and line.law.spoilt(outcome),
+        spoilt=outcome is not None and not impossible and line.law.spoilt(outcome),
+        impossible=impossible,
     )
 
 
