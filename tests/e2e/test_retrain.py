@@ -72,7 +72,7 @@ def test_a_bundle_that_has_learned_a_lying_gauge_is_said_to_move_the_level(site,
 
 
 def test_a_reset_is_journalled_and_its_results_are_kept_but_teach_nothing(site, tmp_path):
-    assert "nothing to reset" in site.command("correction", "reset", code=1)
+    assert "nothing changes" in site.command("correction", "reset")
     site.roll(60)
     site.plant.gauge = lambda sound: sound - 2
     coil_id = site.roll(40)[20].request.coil_id
@@ -94,6 +94,14 @@ def test_train_leaves_out_what_the_agent_would(tmp_path, kind, column, dead):
     rows[100:140] = [row | {column: dead} for row in rows[100:140]]
     dataset = load_dataset([save(tmp_path / "history.csv", rows)], Site(tmp_path, kind).line, Options())
     assert not set(dataset.places) & set(range(100, 140)) and "not believed" in " ".join(dataset.notes)
+
+
+@pytest.mark.parametrize("iron", [lambda miss: 10 + miss / 50, lambda miss: 10 + 1.5 * round(miss / 1.5)])
+def test_a_gauge_that_is_quiet_or_coarse_throughout_its_history_is_believed(tmp_path, iron):
+    rows = [row for row in history_rows(make_plant("cgl", 1), 1000) if row["product"] == "GA"]
+    rows = [row | {"iron": iron(row["iron"] - 10)} for row in rows]
+    dataset = load_dataset([save(tmp_path / "history.csv", rows)], Site(tmp_path, "cgl").line, Options())
+    assert dataset.table.rows > 0.97 * len(rows)
 
 
 def test_a_plants_own_file_from_the_live_period_does_not_teach_the_agent_its_setpoints(tmp_path):

@@ -7,6 +7,7 @@ from random import Random
 from millside.core.authority import MEASURED_SLOPE
 from millside.core.model_card import Card, CardInput
 from millside.core.records import Ack, Delivery, Outcome, Request, Switch
+from millside.core.settling import settle
 from millside.correction.model import LocalModel
 from tests.support.lines import Bench, line_of
 from tests.support.year.events import Lie
@@ -56,6 +57,8 @@ class Furnace(Bench):
         self.reports_setpoint, self.lag, self.seed = reports_setpoint, lag, seed
         self.grades, self.shift, self.gauge, self.speed = dict(GRADES), 0.0, float, None
         self.lot, self.awaited, self.bundle, self.bias = [], defaultdict(list), "first", 0.0
+        self.speed_is_true = True  # if not, `speed` is what a faulty sensor shows
+        self.more = {}  # further inputs
         self.restart()
         if measured_slope:
             self.note(Switch(MEASURED_SLOPE, True, "engineer", value=repr(self.slope)))
@@ -79,7 +82,7 @@ class Furnace(Bench):
         self.gauge = Lie(kind, self.target, self.margin, 0.2 * self.margin, self.seed)
 
     def say(self, word):
-        for switch in self.state.trust.settle(self.state.switches, word, "engineer", "checked"):
+        for switch in settle(self.state, word, "engineer", "checked"):
             self.note(switch)
 
     @property
@@ -87,7 +90,9 @@ class Furnace(Bench):
         return {finding.reason for finding in self.state.restrictions(self.card)} - {"formula_off"}
 
     def decide(self, speed=80.0, grade="B"):
-        request = Request(f"c{self.sequence}", self.sequence, 0, 0, {"speed": speed, "grade": grade})
+        request = Request(
+            f"c{self.sequence}", self.sequence, 0, 0, {"speed": speed, "grade": grade} | self.more
+        )
         decision = self.model.decide(self.state.open(self.card, request), self.state.recent.learned_from())
         decision.id = self.sequence
         return decision
@@ -99,7 +104,7 @@ class Furnace(Bench):
         random = self.random
         self.sequence += 1
         self.shift += drift
-        if not self.lot:
+        if not self.lot or self.lot[0][0] not in self.grades:
             self.lot = [(random.choice(list(self.grades)), random.gauss(0, 0.08))] * random.randint(2, 8)
         (grade, lots_own), speed = self.lot.pop(), random.uniform(55, 115)
         decision = self.decide(self.speed(speed) if self.speed else speed, grade)
@@ -127,8 +132,6 @@ class Furnace(Bench):
         for outcome in self.awaited.pop(self.sequence, []):
             self.note(outcome)
         return Heat(decision, miss, decision.valid and abs(miss) > 1, grade)
-
-    speed_is_true = True  # if not, `speed` is what a faulty sensor shows
 
 
 def spoilt(heats):

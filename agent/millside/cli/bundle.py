@@ -2,6 +2,7 @@ import asyncio
 import json
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import click
@@ -130,7 +131,10 @@ def try_bundle(line: Line, path: Path) -> tuple[Worker, str | None]:
         state, _ = latest_state(line, journal)
     worker = asyncio.run(start_and_stop(state))
     authority = state.trust.authority(worker.card, state.switches)
-    if not line.keeps_its_level or abs(worker.baseline) <= authority:
+    # The running model may be just as far from an accepted level, and then nothing would move.
+    running = [coil.correction.baseline for coil in state.recent.predicted if coil.correction] or [0.0]
+    moved = min(abs(worker.baseline), abs(worker.baseline - median(running[-30:])))
+    if not line.keeps_its_level or moved <= authority:
         return worker, None
     apart, bound = (rough_text(amount, line.predicted_unit) for amount in (abs(worker.baseline), authority))
     return worker, (

@@ -82,6 +82,11 @@ async def _model(line: Line) -> AsyncIterator[Diagnosis]:
     if not line.law.formula:
         remedy = "Add setpoint.formula, so that a coil which the model cannot answer still gets a setpoint."
         yield Diagnosis("warn", "there is no fallback formula", remedy)
+    if line.law.quality and line.mode == "live" and "measured" not in line.results:
+        remedy = (
+            "Map it as the result's `measured`. Without it, no new class passes, and no stop ends unaided."
+        )
+        yield Diagnosis("warn", "no result says which setpoint really ran", remedy)
     card = None
     if (path := wanted_bundle(line)) is None:
         yield Diagnosis(

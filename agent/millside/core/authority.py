@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from millside.core.coil import Coil
 from millside.core.line import Line
 from millside.core.model_card import Card
+from millside.core.records import Switch
 from millside.core.scores import capped, rms
-from millside.errors import MillsideError
 
 ACCEPTED, REJECTED = "correction.accepted", "correction.reset"  # a person's two words, as switches
 MEASURED_SLOPE = "slope.measured"  # a switch, whose value a step test has found
@@ -41,8 +41,15 @@ class Shift(BaseModel, frozen=True):
     products: dict[str, float] = {}  # those that ask for another amount
     unsure: float = 0.0  # the part that waits for the next results
 
+    earlier: float = 0.0  # the part that was taken at once, if this is the rest
+    takes_back: "Shift | None" = None  # an accepted one, with a reset
+
+    @classmethod
+    def of_switch(cls, switch: Switch) -> "Shift":
+        return cls.model_validate_json(switch.value)
+
     def of(self, product: str) -> float:
-        """What is taken at once."""
+        """What is taken now."""
         return self.products.get(product, self.amount - self.unsure)
 
 
@@ -121,8 +128,6 @@ def onset(asked: Sequence[Asked]) -> int:
 def shift_since(line: Line, first: int, asked: Sequence[Asked]) -> Shift:
     """A product gets an amount of its own where the common one would come near to spoiling its coils."""
     since = [each for each in asked if each[0].request >= first]
-    if not since:
-        raise MillsideError("no believed result shows a shift, so there is nothing to accept")
     if (quality := line.law.quality) is None:
         return Shift(first=first, amount=median(amount for _, amount in since[-LEVEL_RESULTS:]))
     apart = quality.spoiling_distance / 2
@@ -139,7 +144,7 @@ def shift_since(line: Line, first: int, asked: Sequence[Asked]) -> Shift:
         if weights[name] == FEWEST_RESULTS and abs(level - common) > apart
     }
     by_the_slope = median(
-        (coil.right_value or 0) - (coil.setpoint_used or 0) for coil, _ in since[-LATEST_RESULTS:]
+        (coil.claimed or 0) - (coil.setpoint_used or 0) for coil, _ in since[-LATEST_RESULTS:]
     )
     unsure = 0.0 if products else by_the_slope * UNSURE_SHARE
     return Shift(first=since[0][0].request, amount=common, products=products, unsure=unsure)
@@ -153,7 +158,8 @@ def rest_of(shift: Shift, asked: Sequence[Asked]) -> Shift | None:
     """What the next results show to be left of an accepted shift, within the part that was unsure."""
     if not shift.unsure or len(asked) < SETTLING_RESULTS:
         return None
-    return Shift(first=shift.first, amount=capped(fmean(amount for _, amount in asked), abs(shift.unsure)))
+    rest = capped(fmean(amount for _, amount in asked), abs(shift.unsure))
+    return Shift(first=shift.first, amount=rest, earlier=shift.amount - shift.unsure)
 
 
 def _by_product(asked: Sequence[Asked]) -> dict[str, list[Asked]]:

@@ -39,7 +39,7 @@ class Coil:
     on_probation: bool = False
     anchor: float | None = None  # the prediction from which the authority counts
     given: float | None = None  # the model's corrected prediction, which is held when results stop
-    outdated: bool = False  # it was made before a shift was accepted
+    outdated: bool = False  # it was made before a person settled a shift
     serial: int = field(default_factory=count().__next__, compare=False)  # a later coil has a higher one
 
     @property
@@ -73,13 +73,18 @@ class Coil:
 
     def accept(self, shift: float) -> None:
         self.outdated = True
-        self.given = None
         if self.anchor is not None and not self.on_probation:
             self.anchor += shift
+        self._give_up_the_correction()
 
     def reject(self) -> None:
-        self.rejected = self.outcome is not None
-        self.given = None
+        """A result that is still on its way may be from before the gauge was mended, or after."""
+        self.rejected, self.outdated = self.outcome is not None, self.outdated or self.outcome is None
+        self._give_up_the_correction()
+
+    def _give_up_the_correction(self) -> None:
+        if self.given is not None:
+            self.given = self.anchor
 
     @property
     def applied(self) -> bool:

@@ -90,6 +90,13 @@ class CoilTable:
         if decision is None or decision.reason.fault in NOT_FOR_THE_MODEL:
             return nothing
         inputs = Inputs(coil.values).within(decision.situation)
+        for spec in self.card.inputs:  # one that the line file had not mapped yet counts as unknown
+            if (
+                spec.name in self.line.inputs
+                and spec.name not in coil.values
+                and spec.name not in decision.request.flaws
+            ):
+                inputs.good[spec.name] = spec.categories[0] if spec.categories else math.nan
         try:
             row = model_row(self.card, inputs)
             product = product_of(self.line, self.card, inputs, row)

@@ -114,12 +114,25 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
         and _both_agree(case, decision)
     ):
         raise Refusal(objection.fault, objection.detail)  # the coil needs more than the limits allow
+    elif _formula_misses_the_baseline(case, decision):
+        raise Refusal(Fault.FORMULA_OFF, "this product's baseline has been moved")
     elif no_formula:
         raise no_formula
     elif decision.formula is not None and low <= decision.formula <= high:
         decision.source = "formula"
     else:
         raise Refusal(Fault.FORMULA_WILD, f"{decision.formula:g}, outside {low:g} to {high:g}")
+
+
+def _formula_misses_the_baseline(case: Case, decision: Decision) -> bool:
+    """The formula is never corrected, so it does not follow a shift that has been accepted."""
+    quality, correction = case.line.law.quality, decision.correction
+    if quality is None or correction is None or decision.model is None or decision.formula is None:
+        return False
+    return (
+        min(abs(correction.baseline), abs(decision.model - decision.formula))
+        > TOO_FAR * quality.spoiling_distance
+    )
 
 
 def _both_agree(case: Case, decision: Decision) -> bool:

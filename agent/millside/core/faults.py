@@ -28,8 +28,8 @@ def _until(end: str) -> tuple[Scope, str]:
 
 _STANDING, _COIL, _LATCHED = _until(""), ("this coil", ""), ("latched", "the latch is reset")
 _CHECK_THE_GAUGE = (
-    "Check the gauge against a sample. If it is right, accept the shift on the web page or with "
-    "`millside correction accept`. If it was wrong, mend it and use `millside correction reset`."
+    "Check the gauge against a sample. If its latest readings are right, accept the shift on the page "
+    "or with `millside correction accept`. If it was wrong, mend it and use `millside correction reset`."
 )
 
 
@@ -125,7 +125,7 @@ class Fault(Enum):
         "The formula's result is outside the limits.", "Check the coil's data. The PLC keeps its preset.")
     UNKNOWN_CLASS = (32, "no answer", _OFF_SPEC, _COIL,
         "The formula has no figure for this steel class.",
-        "Set this coil by hand. The model answers once the class has enough results of its own.")
+        "Set this coil by hand. The model answers once a few results say how the class was set and came out.")
     NOT_APPLICABLE = (33, "no answer", _GOOD, _COIL,
         "This kind of coil gets no recommendation.", "Nothing.")
     TOO_SLOW = (34, "no answer", _GOOD, _COIL,
@@ -139,7 +139,7 @@ class Fault(Enum):
     STEP_TEST = (37, "none", _CHECK, _STANDING,
         "A step test is running.", "Nothing. `millside steptest stop` ends it early.")
     GAUGE_STUCK = (38, "none", _SERVICE, _STANDING,
-        "The latest results are not believed, so the correction is held.",
+        "The latest results are not believed, and teach the agent nothing.",
         "Check the gauge that gives the results.")
     SETPOINTS_HARM = (39, "no answer", _SERVICE, _LATCHED,
         "The agent's setpoints spoil coils, or would, so it gives none.",

@@ -5,8 +5,8 @@ It needs no `range` and no model. It judges a reading by the line file, and by t
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, takewhile
 from statistics import median
 from typing import TypeVar
 
@@ -33,11 +33,11 @@ Label = TypeVar("Label")
 class Gate:
     """Takes a line's coils in their order. A later reading may change the verdict on earlier ones."""
 
-    def __init__(self, law: Law) -> None:
+    def __init__(self, law: Law, usual: UsualSteps | None = None) -> None:
         self.law = law
         self._frozen_at: float | None = None
         self._least_chance = GAUGE_FROZEN if law.has_gauge else OTHER_FROZEN
-        self.usual = UsualSteps(law.usual_step, 0.05 if law.has_gauge else 0.5, FIRST_GUESS_STEPS)
+        self.usual = usual or first_guess(law)
         self._latest: deque[tuple[Coil, float]] = deque(maxlen=HINDSIGHT)  # with their readings
         self._quiet_steps: list[float] = []  # the latest ones, in a row
         self._far: list[Coil] = []  # the latest coils, if they read far from the target on one side
@@ -111,9 +111,21 @@ class Gate:
         self.usual = UsualSteps(size, repeats, seen)
 
 
-def through_the_gate(law: Law, coils: Iterable[tuple[Label, Coil]]) -> Iterator[tuple[Label, Coil]]:
+def first_guess(law: Law, readings: Sequence[float] = ()) -> UsualSteps:
+    """The law's, unless a history's readings are quieter or coarser. Half may be a dead gauge's."""
+    size, repeats = law.usual_step, 0.05 if law.has_gauge else 0.5
+    steps = [abs(later - earlier) for earlier, later in pairwise(readings)]
+    if moves := sorted(filter(None, steps)):
+        size = min(size, moves[3 * len(moves) // 4] / 2)
+        repeats = max(repeats, 1 - len(moves) / len(steps))
+    return UsualSteps(size, repeats, FIRST_GUESS_STEPS)
+
+
+def through_the_gate(
+    law: Law, coils: Iterable[tuple[Label, Coil]], usual: UsualSteps | None = None
+) -> Iterator[tuple[Label, Coil]]:
     """For a whole history or journal. Each coil comes out once its verdict is final."""
-    gate, waiting = Gate(law), deque[tuple[Label, Coil]]()
+    gate, waiting = Gate(law, usual), deque[tuple[Label, Coil]]()
     for label, coil in coils:
         gate.admit(coil)
         waiting.append((label, coil))

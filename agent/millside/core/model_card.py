@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from millside.core.records import UsualSteps
 from millside.text import category_text, name_key
 
 
@@ -56,6 +57,7 @@ class Card(BaseModel, frozen=True):
     interval: float | None = None  # half-width of the conformal 90 % interval
     correction: CorrectionSettings | None = None
     quality_slope: float | None = None  # as the history shows it, where its sign is sure
+    usual_steps: UsualSteps | None = None  # between the readings of its history
     usual_gap: float = 0.0  # how far from the formula the model is in its history, where it is right
     lost_to_formula: bool = False
     learned: Learned | None = None

@@ -43,7 +43,7 @@ def product_of(line: Line, card: Card, inputs: Inputs, row: list[float]) -> Prod
             classes.append(f"{spec.name} {name_key(inputs.text(spec.name))}")
             if math.isnan(value):
                 new_classes.append(f"{spec.name} {inputs.text(spec.name)!r} is new")
-        elif (allowed := spec.allowed(margin)) and not inside(value, *allowed):
+        elif (allowed := spec.allowed(margin)) and not (inside(value, *allowed) or math.isnan(value)):
             beyond.append(_beyond(line, spec, value, allowed))
     if lacking := _class_that_both_lack(line, card, inputs):
         classes.append(name_key(lacking))

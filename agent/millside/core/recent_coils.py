@@ -24,7 +24,7 @@ from millside.core.records import (
     skipped,
 )
 
-KEPT = 400
+KEPT, KEPT_OF_EACH, KEPT_PRODUCTS = 400, 12, 30
 
 
 def judge(coil: Coil, law: Law) -> None:
@@ -32,17 +32,19 @@ def judge(coil: Coil, law: Law) -> None:
     if coil.decision and coil.decision.trim:
         coil.trim_effect = coil.decision.trim.effect if coil.applied else 0.0
     coil.claimed = law.right_value(coil)
-    if coil.on_probation:  # no answer of the model's has been vouched for, so the plant's own must do
-        ran_well = coil.outcome is not None and not coil.applied and not law.spoilt(coil.outcome)
+    if (
+        coil.on_probation
+    ):  # no answer of the model's has been vouched for, so one that made a good coil must do
+        ran_well = coil.outcome is not None and not law.spoilt(coil.outcome)
         coil.anchor = coil.claimed if law.quality is None else coil.setpoint_used if ran_well else None
 
 
 def coil_of(decision: Decision) -> Coil:
-    request, correction = decision.request, decision.correction
+    request = decision.request
     coil = Coil(request.coil_id, Inputs.of(request).good, request.steady, decision.situation.gap)
     coil.decision, coil.request = decision, decision.id
     if decision.model is not None and decision.model_was_fit:
-        coil.anchor = decision.model - (correction.amount - correction.baseline if correction else 0.0)
+        coil.anchor = decision.model - decision.on_the_gauges_word
         coil.given = None if decision.corrected_by is None else decision.model
     coil.on_probation = any(each.reason == Fault.INPUT_UNTRAINED.key for each in decision.findings)
     return coil
@@ -54,6 +56,7 @@ class RecentCoils:
         self.law_memory = line.law.new_memory(line.inputs, line.results)
         self.coils: deque[Coil] = deque(maxlen=KEPT)
         self.predicted: deque[Coil] = deque(maxlen=KEPT)  # by the model: they outlast a run of other coils
+        self._of_each: dict[str, deque[Coil]] = {}  # each product's latest; the latest product comes last
         self._gate = Gate(line.law)
         self._gated = -1  # the serial of the latest coil that has passed the gate
         self._gate_again = False  # a result has come out of order, or has changed
@@ -73,6 +76,7 @@ class RecentCoils:
         """What the past means for a new coil. It changes nothing: `note` does, once the coil is decided."""
         arrival = self._arrival(Coil(coil_id, values, steady), sequence)
         situation = Situation(after_gap=not arrival.in_step, usual_steps=self._gate.usual)
+        situation.remembered = [coil.request for coil in self._long_away()]
         for name, limit in self._may_freeze.items():
             earlier = [other.values.get(name) for other in islice(self._others(arrival.coil), limit)]
             if name in values and earlier.count(values[name]) == limit:
@@ -92,13 +96,35 @@ class RecentCoils:
         self.coils.append(coil)
         if coil.decision and coil.decision.model is not None:
             self.predicted.append(coil)
+            own = self._of_each.pop(coil.product, None) or deque(maxlen=KEPT_OF_EACH)
+            if own and arrival.repeated and own[-1].id == coil.id:
+                own.pop()
+            self._of_each[coil.product] = own
+            own.append(coil)
+            if len(self._of_each) > KEPT_PRODUCTS:
+                del self._of_each[next(iter(self._of_each))]
         self.sequence = sequence
         self._missed, self._pause_unknown, self._news = 0, False, False
 
     def learned_from(self) -> list[Coil]:
-        """The latest coils, and before them the latest that the model has predicted."""
+        """The latest coils, and before them the latest that the model has predicted, of each product too."""
         oldest = self.coils[0].serial if self.coils else 0
-        return [*takewhile(lambda coil: coil.serial < oldest, self.predicted), *self.coils]
+        earlier = takewhile(lambda coil: coil.serial < oldest, self.predicted)
+        return [*self._long_away(), *earlier, *self.coils]
+
+    def _long_away(self) -> list[Coil]:
+        """They keep the baseline and the probation of a product that has hardly run of late."""
+        oldest = self.predicted[0].serial if self.predicted else 0
+        coils = (
+            coil
+            for own in self._of_each.values()
+            for coil in takewhile(lambda each: each.serial < oldest, own)
+        )
+        return sorted(coils, key=lambda coil: coil.serial)
+
+    @property
+    def gauge_frozen(self) -> bool:
+        return self._gate.frozen
 
     def pass_the_gate(self) -> None:
         """Brings the verdicts on the results up to date. A whole file of results needs this only once."""

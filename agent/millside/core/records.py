@@ -65,6 +65,9 @@ class Situation:
     after_gap: bool = False  # requests may have been missed just before this one
     authority: float | None = None  # how far the results may move the model's answer from its anchor
     usual_steps: UsualSteps | None = None  # so that a gate which starts at this coil knows a working gauge
+    remembered: list[int] = field(
+        default_factory=list
+    )  # the ids of old requests that a restart must read too
 
 
 @dataclass
@@ -122,6 +125,11 @@ class Decision:
         """The part of `model` that comes from the latest results, if there were any."""
         correction = self.correction
         return correction.amount if correction and (correction.results or correction.amount) else None
+
+    @property
+    def on_the_gauges_word(self) -> float:
+        """The part of `model` that is beyond its baseline."""
+        return self.correction.amount - self.correction.baseline if self.correction else 0.0
 
     @property
     def prediction(self) -> float | None:

@@ -27,6 +27,13 @@ class Scoreboard:
         for coil in reversed(coils):
             if coil.teaches:
                 self.results.append(score(line, coil))
+            elif (
+                coil.outdated
+                and coil.anchor is not None
+                and coil.decision
+                and coil.decision.formula is not None
+            ):
+                self.results.append(Score(formula=coil.decision.formula - coil.anchor))  # the accepted level
             if len(self.results) == WINDOWS_COMPARED * self.window:
                 break
 
@@ -36,7 +43,11 @@ class Scoreboard:
         truths = [result.truth for result in latest if result.truth is not None]
         if not truths:
             return {}
-        usual = 0.0 if self.line.law.aim_input else fmean(result.truth or 0.0 for result in self.results)
+        usual = (
+            0.0
+            if self.line.law.aim_input
+            else fmean(result.truth for result in self.results if result.truth is not None)
+        )
         figures = {"coils": float(len(truths)), "nothing_rmse": rms(truth - usual for truth in truths)}
         for source in ("model", "formula"):
             if errors := [error for result in latest if (error := getattr(result, source)) is not None]:
@@ -105,7 +116,9 @@ def why_retrain(line: Line, card: Card, coils: Sequence[Coil]) -> str | None:
     usual, own_errors = card.scores.get("rmse"), []
     for coil in taught:
         if (error := score(line, coil).model) is not None:
-            own_errors.append(error - (coil.correction.amount if coil.correction else 0.0))
+            own_errors.append(
+                error - (coil.correction.amount - coil.correction.baseline if coil.correction else 0.0)
+            )
     if not usual or len(own_errors) < RETRAIN_RESULTS or rms(own_errors) <= WORN * usual:
         return None
     now, then = (rough_text(error, line.predicted_unit) for error in (rms(own_errors), usual))

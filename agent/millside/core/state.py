@@ -6,6 +6,7 @@ from millside.core import steptest
 from millside.core.coil import Coil
 from millside.core.decide import Case, open_case
 from millside.core.faults import Fault, Finding
+from millside.core.gate import first_guess
 from millside.core.inputs import Inputs, convert
 from millside.core.line import Line
 from millside.core.model_card import Card
@@ -13,12 +14,12 @@ from millside.core.recent_coils import RecentCoils
 from millside.core.records import AGENT, Ack, Decision, Delivery, Gap, Outcome, Record, Request, Switch
 from millside.core.scoreboard import Scoreboard
 from millside.core.status import FallbackRequest
-from millside.core.trust import SCORES, VERDICTS, Trust
+from millside.core.trust import VERDICTS, Trust
 
 # Each place that can ask for the fallback has a switch of its own, so that none undoes another's.
 CHANNELS = {"cli": "the command line", "plc": "the PLC", "opcua": "OPC UA", "web": "the web page"}
 LATCHES = tuple(fault for fault in Fault if fault.scope == "latched")
-RESETTABLE = (*LATCHES, *SCORES)  # by `fallback reset`, which also drops the evidence
+RESETTABLE = (*LATCHES, Fault.MODEL_DRIFT)  # each has a reset button
 SWITCHED = (*LATCHES, *VERDICTS, Fault.STEP_TEST)  # each stands while the switch of its name is on
 
 
@@ -58,6 +59,8 @@ class LineState:
         model = card if isinstance(card, Card) else None
         situation.restrictions = self.restrictions(model) + situation.restrictions
         situation.authority = self.trust.authority(model, self.switches) if model else None
+        if model and model.usual_steps and situation.usual_steps == first_guess(self.line.law):
+            situation.usual_steps = model.usual_steps
         if not asking(self.switches):
             situation.step = self.step_test.next_step(self.switches, request.time)
         return open_case(self.line, card, request, inputs, situation)
@@ -99,7 +102,10 @@ class LineState:
         asked = []
         if asks := fallback_requests(self.switches):
             asked.append(Finding.of(Fault.FALLBACK_ON, "; ".join(map(str, asks))))
-        switched = [Finding.of(f, self.switches[f.key].why) for f in SWITCHED if f.key in self.switches]
+        standing = [fault for fault in SWITCHED if fault.key in self.switches]
+        if Fault.SHIFT_UNCONFIRMED in standing:  # it says all that the lesser alarm would
+            standing = [fault for fault in standing if fault is not Fault.CORRECTION_AT_LIMIT]
+        switched = [Finding.of(fault, self.switches[fault.key].why) for fault in standing]
         return asked + switched + self.trust.about_the_results(card, self.switches)
 
     def coils_of(self, bundle: str | None) -> list[Coil]:

@@ -14,16 +14,18 @@ from millside.core.faults import Fault, Finding
 from millside.core.formatting import rough_text
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.recent_coils import RecentCoils
+from millside.core.recent_coils import KEPT, RecentCoils
 from millside.core.records import AGENT, Switch
 from millside.core.scoreboard import Scoreboard
-from millside.errors import MillsideError
 
 SHIFT_ALARMS = (Fault.SHIFT_UNCONFIRMED, Fault.CORRECTION_AT_LIMIT)
-SCORES = (Fault.MODEL_DRIFT, Fault.FORMULA_OFF)
-VERDICTS = (*SHIFT_ALARMS, *SCORES)  # they also end unaided
-# When one of these ends, the results from its time no longer count against the model.
-SPOIL_THE_SCORES = {fault.key for fault in (Fault.TRIMS_HARM, Fault.SETPOINTS_HARM, Fault.SHIFT_UNCONFIRMED)}
+VERDICTS = (*SHIFT_ALARMS, Fault.MODEL_DRIFT, Fault.FORMULA_OFF)  # they also end unaided
+# When a stop ends, the results from its time no longer count towards these verdicts.
+OUTDATES = {
+    stop.key: (Fault.MODEL_DRIFT.key, Fault.SETPOINTS_HARM.key)
+    for stop in (Fault.TRIMS_HARM, Fault.SETPOINTS_HARM, Fault.SHIFT_UNCONFIRMED)
+}
+BAD_IN_A_ROW = 10  # readings that stop the setpoints, believed or not
 DOUBTED_IN_A_ROW = 3  # results that raise the gate's alarm
 REFUSED_IN_A_ROW = 12  # coils: more than a lot of one product
 
@@ -36,19 +38,21 @@ class Trust:
         self.ended_after: dict[str, int] = {}  # by switch: the latest coil's serial when it last ended
 
     def note_switch(self, switch: Switch) -> None:
-        coils = self.recent.learned_from()
-        if not switch.on and coils:
-            self.ended_after[switch.name] = coils[-1].serial
-            if switch.name in SPOIL_THE_SCORES:
-                self.ended_after[Fault.MODEL_DRIFT.key] = coils[-1].serial
+        if not (coils := self.recent.learned_from()):
+            return
+        if not switch.on:
+            for name in (switch.name, *OUTDATES.get(switch.name, ())):
+                self.ended_after[name] = coils[-1].serial
         elif switch.name == ACCEPTED and not self.line.law.gives_trims:
-            shift = Shift.model_validate_json(switch.value)
+            shift = Shift.of_switch(switch)
             for coil in coils:
                 coil.accept(shift.of(coil.product))
         elif switch.name == REJECTED:
-            first = Shift.model_validate_json(switch.value).first
+            shift = Shift.of_switch(switch)
             for coil in coils:
-                if coil.request >= first:
+                if (accepted := shift.takes_back) and not self.line.law.gives_trims:
+                    coil.accept(-accepted.of(coil.product) - accepted.earlier)
+                if coil.request >= shift.first:
                     coil.reject()
 
     def authority(self, card: Card, switches: Switches) -> float:
@@ -84,7 +88,7 @@ class Trust:
             if bool(cause) != (fault.key in switches):
                 why = cause or "the results no longer show it"
                 changes.append(Switch(fault.key, bool(cause), AGENT, why, value))
-        if ACCEPTED in switches and (shift := Shift.model_validate_json(switches[ACCEPTED].value)).unsure:
+        if ACCEPTED in switches and (shift := Shift.of_switch(switches[ACCEPTED])).unsure:
             rest = rules.rest_of(shift, rules.asked_for(self.line, list(self.recent.coils)))
             if rest and not changes:
                 changes.append(
@@ -102,6 +106,8 @@ class Trust:
             shift = rules.shift_since(self.line, rules.onset(asked), asked)
             yield fault, self._in_words(shift) if stands else None, shift.model_dump_json()
             shifted = shifted or stands
+        if card is None and self._read_bad(self._evidence(Fault.SETPOINTS_HARM)):
+            spoilt = f"the last {BAD_IN_A_ROW} coils all read bad"
         if cause := self._reversed_slope(card) or (None if shifted else spoilt):
             yield Fault.SETPOINTS_HARM, cause, ""
         if cause := self.recent.law_memory.harm(self._evidence(Fault.TRIMS_HARM), card):
@@ -118,29 +124,50 @@ class Trust:
         self, card: Card | None, switches: Switches, *, spoils: bool
     ) -> Iterator[tuple[Fault, bool, list[Asked]]]:
         low, high = self._bound(card, switches)
-        asked = rules.asked_for(self.line, self._evidence(Fault.CORRECTION_AT_LIMIT))
-        if high > 0 and len(asked) >= rules.LEVEL_RESULTS:
+        evidence = self._evidence(Fault.CORRECTION_AT_LIMIT)
+        asked = rules.asked_for(self.line, evidence)
+        # Where only a few coils are sampled, the memory is full before it has the usual number of results.
+        fewest = rules.LEVEL_RESULTS // (3 if len(evidence) == KEPT else 1)
+        if high > 0 and len(asked) >= fewest:
             surely = Fault.CORRECTION_AT_LIMIT.key not in switches
             yield Fault.CORRECTION_AT_LIMIT, rules.level_past(asked, low, high, surely=surely), asked
-        asked = rules.asked_for(self.line, self._evidence(Fault.SHIFT_UNCONFIRMED))
-        if (quality := self.line.law.quality) is None or card is None or not asked:
+        if (quality := self.line.law.quality) is None or card is None:
             return
-        if Fault.SHIFT_UNCONFIRMED.key in switches:
-            stands = not rules.within_reach(asked, high, quality.spoiling_distance)
-        else:
-            stands = (
-                spoils or self._keeps_refusing() or rules.would_spoil(asked, high, quality.spoiling_distance)
-            )
-        yield Fault.SHIFT_UNCONFIRMED, stands, asked
+        evidence, distance = self._evidence(Fault.SHIFT_UNCONFIRMED), quality.spoiling_distance
+        asked = rules.asked_for(self.line, evidence)
+        if stop := switches.get(Fault.SHIFT_UNCONFIRMED.key):
+            first = Shift.of_switch(stop).first
+            since = [each for each in asked if each[0].request >= first]
+            yield Fault.SHIFT_UNCONFIRMED, not rules.within_reach(since, high, distance), since
+        elif asked and (spoils or self._keeps_refusing() or rules.would_spoil(asked, high, distance)):
+            yield Fault.SHIFT_UNCONFIRMED, True, asked
+        elif doubted := [
+            (coil, (coil.claimed or 0) - coil.anchor)
+            for coil in self._read_bad(evidence)
+            if coil.anchor is not None
+        ]:
+            yield Fault.SHIFT_UNCONFIRMED, True, doubted
+
+    def _read_bad(self, coils: list[Coil]) -> list[Coil]:
+        """The latest steered coils, if all read bad on one side. A result that is not believed may not move a
+        setpoint, but it may stop one: a gauge at the end of its scale looks frozen. A dead one may not."""
+        quality, steered = (
+            self.line.law.quality,
+            (c for c in reversed(coils) if c.claimed is not None and c.applied),
+        )
+        latest = list(islice(steered, BAD_IN_A_ROW))[::-1]
+        if quality is None or len(latest) < BAD_IN_A_ROW:
+            return []
+        readings = [self.line.law.reading(coil) or 0.0 for coil in latest]
+        dead = self.recent.gauge_frozen and latest[-1].doubt is Doubt.IMPOSSIBLE
+        all_bad = max(readings) < quality.good[0] or min(readings) > quality.good[1]
+        return latest if all_bad and not dead else []
 
     def _keeps_refusing(self) -> bool:
         """Coils that get no setpoint may bring no result, so the evidence would never grow."""
-        predicted = [
-            coil
-            for coil in self._evidence(Fault.SHIFT_UNCONFIRMED)[-4 * REFUSED_IN_A_ROW :]
-            if coil.correction
-        ]
-        reasons = [coil.decision.reason.fault for coil in predicted[-REFUSED_IN_A_ROW:] if coil.decision]
+        after = self.ended_after.get(Fault.SHIFT_UNCONFIRMED.key, -1)
+        latest = islice(reversed(self.recent.predicted), REFUSED_IN_A_ROW)
+        reasons = [coil.decision.reason.fault for coil in latest if coil.decision and coil.serial > after]
         return reasons == [Fault.CORRECTION_TOO_LARGE] * REFUSED_IN_A_ROW
 
     def _bound(self, card: Card | None, switches: Switches) -> tuple[float, float]:
@@ -149,7 +176,7 @@ class Trust:
             reach = self.authority(card, switches) if card else 0.0
             return -reach, reach
         reach = self.line.law.reach(self.recent.coils)
-        known = Shift.model_validate_json(switches[ACCEPTED].value).amount if ACCEPTED in switches else 0.0
+        known = Shift.of_switch(switches[ACCEPTED]).amount if ACCEPTED in switches else 0.0
         return (min(known, 0) - reach, max(known, 0) + reach) if reach else (0.0, 0.0)
 
     def _evidence(self, fault: Fault) -> list[Coil]:
@@ -173,36 +200,6 @@ class Trust:
             f"the quality's slope is {quality.slope:g}, and the history shows {shown:.2g}: "
             "correct its sign, or add `trust_slope: true`"
         )
-
-    def settle(self, switches: Switches, word: str, who: str, why: str) -> list[Switch]:
-        """A person's word on a shift, ACCEPTED or REJECTED, and the end of the verdicts that it outdates."""
-        alarms = [switches[alarm.key] for alarm in SHIFT_ALARMS if alarm.key in switches]
-        shifts = [Shift.model_validate_json(alarm.value) for alarm in alarms]
-        if word == REJECTED and not shifts:
-            raise MillsideError("no alarm about the correction stands, so there is nothing to reset")
-        if word == REJECTED:
-            shift, ended = min(shifts, key=lambda each: each.first), [*VERDICTS, Fault.SETPOINTS_HARM]
-        else:
-            shift, ended = self._shift_to_accept(shifts), [*SHIFT_ALARMS, Fault.MODEL_DRIFT]
-            ended.append(Fault.SETPOINTS_HARM)
-        if Fault.SETPOINTS_HARM.key in switches:  # only the evidence for that latch is dropped here
-            ended.remove(Fault.SETPOINTS_HARM)
-        ends = [Switch(fault.key, False, who, why) for fault in ended]
-        return [Switch(word, True, who, why, shift.model_dump_json()), *ends]
-
-    def _shift_to_accept(self, shown: list[Shift]) -> Shift:
-        if self.line.model.max_correction is not None and not self.line.law.gives_trims:
-            raise MillsideError(
-                "model.max_correction in the line file bounds the correction, so no shift can be accepted: "
-                "take that key out or raise it, or retrain the model"
-            )
-        asked = rules.asked_for(self.line, self.recent.learned_from())
-        first = max((shift.first for shift in shown), default=None)
-        if first is None:
-            first = 0
-        elif not asked or asked[-1][0].request < first:  # its results are too long ago to be remembered
-            return shown[0]
-        return rules.shift_since(self.line, first, asked)
 
     def ended_by_a_new_bundle(self) -> list[Switch]:
         """The verdicts on the old model. A shift stays where the new one starts from the same level."""

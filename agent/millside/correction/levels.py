@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from millside.bundle.engines import Floats
 from millside.core.correction import ANCHOR, GIVEN, MODEL, PRODUCT
+from millside.core.recent_coils import KEPT_OF_EACH
 from millside.correction.errors import Errors
 
 LATEST = 20  # a product's offset rests on so many of its results, and a held correction on so many answers
@@ -37,9 +38,10 @@ def baselines(table: Floats, least_difference: float) -> PerProduct:
     if not (np.abs(gaps) > 1e-9 * np.abs(table[:, MODEL])).any():
         return NOTHING
     by_product = _by_product(table[:, PRODUCT], gaps)
-    known = [gap for product, each in by_product.items() if product > 0 for gap in each]
-    common = median(known or [gap for each in by_product.values() for gap in each])
     own = {product: median(each) for product, each in by_product.items()}
+    # A product counts no more for having run alone, and a new one says nothing of the others.
+    known = [gap for product, gap in own.items() if product > 0 for _ in by_product[product][-KEPT_OF_EACH:]]
+    common = median(known) if known else 0.0
     return PerProduct(common, {key: gap for key, gap in own.items() if abs(gap - common) > least_difference})
 
 

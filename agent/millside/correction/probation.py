@@ -36,10 +36,11 @@ class Probation:
             comes_with_the_class = product < -1 and same[near[:-1]].all() and not near.all()
             if not (comes_with_the_class or _is_alive(spec, values, near)):
                 return False
-        passed_before = not np.isnan(table[peers & same, GIVEN]).all()
+        latest = table[peers & same][-LATEST:]
+        passed_before = not np.isnan(latest[:, GIVEN]).all()
         results = table[peers & ~np.isnan(table[:, RIGHT])][-LATEST:]
-        if len(results) < (1 if passed_before else self.rules["probation_results"]):
-            return False
+        if len(results) < self.rules["probation_results"]:
+            return passed_before
         errors = results[:, RIGHT] - results[:, MODEL] - baseline
         offset = np.clip(errors.mean(), -self.rules["limit"], self.rules["limit"])
         scatter = math.sqrt(np.mean((errors - offset) ** 2))

@@ -61,9 +61,11 @@ def _why(line: Line, decision: Decision) -> list[str]:
                 f"The {source} gave {words.prediction.format(setpoint_text(value, unit))}.{used}"
             )
         if source == "model" and value is not None and (amount := decision.corrected_by) is not None:
-            sentences.append(
-                f"That is model {number_text(value - amount)}, {amount:+.3g} from the latest coils."
+            baseline = decision.correction.baseline if decision.correction else 0.0
+            parts = f"model {number_text(value - amount)}" + (
+                f", {baseline:+.3g} for the baseline" if baseline else ""
             )
+            sentences.append(f"That is {parts}, {amount - baseline:+.3g} from the latest coils.")
     if decision.correction and decision.correction.withheld:
         more = rough_text(abs(decision.correction.withheld), unit)
         sentences.append(f"The results asked for {more} more, which is beyond the correction's authority.")

@@ -80,9 +80,9 @@ def as_coil(line: Line, entry: Entry) -> Coil:
 def judged(line: Line, journal: Journal, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Coil, bool]]:
     """What `settled` gives, with each coil as the gate and any `correction reset` have left it."""
     resets = [
-        range(Shift.model_validate_json(switch.value).first, number)
+        range(Shift.of_switch(switch).first, number)
         for number, _, switch in journal.records(kind="switch")
-        if switch.name == REJECTED
+        if switch.name == REJECTED and switch.on
     ]
     coils = (((entry, missed), as_coil(line, entry)) for entry, missed in settled(entries))
     for (entry, missed), coil in through_the_gate(line.law, coils):
@@ -102,6 +102,10 @@ def doubt_about(line: Line, journal: Journal, entry: Entry) -> Doubt | None:
 def latest_state(line: Line, journal: Journal) -> tuple[LineState, int]:
     """What an agent that starts now knows, and the id of the last record that it has read."""
     state, last = LineState(line), journal.before_latest(REBUILD_COILS)
+    newest = next(journal.entries(newest_first=True, limit=1), None)
+    if newest and (remembered := newest.decision.situation.remembered):
+        for _, _, record in journal.records_of(remembered, up_to=last):
+            state.note(record)
     for number, _, record in journal.records(last):
         state.note(record)
         last = number

@@ -1,5 +1,6 @@
 """Reading the journal. A record that is damaged is left out, and costs nothing else."""
 
+import json
 import logging
 import os
 import sqlite3
@@ -136,6 +137,14 @@ class JournalReader:
         if kind:
             return self._read("WHERE id > ? AND kind = ? ORDER BY id", after, kind)
         return self._read("WHERE id > ? ORDER BY id", after)
+
+    def records_of(self, requests: list[int], up_to: int) -> Iterator[tuple[int, float, Any]]:
+        """Of these requests, and the switches since the first of them."""
+        listed = "(SELECT value FROM json_each(?1))"
+        own = f"id IN {listed} OR decision IN {listed} OR (kind = 'switch' AND id > ?2)"
+        return self._read(
+            f"WHERE ({own}) AND +id <= ?3 ORDER BY +id", json.dumps(requests), min(requests), up_to
+        )
 
     def entries(
         self,

@@ -3,6 +3,7 @@
 from millside.core.authority import ACCEPTED, Shift
 from millside.core.formatting import rough_text
 from millside.core.line import Line
+from millside.core.settling import settle
 from millside.core.trust import SHIFT_ALARMS
 from millside.journal.queries import latest_state
 from millside.journal.state_folder import Whereabouts
@@ -13,13 +14,16 @@ def settle_shift(line: Line, where: Whereabouts, word: str, who: str, why: str) 
     """`word` is ACCEPTED or REJECTED. Returns what has happened, once a running agent has confirmed it."""
     with where.open_journal() as journal:
         state, _ = latest_state(line, journal)
-        switches = state.trust.settle(state.switches, word, who, one_line(why))
+        switches = settle(state, word, who, one_line(why))
+        if not switches:
+            return "No shift is waiting for a word, so nothing changes."
         journal.seal(*switches)
     agent = confirmed(where, lambda status: not any(map(status.alarm, SHIFT_ALARMS)))
-    shift, unit = Shift.model_validate_json(switches[0].value), line.predicted_unit
+    shift, unit = Shift.of_switch(switches[0]), line.predicted_unit
     if word != ACCEPTED:
         count = sum(coil.request >= shift.first and coil.outcome is not None for coil in state.recent.coils)
         said = f"The results since the shift began are not believed: {count} among the latest coils."
+        said += " The shift that was accepted is taken back." if shift.takes_back else ""
     elif line.law.gives_trims:
         said = (
             f"An error of {rough_text(shift.amount, unit)} at the preset now raises no alarm. The caps stay."

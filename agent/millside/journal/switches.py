@@ -16,7 +16,7 @@ from millside.journal.state_folder import Whereabouts
 
 MAX_REASON = 500
 CONFIRM_S = 10  # an agent that is just starting needs most of it
-ALL_LATCHES = tuple(latch.key for latch in RESETTABLE)
+ALL_LATCHES = tuple(latch.key for latch in (*RESETTABLE, Fault.FORMULA_OFF))
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def retrain(
         held = retraining.hold_out(line, journal)
         scores = retraining.challenge(line, journal, data, options, held) if held else None
     result = train(data, out / "run", line=line, options=options)
-    for remark in result.notes:
+    for remark in result.dataset.notes:
         note(remark)
     bundle = out / "bundle"
     card = compile_model(out / "run", bundle, line=line, target=target, note=note).card

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from millside.core.coil import Coil
-from millside.core.gate import through_the_gate
+from millside.core.gate import first_guess, through_the_gate
 from millside.core.law import Law
 from millside.core.line import Line
 from millside.core.names import APPLIED, NOT_BELIEVED, OWN_ANSWER, OWN_SETPOINT
-from millside.core.records import Ack, Decision, Outcome, Request, Situation
+from millside.core.records import Ack, Decision, Outcome, Request, Situation, UsualSteps
 from millside_compile.features.inputs import Floats, Indexes, as_text, numbers, optional
 from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
@@ -54,12 +54,18 @@ def judge_rows(
     columns = [used, counts_as_good(table, line), quality, own, optional(table, law.aim_input), effects]
     rights, doubts = np.full(table.rows, np.nan), doubts_in(table).copy()
     cells = np.column_stack(columns)
-    for row, coil in through_the_gate(law, ((row, _coil(law, cells[row])) for row in rows.tolist())):
+    coils = ((row, _coil(law, cells[row])) for row in rows.tolist())
+    for row, coil in through_the_gate(law, coils, usual_steps(table, line, law, rows)):
         doubts[row] = doubts[row] or str(coil.doubt or "")
         if coil.claimed is not None and not doubts[row]:
             rights[row] = coil.claimed
     table.columns[table.find(NOT_BELIEVED) or NOT_BELIEVED] = doubts
     return rights
+
+
+def usual_steps(table: Table, line: Line, law: Law, rows: Indexes) -> UsualSteps:
+    readings = optional(table, line.history.quality if law.quality else line.target)[rows]
+    return first_guess(law, readings[~np.isnan(readings)].tolist())
 
 
 def _coil(law: Law, cells: Floats) -> Coil:

@@ -14,8 +14,8 @@ from millside.core.formatting import number_text
 from millside.core.line import Line
 from millside.core.live import objections
 from millside.core.records import Switch
-from millside.core.state import LATCHES
-from millside.core.trust import VERDICTS
+from millside.core.state import RESETTABLE
+from millside.core.trust import SHIFT_ALARMS
 from millside.errors import MillsideError
 from millside_compile.report.review import PLANT, Review
 from millside_compile.scores import clearly_better, rmse
@@ -125,8 +125,8 @@ def _set_up(review: Review, switches: dict[str, Switch]) -> Iterator[Criterion]:
     line = review.line
     mapped = line.plc.outputs is not None
     yield Criterion("The PLC's output tags are mapped", mapped, "plc.outputs" if mapped else "no plc.outputs")
-    latches = [latch.key for latch in (*LATCHES, *VERDICTS) if latch.key in switches]
-    yield Criterion("No latch is closed, and no verdict stands", not latches, ", ".join(latches) or "none")
+    latches = [latch.key for latch in (*RESETTABLE, *SHIFT_ALARMS) if latch.key in switches]
+    yield Criterion("No latch is closed, and no shift waits", not latches, ", ".join(latches) or "none")
     card = None
     with suppress(MillsideError, OSError):  # beside a copied journal, there may be no bundle
         path = Store(line).wanted(switches.get(ACTIVE))

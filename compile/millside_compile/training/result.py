@@ -13,6 +13,7 @@ from millside.core.live import model_objections
 from millside.core.model_card import Card, CorrectionSettings, Learned
 from millside.correction.model import usual_gap
 from millside_compile.features.inputs import Floats, as_text
+from millside_compile.features.labels import usual_steps
 from millside_compile.learners.job import Fitted
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
@@ -93,7 +94,7 @@ class TrainingResult:
 
     @cached_property
     def card(self) -> Card:
-        dataset, best = self.dataset, self.later.best
+        dataset, best, line = self.dataset, self.later.best, self.dataset.line
         return Card(
             model=best.name,
             inputs=self.whole.inputs,
@@ -107,6 +108,9 @@ class TrainingResult:
             interval=best.interval,
             correction=self._correction,
             quality_slope=self.slope.value if self.slope and self.slope.sure_of_sign else None,
+            usual_steps=usual_steps(dataset.table, line, line.law, np.arange(dataset.table.rows))
+            if line
+            else None,
             usual_gap=self._usual_gap,
             lost_to_formula=not self.later.proven,
             learned=_learned(dataset),

@@ -17,6 +17,7 @@ from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.records import Record, Switch
 from millside.core.scores import rms
+from millside.core.settling import settle
 from millside.core.trust import SHIFT_ALARMS
 from millside.errors import MillsideError
 from millside.linefile import load_line
@@ -120,7 +121,7 @@ def compare(
         waited = waited + 1 if any(alarm.key in loop.state.switches for alarm in SHIFT_ALARMS) else 0
         if waited == accept_after:
             accepted.append(loop.sequence)
-            for switch in loop.state.trust.settle(loop.state.switches, ACCEPTED, "engineer", "simulated"):
+            for switch in settle(loop.state, ACCEPTED, "engineer", "simulated"):
                 loop.note(switch)
         twin.next_coil()
         alone.append(twin.finish())

@@ -3,9 +3,11 @@
 import pytest
 
 from millside.core.authority import ACCEPTED, REJECTED
+from millside.core.model_card import CardInput
 from millside.core.records import Switch
+from millside.core.settling import settle
 from millside.errors import MillsideError
-from tests.support.furnace import Furnace, by_the_model, spoilt
+from tests.support.furnace import GRADES, Furnace, by_the_model, spoilt
 from tests.support.year.events import LIES
 
 SLOPES = [{}, {"stated": 0.5, "reports_setpoint": False}, {"measured_slope": True}]
@@ -108,8 +110,7 @@ def test_after_a_reset_the_gauges_results_are_not_believed_and_the_model_is_back
     assert not furnace.alarms - {"results_overdue"}
     after = furnace.run(60)
     assert by_the_model(after) == 1 and max(abs(heat.miss) for heat in after) < 0.5
-    with pytest.raises(MillsideError, match="nothing to reset"):
-        furnace.say(REJECTED)
+    assert settle(furnace.state, REJECTED, "engineer", "") == []
 
 
 def test_a_lie_that_ends_by_itself_needs_no_one():
@@ -149,3 +150,78 @@ def test_an_explicit_bound_takes_the_place_of_the_authority():
     )
     with pytest.raises(MillsideError, match="max_correction"):
         furnace.say(ACCEPTED)
+
+
+@pytest.mark.parametrize(("step", "end_of_scale", "batch"), [(2, 1.4, 24), (5.6, 99, 1), (-5, 99, 1)])
+def test_readings_that_are_not_believed_still_stop_setpoints_that_spoil_every_coil(step, end_of_scale, batch):
+    furnace = settled_in(12)
+    furnace.run(12)
+    low, high = (furnace.target + side * end_of_scale * furnace.margin for side in (-1, 1))
+    furnace.gauge, furnace.shift = lambda sound: max(low, min(high, sound)), step
+    assert spoilt(furnace.run(120, batch=batch)) <= 12 + batch
+    assert "shift_unconfirmed" in furnace.alarms
+
+
+def test_a_dead_gauge_stops_nothing():
+    furnace = settled_in(13)
+    furnace.gauge = lambda _: 0.0
+    assert by_the_model(furnace.run(60)) == 1 and furnace.alarms == {"gauge_stuck"}
+
+
+def test_a_reset_takes_back_a_shift_that_should_not_have_been_accepted():
+    furnace = settled_in(14, reports_setpoint=False)
+    furnace.gauge = lambda sound: sound + 1.3 * furnace.margin
+    furnace.run(20)
+    furnace.say(ACCEPTED)
+    assert max(abs(heat.miss) for heat in furnace.run(30)) > 1
+    furnace.gauge = float
+    furnace.say(REJECTED)
+    furnace.restart()
+    assert max(abs(heat.miss) for heat in furnace.run(40)) < 0.5
+
+
+def test_a_shift_that_the_newest_results_contradict_cannot_be_accepted():
+    furnace = settled_in(15)
+    furnace.gauge = lambda sound: sound + 1.5 * furnace.margin
+    furnace.run(30)
+    furnace.gauge = float
+    furnace.run(5)
+    with pytest.raises(MillsideError, match="no longer show"):
+        furnace.say(ACCEPTED)
+
+
+def test_the_formula_does_not_answer_just_after_a_shift_was_accepted():
+    furnace = settled_in(16)
+    furnace.shift = 1.3
+    furnace.run(12)
+    furnace.say(ACCEPTED)
+    furnace.note(Switch("fallback.cli", True, "maintenance"))
+    assert {heat.decision.source for heat in furnace.run(20)} == {"none"}
+
+
+@pytest.mark.parametrize("alone", ["A", "C", "D"])
+def test_each_product_keeps_its_level_while_another_runs_alone_for_long(alone):
+    furnace = settled_in(17)
+    furnace.grades |= {"C": GRADES["C"] + 1.3, "D": -1.5}
+    furnace.run(150)
+    furnace.say(ACCEPTED)
+    furnace.run(120)
+    every, furnace.grades = furnace.grades, {alone: furnace.grades[alone]}
+    furnace.run(420)
+    furnace.activate("newer", bias=0.5)
+    furnace.grades = every
+    after = furnace.run(80)
+    assert by_the_model(after) == 1 and max(abs(heat.miss) for heat in after) < 0.6
+
+
+def test_a_bundle_with_one_more_input_keeps_the_accepted_level():
+    furnace = after_a_followed_drift(18)
+    plc, card, sound = furnace.line.plc, furnace.card, furnace.predict
+    wider = plc.model_copy(update={"inputs": plc.inputs | {"width": plc.inputs["speed"]}})
+    furnace.line, furnace.more = furnace.line.model_copy(update={"plc": wider}), {"width": 100.0}
+    furnace.card = card.model_copy(
+        update={"inputs": (*card.inputs, CardInput(name="width", low=90, high=110))}
+    )
+    furnace.predict, furnace.bundle = lambda row: sound(row[:2]), "wider"
+    furnace.restart()
+    assert max(abs(heat.miss) for heat in furnace.run(10)) < 0.5

@@ -5,6 +5,7 @@ import pytest
 from millside.core.authority import ACCEPTED
 from millside.core.model_card import Card
 from millside.core.records import Switch
+from millside.core.settling import settle
 from tests.support.furnace import Furnace
 from tests.support.lines import CARD, Bench, heater_line, mill_line
 
@@ -17,7 +18,13 @@ def roll(bench, bars, *, bias=0.0, noise=3.0, gain=1.0, signal=4.0, seed=0):
     for bar in range(1, bars + 1):
         known = rng.gauss(0, 4)
         trim = bench.ask(model=known).trim
-        bench.finish(measured=40 + known * signal / 4 + bias + rng.gauss(0, noise) + gain * trim.effect)
+        bench.finish(
+            measured=40
+            + known * signal / 4
+            + bias
+            + rng.gauss(0, noise)
+            + gain * (trim.effect if trim else 0)
+        )
         if bench.latches != before:
             return bar
     return None
@@ -93,9 +100,7 @@ def test_caps_that_keep_binding_one_way_raise_an_alarm_until_it_is_accepted():
     for bar in range(200):
         bench.finish(measured=random.gauss(52, 3) + bench.ask(model=12).trim.effect)
         assert ("correction_at_limit" in bench.latches) == (39 <= bar <= 60)
-        for switch in (
-            bench.state.trust.settle(bench.state.switches, ACCEPTED, "engineer", "") if bar == 60 else ()
-        ):
+        for switch in settle(bench.state, ACCEPTED, "engineer", "") if bar == 60 else ():
             bench.note(switch)
 
 

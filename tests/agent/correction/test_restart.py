@@ -2,11 +2,17 @@
 
 from random import Random
 
+import pytest
+
 from millside.core.authority import ACCEPTED
 from millside.core.records import Outcome
+from millside.core.settling import settle
+from millside.journal.database import Journal
+from millside.journal.queries import latest_state
 from millside.service.alarms import Alarms
 from millside.service.recorder import Recorder
 from tests.agent.correction.test_on_a_line import IRON, Plant
+from tests.support.furnace import Furnace
 
 
 class JournalledPlant(Plant):
@@ -41,7 +47,7 @@ def test_a_restart_gives_the_same_correction_and_the_same_latches(tmp_path):
         while number % 25 == 0 and len(waiting) > 2:
             plant.note(waiting.pop())
         if number == 300:
-            for switch in plant.state.trust.settle(plant.state.switches, ACCEPTED, "engineer", ""):
+            for switch in settle(plant.state, ACCEPTED, "engineer", ""):
                 plant.note(switch)
         if number % 105 == 0:
             restarted = JournalledPlant(tmp_path)
@@ -50,3 +56,19 @@ def test_a_restart_gives_the_same_correction_and_the_same_latches(tmp_path):
             restarted.recorder.journal.close()
     plant.recorder.close()
     assert {("correction_at_limit", True), ("formula_off", False)} <= plant.worked
+
+
+def test_a_product_that_has_long_been_away_is_remembered_through_a_restart(tmp_path):
+    furnace, journal = Furnace(0), Journal(tmp_path, create=True)
+    furnace.note = lambda record, note=furnace.note: (journal.append(record, durable=False), note(record))
+    furnace.grades = {"B": 0, "D": 1.5}
+    furnace.run(80)
+    furnace.grades = {"B": 0}
+    furnace.run(480)
+    before = furnace.decide(grade="D")
+    furnace.state, _ = latest_state(furnace.line, journal)
+    furnace.activate("first", bias=0)
+    after = furnace.decide(grade="D")
+    assert (before.source, after.source) == ("model", "model")
+    assert after.setpoint == pytest.approx(before.setpoint, abs=0.05 * furnace.distance)
+    journal.close()

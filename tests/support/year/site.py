@@ -1,6 +1,7 @@
 """One plant under the agent, with an engineer who does what an alarm says, and nothing else."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,10 +10,12 @@ from millside.core.authority import ACCEPTED, MEASURED_SLOPE, REJECTED
 from millside.core.faults import Fault
 from millside.core.live import objections
 from millside.core.records import Switch
+from millside.core.settling import settle
 from millside.core.state import LATCHES, RESETTABLE
 from millside.core.steptest import SWITCH, Plan
 from millside.core.trust import SHIFT_ALARMS
 from millside.correction.model import LocalModel
+from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.queries import latest_state
 from millside.journal.step_tests import last_step_test
@@ -153,11 +156,12 @@ class Site(Loop):
             acts.append("mend")
         if alarms & set(SHIFT_ALARMS) or (Fault.CORRECTION_TOO_LARGE in alarms and not was_wrong):
             word = REJECTED if was_wrong else ACCEPTED
-            for switch in self.state.trust.settle(self.state.switches, word, "engineer", ""):
-                self.note(switch)
+            with suppress(MillsideError):  # the shift has passed
+                for switch in settle(self.state, word, "engineer", ""):
+                    self.note(switch)
             acts.append("reset" if was_wrong else "accept")
         if alarms & set(LATCHES):
-            for latch in alarms & set(RESETTABLE):
+            for latch in alarms & {*RESETTABLE, Fault.FORMULA_OFF}:
                 self.note(Switch(latch.key, False, "engineer"))
             acts.append("open the latch")
         if Fault.MODEL_DRIFT in alarms and not acts:
