@@ -32,11 +32,19 @@ def judge(coil: Coil, law: Law) -> None:
     if coil.decision and coil.decision.trim:
         coil.trim_effect = coil.decision.trim.effect if coil.applied else 0.0
     coil.claimed = law.right_value(coil)
-    if (
-        coil.on_probation
-    ):  # no answer of the model's has been vouched for, so one that made a good coil must do
-        ran_well = coil.outcome is not None and not law.spoilt(coil.outcome)
-        coil.anchor = coil.claimed if law.quality is None else coil.setpoint_used if ran_well else None
+    if coil.on_probation:
+        coil.anchor = coil.claimed if law.quality is None else _vouched_for(coil, law)
+
+
+def _vouched_for(coil: Coil, law: Law) -> float | None:
+    """The anchor of a product on probation is a setpoint that made a good coil. Where that was only the
+    formula's, the model's own answer takes its place if the result is nearer to that."""
+    used, right, decision = coil.setpoint_used, coil.claimed, coil.decision
+    if used is None or right is None or coil.outcome is None or law.spoilt(coil.outcome):
+        return None
+    if not coil.applied or decision is None or decision.model is None:
+        return used
+    return min(used, decision.model - decision.on_the_gauges_word, key=lambda setpoint: abs(setpoint - right))
 
 
 def coil_of(decision: Decision) -> Coil:
