@@ -35,7 +35,7 @@ class InputRules(Scaled):
     map: dict[str, str] | None = None
     """What each code stands for, such as {1: GI, 2: GA}. A code that is not listed is a bad input."""
     category: bool | None = None
-    """Whether a number is a name, such as a grade's code, and no quantity. Default: `train` judges it."""
+    """Whether a number is a name, such as a grade's code, and no quantity. Default: by its name."""
 
     @model_validator(mode="after")
     def _codes_are_not_quantities(self) -> Self:

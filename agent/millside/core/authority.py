@@ -40,7 +40,6 @@ class Shift(BaseModel, frozen=True):
     amount: float
     products: dict[str, float] = {}  # those that ask for another amount
     unsure: float = 0.0  # the part that waits for the next results
-
     earlier: float = 0.0  # the part that was taken at once, if this is the rest
     takes_back: "Shift | None" = None  # an accepted one, with a reset
 

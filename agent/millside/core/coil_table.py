@@ -69,9 +69,8 @@ class CoilTable:
         """Empty while no result has ever taught anything."""
         parts, packed, taught = [], {}, False
         for coil in coils:
-            fixed, aim, keeps_level = packed[coil.serial] = self._packed.get(coil.serial) or self._fixed_part(
-                coil
-            )
+            packed[coil.serial] = self._packed.get(coil.serial) or self._fixed_part(coil)
+            fixed, aim, keeps_level = packed[coil.serial]
             if not fixed:
                 continue
             right = coil.right_value if coil.teaches else None
@@ -90,12 +89,9 @@ class CoilTable:
         if decision is None or decision.reason.fault in NOT_FOR_THE_MODEL:
             return nothing
         inputs = Inputs(coil.values).within(decision.situation)
-        for spec in self.card.inputs:  # one that the line file had not mapped yet counts as unknown
-            if (
-                spec.name in self.line.inputs
-                and spec.name not in coil.values
-                and spec.name not in decision.request.flaws
-            ):
+        unmapped = self.line.inputs.keys() - coil.values.keys() - decision.request.flaws.keys()
+        for spec in self.card.inputs:
+            if spec.name in unmapped:  # the line file did not have it yet, so it counts as unknown
                 inputs.good[spec.name] = spec.categories[0] if spec.categories else math.nan
         try:
             row = model_row(self.card, inputs)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from millside.core.authority import TOO_FAR, correction_limit
 from millside.core.correction import Correction
-from millside.core.faults import Fault, Finding, Refusal
+from millside.core.faults import Consequence, Fault, Finding, Refusal
 from millside.core.formatting import number_text, rough_text
 from millside.core.formula import Calculation
 from millside.core.inputs import Inputs
@@ -84,7 +84,6 @@ def check_applicable(line: Line, inputs: Inputs, refusal: Finding | None = None)
 
 
 def _choose(case: Case, answer: float | Finding, correction: Correction | None, decision: Decision) -> None:
-    low, high = case.line.law.limits
     no_formula = None
     try:
         _work_out_formula(case, decision)
@@ -100,44 +99,37 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
         decision.findings.append(objection)
 
     # These come last, so that both sources are worked out and can still be scored.
-    for rule in case.situation.restrictions:
-        effect = rule.fault.consequence
-        if effect == "no answer" or (effect == "no formula" and (objection or source != "model")):
-            raise Refusal(rule.fault, rule.detail)
+    _refuse_for(case, "no answer")
     if source == "model" and not objection:
         _check_what_is_withheld(case, decision)
         decision.source = "model"
-    elif (
-        case.line.law.quality
-        and objection
-        and objection.fault is Fault.MODEL_WILD
-        and _both_agree(case, decision)
-    ):
-        raise Refusal(objection.fault, objection.detail)  # the coil needs more than the limits allow
-    elif _formula_misses_the_baseline(case, decision):
-        raise Refusal(Fault.FORMULA_OFF, "this product's baseline has been moved")
-    elif no_formula:
+        return
+    _refuse_for(case, "no formula")
+    if no_formula:
         raise no_formula
-    elif decision.formula is not None and low <= decision.formula <= high:
-        decision.source = "formula"
-    else:
-        raise Refusal(Fault.FORMULA_WILD, f"{decision.formula:g}, outside {low:g} to {high:g}")
+    _check_the_formula(case, decision, objection)
+    decision.source = "formula"
 
 
-def _formula_misses_the_baseline(case: Case, decision: Decision) -> bool:
-    """The formula is never corrected, so it does not follow a shift that has been accepted."""
-    quality, correction = case.line.law.quality, decision.correction
-    if quality is None or correction is None or decision.model is None or decision.formula is None:
-        return False
-    return (
-        min(abs(correction.baseline), abs(decision.model - decision.formula))
-        > TOO_FAR * quality.spoiling_distance
-    )
+def _refuse_for(case: Case, consequence: Consequence) -> None:
+    for rule in case.situation.restrictions:
+        if rule.fault.consequence == consequence:
+            raise Refusal(rule.fault, rule.detail)
 
 
-def _both_agree(case: Case, decision: Decision) -> bool:
-    model, formula = decision.model, decision.formula
-    return model is not None and formula is not None and abs(model - formula) <= case.line.max_gap
+def _check_the_formula(case: Case, decision: Decision, objection: Finding | None) -> None:
+    (low, high), quality, formula = case.line.law.limits, case.line.law.quality, decision.formula
+    assert formula is not None
+    if not low <= formula <= high:
+        raise Refusal(Fault.FORMULA_WILD, f"{formula:g}, outside {low:g} to {high:g}")
+    if quality is None or decision.model is None:
+        return
+    gap = abs(decision.model - formula)
+    if objection and objection.fault is Fault.MODEL_WILD and gap <= case.line.max_gap:
+        raise Refusal(objection.fault, objection.detail)  # both say that the coil is at the limits
+    baseline = abs(decision.correction.baseline) if decision.correction else 0.0
+    if min(baseline, gap) > TOO_FAR * quality.spoiling_distance:  # the formula follows no accepted shift
+        raise Refusal(Fault.FORMULA_OFF, "this product's baseline has been moved")
 
 
 def _work_out_formula(case: Case, decision: Decision) -> None:
@@ -184,9 +176,8 @@ def _bounded(case: Case, card: Card, answer: float, correction: Correction) -> C
     wanted = correction.amount + correction.withheld
     allowed = correction.baseline + capped(wanted - correction.baseline, authority)
     low, high = case.line.law.limits
-    return replace(
-        correction, amount=max(low - answer, min(high - answer, allowed)), withheld=wanted - allowed
-    )
+    amount = max(low - answer, min(high - answer, allowed))
+    return replace(correction, amount=amount, withheld=wanted - amount)
 
 
 def _cross_check(
@@ -196,11 +187,8 @@ def _cross_check(
     line, formula = case.line, decision.formula
     if formula is None:
         # A product may be beyond the formula. Where it fails for another reason, the inputs are in doubt.
-        excuses = (
-            *CLASS_IS_MISSING,
-            Fault.NO_FORMULA,
-            *([Fault.INPUT_IMPLAUSIBLE] if case.product.untrained else []),
-        )
+        excuses = [*CLASS_IS_MISSING, Fault.NO_FORMULA]
+        excuses += [Fault.INPUT_IMPLAUSIBLE] if case.product.untrained else []
         return no_formula.finding if no_formula and no_formula.finding.fault not in excuses else None
     seen = max(card.usual_gap, decision.correction.usual_gap if decision.correction else 0.0)
     if abs(answer - formula) > (line.model.max_gap or max(line.max_gap, seen)):
@@ -211,7 +199,9 @@ def _cross_check(
 def _check_what_is_withheld(case: Case, decision: Decision) -> None:
     quality, withheld = case.line.law.quality, decision.correction.withheld if decision.correction else 0.0
     if quality and abs(withheld) > TOO_FAR * quality.spoiling_distance:
-        raise Refusal(Fault.CORRECTION_TOO_LARGE, f"{rough_text(abs(withheld), case.line.unit)} more")
+        at_a_limit = any(math.isclose(decision.model or 0, limit) for limit in case.line.law.limits)
+        fault = Fault.MODEL_WILD if at_a_limit else Fault.CORRECTION_TOO_LARGE
+        raise Refusal(fault, f"it needs {rough_text(abs(withheld), case.line.unit)} more")
 
 
 def _apply_law(case: Case, decision: Decision) -> None:

@@ -25,15 +25,11 @@ class Scoreboard:
         self.line, self.coils, self.window = line, coils, line.watch.window
         self.results: list[Score] = []  # the latest first
         for coil in reversed(coils):
+            formula = coil.decision.formula if coil.decision else None
             if coil.teaches:
                 self.results.append(score(line, coil))
-            elif (
-                coil.outdated
-                and coil.anchor is not None
-                and coil.decision
-                and coil.decision.formula is not None
-            ):
-                self.results.append(Score(formula=coil.decision.formula - coil.anchor))  # the accepted level
+            elif coil.outdated and coil.anchor is not None and formula is not None:
+                self.results.append(Score(formula=formula - coil.anchor))  # the accepted level
             if len(self.results) == WINDOWS_COMPARED * self.window:
                 break
 
@@ -115,10 +111,8 @@ def why_retrain(line: Line, card: Card, coils: Sequence[Coil]) -> str | None:
         return f"{new} of the latest results are of products that the model was not trained on"
     usual, own_errors = card.scores.get("rmse"), []
     for coil in taught:
-        if (error := score(line, coil).model) is not None:
-            own_errors.append(
-                error - (coil.correction.amount - coil.correction.baseline if coil.correction else 0.0)
-            )
+        if coil.anchor is not None and coil.right_value is not None and not coil.on_probation:
+            own_errors.append(coil.anchor - coil.right_value)
     if not usual or len(own_errors) < RETRAIN_RESULTS or rms(own_errors) <= WORN * usual:
         return None
     now, then = (rough_text(error, line.predicted_unit) for error in (rms(own_errors), usual))

@@ -141,20 +141,18 @@ class Trust:
             yield Fault.SHIFT_UNCONFIRMED, not rules.within_reach(since, high, distance), since
         elif asked and (spoils or self._keeps_refusing() or rules.would_spoil(asked, high, distance)):
             yield Fault.SHIFT_UNCONFIRMED, True, asked
-        elif doubted := [
-            (coil, (coil.claimed or 0) - coil.anchor)
-            for coil in self._read_bad(evidence)
-            if coil.anchor is not None
-        ]:
-            yield Fault.SHIFT_UNCONFIRMED, True, doubted
+        elif bad := [coil for coil in self._read_bad(evidence) if coil.anchor is not None]:
+            yield (
+                Fault.SHIFT_UNCONFIRMED,
+                True,
+                [(coil, (coil.claimed or 0) - (coil.anchor or 0)) for coil in bad],
+            )
 
     def _read_bad(self, coils: list[Coil]) -> list[Coil]:
         """The latest steered coils, if all read bad on one side. A result that is not believed may not move a
         setpoint, but it may stop one: a gauge at the end of its scale looks frozen. A dead one may not."""
-        quality, steered = (
-            self.line.law.quality,
-            (c for c in reversed(coils) if c.claimed is not None and c.applied),
-        )
+        quality = self.line.law.quality
+        steered = (coil for coil in reversed(coils) if coil.claimed is not None and coil.applied)
         latest = list(islice(steered, BAD_IN_A_ROW))[::-1]
         if quality is None or len(latest) < BAD_IN_A_ROW:
             return []
@@ -189,12 +187,8 @@ class Trust:
         return self.line.law.words.shift.format(amount, "higher" if shift.amount > 0 else "lower")
 
     def _reversed_slope(self, card: Card | None) -> str | None:
-        quality, shown = self.line.law.quality, card and card.quality_slope
-        if (
-            not (quality and shown and self.line.mode == "live")
-            or quality.trust_slope
-            or shown * quality.slope > 0
-        ):
+        quality, shown = self.line.law.quality, (card.quality_slope or 0.0) if card else 0.0
+        if quality is None or self.line.mode != "live" or quality.trust_slope or shown * quality.slope >= 0:
             return None
         return (
             f"the quality's slope is {quality.slope:g}, and the history shows {shown:.2g}: "

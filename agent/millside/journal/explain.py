@@ -68,7 +68,7 @@ def _why(line: Line, decision: Decision) -> list[str]:
             sentences.append(f"That is {parts}, {amount - baseline:+.3g} from the latest coils.")
     if decision.correction and decision.correction.withheld:
         more = rough_text(abs(decision.correction.withheld), unit)
-        sentences.append(f"The results asked for {more} more, which is beyond the correction's authority.")
+        sentences.append(f"The results asked for {more} more, which its authority or the limits forbid.")
     if decision.stepped:
         sentences.append(f"A step test added {setpoint_text(decision.stepped, unit)}.")
     sentences += [f"In table {name}, {row}." for name, row in decision.table_rows.items()]

@@ -17,7 +17,6 @@ from millside_compile.features.inputs import (
     Flags,
     Floats,
     Indexes,
-    absurd,
     as_text,
     is_simulated,
     numbers,
@@ -38,7 +37,6 @@ from millside_compile.training.rows import (
     unfit_rows,
     usable_rows,
 )
-from millside_compile.training.splits import LATER_SHARE
 
 Data = Table | Path | Sequence[Path | Query]
 
@@ -216,15 +214,16 @@ def _take_codes_as_names(dataset: Dataset, options: Options) -> None:
         *columns.spelled(table, options.quantities),
         *(columns.quantities(line) if line else ()),
     }
-    early = slice(0, round((1 - LATER_SHARE) * table.rows))  # no choice sees the test rows
-    label = (dataset.measured - dataset.aim)[early]
-    believable = np.flatnonzero(~absurd(label) & ~dataset.outside_limits[early])
-    spotted = code_columns(table.take(believable), dataset.names, settled, label[believable])
+    spotted, doubtful = code_columns(table, [name for name in dataset.names if name not in settled])
     if spotted:
         overrule = "give it `category: false` in the line file" if line else "name it with --quantities"
         dataset.notes.append(
-            f"Taken as codes and not as quantities, so that a new one goes on probation: "
-            f"{', '.join(spotted)}. If one is a quantity, {overrule}."
+            f"Taken as codes by their names: {', '.join(spotted)}. If one is a quantity, {overrule}."
+        )
+    if doubtful:
+        declare = "give it `category: true` in the line file" if line else "name it with --categories"
+        dataset.notes.append(
+            f"Few whole numbers, taken as quantities: {', '.join(doubtful)}. If one is a code, {declare}."
         )
     texts = {name: as_text(table.require(name)) for name in columns.spelled(table, [*asked, *spotted])}
     dataset.table = replace(table, columns=table.columns | texts)

@@ -184,6 +184,12 @@ def test_a_slope_against_the_historys_sign_steers_no_coil(trusted, source):
     assert plant.decide(80.0).source == source
 
 
+def test_a_coil_that_needs_far_more_than_the_limits_allow_gets_no_setpoint():
+    plant = Plant(quality=IRON, limits=[480, 533], model={"max_correction": 20})
+    decisions = plant.run(80, shift=16, result=iron)[-20:]
+    assert {each.source for each in decisions if each.request.values["speed"] > 110} == {"none"}
+
+
 def test_a_quality_that_cannot_be_steered_by_is_refused():
     for quality, cause in (({"slope": 0}, "must not be 0"), ({"target": 12}, "inside good")):
         with pytest.raises(ValueError, match=cause):
