@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, Store
 from millside.core.line import Line
-from millside.core.model_card import Card
 from millside.correction.model import LocalModel
 from millside.errors import MillsideError
 from millside.journal.database import Journal
@@ -20,26 +19,19 @@ from millside.journal.queries import judged
 from millside.journal.replay import decided_by
 from millside.system.csvfile import write_csv
 from millside.system.outputs import own_output
-from millside_compile.training.options import Options
+from millside_compile.training.options import COMPILABLE, Options
 from millside_compile.training.train import train
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 1 / 3, 500  # of the journal's coils with a believed result
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """The journal's newest coils."""
-
-    after: int  # the journal's id of the last request before them
-    coils: int
-
-
-def running_card(line: Line, journal: Journal) -> Card | None:
-    """None also beside a copied journal, where the bundle need not be."""
+def running_model(line: Line, journal: Journal) -> str:
+    """Its kind. Beside a copied journal the bundle need not be there, and then it is the usual one."""
     with suppress(MillsideError, OSError):
-        if path := Store(line).wanted(journal.switches().get(ACTIVE)):
-            return read_manifest(path).card
-    return None
+        path = Store(line).wanted(journal.switches().get(ACTIVE))
+        if path and (kind := read_manifest(path).card.model) in COMPILABLE:
+            return kind
+    return Options.model
 
 
 def export_journal(line: Line, journal: Journal, out: Path) -> int:
@@ -48,28 +40,21 @@ def export_journal(line: Line, journal: Journal, out: Path) -> int:
         return write_csv(out, table.header, table.rows(journal))
 
 
-def hold_out(line: Line, journal: Journal) -> HeldOut | None:
-    """None if the latest bundle has predicted too few coils with a result."""
+def challenge(line: Line, journal: Journal, data: Sequence[Path], options: Options) -> ModelScores | None:
+    """`data` ends with the journal's export. The running bundle's answers are those in the journal, and with
+    too few of them there is no verdict."""
     after = max(journal.decision_ids(0, journal.last_id(), -1)[: -10 * MOST_HELD_OUT], default=0)
     coils = [coil for _, coil, _ in judged(line, journal, journal.entries(after=after))]
-    scored = [
-        coil.decision for coil in coils if coil.teaches and coil.decision and coil.decision.model is not None
-    ]
+    taught = [coil.decision for coil in coils if coil.teaches and coil.decision]
+    scored = [decision for decision in taught if decision.model is not None]
     count = min(MOST_HELD_OUT, max(2 * FEWEST, round(HELD_OUT_SHARE * len(scored))))
     newest = [decision.id for decision in scored[-count:] if decision.bundle == scored[-1].bundle]
     if len(newest) < FEWEST:
         return None
-    return HeldOut(newest[0] - 1, sum(coil.request >= newest[0] for coil in coils))
-
-
-def challenge(
-    line: Line, journal: Journal, data: Sequence[Path], options: Options, held: HeldOut
-) -> ModelScores:
-    """`data` ends with the journal's export. The running bundle's answers are those in the journal."""
-    result = train(data, None, line=line, options=replace(options, held_out=held.coils, page=False))
-    card = result.card
-    challenger = LocalModel(line, card, lambda row: float(result.predict(np.array([row]))[0]), "challenger")
+    held_out = sum(coil.request >= newest[0] for coil in coils)
+    result = train(data, None, line=line, options=replace(options, held_out=held_out, page=False))
+    challenger = LocalModel(line, result.card, lambda row: float(result.predict(np.array([row]))[0]), "new")
     contest = OldAndNew(None)
-    for entry, new in decided_by(challenger, line, journal, journal.entries(after=held.after)):
+    for entry, new in decided_by(challenger, line, journal, journal.entries(after=newest[0] - 1)):
         contest.note(entry, new)
     return contest.scores(line, journal)

@@ -62,9 +62,8 @@ def _why(line: Line, decision: Decision) -> list[str]:
             )
         if source == "model" and value is not None and (amount := decision.corrected_by) is not None:
             baseline = decision.correction.baseline if decision.correction else 0.0
-            parts = f"model {number_text(value - amount)}" + (
-                f", {baseline:+.3g} for the baseline" if baseline else ""
-            )
+            parts = f"model {number_text(value - amount)}"
+            parts += f", {baseline:+.3g} for the baseline" if baseline else ""
             sentences.append(f"That is {parts}, {amount - baseline:+.3g} from the latest coils.")
     if decision.correction and decision.correction.withheld:
         more = rough_text(abs(decision.correction.withheld), unit)

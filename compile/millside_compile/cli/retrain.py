@@ -47,17 +47,10 @@ def retrain(
         raise MillsideError("this line runs only signed bundles, so --activate needs --key")
     with Journal(line.state_dir) as journal:
         out.mkdir(parents=True, exist_ok=True)
-        data = (
-            [*history, out / "journal.csv"]
-            if retraining.export_journal(line, journal, out / "journal.csv")
-            else history
-        )
-        running = retraining.running_card(line, journal)
-        options = Options(
-            model=model or (running.model if running and running.model in COMPILABLE else "lightgbm")
-        )
-        held = retraining.hold_out(line, journal)
-        scores = retraining.challenge(line, journal, data, options, held) if held else None
+        export = out / "journal.csv"
+        data = [*history, export] if retraining.export_journal(line, journal, export) else history
+        options = Options(model=model or retraining.running_model(line, journal))
+        scores = retraining.challenge(line, journal, data, options)
     result = train(data, out / "run", line=line, options=options)
     for remark in result.dataset.notes:
         note(remark)
@@ -65,10 +58,10 @@ def retrain(
     card = compile_model(out / "run", bundle, line=line, target=target, note=note).card
     if key:
         sign(bundle, key)
-    too_few = (
-        f"It takes {FEWEST} coils with a result and the running model's prediction to say which is better."
-    )
-    click.echo("\n".join(verdict(scores, line.predicted_unit)) if scores else too_few)
+    if scores:
+        click.echo("\n".join(verdict(scores, line.predicted_unit)))
+    else:
+        click.echo(f"It takes {FEWEST} coils with a result under the running bundle to say which is better.")
     click.echo(f"The new bundle has learned from every coil, and is in {bundle}.")
     if reasons := objections(line, card):
         click.echo(f"It may not run live: {'; '.join(reasons)}.")
@@ -77,6 +70,4 @@ def retrain(
         return
     if not target and (key or not line.trusted_keys) and (warning := try_bundle(line, bundle)[1]):
         click.echo(warning)
-    click.echo(
-        "The running bundle stays." if activate else f"`millside bundle activate {bundle}` would run it."
-    )
+    click.echo(f"The running bundle stays. `millside bundle activate {bundle}` would run the new one.")

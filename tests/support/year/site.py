@@ -176,11 +176,11 @@ class Site(Loop):
         """As `millside retrain --activate` does, but for the compiler."""
         export, options = self.line.state_dir / "journal.csv", Options(page=False)
         retraining.export_journal(self.line, self.journal, export)
-        data, held = [self.history, export], retraining.hold_out(self.line, self.journal)
-        if only_if_better and not (
-            held and retraining.challenge(self.line, self.journal, data, options, held).better == "new"
-        ):
-            return
+        data = [self.history, export]
+        if only_if_better:
+            scores = retraining.challenge(self.line, self.journal, data, options)
+            if not scores or scores.better != "new":
+                return
         result = train(data, None, line=self.line, options=options)
         if not objections(self.line, result.card):
             self.activations += 1
