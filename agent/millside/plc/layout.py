@@ -47,8 +47,8 @@ def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
     kinds = {key: kind for kind, keys in KINDS.items() for key in keys} | _input_kinds(line, text)
     if line.plc.result and line.plc.result.good and line.plc.result.good.map:
         kinds["result.good"] = _kind_of(line.plc.result.good.map)
-    if has_boolean_trigger(line.plc):
-        kinds["trigger"] = "BOOL"
+    if (line.plc.outputs and line.plc.outputs.done) or (line.plc.ack and not line.plc.ack.sequence):
+        kinds["trigger"] = "BOOL"  # as far as the line file shows it; the agent itself goes by the tag's type
     tags: dict[tuple[str | int, str], PlcTag] = {}
     for key, source, length in _mapped(line):
         kind, place = kinds.get(key, "REAL"), split_node(source.node, line.plc.namespace)
@@ -58,11 +58,6 @@ def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
         if isinstance(source, Input):
             tag.unit, tag.keys[key] = tag.unit or source.unit, source.index
     return list(tags.values())
-
-
-def has_boolean_trigger(plc: Plc) -> bool:
-    """As far as the line file shows it. The agent itself goes by the tag's type."""
-    return bool((plc.outputs and plc.outputs.done) or (plc.ack and not plc.ack.sequence))
 
 
 def split_node(node: str, default_namespace: str | None) -> tuple[str | int, str]:
@@ -85,12 +80,10 @@ def signal_nodes(plc: Plc) -> dict[str, str]:
 
 def output_nodes(line: Line) -> dict[str, list[str]]:
     """Each mapped output's node ids: one, or one a stand."""
-    tags = line.plc.output_tags
-    lengths = {name: output.length for name, output in line.law.outputs().items()}
-    nodes = {name: [tag.node] for name, tag in tags.items()}
-    for name, tag in tags.items():
-        if "{}" in tag.node and (length := lengths.get(name)):
-            nodes[name] = [tag.node.replace("{}", str(stand)) for stand in range(1, length + 1)]
+    nodes = {name: [tag.node] for name, tag in line.plc.output_tags.items()}
+    for name, output in line.law.outputs().items():
+        if name in nodes and output.length and "{}" in (pattern := nodes[name][0]):
+            nodes[name] = [pattern.replace("{}", str(stand)) for stand in range(1, output.length + 1)]
     return nodes
 
 

@@ -3,16 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 
 from millside.core.faults import Fault, Finding
 from millside.plc.driver import LINK_ERRORS, Driver, LinkError, describe
 from millside.plc.handshake import Handshake
-from millside.plc.watchdog import pulsing
 
 log = logging.getLogger(__name__)
 
+PULSE_S = 0.5
 RETRY_S = 0.5  # while nothing answers, so that a cable that comes back is found within 5 s
 SETTLED_S = 5.0  # a session that lasted this long was no refusal
 # The pauses after one refusal, two in a row, and so on. The last one is repeated.
@@ -64,3 +64,19 @@ async def keep_linked(
             pause_s = back_off.pause_s(error, None if opened is None else time.monotonic() - opened)
         with pulsing(handler.pulse):
             await asyncio.sleep(pause_s)
+
+
+@contextmanager
+def pulsing(pulse: Callable[[], None]) -> Iterator[None]:
+    """Feeds the service's watchdog through a long wait that has a limit of its own."""
+
+    async def repeat() -> None:
+        while True:
+            pulse()
+            await asyncio.sleep(PULSE_S)
+
+    task = asyncio.create_task(repeat())
+    try:
+        yield
+    finally:
+        task.cancel()

@@ -26,9 +26,8 @@ class PlcReports:
         self.undecided: str | None = None  # the coil whose inputs are being taken
         self.early: list[Outcome] = []  # its results, where the PLC has not waited for an answer
         self.unserved: int | None = None  # the newest request's sequence, until the agent is done with it
-        self.early_ack: tuple[str, int | None, bool] | None = (
-            None  # a PLC that does not wait sends it at once
-        )
+        # A PLC that does not wait sends it at once.
+        self.early_ack: tuple[str, int | None, bool] | None = None
 
     async def pass_on(self, snapshot: Snapshot) -> None:
         if "fallback" in snapshot.signals:

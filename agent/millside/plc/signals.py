@@ -136,8 +136,7 @@ class Signals:
 
     async def _watch_missing(self) -> None:
         """Tags that the PLC lacks are read with the signals, so that an alarm stands before a coil comes."""
-        results = self.plc.result.values() if self.plc.result else {}
-        nodes = [*self.inputs, *(tag.node for tag in results.values())]
+        nodes = [*self.inputs, *(tag.node for tag in self.plc.result_tags.values())]
         readings = await self.driver.read(nodes)
         bad = [node for node, reading in zip(nodes, readings, strict=True) if not reading.good]
         types = await self.driver.types(bad)

@@ -8,8 +8,8 @@ from asyncua import ua
 
 from millside.core.faults import Fault
 from millside.plc.driver import LinkError
+from millside.plc.opcua.client import as_link_errors
 from millside.plc.opcua.driver import OpcUaDriver
-from millside.plc.opcua.errors import as_link_errors
 from millside.plc.opcua.node_ids import MEMBER
 from millside.plc.opcua.session import PlcSession
 from millside.plc.values import clean

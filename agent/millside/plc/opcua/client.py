@@ -1,7 +1,8 @@
 """asyncua's client, mended for what real PLCs do. It reaches into the internals of a pinned version."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -13,11 +14,32 @@ from millside.config.plc import Plc
 from millside.core.faults import Fault
 from millside.plc.certificates import read_certificate
 from millside.plc.driver import LinkError
-from millside.plc.watchdog import pulsing
+from millside.plc.link import pulsing
 
 DEFAULT_PORT = 4840
 CALL_S = 1.5  # short, so that a link that returns is found again within 5 s
 SLOWEST_RSA_S = 45.0  # a small PLC may take 30 s to open or renew a secure channel
+FAULTS = {  # by how the status code's name begins
+    ("BadSecurityChecks", "BadCertificate", "BadApplicationSignature"): Fault.PLC_REFUSES_AGENT,
+    ("BadInvalidTimestamp",): Fault.PLC_REFUSES_AGENT,
+    ("BadSecurityPolicy", "BadSecurityMode"): Fault.PLC_SECURITY,
+    ("BadIdentity", "BadUserAccessDenied", "BadUserSignature"): Fault.PLC_LOGIN,
+    ("BadTooManySessions", "BadMaxConnections", "BadTcpServerTooBusy"): Fault.PLC_FULL,
+    ("BadTimeout", "BadServerTooBusy"): Fault.PLC_SLOW,
+}
+
+
+@contextmanager
+def as_link_errors() -> Iterator[None]:
+    """asyncua's errors, each with the fault that names its cause."""
+    try:
+        yield
+    except ua.UaStatusCodeError as error:
+        name = ua.StatusCode(error.code).name
+        faults = (fault for starts, fault in FAULTS.items() if name.startswith(starts))
+        raise LinkError(name, next(faults, Fault.PLC_DOWN)) from error
+    except ua.UaError as error:
+        raise LinkError(str(error) or repr(error)) from error
 
 
 class PlcClient(Client):

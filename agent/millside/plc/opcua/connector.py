@@ -16,11 +16,10 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.plc.certificates import read_certificate
 from millside.plc.driver import LinkError
-from millside.plc.opcua.client import CALL_S, SLOWEST_RSA_S, PlcClient
-from millside.plc.opcua.errors import as_link_errors
+from millside.plc.link import pulsing
+from millside.plc.opcua.client import CALL_S, SLOWEST_RSA_S, PlcClient, as_link_errors
 from millside.plc.opcua.session import PlcSession
 from millside.plc.pki import Pki
-from millside.plc.watchdog import pulsing
 from millside.system.files import read_secret
 
 LEAST_PATIENCE_S = 4.0

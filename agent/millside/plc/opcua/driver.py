@@ -1,4 +1,4 @@
-"""The handshake's driver, on an OPC UA session."""
+"""The handshake's driver, on an OPC UA session. It turns asyncua's values and types into the handshake's."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -8,13 +8,13 @@ from functools import cache
 from asyncua import ua
 
 from millside.plc.driver import LinkError, Reading, TagType, Write
+from millside.plc.opcua.client import as_link_errors
 from millside.plc.opcua.connector import Connector
-from millside.plc.opcua.errors import as_link_errors
 from millside.plc.opcua.node_ids import MEMBER
 from millside.plc.opcua.session import NAMESPACES, PlcSession
 from millside.plc.opcua.structures import Structures
-from millside.plc.opcua.values import member_type, reading, tag_type, variant
 
+BUILT_IN_TYPES = range(1, 16)
 SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 
 
@@ -49,16 +49,16 @@ class OpcUaDriver:
             await self.structures.read_layout(node)
 
     def _reading(self, tag: str, data: ua.DataValue) -> Reading:
-        whole = reading(data)
+        whole = _reading_of(data)
         if MEMBER not in tag or not whole.good:
             return whole
         try:
-            return reading(self.structures.member(*self.address(tag), data))
+            return _reading_of(self.structures.member(*self.address(tag), data))
         except ValueError as error:
             return Reading(None, False, str(error))
 
     async def write(self, writes: Sequence[Write]) -> None:
-        values = [(self.resolve(write.tag), variant(write, self.sent.get(write.tag))) for write in writes]
+        values = [(self.resolve(write.tag), _variant(write, self.sent.get(write.tag))) for write in writes]
         with as_link_errors():
             await self.session.write(values)
 
@@ -78,9 +78,9 @@ class OpcUaDriver:
             self.sent[tag] = data.Value
             value = self._reading(tag, data)
             if MEMBER not in tag:
-                kind = tag_type(data, declared, access)
+                kind = _tag_type(data, declared, access)
             elif value.good:
-                kind = member_type(self.structures.member(*self.address(tag), data))
+                kind = _member_type(self.structures.member(*self.address(tag), data))
             else:
                 kind = TagType("", missing=value.why)
             described.append((kind, value))
@@ -123,3 +123,47 @@ class OpcUaDriver:
 async def open_driver(connector: Connector) -> AsyncIterator[OpcUaDriver]:
     async with connector.session() as session:
         yield OpcUaDriver(session)
+
+
+def _reading_of(data: ua.DataValue) -> Reading:
+    value = data.to_python()
+    if isinstance(value, list) and data.Value:
+        value = ua.flatten(value) or []  # a matrix, row after row
+        if data.Value.VariantType == ua.VariantType.Byte:
+            value = bytes(value)
+    if data.StatusCode is None or data.StatusCode.value == 0:
+        return Reading(value)
+    good = data.StatusCode.value >> 30 == 0  # by severity, since Good has many flavours
+    return Reading(value, good, data.StatusCode.name)
+
+
+def _tag_type(data: ua.DataValue, declared: ua.DataValue, access: ua.DataValue) -> TagType:
+    """From a node's Value, DataType and UserAccessLevel."""
+    value, type_id = _reading_of(data).value, declared.to_python()
+    if type_id is None:
+        return TagType("", missing=_reading_of(declared).why)
+    kind = data.Value.VariantType if data.Value else ua.VariantType.Null
+    if type_id.NamespaceIndex == 0 and type_id.Identifier in BUILT_IN_TYPES:
+        kind = ua.VariantType(type_id.Identifier)
+    elif kind == ua.VariantType.Null and type_id.NamespaceIndex:
+        kind = ua.VariantType.ExtensionObject  # a type of the PLC's own, with no value to tell more
+    writable = (access.to_python() or 0) & ua.AccessLevel.CurrentWrite.mask
+    is_array = isinstance(value, list) or (isinstance(value, bytes) and kind == ua.VariantType.Byte)
+    return TagType(kind.name, len(value) if is_array else None, bool(writable))
+
+
+def _member_type(data: ua.DataValue) -> TagType:
+    """A member is never written: writing its whole structure back could undo a change by the PLC."""
+    assert data.Value
+    length = len(data.Value.Value) if data.Value.is_array else None
+    return TagType(data.Value.VariantType.name, length, writable=False)
+
+
+def _variant(write: Write, sent: ua.Variant | None) -> ua.Variant:
+    """In the form that the PLC itself `sent`: a Byte array may be a ByteString, and an array a matrix."""
+    value, kind = write.value, ua.VariantType[write.type.name]
+    if kind == ua.VariantType.Byte and isinstance(value, bytes):
+        if sent and sent.VariantType == ua.VariantType.ByteString:
+            return ua.Variant(value, sent.VariantType)
+        value = list(value)
+    return ua.Variant(value, kind, sent.Dimensions if sent and isinstance(value, list) else None)
