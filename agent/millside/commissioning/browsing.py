@@ -1,7 +1,9 @@
-"""Browses the PLC of a line file that may still be incomplete."""
+"""Finds and reads a PLC's variables, also for a line file that is still incomplete."""
 
+import math
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,59 @@ import yaml
 from pydantic import ValidationError
 
 from millside.commissioning.access import visit
-from millside.commissioning.variables import Variable, read_variables
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile import load_line, parse_line
+from millside.plc.driver import TagType
 from millside.plc.layout import split_node
 from millside.plc.opcua.address_space import tag_paths, walk
+from millside.plc.opcua.driver import OpcUaDriver
+from millside.plc.values import buffer_text, clean
 
 LINK_KEYS = ("url", "security", "namespace", "username", "password_file", "password_in_clear")
 CERTIFICATE_KEYS = ("ca_file", "cert_file", "key_file")
+UNREADABLE = ("BadNotReadable", "BadUserAccessDenied")
+
+
+@dataclass
+class Variable:
+    node: str  # as a line file spells it
+    path: str
+    type: str
+    length: int | None  # of an array
+    access: str  # r, rw, w or -
+    status: str
+    value: Any
+
+    @property
+    def tag_type(self) -> TagType:
+        return TagType(self.type, self.length, "w" in self.access)
+
+    @property
+    def type_text(self) -> str:
+        return self.type if self.length is None else f"{self.type}[{self.length}]"
+
+
+async def read_variables(driver: OpcUaDriver, paths: dict[str, str]) -> list[Variable]:
+    """One for each tag in `paths`."""
+    variables = []
+    for (tag, path), (kind, data) in zip(paths.items(), await driver.describe(list(paths)), strict=True):
+        readable = not kind.missing and data.why not in UNREADABLE
+        rights = {"r": readable, "w": kind.writable and not kind.missing}
+        access = "".join(letter for letter, granted in rights.items() if granted) or "-"
+        text = buffer_text(data.value)
+        value = _plain(data.value if text is None else text)
+        variables.append(Variable(driver.spelled(tag), path, kind.name, kind.length, access, data.why, value))
+    return variables
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, int) else clean(str(value))
 
 
 def read_draft(path: Path, text: str) -> tuple[dict[str, Any], Line]:

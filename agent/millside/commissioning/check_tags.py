@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from millside.commissioning.browsing import Variable, read_variables
 from millside.commissioning.diagnosis import Level
 from millside.commissioning.tag_types import TypeRules, never_a_word
-from millside.commissioning.variables import Variable, read_variables
 from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs, engineering_value

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from millside.bundle.store import Store
-from millside.commissioning import check_broker, check_feeds, host_checks, link_checks
+from millside.commissioning import check_feeds, host_checks, link_checks
 from millside.commissioning.access import prepare, wanted_bundle
 from millside.commissioning.diagnosis import Diagnosis, Level
 from millside.core.faults import Health
@@ -39,7 +39,7 @@ async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str,
         "clock": host_checks.clock,
         "certificates": link_checks.certificates,
         "plc": link_checks.plc,
-        "broker": check_broker.broker,
+        "broker": link_checks.broker,
         "feeds": check_feeds.feeds,
         "disk": host_checks.disk,
         "model": _model,
@@ -103,9 +103,8 @@ async def _model(line: Line) -> AsyncIterator[Diagnosis]:
 
 async def _bundle(line: Line, path: Path) -> tuple[Card | None, list[Diagnosis]]:
     try:
-        worker = await start_worker(
-            line, path, LineState(line)
-        )  # first in a process of its own, where it may crash
+        # First in a process of its own, where it may crash.
+        worker = await start_worker(line, path, LineState(line))
         await stop(worker.process)
     except MillsideError as error:
         remedy = "Compile the model for this line and machine, and copy it again."

@@ -33,16 +33,8 @@ def names(tags: Sequence[PlcTag]) -> list[str]:
 def rows(tags: Sequence[PlcTag]) -> Iterator[tuple[str | int | None, ...]]:
     for name, tag in zip(names(tags), tags, strict=True):
         writer = "agent" if tag.direction == "write" else "PLC"
-        yield (
-            name,
-            tag.kind,
-            tag.length,
-            OPC_UA_TYPES[tag.kind],
-            writer,
-            tag.unit,
-            tag.node,
-            " ".join(tag.keys),
-        )
+        keys = " ".join(tag.keys)
+        yield name, tag.kind, tag.length, OPC_UA_TYPES[tag.kind], writer, tag.unit, tag.node, keys
 
 
 def structured_text(line_name: str, tags: Sequence[PlcTag]) -> str:

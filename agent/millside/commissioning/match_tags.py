@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from millside.commissioning.browsing import Variable
 from millside.commissioning.tag_types import TypeRules
-from millside.commissioning.variables import Variable
 from millside.config.fields import expand
 from millside.linefile import Place
 

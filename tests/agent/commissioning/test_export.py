@@ -9,8 +9,8 @@ import yaml
 
 from millside.commissioning import match_tags
 from millside.commissioning.blocks.source import read_units
+from millside.commissioning.browsing import Variable
 from millside.commissioning.tag_types import TypeRules
-from millside.commissioning.variables import Variable
 from millside.linefile import load_line
 from millside.plc.layout import OPC_UA_TYPES
 from millside.system.files import shipped_folder

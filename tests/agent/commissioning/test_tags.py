@@ -11,9 +11,9 @@ from click.testing import CliRunner
 
 from millside.cli import millside as cli
 from millside.commissioning import browsing, match_tags
+from millside.commissioning.browsing import Variable
 from millside.commissioning.check_tags import unit_slip
 from millside.commissioning.tag_types import TypeRules
-from millside.commissioning.variables import Variable
 from millside.config.plc import Input
 from millside.core.model_card import CardInput
 from millside.linefile import load_line

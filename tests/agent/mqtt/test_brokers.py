@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from millside.commissioning.check_broker import broker as check_broker
+from millside.commissioning.link_checks import broker as check_broker
 from millside.config.links import Mqtt
 from millside.core.faults import Fault
 from millside.linefile import load_line
