@@ -1,10 +1,12 @@
-"""The two engines that run a model. Each starts from checked bytes, never from a path."""
+"""The two engines that run a model. Each starts from checked bytes, never from a path.
+
+`one` answers for one row of doubles. `many` fills `out` from C-ordered rows, on several threads at once.
+"""
 
 import _ctypes
 import ctypes
 import os
 import weakref
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +15,6 @@ from millside.errors import MillsideError
 
 Floats = NDArray[np.float64]
 CPU_PATHS = ("plain", "avx2", "avx512")  # as numbered in the kernel
-
-
-class Engine(Protocol):
-    cpu: str
-
-    def one(self, row: bytes, /) -> float:
-        """The answer for one row of doubles."""
-
-    def many(self, rows: Floats, out: Floats) -> None:
-        """Fill `out` from C-ordered rows. Several threads may call it at once."""
 
 
 class Trees:

@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from millside.bundle.engines import Engine, Floats, Onnx, Trees
+from millside.bundle.engines import Floats, Onnx, Trees
 from millside.bundle.manifest import MANIFEST, Manifest, read_bundle
 from millside.errors import MillsideError
 from millside.text import find_name
@@ -26,7 +26,7 @@ class Bundle:
         manifest.check_platform()
         self.manifest, self.card, self.id = manifest, manifest.card, manifest.id
         self.inputs = [spec.name for spec in self.card.inputs]
-        self._engine: Engine = (
+        self._engine: Trees | Onnx = (
             Trees(model, len(self.inputs), cpu or os.environ.get("MILLSIDE_CPU"))
             if manifest.engine == "trees"
             else Onnx(model)

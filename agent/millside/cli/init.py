@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 import click
@@ -22,8 +23,6 @@ def init(
     hsm is a hot strip finishing mill, cgl a galvannealing line, and generic any line where the prediction is
     the setpoint. An existing line file is never overwritten.
     """
-    import re
-
     from millside.commissioning.template import write_line
 
     name = name or kind

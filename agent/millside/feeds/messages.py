@@ -147,7 +147,9 @@ class MessageFeed(FeedSource):
                     self._failure = None
                     self.report_link(None)
                     while True:
-                        await self._take_arrived()
+                        while self._arrived:
+                            self._take(self._arrived.popleft())
+                            await asyncio.sleep(0)  # a request goes first
                         broker.check()
                         await asyncio.sleep(0.01)
             except BROKER_ERRORS as error:
@@ -167,11 +169,6 @@ class MessageFeed(FeedSource):
             self._arrived.append(CoilMessage.read(self.settings, message))
         except MillsideError as error:
             self.report_data([str(error)])
-
-    async def _take_arrived(self) -> None:
-        while self._arrived:
-            self._take(self._arrived.popleft())
-            await asyncio.sleep(0)  # a request goes first
 
     def _take(self, message: CoilMessage) -> None:
         complaints = self.hand_in(message.coil_id, message.result, may_be_old=message.may_be_old)

@@ -90,14 +90,6 @@ def _alarm_stands(fault: Fault, status: Status) -> bool:
     return status.alarm(fault) is not None
 
 
-def _worst_alarm(status: Status) -> str:
-    return str(status.alarms[0]) if status.alarms else ""
-
-
-def _worst_alarms_action(status: Status) -> str:
-    return status.alarms[0].action if status.alarms else ""
-
-
 _CODES = "0 good, 1 failure, 2 function check, 3 out of specification, 4 maintenance required."
 STATUS_POINTS: list[Point[Status]] = [
     Point("Status.Online", "Boolean", "The agent is reporting.", lambda s: s.online),
@@ -115,8 +107,10 @@ STATUS_POINTS: list[Point[Status]] = [
     Point("Fallback.Why", "String", "Who asks, from where, and why.", attrgetter("fallback.who_asks")),
     Point("Fallback.Latched", "Boolean", "A latch is closed.", lambda s: bool(s.fallback.latches)),
     Point("Alarms.Count", "Int32", "How many alarms stand.", lambda s: len(s.alarms)),
-    Point("Alarms.Text", "String", "The most severe alarm.", _worst_alarm),
-    Point("Alarms.Action", "String", "What to do about it.", _worst_alarms_action),
+    Point("Alarms.Text", "String", "The most severe alarm.", lambda s: str(s.alarms[0]) if s.alarms else ""),
+    Point(
+        "Alarms.Action", "String", "What to do about it.", lambda s: s.alarms[0].action if s.alarms else ""
+    ),
     *(
         Point(f"Alarms.Active.{f.key}", "Boolean", f.text, partial(_alarm_stands, f))
         for f in Fault

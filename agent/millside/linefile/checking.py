@@ -1,6 +1,5 @@
 """Checks a line file against its schema, and reports every error in it at once, each with its place."""
 
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -8,7 +7,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from millside.config.fields import Section, expand
+from millside.config.fields import Section, did_you_mean, expand
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile.reading import Place, WrittenSettings, dotted
@@ -64,8 +63,7 @@ def _describe(error: ErrorDetails, lines: dict[Place, int]) -> tuple[int, str]:
     text = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if error["type"] == "extra_forbidden":
         unused = [key for key in _keys_at(error["loc"][:-1]) if (*place[:-1], key) not in lines]
-        close = get_close_matches(str(place[-1]).lower(), unused, n=1)
-        text = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
+        text = "unknown key" + did_you_mean(str(place[-1]).lower(), unused)
     elif error["type"] == "missing":
         text = "missing"
     elif error["type"].startswith("union_tag"):

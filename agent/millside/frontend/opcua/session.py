@@ -36,10 +36,8 @@ def _limit(operations: Sized | None, most: int = MAX_OPERATIONS) -> None:
 
 
 def _revise(params: ua.CreateSubscriptionParameters | ua.ModifySubscriptionParameters) -> None:
-    interval_ms = params.RequestedPublishingInterval
-    params.RequestedPublishingInterval = min(
-        MAX_INTERVAL_MS, max(MIN_INTERVAL_MS, interval_ms)
-    )  # also for NaN
+    interval_ms = max(MIN_INTERVAL_MS, params.RequestedPublishingInterval)  # also for NaN
+    params.RequestedPublishingInterval = min(MAX_INTERVAL_MS, interval_ms)
     params.MaxNotificationsPerPublish = 0  # an answer is never split over two messages
 
 
@@ -126,10 +124,8 @@ class ClientSession(InternalSession):
         """Nothing that a client writes ever reaches the address space."""
         _limit(params.NodesToWrite, 1)
         (item,) = params.NodesToWrite
-        if not self.nodes.switchable or (item.NodeId, item.AttributeId) != (
-            node_id(REQUEST),
-            AttributeIds.Value,
-        ):
+        is_request = (item.NodeId, item.AttributeId) == (node_id(REQUEST), AttributeIds.Value)
+        if not self.nodes.switchable or not is_request:
             return [ua.StatusCode("BadNotWritable")]
         on = item.Value.Value and item.Value.Value.Value
         if (

@@ -33,10 +33,8 @@ MESSAGES = {
 
 
 def _payload_class() -> Any:
-    schema, kinds = (
-        descriptor_pb2.FileDescriptorProto(name="sparkplug_b.proto"),
-        descriptor_pb2.FieldDescriptorProto,
-    )
+    schema = descriptor_pb2.FileDescriptorProto(name="sparkplug_b.proto")
+    kinds = descriptor_pb2.FieldDescriptorProto
     for message, fields in MESSAGES.items():
         described = schema.message_type.add(name=message)
         for kind, name, number in map(str.split, fields.split(",")):
@@ -70,10 +68,8 @@ def metric(name: str, kind: Kind, value: Any, at: float, unit: str = "") -> Metr
 
 
 def encode(metrics: list[Metric], seq: int | None) -> bytes:
-    encoded: bytes = _Payload(
-        timestamp=round(time.time() * 1000), metrics=metrics, seq=seq
-    ).SerializeToString()
-    return encoded
+    payload = _Payload(timestamp=round(time.time() * 1000), metrics=metrics, seq=seq)
+    return bytes(payload.SerializeToString())
 
 
 def asks_for_rebirth(command: bytes) -> bool:
