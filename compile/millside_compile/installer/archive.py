@@ -41,56 +41,42 @@ def pack_line(
     if not line.line.isascii():
         raise MillsideError(f"systemd cannot name a service {line.line}: give the line a name in ASCII")
     out = out or Path(f"millside-{line.line}-{target.machine}.tar.gz")
+    bundle = bundle or line.bundle
     with own_output(out, "pack"):
-        files, release = _contents(
-            line, read_text(line_file), target, bundle or line.bundle, with_secrets, cache, note
-        )
+        files, left_out = site_files(line, read_text(line_file), bundle is not None, with_secrets)
+        manifest = None
+        if bundle:
+            manifest = read_manifest(bundle, line.trusted_keys)
+            manifest.check_platform(f"{target.machine}-linux")
+            check_fit(line, manifest.card)
+            parts = (bundle / name for name in (MANIFEST, SIGNATURE, manifest.model_file))
+            files |= {f"bundle/{path.name}": path.read_bytes() for path in parts if path.exists()}
+        with tempfile.TemporaryDirectory() as scratch:
+            own = own_wheel(Path(scratch))
+            wheels = [own, *dependencies(own, target, cache or Path(scratch), note, _sql_packages(line))]
+            files |= {f"wheels/{wheel.name}": wheel.read_bytes() for wheel in wheels}
+            files["bom.json"] = _json(_bill_of_materials(line, wheels, manifest, files))
+        files |= {
+            f"systemd/{path.name}": path.read_bytes() for path in shipped_folder("systemd").glob("millside*")
+        }
+        files["install.py"] = Path(install.__file__).read_bytes()
+        release = {
+            "format": install.FORMAT,
+            "journal_format": database.FORMAT,
+            "line": line.line,
+            "version": metadata.version("millside"),
+            "bundle": manifest and manifest.id,
+            "machine": target.machine,
+            "python": target.python,
+            "glibc": f"2.{GLIBC_MINOR}",
+            "left_out": left_out,
+        }
+        files["release.json"] = _json(release)
+        files[install.SUMS] = "".join(
+            f"{digest(data)}  {name}\n" for name, data in sorted(files.items())
+        ).encode()
         _write(out, f"millside-{line.line}", files)
     return release | {"archive": str(out), "sha256": digest(out.read_bytes())}
-
-
-def _contents(
-    line: Line,
-    text: str,
-    target: IpcPlatform,
-    bundle: Path | None,
-    with_secrets: bool,
-    cache: Path | None,
-    note: Callable[[str], None],
-) -> tuple[Files, dict[str, Any]]:
-    files, left_out = site_files(line, text, bundle is not None, with_secrets)
-    manifest = None
-    if bundle:
-        manifest = read_manifest(bundle, line.trusted_keys)
-        manifest.check_platform(f"{target.machine}-linux")
-        check_fit(line, manifest.card)
-        parts = (bundle / name for name in (MANIFEST, SIGNATURE, manifest.model_file))
-        files |= {f"bundle/{path.name}": path.read_bytes() for path in parts if path.exists()}
-    with tempfile.TemporaryDirectory() as scratch:
-        own = own_wheel(Path(scratch))
-        wheels = [own, *dependencies(own, target, cache or Path(scratch), note, _sql_packages(line))]
-        files |= {f"wheels/{wheel.name}": wheel.read_bytes() for wheel in wheels}
-        files["bom.json"] = _json(_bill_of_materials(line, wheels, manifest, files))
-    files |= {
-        f"systemd/{path.name}": path.read_bytes() for path in shipped_folder("systemd").glob("millside*")
-    }
-    files["install.py"] = Path(install.__file__).read_bytes()
-    release = {
-        "format": install.FORMAT,
-        "journal_format": database.FORMAT,
-        "line": line.line,
-        "version": metadata.version("millside"),
-        "bundle": manifest and manifest.id,
-        "machine": target.machine,
-        "python": target.python,
-        "glibc": f"2.{GLIBC_MINOR}",
-        "left_out": left_out,
-    }
-    files["release.json"] = _json(release)
-    files[install.SUMS] = "".join(
-        f"{digest(data)}  {name}\n" for name, data in sorted(files.items())
-    ).encode()
-    return files, release
 
 
 def _sql_packages(line: Line) -> list[str]:
