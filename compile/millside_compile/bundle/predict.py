@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -11,14 +12,20 @@ import pyarrow as pa
 import pyarrow.csv
 
 from millside.bundle.runtime import Bundle
+from millside.core.authority import authority, correction_limit
+from millside.core.correction import AMOUNT, HALF_WIDTH
 from millside.core.fit import check_fit
 from millside.core.line import Line
+from millside.correction.corrector import Corrector
+from millside.correction.series import correct_rows
+from millside.errors import MillsideError
 from millside.linefile import parse_line
 from millside.system.csvfile import safe_cell
-from millside_compile.bundle.corrected import corrected_columns, read_results
 from millside_compile.bundle.inputs import Note, find_inputs, read_rows
-from millside_compile.features.inputs import Floats, encode
+from millside_compile.features.inputs import Floats, encode, numbers
+from millside_compile.features.labels import right_labels
 from millside_compile.tables.table import Column, Table
+from millside_compile.tables.times import time_column
 
 PIECE_ROWS = 32_768  # encoded at a time, so that the table is never in memory twice
 
@@ -59,9 +66,41 @@ def predict_table(
     kept = {name: column for name, column in given.columns.items() if all_columns or name in others}
     added: dict[str, Floats] = {"prediction": prediction}
     if result_lag is not None:
-        results = read_results(bundle, table, line, target, note)
-        added = corrected_columns(bundle, encode(table, inputs), prediction, results, line, result_lag)
+        results = _read_results(bundle, table, line, target, note)
+        added = _corrected_columns(bundle, encode(table, inputs), prediction, results, line, result_lag)
     return {_free_name(name, added, given): column for name, column in kept.items()} | added
+
+
+def _corrected_columns(
+    bundle: Bundle, rows: Floats, answers: Floats, rights: Floats, line: Line | None, lag: int
+) -> dict[str, Floats]:
+    """The answers as a line would have corrected them. `rights` are those of `_read_results`."""
+    limit = correction_limit(bundle.card, line)
+    if math.isinf(limit):  # a user's own model has no score, so the spread of its answers must do
+        limit = float(np.ptp([vector.expected for vector in bundle.manifest.golden])) / 2
+    table = correct_rows(
+        Corrector(bundle.card, limit, lag), rows, answers, rights, authority(bundle.card, line)
+    )
+    prediction, half_width = answers + table[:, AMOUNT], table[:, HALF_WIDTH]
+    return {"low": prediction - half_width, "high": prediction + half_width, "prediction": prediction}
+
+
+def _read_results(bundle: Bundle, table: Table, line: Line | None, target: str | None, note: Note) -> Floats:
+    """Each row's right value, in the model's own terms."""
+    if line:
+        rights = right_labels(table, line, np.arange(table.rows))
+        if bundle.card.form == "error" and line.law.aim_input:
+            rights = rights - numbers(table, line.law.aim_input)
+    elif name := target or bundle.card.target:
+        rights = numbers(table, name)
+    else:
+        raise MillsideError("the bundle does not say what it predicts: name that column with --target")
+    if np.isnan(rights).all():
+        note("no row has a result, so nothing is corrected")
+    time = time_column(table, line.history.time if line else None)
+    if time and (table.columns[time][1:] < table.columns[time][:-1]).any():
+        note(f"the rows are taken in the file's order, although {time} goes back here and there")
+    return rights
 
 
 def _free_name(name: str, added: Container[str], given: Table) -> str:
