@@ -4,6 +4,7 @@ Both keep nothing but the study's finished trials, so they resume and share a st
 """
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from scipy.stats import norm
 
 from millside_compile.features.inputs import Floats
 
+Propose = Callable[[Floats, Floats, np.random.Generator], Floats]
+
 KAPPA = 2.576
 CANDIDATES = 4000
 POPULATION = 10
@@ -25,12 +28,12 @@ CROSSOVER = 0.8
 class CubeSampler(RandomSampler):
     """Random for the first trials, then `propose` picks a point in the unit cube of the search space."""
 
-    def __init__(self, space: dict[str, BaseDistribution], random_trials: int, seed: int) -> None:
+    def __init__(
+        self, space: dict[str, BaseDistribution], random_trials: int, seed: int, propose: Propose
+    ) -> None:
         super().__init__(seed)
         self.space, self.random_trials, self.random = space, random_trials, np.random.default_rng(seed)
-
-    def propose(self, points: Floats, losses: Floats) -> Floats:
-        raise NotImplementedError
+        self.propose = propose
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         return self.space
@@ -42,32 +45,26 @@ class CubeSampler(RandomSampler):
         if len(done) < self.random_trials:
             return {}
         points = [[_place(each.params[name], axis) for name, axis in self.space.items()] for each in done]
-        point = self.propose(np.array(points), np.array([each.value for each in done])).clip(0, 1)
+        losses = np.array([each.value for each in done])
+        point = self.propose(np.array(points), losses, self.random).clip(0, 1)
         return {name: _value(at, axis) for at, (name, axis) in zip(point, self.space.items(), strict=True)}
 
 
-class GaussianProcess(CubeSampler):
-    def __init__(
-        self, space: dict[str, BaseDistribution], random_trials: int, seed: int, acquisition: str
-    ) -> None:
-        super().__init__(space, random_trials, seed)
-        self.acquisition = acquisition
+def gaussian_process(acquisition: str, points: Floats, losses: Floats, random: np.random.Generator) -> Floats:
+    from sklearn.gaussian_process import GaussianProcessRegressor
+    from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-    def propose(self, points: Floats, losses: Floats) -> Floats:
-        from sklearn.gaussian_process import GaussianProcessRegressor
-        from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
-
-        # One hopeless trial would otherwise set the scale, and flatten the differences between good ones.
-        losses = np.log(losses - losses.min() + (np.median(losses) - losses.min() or 1.0))
-        kernel = ConstantKernel() * Matern(np.ones(points.shape[1]), (0.05, 20), nu=2.5) + WhiteKernel(1e-3)
-        process = GaussianProcessRegressor(kernel, normalize_y=True)
-        with warnings.catch_warnings(action="ignore"):  # a setting without effect ends at its scale's bound
-            process.fit(points, losses)
-        shape = (CANDIDATES // 2, points.shape[1])
-        near_best = points[losses.argmin()] + self.random.normal(0, 0.1, shape)
-        candidates = np.vstack([self.random.random(shape), near_best.clip(0, 1)])
-        mean, deviation = process.predict(candidates, return_std=True)
-        return np.asarray(candidates[acquire(self.acquisition, losses.min() - mean, deviation).argmax()])
+    # One hopeless trial would otherwise set the scale, and flatten the differences between good ones.
+    losses = np.log(losses - losses.min() + (np.median(losses) - losses.min() or 1.0))
+    kernel = ConstantKernel() * Matern(np.ones(points.shape[1]), (0.05, 20), nu=2.5) + WhiteKernel(1e-3)
+    process = GaussianProcessRegressor(kernel, normalize_y=True)
+    with warnings.catch_warnings(action="ignore"):  # a setting without effect ends at its scale's bound
+        process.fit(points, losses)
+    shape = (CANDIDATES // 2, points.shape[1])
+    near_best = points[losses.argmin()] + random.normal(0, 0.1, shape)
+    candidates = np.vstack([random.random(shape), near_best.clip(0, 1)])
+    mean, deviation = process.predict(candidates, return_std=True)
+    return np.asarray(candidates[acquire(acquisition, losses.min() - mean, deviation).argmax()])
 
 
 def acquire(kind: str, gain: Floats, deviation: Floats) -> Floats:
@@ -77,15 +74,13 @@ def acquire(kind: str, gain: Floats, deviation: Floats) -> Floats:
     return np.asarray(worth.get(kind, norm.cdf(z)))
 
 
-class DifferentialEvolution(CubeSampler):
+def differential_evolution(points: Floats, losses: Floats, random: np.random.Generator) -> Floats:
     """best/1/bin, a child at a time. The population is the best of the trials so far."""
-
-    def propose(self, points: Floats, losses: Floats) -> Floats:
-        population = points[np.argsort(losses, kind="stable")[:POPULATION]]
-        parent, one, other = self.random.permutation(population)[:3]
-        crossed = self.random.random(len(parent)) < CROSSOVER
-        crossed[self.random.integers(len(parent))] = True
-        return np.asarray(np.where(crossed, population[0] + MUTATION * (one - other), parent))
+    population = points[np.argsort(losses, kind="stable")[:POPULATION]]
+    parent, one, other = random.permutation(population)[:3]
+    crossed = random.random(len(parent)) < CROSSOVER
+    crossed[random.integers(len(parent))] = True
+    return np.asarray(np.where(crossed, population[0] + MUTATION * (one - other), parent))
 
 
 def _place(value: Any, axis: BaseDistribution) -> float:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from tqdm import tqdm
 
 from millside.errors import MillsideError
 from millside_compile.learners.job import Params, Space
-from millside_compile.papers.tuners import POPULATION, DifferentialEvolution, GaussianProcess
+from millside_compile.papers.tuners import POPULATION, CubeSampler, differential_evolution, gaussian_process
 from millside_compile.scores import rmse
 from millside_compile.training.fitting import Validated, validate
 from millside_compile.training.options import Options
@@ -75,9 +76,8 @@ def sampler(tuner: str, space: dict[str, BaseDistribution], trials: int, seed: i
     random_trials = min(RANDOM_TRIALS, max(3, trials // 3)) if trials else POPULATION
     if tuner == "tpe":
         return TPESampler(n_startup_trials=random_trials, seed=seed)
-    if tuner == "de":
-        return DifferentialEvolution(space, random_trials, seed)
-    return GaussianProcess(space, random_trials, seed, acquisition=tuner)
+    propose = differential_evolution if tuner == "de" else partial(gaussian_process, tuner)
+    return CubeSampler(space, random_trials, seed, propose)
 
 
 def _try(study: optuna.Study, space: dict[str, BaseDistribution], run: Callable[[Params], Validated]) -> bool:
