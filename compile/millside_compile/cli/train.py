@@ -69,16 +69,12 @@ def train(
 
     result = run(sources(data, query), out, line=line, options=options)
     show(result, out, as_json)
-    if (
-        update_line
-        and line
-        and line.mode == "live"
-        and not line.simulated
-        and result.card.origin == "simulated"
-    ):
+    if not (update_line and config and line):
+        return
+    if line.mode == "live" and not line.simulated and result.card.origin == "simulated":
         raise MillsideError(f"{config} is unchanged: the line is live, and this history is simulated")
-    if update_line and config and result.refitted:
+    if result.refitted:
         line_update.update_line(config, result.refitted)
         note(f"{config} now has the refitted formula. Restart the agent to use it.")
-    elif update_line:
+    else:
         note(f"{config} has no formula to refit, and is unchanged.")

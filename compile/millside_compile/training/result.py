@@ -86,10 +86,8 @@ class TrainingResult:
         task, line, refitted = self.whole, self.dataset.line, self._refit[0]
         if line is None or line.law.formula is None or refitted is None or self.command != "train":
             return 0.0
-        model, formula = (
-            self.predict(task.x) + self.dataset.offset,
-            formula_rows(task, refitted).answers(refitted),
-        )
+        model = self.predict(task.x) + self.dataset.offset
+        formula = formula_rows(task, refitted).answers(refitted)
         return usual_gap(model, formula, self.dataset.measured, line.max_gap)
 
     @cached_property

@@ -1,5 +1,7 @@
 """A result in words and as a table, for the terminal and the page alike."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from millside.core.formatting import number_text
@@ -138,7 +140,7 @@ def go_live(result: TrainingResult) -> str:
 def findings(result: TrainingResult) -> list[str]:
     later = result.later
     best, unit = later.best, f" {result.dataset.unit}".rstrip()
-    said = _doubts(later.task)
+    said = list(_doubts(later.task))
     bias = best.scores["bias"] or 0.0
     if abs(bias) > BIAS_SHARE * best.rmse:
         said.append(
@@ -155,70 +157,65 @@ def findings(result: TrainingResult) -> list[str]:
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
-    said += _about_the_correction(result) + _about_the_quality(result) + _about_the_formula(result)
+    said += [*_about_the_correction(result), *_about_the_quality(result), *_about_the_formula(result)]
     if result.options.trials or result.options.budget_s:
         said += map(_tuning, result.evaluation.models)
     return said
 
 
-def _about_the_correction(result: TrainingResult) -> list[str]:
+def _about_the_correction(result: TrainingResult) -> Iterator[str]:
     if result.later.corrected is None or result.card.correction is None:
-        return []
+        return
     corrected, settings = result.later.corrected.candidate, result.card.correction
-    said = [
+    yield (
         f"Corrected after each result (result lag {settings.result_lag}), the model's RMSE is "
         f"{number_text(corrected.rmse)}, and its interval held {corrected.scores['coverage']:.1f} %."
-    ]
+    )
     if settings.needed:
-        said.append("It wins only so. While there are no recent results, the formula answers in its place.")
-    return said
+        yield "It wins only so. While there are no recent results, the formula answers in its place."
 
 
-def _about_the_quality(result: TrainingResult) -> list[str]:
+def _about_the_quality(result: TrainingResult) -> Iterator[str]:
     line, later, slope = result.dataset.line, result.later, result.slope
     if line is None or line.law.quality is None or later.plant is None:
-        return []
-    stated, said = line.law.quality.slope, []
+        return
+    stated = line.law.quality.slope
     warning = "Warning: the model did worse than the plant. " if later.beats(later.plant, later.best) else ""
-    said.append(
+    yield (
         f"{warning}The label is the setpoint that would have hit the quality's target. The plant's own "
         f"setpoints missed it with an RMSE of {number_text(later.plant.rmse)}."
     )
     if slope:
-        said.append(
+        yield (
             f"The quality's slope is {stated:g} in the line file. This history suggests {slope.value:.3g} "
             f"± {2 * slope.error:.2g}, which may be too small if the operators react to what no input shows."
         )
     if slope and slope.sure_of_sign and not 0.5 <= stated / slope.value <= 2:
-        said.append(
-            "Warning: the two slopes disagree. Check setpoint.quality.slope, as the correction rests on it."
-        )
-    return said
+        yield "Warning: the two slopes disagree. Check setpoint.quality.slope, as the correction rests on it."
 
 
-def _about_the_formula(result: TrainingResult) -> list[str]:
-    later, said = result.later, []
+def _about_the_formula(result: TrainingResult) -> Iterator[str]:
+    later = result.later
     if later.formula_as_is:
         as_is = number_text(later.formula_as_is.rmse)
-        said.append(f"With the figures that the line file has now, the formula's RMSE is {as_is}.")
+        yield f"With the figures that the line file has now, the formula's RMSE is {as_is}."
     if silent := np.count_nonzero(np.isnan(later.formula.predicted)):
-        said.append(f"The formula gives no answer for {silent} later rows, and is scored on the others.")
+        yield f"The formula gives no answer for {silent} later rows, and is scored on the others."
     for key, value in result.refitted.items():
         if key != "formula":
-            said.append(f"The formula does not clearly beat doing nothing, so {key} is {value}.")
-    return said
+            yield f"The formula does not clearly beat doing nothing, so {key} is {value}."
 
 
-def _doubts(task: Task) -> list[str]:
+def _doubts(task: Task) -> Iterator[str]:
     """Warnings about faults in the history that may have decided the verdict."""
-    dataset, train, test, said = task.dataset, task.split.train, task.split.test, []
+    dataset, train, test = task.dataset, task.split.train, task.split.test
     numeric = {spec.name: task.x[:, at] for at, spec in enumerate(task.inputs) if not spec.categories}
     for name, values in (numeric | {dataset.target: dataset.measured}).items():
         odd = absurd(values)
         if name == dataset.target:
             odd |= dataset.outside_limits
         if len(far := test[odd[test]]):
-            said.append(
+            yield (
                 f"{name} is out of bounds in {len(far)} of the later rows, which count in the scores "
                 f"({values[far[0]]:g} in data row {dataset.places[far[0]] + 1}). If those cells are faults, "
                 "empty them and run again."
@@ -231,11 +228,10 @@ def _doubts(task: Task) -> list[str]:
             and np.ptp(pair, axis=1).all()
             and abs(np.corrcoef(pair)[0, 1]) > SAME_AS_LABEL
         ):
-            said.append(
+            yield (
                 f"{name} gives {dataset.target} away. If it is known only afterwards, these scores mean "
                 "nothing: --ignore it."
             )
-    return said
 
 
 def _tuning(candidate: Candidate) -> str:
