@@ -109,8 +109,7 @@ def load_source(path: Path, inputs: int) -> FloatModel:
         model = onnx.version_converter.convert_version(model, 13)
     if model.functions:
         model = inline_local_functions(model)
-        graph = model.graph
-    source = FloatModel(model, _input_shape(graph.input[0].type.tensor_type, inputs))
+    source = FloatModel(model, _input_shape(model.graph.input[0].type.tensor_type, inputs))
     if source.inputs != inputs:
         raise MillsideError(f"it takes {source.inputs} inputs, and the data has {inputs}")
     return source

@@ -36,10 +36,6 @@ class Layout:
             yield "skipped the lines of text between the header and the data"
 
 
-def _is_value(cell: str) -> bool:
-    return bool(readings(cell)) or is_date(cell)
-
-
 @dataclass(frozen=True)
 class _Row:
     cells: list[str]
@@ -49,7 +45,7 @@ class _Row:
     @classmethod
     def of(cls, raw: Sequence[str]) -> "_Row":
         cells = [tidy(cell) for cell in raw]
-        values = {at for at, cell in enumerate(cells) if _is_value(cell)}
+        values = {at for at, cell in enumerate(cells) if readings(cell) or is_date(cell)}
         is_gap = means_no_reading if values else means_nothing  # "error" and "x" are also names of columns
         words = {at for at, cell in enumerate(cells) if at not in values and not is_gap(cell)}
         return cls(cells, values, words)

@@ -73,11 +73,7 @@ def parse_number(cell: str, mark: str | None) -> float:
 
 def parse_numbers(cells: pa.ChunkedArray, mark: str | None) -> Floats:
     """The values of a column, NaN where a cell is no number. Python sees only the unusual cells."""
-    values, start = np.empty(len(cells)), 0
-    for chunk in cells.chunks:
-        values[start : start + len(chunk)] = _parse_chunk(chunk, mark)
-        start += len(chunk)
-    return values
+    return np.concatenate([_parse_chunk(chunk, mark) for chunk in cells.chunks])
 
 
 def _parse_chunk(cells: pa.Array, mark: str | None) -> Floats:

@@ -26,8 +26,9 @@ def name_columns(sheet: Sheet) -> dict[int, str]:
     given = sheet.layout.names
     if not sheet.columns or not len(sheet.columns[0]):
         raise MillsideError("it has no rows of data.")
+    mismatch = f"the header has {len(given)} fields, but the rows have {len(sheet.columns)}."
     if any(given[len(sheet.columns) :]):
-        raise MillsideError(f"the header has {len(given)} fields, but the rows have {len(sheet.columns)}.")
+        raise MillsideError(mismatch)
     names = {}
     for at, cells in enumerate(sheet.columns):
         name = given[at] if at < len(given) else ""
@@ -42,9 +43,7 @@ def name_columns(sheet: Sheet) -> dict[int, str]:
         elif at < len(given):
             sheet.notes.append(f"skipped column {at + 1}, which has no name")
         else:
-            raise MillsideError(
-                f"the header has {len(given)} fields, but the rows have {len(sheet.columns)}."
-            )
+            raise MillsideError(mismatch)
     if not names:
         raise MillsideError("it has no columns of data.")
     return _tell_apart(sheet, names)

@@ -24,10 +24,8 @@ def check_lightgbm(text: str) -> None:
         kinds = zip(tree["threshold"], tree["decision_type"], strict=False)
         sets = {int(threshold) for threshold, kind in kinds if int(kind) & 1}
         bounds = list(map(int, tree.get("cat_boundaries", ["0"])))
-        whole = bounds == sorted(bounds) and (bounds[0], bounds[-1]) == (
-            0,
-            len(tree.get("cat_threshold", ())),
-        )
+        end = len(tree.get("cat_threshold", ()))
+        whole = bounds == sorted(bounds) and bounds[0] == 0 and bounds[-1] == end
         if not whole or tree["num_cat"] != [str(len(bounds) - 1)] or sets - set(range(len(bounds) - 1)):
             raise ValueError(f"the categories of tree {number} do not fit its splits")
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -107,7 +108,9 @@ def _lightgbm_inputs(text: str, pandas_lists: list[list[Any]]) -> tuple[CardInpu
     stated = re.search(r"\n\[categorical_feature: ([\d,]+)\]", text)
     coded = [i for i, info in enumerate(infos) if info[0] not in "[n"]
     coded = sorted(map(int, stated[1].split(","))) if stated else coded
-    categories = {i: _labels(values) for i, values in zip(coded, pandas_lists, strict=False)}
+    categories = {
+        i: tuple(map(category_text, values)) for i, values in zip(coded, pandas_lists, strict=False)
+    }
     unmatched = len(pandas_lists) not in (0, len(coded))
     inputs = []
     for i, (name, info) in enumerate(zip(names, infos, strict=True)):
@@ -124,10 +127,6 @@ def _lightgbm_inputs(text: str, pandas_lists: list[list[Any]]) -> tuple[CardInpu
     return tuple(inputs)
 
 
-def _labels(values: list[Any]) -> tuple[str, ...]:
-    return tuple(category_text(value) for value in values)
-
-
 def _xgboost(path: Path) -> TreeModel:
     import xgboost
 
@@ -140,7 +139,7 @@ def _xgboost(path: Path) -> TreeModel:
     names = booster.feature_names or [f"f{i}" for i in range(booster.num_features())]
     lists = [values for _, values in booster.get_categories(export_to_arrow=True).to_arrow() or ()]
     inputs = tuple(
-        CardInput(name=name, categories=_labels(values.to_pylist()) if values else None)
+        CardInput(name=name, categories=tuple(map(category_text, values.to_pylist())) if values else None)
         for name, values in zip(names, lists or [None] * len(names), strict=True)
     )
     rounds = booster.num_boosted_rounds()
@@ -156,10 +155,7 @@ def _xgboost(path: Path) -> TreeModel:
     bare = json.loads(booster.save_raw("json"), object_hook=_xgboost_part)
     model = treelite.frontend.from_xgboost_json(json.dumps(bare))
     unnamed = {at: codes for at, codes in _used_codes(model).items() if inputs[at].categories is None}
-
-    def predict(rows: Floats) -> Any:
-        return booster.inplace_predict(rows, validate_features=False)
-
+    predict = partial(booster.inplace_predict, validate_features=False)
     return TreeModel("xgboost", model, predict, inputs, unnamed=unnamed, notes=tuple(notes))
 
 
