@@ -7,7 +7,6 @@ from typing import Protocol
 
 from millside.bundle.store import Store
 from millside.core.line import Line
-from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside.journal.queries import last_coil_id
 from millside.plc.layout import choices
@@ -34,7 +33,9 @@ class Simulated:
     def __init__(self, line: Line, seed: int = 0) -> None:
         kind = line.law.simulator or "cgl"
         self.line, self.plant, self.rng = line, make_plant(kind, seed), Random(seed)
-        self.known, self.choices = _model_inputs(line), choices(line)
+        own = Store(line).own_manifest()  # a missing bundle is for the agent to complain of
+        self.known = {spec.name: spec for spec in own.card.inputs} if own else {}
+        self.choices = choices(line)
         self.choices |= {
             n: list(s.categories) for n, s in self.known.items() if s.categories and n not in self.choices
         }
@@ -131,8 +132,3 @@ def _coils_made(line: Line) -> int:
     """How many an earlier rehearsal made. The plant goes on from there, so that no campaign starts twice."""
     match = re.fullmatch(r"[HG]00(\d{5})", last_coil_id(line) or "")
     return int(match[1]) if match else 0
-
-
-def _model_inputs(line: Line) -> dict[str, CardInput]:
-    own = Store(line).own_manifest()  # a missing bundle is for the agent to complain of
-    return {spec.name: spec for spec in own.card.inputs} if own else {}

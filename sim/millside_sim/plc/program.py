@@ -3,8 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,12 +12,14 @@ from millside.core.faults import Fault
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES
+from millside.feeds.rehearsal import standing_in
+from millside.feeds.values import Cells
 from millside.plc.layout import checked_outputs
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
 from millside_sim.plc.rules import BEAT_S, AnswerTags, Judge, Span, Verdict, next_count
-from millside_sim.plc.stand_in import FeedStandIn, standing_in_for_feeds
+from millside_sim.plc.stand_in import report_as_feeds
 
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
 SOURCES = {code: name for name, code in SOURCE_CODES.items()}
@@ -43,11 +45,13 @@ class PlcCoil:
 
 
 class Program:
-    def __init__(self, line: Line, feed: Feed, tags: TagServer, stand_in: FeedStandIn) -> None:
+    def __init__(
+        self, line: Line, feed: Feed, tags: TagServer, offer: Callable[[str, Cells], object]
+    ) -> None:
         self.line = line
         self.feed = feed
         self.tags = tags
-        self.stand_in = stand_in
+        self.offer = offer  # a coil's inputs, in place of the line's feeds
         self.outputs = line.plc.output_tags
         self.answered = line.mode == "live" and bool(self.outputs)
         self.checked = checked_outputs(line)
@@ -85,7 +89,7 @@ class Program:
             await self._drop_trigger()
         result = self.feed.finish(setpoint).values
         await self._report(order.coil_id, result)
-        await self.stand_in.report(order.coil_id, result)
+        await report_as_feeds(self.line, order.coil_id, result)
         if setpoint:
             told |= {"setpoint": setpoint.value, "trim": _trims(setpoint.value, self._presets(order))}
         measured = result.get("measured", math.nan)
@@ -119,7 +123,7 @@ class Program:
 
     async def _load(self, order: Order) -> None:
         raw = {name: tag.raw(order.values[name]) for name, tag in self.line.inputs.items()}
-        self.stand_in.offer(order.coil_id, dict(raw))
+        self.offer(order.coil_id, dict(raw))
         await self.tags.set({f"inputs.{name}": raw[name] for name in self.line.plc.inputs})
 
     async def _await_answer(self, order: Order) -> tuple[str, dict[str, Any]]:
@@ -214,14 +218,15 @@ class Program:
 
 @asynccontextmanager
 async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
-    async with standing_in_for_feeds(line) as stand_in, serve_tags(line, feed.text) as tags:
-        program = Program(line, feed, tags, stand_in)
-        await program.boot()
-        heart = asyncio.create_task(program.beat(), name="heartbeat")
-        try:
-            yield program
-        finally:
-            heart.cancel()
+    with standing_in(line) if line.feeds else nullcontext(lambda coil_id, cells: None) as offer:
+        async with serve_tags(line, feed.text) as tags:
+            program = Program(line, feed, tags, offer)
+            await program.boot()
+            heart = asyncio.create_task(program.beat(), name="heartbeat")
+            try:
+                yield program
+            finally:
+                heart.cancel()
 
 
 def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] | None:
