@@ -7,7 +7,7 @@ from millside_sim.closed_loop.trial import compare, perfect_rmse, shipped_line, 
 from millside_sim.plants.history import PAPER_ROWS
 from millside_sim.plants.plant import ORDINARY, Variant
 from tests.benchmarks.timing import print_table
-from tests.support.trials import frozen, retrained, stopped_at, with_law, with_slope
+from tests.support.trials import retrained, stopped_at, with_law, with_slope
 
 SEEDS = (101, 102, 103, 104, 105)
 RETRAINED_SEEDS = SEEDS[:2]  # for the cases that need a training of their own
@@ -40,14 +40,16 @@ def heater_runs(seed, long, short):
     shipped = shipped_line("cgl")
     line, model = trained_apart("cgl", shipped, seed)
 
-    def run(line, model, coils=short, **variant):
-        return compare("cgl", line, model, coils, seed, Variant(drift_after=coils // 5, **variant)).figures
+    def run(line, model, coils=short, accept_after=None, **changes):
+        variant = Variant(drift_after=coils // 5, **changes)
+        return compare("cgl", line, model, coils, seed, variant, accept_after).figures
 
     yield "Ordinary", run(line, model, long)
     yield "The formula alone", run(line, None, long)
     yield "A step of 8 K", run(line, model, drift=8)
-    yield "A step of 8 K, with no correction", run(frozen(line), model, drift=8)
+    yield "A step of 8 K, accepted", run(line, model, accept_after=30, drift=8)
     yield "A step of 12 K", run(line, model, drift=12)
+    yield "A step of 12 K, accepted", run(line, model, accept_after=30, drift=12)
     yield "A step of 12 K, the formula alone", run(line, None, drift=12)
     yield "`slope` reversed", run(with_slope(line, -1), model)
     yield "The gauge reversed after training", run(line, model, gain=-1)
@@ -78,7 +80,7 @@ def report(plant, named_runs, counts):
         )
     error = f"RMS error, {cases['Ordinary'][0]['unit']}"
     print_table(
-        [plant, "Seeds x coils", error, "Without the agent", "Lower by, % (seeds)", *counts, "Latches"], rows
+        [plant, "Seeds x coils", error, "Without the agent", "Lower by, % (seeds)", *counts, "Alarms"], rows
     )
     for name, runs in cases.items():
         if "back_inside_after" in runs[0]:

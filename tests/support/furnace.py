@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from random import Random
 
 from millside.core.authority import MEASURED_SLOPE
+from millside.core.decide import decide
 from millside.core.model_card import Card, CardInput
 from millside.core.records import Ack, Delivery, Outcome, Request, Switch
 from millside.core.settling import settle
 from millside.correction.model import LocalModel
+from millside_sim.closed_loop.loop import NO_MODEL
 from tests.support.lines import Bench, line_of
 from tests.support.year.events import Lie
 
@@ -93,7 +95,11 @@ class Furnace(Bench):
         request = Request(
             f"c{self.sequence}", self.sequence, 0, 0, {"speed": speed, "grade": grade} | self.more
         )
-        decision = self.model.decide(self.state.open(self.card, request), self.state.recent.learned_from())
+        case = self.state.open(self.card or NO_MODEL, request)
+        if self.card:
+            decision = self.model.decide(case, self.state.recent.learned_from())
+        else:
+            decision = decide(case, NO_MODEL)
         decision.id = self.sequence
         return decision
 

@@ -91,11 +91,11 @@ def level_past(asked: Sequence[Asked], low: float, high: float, *, surely: bool)
     return not low - chance <= level <= high + chance
 
 
-def would_spoil(asked: Sequence[Asked], bound: float, distance: float) -> bool:
+def would_spoil(amounts: Sequence[float], bound: float, distance: float) -> bool:
     """Whether even a setpoint at the bound spoils coils, by the gauge's word: Page's CUSUM, each way."""
     for sign in (1, -1):
         total = 0.0
-        for _, amount in asked:
+        for amount in amounts:
             miss = (sign * amount - bound) / distance
             total = max(0.0, total + max(0.0, min(miss, 1.0)) - TOO_FAR)
             if total > SURELY_TOO_FAR:
@@ -105,8 +105,8 @@ def would_spoil(asked: Sequence[Asked], bound: float, distance: float) -> bool:
 
 def within_reach(asked: Sequence[Asked], bound: float, distance: float) -> bool:
     """Whether setpoints inside the bound would have made good coils of late."""
-    latest = asked[-LATEST_RESULTS:]
-    misses = [max(0.0, abs(amount) - bound) / distance for _, amount in latest]
+    latest = [amount for _, amount in asked[-LATEST_RESULTS:]]
+    misses = [max(0.0, abs(amount) - bound) / distance for amount in latest]
     return (
         len(latest) == LATEST_RESULTS
         and fmean(misses) < TOO_FAR / 2

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from millside.core.authority import TOO_FAR
+from millside.core.authority import FEWEST_RESULTS, TOO_FAR, would_spoil
 from millside.core.coil import Coil
 from millside.core.formatting import rough_text
 from millside.core.line import Line
@@ -63,9 +63,13 @@ class Scoreboard:
             return self._beaten("formula", "plant", down)
         errors = [result.formula for result in self.results if result.formula is not None][: self.window]
         allowed = TOO_FAR * quality.spoiling_distance * (0.7 if down else 1)
-        if not self.has_scored("formula") or abs(fmean(errors)) <= allowed:
+        if self.has_scored("formula") and abs(fmean(errors)) > allowed:
+            level = fmean(errors)
+        elif would_spoil(errors, 0.0, quality.spoiling_distance):
+            level = fmean(errors[:FEWEST_RESULTS])
+        else:
             return None
-        return f"it would give a quality of about {quality.target + quality.slope * fmean(errors):.3g}"
+        return f"it would give a quality of about {quality.target + quality.slope * level:.3g}"
 
     def has_scored(self, source: str) -> bool:
         """Whether there are enough results for a verdict on it."""

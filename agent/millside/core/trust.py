@@ -117,8 +117,9 @@ class Trust:
             down = Fault.MODEL_DRIFT.key in switches
             yield Fault.MODEL_DRIFT, board.against_the_model(self.authority(card, switches), down=down), ""
         board = Scoreboard(self.line, self._evidence(Fault.FORMULA_OFF))
-        if board.has_scored("formula"):
-            yield Fault.FORMULA_OFF, board.against_the_formula(down=Fault.FORMULA_OFF.key in switches), ""
+        cause = board.against_the_formula(down=Fault.FORMULA_OFF.key in switches)
+        if cause or board.has_scored("formula"):
+            yield Fault.FORMULA_OFF, cause, ""
 
     def _shifts(
         self, card: Card | None, switches: Switches, *, spoils: bool
@@ -135,11 +136,12 @@ class Trust:
             return
         evidence, distance = self._evidence(Fault.SHIFT_UNCONFIRMED), quality.spoiling_distance
         asked = rules.asked_for(self.line, evidence)
+        amounts = [amount for _, amount in asked]
         if stop := switches.get(Fault.SHIFT_UNCONFIRMED.key):
             first = Shift.of_switch(stop).first
             since = [each for each in asked if each[0].request >= first]
             yield Fault.SHIFT_UNCONFIRMED, not rules.within_reach(since, high, distance), since
-        elif asked and (spoils or self._keeps_refusing() or rules.would_spoil(asked, high, distance)):
+        elif asked and (spoils or self._keeps_refusing() or rules.would_spoil(amounts, high, distance)):
             yield Fault.SHIFT_UNCONFIRMED, True, asked
         elif bad := [coil for coil in self._read_bad(evidence) if coil.anchor is not None]:
             yield (

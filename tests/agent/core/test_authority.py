@@ -99,6 +99,16 @@ def test_the_formula_stands_aside_after_a_drift_although_the_fallback_is_on():
     assert {heat.decision.reason.reason for heat in furnace.run(20)} == {"formula_off"}
 
 
+@pytest.mark.parametrize("how", SLOPES)
+@pytest.mark.parametrize("step", [1.3, -1.8])
+def test_a_true_step_spoils_few_coils_on_a_line_that_has_only_its_formula(how, step):
+    furnace = Furnace(f"{how} {step}", **how)
+    furnace.card = None
+    assert {heat.decision.source for heat in furnace.run(60)} == {"formula"}
+    furnace.shift = step
+    assert spoilt(furnace.run(200)) <= 8
+
+
 @pytest.mark.parametrize("lie", ["offset", "drifting"])
 def test_after_a_reset_the_gauges_results_are_not_believed_and_the_model_is_back(lie):
     furnace = settled_in(7)
