@@ -32,10 +32,6 @@ def with_slope(line, factor):
     return with_law(line, quality=quality.model_copy(update={"slope": factor * quality.slope}))
 
 
-def frozen(line):
-    return line.model_copy(update={"model": line.model.model_copy(update={"max_correction": 0})})
-
-
 def stopped_at(figures):
     stops = {"trims_harm", "setpoints_harm", "shift_unconfirmed"} | (
         set() if "model" in figures["sources"] else {"formula_off"}
