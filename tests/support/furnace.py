@@ -7,7 +7,7 @@ from random import Random
 from millside.core.authority import MEASURED_SLOPE
 from millside.core.decide import decide
 from millside.core.model_card import Card, CardInput
-from millside.core.records import Ack, Delivery, Outcome, Request, Switch
+from millside.core.records import Outcome, Request, Switch
 from millside.core.settling import settle
 from millside.correction.model import LocalModel
 from millside_sim.closed_loop.loop import NO_MODEL
@@ -114,13 +114,7 @@ class Furnace(Bench):
             self.lot = [(random.choice(list(self.grades)), random.gauss(0, 0.08))] * random.randint(2, 8)
         (grade, lots_own), speed = self.lot.pop(), random.uniform(55, 115)
         decision = self.decide(self.speed(speed) if self.speed else speed, grade)
-        coil_id = decision.request.coil_id
-        for record in (
-            decision,
-            Delivery(coil_id, "written", 1),
-            Ack(coil_id, self.sequence, decision.valid),
-        ):
-            self.note(record)
+        self.deliver(decision)
         speed = (
             max(speed, decision.request.values.get("speed", 0))
             if self.speed and self.speed_is_true
@@ -133,7 +127,8 @@ class Furnace(Bench):
             self.target + self.slope * self.distance * miss + random.gauss(0, 0.2 * self.margin)
         )
         if results:
-            outcome = Outcome(coil_id, measured=used if self.reports_setpoint else None, quality=reading)
+            measured = used if self.reports_setpoint else None
+            outcome = Outcome(decision.request.coil_id, measured=measured, quality=reading)
             self.awaited[self.sequence + max(self.lag, -self.sequence % batch)].append(outcome)
         for outcome in self.awaited.pop(self.sequence, []):
             self.note(outcome)

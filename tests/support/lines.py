@@ -72,11 +72,15 @@ class Bench:
         case = self.state.open(self.card, request)
         decision = decide(case, case.row if isinstance(case.row, Finding) else model)
         decision.id = self.sequence
-        self.note(decision)
-        self.note(Delivery(self.last_id, "written", 1.0))
-        if accepted is not None:
-            self.note(Ack(self.last_id, self.sequence, accepted and decision.valid))
+        self.deliver(decision, accepted)
         return decision
+
+    def deliver(self, decision, accepted=True):
+        coil_id = decision.request.coil_id
+        self.note(decision)
+        self.note(Delivery(coil_id, "written", 1.0))
+        if accepted is not None:
+            self.note(Ack(coil_id, self.sequence, accepted and decision.valid))
 
     def finish(self, coil_id=None, measured=40.0, length=600.0, rolling_time=90.0, gap=None, good=True):
         self.note(

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from millside.core.model_card import Card, CardInput, CorrectionSettings
-from millside.core.records import Ack, Delivery, Outcome, Request, Switch
+from millside.core.records import Outcome, Request, Switch
 from millside.core.state import fallback_switch
 from millside.correction.model import LocalModel
 from tests.support.lines import Bench, line_of, mill_line
@@ -37,13 +37,7 @@ class Plant(Bench):
         self.sequence += 1
         speed = self.random.uniform(50, 120)
         decision = self.decide(speed)
-        coil_id = decision.request.coil_id
-        for record in (
-            decision,
-            Delivery(coil_id, "written", 1),
-            Ack(coil_id, self.sequence, decision.valid),
-        ):
-            self.note(record)
+        self.deliver(decision)
         return decision, 520 + speed / 10 + shift + self.random.gauss(0, 2)
 
     def run(self, coils, shift=0.0, result=lambda used, right: {"measured": right}):
