@@ -55,10 +55,8 @@ def import_results(journal: Journal, line: Line, table: Table, origin: str) -> I
             report.known += 1
         else:
             new.append((entries[0].id, part))
-            if (
-                as_coil(line, replace(entries[0], outcome=merge(entries[0].outcome, part))).doubt
-                is Doubt.IMPOSSIBLE
-            ):
+            with_result = replace(entries[0], outcome=merge(entries[0].outcome, part))
+            if as_coil(line, with_result).doubt is Doubt.IMPOSSIBLE:
                 report.not_believed.append(part.coil_id)
     if len(report.not_believed) == len(new) >= FEWEST_TO_REFUSE and not report.known:
         raise MillsideError(

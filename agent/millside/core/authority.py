@@ -83,6 +83,10 @@ def asked_for(line: Line, coils: Sequence[Coil]) -> list[Asked]:
     return asked
 
 
+def asked_since(first: int, asked: Sequence[Asked]) -> list[Asked]:
+    return [(coil, amount) for coil, amount in asked if coil.request >= first]
+
+
 def level_past(asked: Sequence[Asked], low: float, high: float, *, surely: bool) -> bool:
     """Whether the latest results ask for a level outside these bounds."""
     amounts = [amount for _, amount in asked[-LEVEL_RESULTS:]]
@@ -126,16 +130,17 @@ def onset(asked: Sequence[Asked]) -> int:
 
 def shift_since(line: Line, first: int, asked: Sequence[Asked]) -> Shift:
     """A product gets an amount of its own where the common one would come near to spoiling its coils."""
-    since = [each for each in asked if each[0].request >= first]
+    since = asked_since(first, asked)
     if (quality := line.law.quality) is None:
         return Shift(first=first, amount=median(amount for _, amount in since[-LEVEL_RESULTS:]))
     apart = quality.spoiling_distance / 2
     # If one product was off earlier, the other products' results since then show whether they are off too.
     for own in _by_product(asked).values():
         if own[-1][0].request >= first and abs(_latest_level(own[-FEWEST_RESULTS:])) > apart:
-            since = max(since, [each for each in asked if each[0].request >= onset(own)], key=len)
-    levels = {name: _latest_level(own) for name, own in _by_product(since).items()}
-    weights = {name: min(len(own), FEWEST_RESULTS) for name, own in _by_product(since).items()}
+            since = max(since, asked_since(onset(own), asked), key=len)
+    by_product = _by_product(since)
+    levels = {name: _latest_level(own) for name, own in by_product.items()}
+    weights = {name: min(len(own), FEWEST_RESULTS) for name, own in by_product.items()}
     common = median(level for name, level in levels.items() for _ in range(weights[name]))
     products = {
         name: level

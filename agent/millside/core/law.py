@@ -267,9 +267,8 @@ class Law(Section):
         prediction = coil.decision.prediction if coil.decision else None
         if not coil.applied or prediction is None:
             return False
-        coarsest = (
-            self.limits[1] - self.limits[0]
-        ) / 20  # no PLC would hold this line's setpoints more roughly
+        low, high = self.limits
+        coarsest = (high - low) / 20  # no PLC would hold this line's setpoints more roughly
         held = [prediction, *(round(prediction, places) for places in range(7) if 10**-places <= coarsest)]
         if coarsest >= 1:
             held.append(math.trunc(prediction))

@@ -65,9 +65,7 @@ class Situation:
     after_gap: bool = False  # requests may have been missed just before this one
     authority: float | None = None  # how far the results may move the model's answer from its anchor
     usual_steps: UsualSteps | None = None  # so that a gate which starts at this coil knows a working gauge
-    remembered: list[int] = field(
-        default_factory=list
-    )  # the ids of old requests that a restart must read too
+    remembered: list[int] = field(default_factory=list)  # old requests that a restart must read too
 
 
 @dataclass

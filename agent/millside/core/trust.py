@@ -138,8 +138,7 @@ class Trust:
         asked = rules.asked_for(self.line, evidence)
         amounts = [amount for _, amount in asked]
         if stop := switches.get(Fault.SHIFT_UNCONFIRMED.key):
-            first = Shift.of_switch(stop).first
-            since = [each for each in asked if each[0].request >= first]
+            since = rules.asked_since(Shift.of_switch(stop).first, asked)
             yield Fault.SHIFT_UNCONFIRMED, not rules.within_reach(since, high, distance), since
         elif asked and (spoils or self._keeps_refusing() or rules.would_spoil(amounts, high, distance)):
             yield Fault.SHIFT_UNCONFIRMED, True, asked

@@ -62,11 +62,12 @@ def offsets(seen: Errors, errors: Floats) -> PerProduct:
     if (products == products[0]).all() and products[0] > 0:
         return NOTHING
     apart = errors - _common_level(errors, products > 0)
+    variance = float(apart.var())
     own = {}
     for product, each in _by_product(products, apart).items():
         latest = np.array(each[-LATEST:])
         mean = float(latest.mean())
-        by_chance = 0.0 if product < 0 else CHANCE**2 * float(apart.var()) / len(latest)
+        by_chance = 0.0 if product < 0 else CHANCE**2 * variance / len(latest)
         if mean**2 > by_chance:
             own[product] = mean * (1 - by_chance / mean**2)
     return PerProduct(0.0, own)
