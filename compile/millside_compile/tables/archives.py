@@ -52,7 +52,7 @@ def spread_tags(sheet: Sheet, names: dict[int, str]) -> dict[int, str]:
         f"each {names[roles['tag']]} became a column, with a row for each {names[roles['key']]}"
     )
     sheet.columns = [pa.chunked_array([column]) for column in columns.values()]
-    sheet.layout = Layout(list(columns), [], 0, 0)
+    sheet.layout, sheet.percents = Layout(list(columns), [], 0, 0), set()
     return dict(enumerate(columns))
 
 

@@ -7,14 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from millside.errors import MillsideError
 from millside.text import bare_name
 from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
-from millside_compile.tables.dates import as_times, from_serials, is_date, parse_dates
+from millside_compile.tables.dates import as_times, date_readings, from_digits, from_serials, is_date
 from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
 from millside_compile.tables.table import Column
 
 _DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|.*date|.*datum|.*日期")
+_TIME_WORD = re.compile(
+    r"time|date|stamp|epoch|unix|utc|start|begin|end|created|zeit|datum|时间|日期|^t$|(\b|_)(ts|dt|tm|at|day|tag)(\b|_)"
+)
 _WITH_UNIT = re.compile(r"\s*-?[\d.,]+( [^\d\s]\S*|%|°[CF])")
 _SERIALS = (32874, 73051)  # 1990 to 2100
 
@@ -65,6 +69,21 @@ def to_text(cells: pa.ChunkedArray) -> Column:
 
 def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:
     """The column in the type that its cells have, and what the user should know about it."""
+    column, note = _typed(cells, sample, mark)
+    if column.dtype.kind == "f":
+        stamp = bare_name(name) == "timems"  # WinCC's Time_ms counts millionths of a day
+        days = column / 1e6 if stamp else column
+        named = stamp or _DATE_NAME.fullmatch(bare_name(name))
+        if named and _SERIALS[0] < np.fmin.reduce(days) and np.fmax.reduce(days) < _SERIALS[1]:
+            return from_serials(days), "; ".join(filter(None, ("read as spreadsheet dates", note)))
+    if column.dtype.kind != "M" and _TIME_WORD.search(name.lower()):
+        times = from_digits(column)
+        if times is not None:
+            return times, ""
+    return column, note
+
+
+def _typed(cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:
     if pa.types.is_temporal(cells.type):
         return as_times(cells), ""
     if not pa.types.is_string(cells.type):
@@ -76,20 +95,20 @@ def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | 
     dated = 2 * sum(map(is_date, filled)) > len(filled)
     if not dated and len(filled) > 20 and not any(map(readings, filled)):
         return to_text(cells), ""
-    values = parse_dates(cells) if dated else parse_numbers(cells, mark)
+    values, *others = date_readings(cells) if dated else [parse_numbers(cells, mark)]
+    if others:
+        cell = cells[int(np.argmax(values.view(int) != others[0].view(int)))].as_py()
+        raise MillsideError(
+            f"{cell!r} can be read as more than one date, and the others do not settle the order of day and "
+            "month. Write dates like 2024-01-31, or save as xlsx."
+        )
     unread = _count(cells, np.isnan(values))
     if not _fits(values, unread):
         if np.isnan(values).all():
             return to_text(cells), ""
         return to_text(cells), "kept as text, as too many of its cells are not values"
-    if dated:
-        return values, _report(unread)
-    unread.update(blank_codes(values))
-    stamp = bare_name(name) == "timems"  # WinCC's Time_ms counts millionths of a day
-    days = values / 1e6 if stamp else values
-    named = stamp or _DATE_NAME.fullmatch(bare_name(name))
-    if named and _SERIALS[0] < np.fmin.reduce(days) and np.fmax.reduce(days) < _SERIALS[1]:
-        return from_serials(days), "; ".join(filter(None, ("read as spreadsheet dates", _report(unread))))
+    if not dated:
+        unread.update(blank_codes(values))
     return values, _report(unread)
 
 

@@ -1,15 +1,18 @@
 """Opens a file of any supported kind as Arrow columns. Only Parquet brings types; the others give text."""
 
 import csv
+import posixpath
 import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TypeVar
+from xml.etree import ElementTree
 
 import pyarrow as pa
 import pyarrow.csv
@@ -26,6 +29,7 @@ MAX_SHEET_CELLS = 80_000_000
 MAX_LINE = 2**20
 _LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
 _WINCC_EVENT = re.compile(rb"(?<![^\r\n])[^\r\n$]*\$RT_\w+\$[^\r\n]*")  # such as $RT_OFF$ or $RT_COUNT$
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format. A % in there is only a label
 
 Row = TypeVar("Row")
 
@@ -36,6 +40,7 @@ class Sheet:
     columns: list[pa.ChunkedArray]
     mark: str = "."  # the decimal mark that goes with this kind of file
     notes: list[str] = field(default_factory=list)
+    percents: set[int] = field(default_factory=set)  # the columns with cells that a workbook shows in percent
 
 
 def open_sheet(path: Path) -> Sheet:
@@ -74,7 +79,8 @@ def _workbook(path: Path) -> Sheet:
             book = CalamineWorkbook.from_filelike(file)
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    except (CalamineError, zipfile.BadZipFile, ValueError) as error:
+        percents = _percent_cells(path, sheet.name, sheet.start or (0, 0))
+    except (CalamineError, zipfile.BadZipFile, ValueError, ElementTree.ParseError) as error:
         raise MillsideError(f"it cannot be opened as a workbook ({error}).") from None
     check_limit(sheet.width, MAX_COLUMNS, "columns")
     others = [other for other in sheets if other is not sheet and other.height]
@@ -82,11 +88,50 @@ def _workbook(path: Path) -> Sheet:
         raise MillsideError(
             f"sheets {sheet.name!r} and {twins[0]!r} both look like the table. Save each in its own file."
         )
-    rows = ([cell_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
+    cells = enumerate(sheet.iter_rows() if sheet.height else (), 1)
+    rows = (
+        [_as_shown(cell, number in percents.get(at, ())) for at, cell in enumerate(row)]
+        for number, row in cells
+    )
     top = _top_rows(rows, any)
     layout = find_layout(top)
     notes = [f"read sheet {sheet.name!r}, the largest"] if others else []
-    return Sheet(layout, text_columns(chain(top[layout.start :], rows)), notes=notes)
+    return Sheet(layout, text_columns(chain(top[layout.start :], rows)), notes=notes, percents=set(percents))
+
+
+def _as_shown(cell: object, in_percent: bool) -> str:
+    """A cell that shows 10.5 % holds 0.105. Saved as text it would be 10.5, and so it is here."""
+    return cell_text(round(cell * 100, 12) if in_percent and isinstance(cell, int | float) else cell)
+
+
+def _percent_cells(path: Path, sheet: str, start: tuple[int, int]) -> dict[int, set[int]]:
+    """The row numbers of each column's cells in percent. The workbook's reader tells no formats."""
+    found: dict[int, set[int]] = {}
+    if not zipfile.is_zipfile(path):
+        return found
+    with zipfile.ZipFile(path) as archive, suppress(KeyError):  # only xlsx has these parts
+        book, links, styles = (
+            ElementTree.fromstring(archive.read(f"xl/{part}"))
+            for part in ("workbook.xml", "_rels/workbook.xml.rels", "styles.xml")
+        )
+        codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("*/{*}numFmt")}
+        formats = {"9", "10"} | {key for key, code in codes.items() if "%" in _LITERAL.sub("", code)}
+        used = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        wanted = {str(at) for at, style in used if style.get("numFmtId") in formats}
+        if not wanted:
+            return found
+        entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
+        link = next(value for key, value in entry.items() if key.endswith("}id"))
+        target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+        for _, cell in ElementTree.iterparse(archive.open(posixpath.join("/xl", target)[1:])):
+            if cell.get("s") in wanted and (place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", ""))):
+                found.setdefault(_column_number(place[1]) - 1 - start[1], set()).add(int(place[2]))
+            cell.clear()
+    return found
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
 def _top_rows(rows: Iterator[Row], is_filled: Callable[[Row], object]) -> list[Row]:
@@ -121,7 +166,7 @@ def _check_workbook_size(path: Path) -> None:
             with archive.open(name) as part:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
             if corner:
-                width = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
+                width = _column_number(corner[1].decode())
                 check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from millside.errors import MillsideError
@@ -20,18 +21,23 @@ from millside_compile.tables.times import with_times
 from millside_compile.tables.trimming import drop_other_rows, name_columns
 
 
-def read_table(paths: Sequence[Path | Query], *, text: Collection[str] = ()) -> Table:
-    """Reads the files, in the order given, as one table. The columns named in `text` stay text."""
+def read_table(
+    paths: Sequence[Path | Query], *, text: Collection[str] = (), allow_empty: bool = False
+) -> Table:
+    """Reads the files, in the order given, as one table. The columns named in `text` stay text.
+
+    A file with only a header is refused, unless `allow_empty`.
+    """
     check_sources(paths)
     forced = set(map(bare_name, text))
-    tables = [_read_file(path, forced) for path in paths]
+    tables = [_read_file(path, forced, allow_empty) for path in paths]
     if len(tables) == 1:
         return tables[0]
     # A column that is text in only some files is judged again as a whole: 1008 may be a grade or a length.
     kinds = {(bare_name(name), kind_of(table, name)) for table in tables for name in table.columns}
     mixed = {name for name, kind in kinds if kind in "fM" and (name, "O") in kinds}
     if mixed:
-        tables = [_read_file(path, forced | mixed) for path in paths]
+        tables = [_read_file(path, forced | mixed, allow_empty) for path in paths]
     joined = join(tables, [short_name(path) for path in paths])
     for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
@@ -58,9 +64,11 @@ def _open(path: Path | Query) -> Sheet:
     return open_sqlite(path) if is_sqlite(path) else open_sheet(path)
 
 
-def _read_file(path: Path | Query, text: set[str]) -> Table:
+def _read_file(path: Path | Query, text: set[str], allow_empty: bool) -> Table:
     try:
         table = with_times(_convert(_open(path), text))
+        if not table.columns or not (table.rows or allow_empty):
+            raise MillsideError("it has no rows of data.")
     except OSError as error:
         raise MillsideError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (MillsideError, pa.ArrowException, csv.Error) as error:
@@ -76,9 +84,12 @@ def _convert(sheet: Sheet, text: set[str]) -> Table:
     table.notes.extend(layout.notes())
     names = name_columns(sheet)
     drop_other_rows(sheet, names)
+    if not any(len(sheet.columns[at]) for at in names):
+        table.columns.update({name: np.empty(0, object) for name in names.values()})
+        return table
     names = spread_tags(sheet, names)
     samples = {at: sample_of(sheet.columns[at]) for at in names}
-    units = dict(enumerate(sheet.layout.units))
+    units = dict(enumerate(sheet.layout.units)) | dict.fromkeys(sheet.percents, "%")
     for at in (at for at, name in names.items() if bare_name(name) not in text):
         sheet.columns[at], unit = split_unit(sheet.columns[at], samples[at])
         if unit:

@@ -23,6 +23,8 @@ class Table:
     headerless: bool = False  # the columns are then Column_0, Column_1 and so on, as LightGBM names them
     # Why a column can be read in two ways. It is kept as text, and refuses the file only if it is required.
     doubts: dict[str, str] = field(default_factory=dict)
+    time: str | None = None  # the column that orders the rows, once `timed` has looked for it
+    ambiguous_time: bool = False  # its dates can be read in several ways, which all give the same order
 
     @property
     def rows(self) -> int:

@@ -1,20 +1,82 @@
 """Each row's time, which may stand in two columns, and the order of the rows."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from millside.errors import MillsideError
 from millside.text import bare_name
-from millside_compile.tables.dates import is_date, parse_clocks
+from millside_compile.tables.dates import date_readings, from_digits, is_date, parse_clocks
 from millside_compile.tables.table import Column, Table
 
 TimeName = str | tuple[str, str] | None  # one column, or the date's and the time of day's
 
 _DURATION = re.compile("dauer|duration|elapsed|^laufzeit|时长")
 _LONGEST_DURATION = np.timedelta64(3, "h")
+
+
+@dataclass(frozen=True)
+class RowTimes:
+    column: str | None  # None if the table has no time
+    seconds: NDArray[np.float64]  # since 1970, or NaN. A time without a zone is counted as if it were UTC
+    ambiguous: bool  # the dates may be others, such as 2 January for 1 February. Their order is sure
+    order: NDArray[np.intp]  # the rows, oldest first. A column of plain numbers gives only this
+
+
+def row_times(table: Table, name: TimeName = None) -> RowTimes:
+    """Each row's time, from the named column or else the first with times. Dates whose very order is in doubt
+    are refused."""
+    table = timed(table, name)
+    seconds = np.full(table.rows, np.nan)
+    if table.time and table.columns[table.time].dtype.kind == "M":
+        seconds = (table.columns[table.time] - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+    return RowTimes(table.time, seconds, table.ambiguous_time, time_order(table, table.time))
+
+
+def timed(table: Table, name: TimeName = None) -> Table:
+    """The table with its `time`: the named column, else the first with times."""
+    first = (name[0] if isinstance(name, tuple) else name) or _first_time(table)
+    if first is None or not table.rows:
+        return table
+    own = table.find(first) or first
+    if _are_open_dates(table, own):
+        table = _with_likeliest_dates(table, own)
+    column = table.require(own)
+    if column.dtype.kind != "M" and (times := from_digits(column)) is not None:
+        table = with_times(replace(table, columns=table.columns | {own: times}))
+    elif column.dtype.kind == "O":
+        raise MillsideError(f"column {own!r} holds neither dates nor numbers, so it cannot order the rows")
+    return replace(with_time(table, name), time=own)
+
+
+def _first_time(table: Table) -> str | None:
+    names = [name for name, column in table.columns.items() if column.dtype.kind == "M"]
+    names += [name for name in table.doubts if _are_open_dates(table, name)]
+    return next(iter(names), None) or next((name for name in table.columns if _are_stamps(table, name)), None)
+
+
+def _are_stamps(table: Table, name: str) -> bool:
+    """Fourteen digits that always make a date and a time need no telling name."""
+    column = table.columns[name][:1000]
+    long = column.dtype.kind == "f" and np.any(column > 1e13)
+    return bool(long) and from_digits(column, counted=False) is not None
+
+
+def _are_open_dates(table: Table, name: str) -> bool:
+    return name in table.doubts and any(map(is_date, table.columns[name][:100]))
+
+
+def _with_likeliest_dates(table: Table, name: str) -> Table:
+    likeliest, *others = date_readings(pa.chunked_array([table.columns[name]], pa.string()))
+    order = np.argsort(likeliest, kind="stable")
+    if any(not np.array_equal(np.argsort(other, kind="stable"), order) for other in others):
+        raise MillsideError(table.doubts[name])
+    doubts = {own: why for own, why in table.doubts.items() if own != name}
+    columns = table.columns | {name: likeliest}
+    return with_times(replace(table, columns=columns, doubts=doubts, ambiguous_time=bool(others)))
 
 
 def with_times(table: Table) -> Table:

@@ -24,8 +24,7 @@ _SUMMARY = re.compile(
 def name_columns(sheet: Sheet) -> dict[int, str]:
     """The name of each column to keep, by position."""
     given = sheet.layout.names
-    if not sheet.columns or not len(sheet.columns[0]):
-        raise MillsideError("it has no rows of data.")
+    sheet.columns = sheet.columns or [pa.chunked_array([], pa.string()) for _ in given]
     mismatch = f"the header has {len(given)} fields, but the rows have {len(sheet.columns)}."
     if any(given[len(sheet.columns) :]):
         raise MillsideError(mismatch)
@@ -44,8 +43,6 @@ def name_columns(sheet: Sheet) -> dict[int, str]:
             sheet.notes.append(f"skipped column {at + 1}, which has no name")
         else:
             raise MillsideError(mismatch)
-    if not names:
-        raise MillsideError("it has no columns of data.")
     return _tell_apart(sheet, names)
 
 
@@ -65,7 +62,7 @@ def _tell_apart(sheet: Sheet, names: dict[int, str]) -> dict[int, str]:
 def drop_other_rows(sheet: Sheet, names: dict[int, str]) -> None:
     """Drops empty rows, the headers that pasting files together leaves, and totals at the end."""
     columns = [sheet.columns[at] for at in names]
-    if not all(pa.types.is_string(cells.type) for cells in columns):
+    if not columns or not all(pa.types.is_string(cells.type) for cells in columns):
         return
     layout = sheet.layout
     drop = _rows_like(columns, [""] * len(columns))
@@ -82,8 +79,6 @@ def drop_other_rows(sheet: Sheet, names: dict[int, str]) -> None:
             break  # a value that other rows have too
         sheet.notes.append(f"skipped the row {label!r} at the end")
         drop[row] = True
-    if drop.all():
-        raise MillsideError("it has no rows of data.")
     del columns
     if drop.any():
         for at in names:

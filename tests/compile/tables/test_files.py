@@ -146,3 +146,18 @@ def test_the_five_gas_turbine_years_are_one_table(public_data):
     table = read_table(sorted((public_data / "gas-turbine").glob("*.csv")))
     assert (table.rows, len(table.columns), table.notes) == (36733, 11, [])
     assert not any(np.isnan(column).any() for column in table.columns.values())
+
+
+@pytest.mark.parametrize(("top", "left"), [(1, 1), (4, 3)])
+def test_a_cell_in_percent_is_read_as_it_is_shown(tmp_path, top, left):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("lab")
+    formats = {"usual": "0.00%", "own": "0.0 %", "label": '0.000"%"', "plain": "General"}
+    for column, (name, code) in enumerate(formats.items(), left):
+        sheet.cell(top, column, name)
+        sheet.cell(top + 1, column, 0.105).number_format = code
+        sheet.cell(top + 2, column, 9.5)
+    book.save(tmp_path / "a.xlsx")
+    table = read_table([tmp_path / "a.xlsx"])
+    assert [column.tolist() for column in table.columns.values()] == [[10.5, 9.5]] * 2 + [[0.105, 9.5]] * 2
+    assert table.units == {"usual": "%", "own": "%"}

@@ -1,3 +1,4 @@
+import datetime
 import sqlite3
 from contextlib import closing
 
@@ -6,8 +7,7 @@ import pytest
 
 from millside.errors import MillsideError
 from millside.system.csvfile import write_csv
-from millside_compile.tables import read_table, sources
-from millside_compile.tables.times import time_column, time_order, with_time
+from millside_compile.tables import read_table, row_times, sources
 
 ARCHIVE = """"VarName";"TimeString";"VarValue";"Validity";"Time_ms"
 "Speed";"2/3/2025 6:00:00";80,5;1;45691250000,0000
@@ -21,15 +21,14 @@ ARCHIVE = """"VarName";"TimeString";"VarValue";"Validity";"Time_ms"
 
 
 def in_order(table, column="bar", time=None):
-    table = with_time(table, time)
-    return table.require(column)[time_order(table, time_column(table, time))].tolist()
+    return table.require(column)[row_times(table, time).order].tolist()
 
 
 def test_an_archive_gets_a_column_for_each_tag(read):
     table = read(ARCHIVE.encode("utf-16"))
     assert table.require("speed").tolist() == [80.5, 82, 83]
     np.testing.assert_array_equal(table.require("zone 1"), [531, np.nan, np.nan])
-    assert table.require(time_column(table, None))[1] == np.datetime64("2025-02-03T06:01")
+    assert table.require(row_times(table).column)[1] == np.datetime64("2025-02-03T06:01")
     assert table.find("VarValue") is None
 
 
@@ -38,13 +37,13 @@ def test_a_table_that_only_has_such_names_stays_as_it_is(read):
 
 
 def test_only_a_column_that_is_used_can_refuse_a_file(read):
-    table = read('day,width,speed\n01/02/2025,"1,250",80\n01/03/2025,"1,300",90\n')
+    table = read('day,width,speed\n01/02/2025,"1,250",80\n02/01/2025,"1,300",90\n')
     assert table.require("speed").tolist() == [80, 90]
     with pytest.raises(MillsideError, match=r"0\.csv: in column 'width', '1,250' may be"):
         table.require("width")
     with pytest.raises(MillsideError, match="more than one date"):
-        time_column(table, None)
-    assert time_column(table.ignoring(["Day"]), None) is None
+        row_times(table)
+    assert row_times(table.ignoring(["Day"])).column is None
 
 
 @pytest.mark.parametrize("empty", [";;\r\n", "\n"])
@@ -105,3 +104,50 @@ def test_an_sqlite_file_is_read_whole_or_by_a_query(tmp_path):
         assert table.require("twice").tolist() == [2.5]
         with pytest.raises(MillsideError, match="readonly"):
             read_table(sources([source], "DROP TABLE notes"))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *(
+            "%Y%m%d%H%M%S",
+            "%Y%m%d%H%M",
+            "%Y%m%dT%H%M%S",
+            "%Y%m%d %H:%M:%S",
+            "%Y%m%d%H%M%S000",
+            "%d%b%Y:%H:%M:%S",
+        ),
+        *("%d%b%y:%H:%M", "EPOCH", "EPOCH.0", "EPOCH000", "EPOCH000000", "EPOCH000000000"),
+        *("%d-%m-%y %H:%M", "%y-%m-%d %H:%M", "%m/%d/%y %H:%M", "%d/%m/%y,%H:%M", "%Y%m%d,%H:%M"),
+    ],
+)
+def test_shuffled_rows_get_their_times_in_any_spelling(read, spelling):
+    seconds = 1751328000 + 18000 * np.random.default_rng(1).permutation(200)
+    times = [datetime.datetime.fromtimestamp(second, datetime.UTC) for second in seconds]
+    cells = [time.strftime(spelling).upper().replace("EPOCH", f"{time.timestamp():.0f}") for time in times]
+    header = "prod_start,clock" if "," in spelling else "prod_start"
+    found = row_times(read(f"{header},speed\n" + "".join(f"{cell},80\n" for cell in cells)))
+    assert (found.column, found.ambiguous) == ("prod_start", False)
+    np.testing.assert_array_equal(found.seconds, seconds)
+
+
+def test_a_count_of_seconds_needs_a_telling_name_or_to_be_named(read):
+    table = read("order,bar\n1751328900,2\n1751328000,1\n")
+    assert row_times(table).column is None
+    assert row_times(table, "order").seconds.tolist() == [1751328900, 1751328000]
+    assert in_order(read("made,bar\n20250701060000,2\n20250630235959,1\n")) == [1, 2]
+
+
+def test_ambiguous_dates_that_give_one_order_are_used_and_marked(read):
+    table = read("day,clock,bar\n03/02/2025,06:00,3\n01/02/2025,23:00,2\n01/02/2025,07:00,1\n")
+    assert in_order(table) == [1, 2, 3]
+    assert row_times(table).ambiguous
+
+
+@pytest.mark.parametrize("text", ["Coil,Fe\n", "Coil;Fe", "Lab report\n\nCoil;Fe\r\n;\r\n"])
+def test_a_header_alone_is_a_table_where_the_caller_allows_it(read, text):
+    table = read(text, allow_empty=True)
+    assert (list(table.columns), table.rows, len(row_times(table).order)) == (["Coil", "Fe"], 0, 0)
+    assert read(text, "Coil,Fe\nA1,9.5\n", allow_empty=True).require("Fe").tolist() == [9.5]
+    with pytest.raises(MillsideError, match="no rows of data"):
+        read("", allow_empty=True)
