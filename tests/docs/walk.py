@@ -55,7 +55,7 @@ class Reader:
         elif row.endswith("install.py"):
             self.arrive_at_the_plant()
         elif row.startswith("millside simulate plc"):
-            self.start_plc(row)
+            self.start_plc(f"{row} --pause 0.3 --json")
         elif row.startswith(("millside run", "systemctl restart")):
             self.start_agent()
         elif not row.startswith(ELSEWHERE):
@@ -76,11 +76,11 @@ class Reader:
 
     def load_plc_program(self):
         Path("plant.yaml").write_text(self.line_file.read_text().replace("s=Req.", "s=Request."))
-        self.start_plc("millside simulate plc --config plant.yaml")
+        self.start_plc("python -m tests.support.plant_plc plant.yaml 0.3")
 
     def start_plc(self, row):
         Path("plc.log").write_text("")
-        self.terminal("plc", f"{row} --pause 0.3 --json > plc.json 2> plc.log")
+        self.terminal("plc", f"{row} > plc.json 2> plc.log")
         wait_for(lambda: "Waiting" in Path("plc.log").read_text(), 120)
 
     def start_agent(self):

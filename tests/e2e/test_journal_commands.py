@@ -15,7 +15,6 @@ from millside.core.model_card import Card
 from millside.core.records import Ack, Decision, Delivery, Gap, Outcome, Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.queries import rehearsing
 from millside.laws.bending.names import CAMPAIGN
 from millside.linefile import load_line
 from millside.system.files import shipped_folder
@@ -156,10 +155,14 @@ def test_a_history_that_runs_backwards_with_no_times_is_refused(tmp_path):
         add_derived(history(tmp_path, 20, ["time"]).take(np.arange(20)[::-1]), Site(tmp_path).line)
 
 
-def test_rehearsed_coils_are_simulated_whatever_the_line_file_says(tmp_path):
+@pytest.mark.parametrize("killed", [False, True])
+def test_the_coils_that_an_earlier_release_marked_stay_simulated_and_no_later_one_is(tmp_path, killed):
     site = Site(tmp_path, "cgl", {"simulated: true": ""})
-    with rehearsing(site.line):
-        site.roll(2)
+    site.roll(2)
+    with Journal(site.line.state_dir) as journal:
+        journal.set_mark("rehearsed", 2**62 if killed else journal.last_id())
+        journal.db.execute("PRAGMA user_version = 2")
+        journal.upgrade()
     site.roll(1)
     assert site.exported().columns["origin"].tolist() == ["simulated", "simulated", "measured"]
     assert "(simulated)" in site.report()

@@ -12,7 +12,6 @@ from millside.commissioning.diagnosis import Diagnosis
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.errors import MillsideError
-from millside.feeds import rehearsal
 from millside.feeds.database import PATIENCE_S, CoilQuery, only_row
 from millside.feeds.messages import CoilMessage, inbox_of
 from millside.feeds.source import NoCoilData
@@ -36,10 +35,7 @@ class FeedSample:
 async def sample(line: Line, name: str, coil_id: str | None) -> FeedSample:
     found, settings = FeedSample(), line.feeds[name]
     try:
-        if rehearsal.is_running(line):
-            found.about = "the simulated PLC stands in for it"
-            found.inputs = rehearsal.offered(line, coil_id or "")
-        elif settings.sql:
+        if settings.sql:
             await _ask_database(line, name, coil_id, found)
         else:
             await _ask_broker(line, name, coil_id, found)

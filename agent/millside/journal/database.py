@@ -30,6 +30,7 @@ FILE = "journal.sqlite"
 FILES = (FILE, f"{FILE}-wal", f"{FILE}-shm")
 SEALED = "sealed"  # a mark
 UPGRADED = "upgraded"  # a mark: no record up to it has format 2
+REHEARSED = "rehearsed"  # a mark of earlier releases: the records up to it are simulated
 COMMITS_TO_A_CHECKPOINT = 20
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
@@ -191,6 +192,8 @@ class Journal(JournalReader):
             if version == 1:
                 self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (UPGRADED, self.last_id()))
                 self.db.execute(_UNWRAP, (self.mark(UPGRADED),))
+            # A simulator that was killed left its mark past the end, where it would cover real coils.
+            self.db.execute("UPDATE marks SET id = min(id, ?) WHERE name = ?", (self.last_id(), REHEARSED))
             self.db.execute(f"PRAGMA user_version = {FORMAT}")
         self.seal()
 

@@ -1,7 +1,7 @@
 """Reads the journal back as finished coils: for `export`, `report` and `replay`."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from millside.core.authority import REJECTED, Shift
@@ -11,27 +11,15 @@ from millside.core.line import Line
 from millside.core.recent_coils import KEPT, coil_of, judge
 from millside.core.records import Ack, follows
 from millside.core.state import LineState
-from millside.journal.database import FILE, Entry, Journal
+from millside.journal.database import FILE, REHEARSED, Entry, Journal
 
-REHEARSED, FOR_EVER = "rehearsed", 2**62
 REBUILD_COILS = KEPT + 50  # the oldest coil in memory has some before it, as it had then
 AROUND = 120  # the coils before one, from which the gate learns what is usual
 
 
-@contextmanager
-def rehearsing(line: Line) -> Iterator[None]:
-    """For a simulated PLC: marks the journal's coils so far as simulated, whatever the line file says."""
-    with Journal(line.state_dir, create=True) as journal:
-        journal.set_mark(REHEARSED, FOR_EVER)
-        try:
-            yield
-        finally:
-            journal.set_mark(REHEARSED, journal.last_id())
-
-
 def last_simulated(line: Line, journal: Journal) -> int:
     """The id up to which the journal's records come from a simulated plant."""
-    return FOR_EVER if line.simulated else journal.mark(REHEARSED) or 0
+    return sys.maxsize if line.simulated else journal.mark(REHEARSED) or 0
 
 
 def last_coil_id(line: Line) -> str | None:

@@ -1,12 +1,10 @@
 """Connects the line's feeds to the running agent. It is imported only for a line that has feeds."""
 
 from collections.abc import Coroutine
-from urllib.parse import urlsplit
 
 from millside.core.records import Outcome
 from millside.feeds.hub import Feeds
 from millside.feeds.source import FeedHost
-from millside.journal.queries import REHEARSED
 from millside.journal.reader import Entry
 from millside.service.coordinator import Coordinator
 
@@ -33,18 +31,4 @@ def connect_feeds(coordinator: Coordinator) -> Coroutine[None, None, None]:
     )
     feeds = Feeds(coordinator.line, host)
     coordinator.add_feed_inputs = feeds.complete
-    is_real = not _is_loopback(coordinator.line.plc.url) or _has_served_real_coils(coordinator)
-    # A simulated PLC may start after the agent. Only the link shows which kind this is.
-    return feeds.run(lambda: is_real or coordinator.plc_interval_ms is not None)
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    return host in ("localhost", "::1") or host.startswith("127.")
-
-
-def _has_served_real_coils(coordinator: Coordinator) -> bool:
-    recorder = coordinator.recorder
-    with recorder.guarded():
-        return bool(recorder.state.recent.coils) and recorder.opened().mark(REHEARSED) is None
-    return False
+    return feeds.run()

@@ -1,8 +1,9 @@
 import json
+import shlex
 from collections import Counter
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @line_option
+@click.option("--out", type=PATH, metavar="DIR", help="The rehearsal's folder. Default: rehearsal-LINE.")
+@click.option("--live", is_flag=True, help="Rehearse in live mode, whatever the line file's mode.")
 @click.option(
     "--replay",
     type=PATH,
@@ -27,31 +30,56 @@ if TYPE_CHECKING:
 @click.option("--pause", type=click.FloatRange(0, 3600), default=2.0, help="Seconds between coils.")
 @click.option("--seed", type=int, default=0, help="Of the simulated plant.")
 @click.option(
-    "--trust", is_flag=True, help="Make the line's agent trust this PLC, without `millside cert trust`."
+    "--trust", is_flag=True, help="Make the rehearsal's agent trust this PLC, without `millside cert trust`."
 )
 @encoding_option
 @json_option
-def plc(
-    line: "Line", replay: Path | None, coils: int | None, pause: float, seed: int, trust: bool, as_json: bool
-) -> None:
+def plc(line: "Line", out: Path | None, live: bool, **options: Any) -> None:
     """Serve a simulated PLC for a line file, and print what it applies for each coil.
 
-    It is an OPC UA server at the file's plc.url, which must be on loopback. It has the file's tags, and the
-    rules of the shipped PLC blocks. Coils start once `millside run` has connected. With --json, each coil
-    is one line of JSON.
+    It writes a line file for the rehearsal, with a state folder, feeds and a loopback address of its own.
+    It has that file's tags, and the rules of the shipped PLC blocks. Coils start once `millside run` has
+    connected. With --json, each coil is one line of JSON.
     """
-    from millside_sim.plc.formatting import summary_text
-    from millside_sim.plc.opcua.access import PlcPki, loopback_url
+    from millside_sim.plc.rehearsal import write_line_file
+
+    serve(write_line_file(line, line_file(), out or Path(f"rehearsal-{line.line}"), live), **options)
+
+
+def serve(
+    path: Path, replay: Path | None, coils: int | None, pause: float, seed: int, trust: bool, as_json: bool
+) -> None:
+    import asyncio
+
+    from millside.linefile import load_line
+    from millside_sim.plc.formatting import HEADING, coil_text, summary_text
+    from millside_sim.plc.opcua.access import PlcPki
+    from millside_sim.plc.program import simulated_plc
     from millside_sim.stopping import run_until_signal
 
-    loopback_url(line.plc.url)
+    line, config = load_line(path), f"--config {shlex.quote(str(path))}"
     feed = _feed(line, replay, seed)
     pki = PlcPki(line)
     if line.plc.security != "none" and not pki.introduce(trust):
-        note(f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} --config {line_file()}")
+        note(f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} {config}")
     tally: Counter[tuple[str, str | None]] = Counter()
     limit = min((n for n in (coils, feed.length) if n is not None), default=None)
-    run_until_signal(_serve(line, feed, limit, pause, as_json, tally))
+
+    async def make_coils() -> None:
+        async with simulated_plc(line, feed) as program:
+            note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")
+            note(f"Waiting for the agent. Start it with: millside run {config}")
+            await program.tags.until(program.has_agent, None)
+            if not as_json:
+                click.echo(HEADING)
+            for number in islice(count(), limit):
+                await asyncio.sleep(pause if number else 0)
+                coil = await program.make_coil()
+                tally[coil.verdict, coil.source] += 1
+                click.echo(json.dumps(coil.as_json()) if as_json else coil_text(line, coil))
+            await program.let_agent_finish()
+
+    run_until_signal(make_coils())
     note(summary_text(tally))
 
 
@@ -70,33 +98,3 @@ def _feed(line: "Line", replay: Path | None, seed: int) -> "Feed":
     for remark in table.notes:
         note(remark)
     return Replay(line, table, str(replay))
-
-
-async def _serve(
-    line: "Line",
-    feed: "Feed",
-    limit: int | None,
-    pause: float,
-    as_json: bool,
-    tally: Counter[tuple[str, str | None]],
-) -> None:
-    import asyncio
-
-    from millside.journal.queries import rehearsing
-    from millside_sim.plc.formatting import HEADING, coil_text
-    from millside_sim.plc.program import simulated_plc
-
-    async with simulated_plc(line, feed) as program:
-        note(f"Simulated PLC at {line.plc.url}: {len(program.tags.tags)} tags, coils from {feed.note}.")
-        note("Waiting for the agent: start `millside run` with the same line file.")
-        await program.tags.until(program.has_agent, None)
-        if not as_json:
-            click.echo(HEADING)
-        # Only now: a PLC that never got going must not relabel a real journal.
-        with rehearsing(line):
-            for number in count() if limit is None else range(limit):
-                await asyncio.sleep(pause if number else 0)
-                coil = await program.make_coil()
-                tally[coil.verdict, coil.source] += 1
-                click.echo(json.dumps(coil.as_json()) if as_json else coil_text(line, coil))
-            await program.let_agent_finish()

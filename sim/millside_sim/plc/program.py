@@ -3,8 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,14 +12,12 @@ from millside.core.faults import Fault
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES
-from millside.feeds.rehearsal import standing_in
-from millside.feeds.values import Cells
 from millside.plc.layout import checked_outputs
 from millside_sim.plants.plant import Order, Setpoint, Value
 from millside_sim.plc.feed import Feed
 from millside_sim.plc.opcua.server import TagServer, real, serve_tags
+from millside_sim.plc.rehearsal import offer
 from millside_sim.plc.rules import BEAT_S, AnswerTags, Judge, Span, Verdict, next_count
-from millside_sim.plc.stand_in import report_as_feeds
 
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
 SOURCES = {code: name for name, code in SOURCE_CODES.items()}
@@ -45,13 +43,10 @@ class PlcCoil:
 
 
 class Program:
-    def __init__(
-        self, line: Line, feed: Feed, tags: TagServer, offer: Callable[[str, Cells], object]
-    ) -> None:
+    def __init__(self, line: Line, feed: Feed, tags: TagServer) -> None:
         self.line = line
         self.feed = feed
         self.tags = tags
-        self.offer = offer  # a coil's inputs, in place of the line's feeds
         self.outputs = line.plc.output_tags
         self.answered = line.mode == "live" and bool(self.outputs)
         self.checked = checked_outputs(line)
@@ -89,7 +84,7 @@ class Program:
             await self._drop_trigger()
         result = self.feed.finish(setpoint).values
         await self._report(order.coil_id, result)
-        await report_as_feeds(self.line, order.coil_id, result)
+        offer(self.line, order.coil_id, "result", result)
         if setpoint:
             told |= {"setpoint": setpoint.value, "trim": _trims(setpoint.value, self._presets(order))}
         measured = result.get("measured", math.nan)
@@ -122,9 +117,9 @@ class Program:
             await self._let_agent_read()
 
     async def _load(self, order: Order) -> None:
-        raw = {name: tag.raw(order.values[name]) for name, tag in self.line.inputs.items()}
-        self.offer(order.coil_id, dict(raw))
-        await self.tags.set({f"inputs.{name}": raw[name] for name in self.line.plc.inputs})
+        offer(self.line, order.coil_id, "inputs", order.values)
+        inputs = self.line.plc.inputs
+        await self.tags.set({f"inputs.{name}": tag.raw(order.values[name]) for name, tag in inputs.items()})
 
     async def _await_answer(self, order: Order) -> tuple[str, dict[str, Any]]:
         if not self.answered:
@@ -218,15 +213,14 @@ class Program:
 
 @asynccontextmanager
 async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
-    with standing_in(line) if line.feeds else nullcontext(lambda coil_id, cells: None) as offer:
-        async with serve_tags(line, feed.text) as tags:
-            program = Program(line, feed, tags, offer)
-            await program.boot()
-            heart = asyncio.create_task(program.beat(), name="heartbeat")
-            try:
-                yield program
-            finally:
-                heart.cancel()
+    async with serve_tags(line, feed.text) as tags:
+        program = Program(line, feed, tags)
+        await program.boot()
+        heart = asyncio.create_task(program.beat(), name="heartbeat")
+        try:
+            yield program
+        finally:
+            heart.cancel()
 
 
 def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] | None:

@@ -71,7 +71,7 @@ class Rig:
         return convert(self.line.feeds["level2"].inputs, request)
 
     async def until(self, condition):
-        running = asyncio.create_task(self.feeds.run(lambda: True))
+        running = asyncio.create_task(self.feeds.run())
         await asyncio.to_thread(wait_for, condition)
         running.cancel()
         with suppress(asyncio.CancelledError):

@@ -39,8 +39,8 @@ def roll_bars(agent, count):
     agent.configure(
         bundle=None, mqtt=None, plc={"url": f"opc.tcp://127.0.0.1:{free_port()}", "security": "none"}
     )
-    command = [sys.executable, "-m", "millside", "simulate", "plc", "--coils", str(count), "--pause", "0"]
-    with subprocess.Popen([*command, "--config", agent.path], stdout=subprocess.DEVNULL) as plc:
+    command = [sys.executable, "-m", "tests.support.plant_plc", agent.path, "0", str(count)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=ROOT) as plc:
         try:
             start_panel(agent, linked=False, web={"port": web}, opcua={"port": opcua})
             assert plc.wait(120) == 0

@@ -3,13 +3,14 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
-from tests.support import free_port
+from tests.support import free_port, wait_for
 from tests.support.agent import Agent
 
 
 class Rehearsal:
-    """A real agent, and `millside simulate plc` on the same line file."""
+    """A real agent, and `millside simulate plc` for its line file."""
 
     def __init__(self, folder):
         self.agent, self.plc = Agent(folder, free_port()), None
@@ -20,10 +21,16 @@ class Rehearsal:
         self.agent.configure(plc={"url": self.url}, mqtt=None, web=None, opcua=None)
 
     def start(self, *options):
-        command = ["-m", "millside", "simulate", "plc", "--config", self.agent.path, "--pause", 0, *options]
+        """From here on, `agent` is the rehearsal's, as the simulator wrote its line file."""
+        agent, out = self.agent, self.agent.folder / "rehearsal"
+        command = ["-m", "millside", "simulate", "plc", "--config", agent.path, "--out", out, "--pause", 0]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.plc = subprocess.Popen([sys.executable, *map(str, command)], text=True, **pipes)
-        self.agent.start(linked=False)
+        self.plc = subprocess.Popen([sys.executable, *map(str, [*command, *options])], text=True, **pipes)
+        wait_for((out / ".line.yaml.millside").exists, 60)
+        agent.path, agent.state_dir = out / "line.yaml", out / "simulated-state"
+        agent.settings = yaml.safe_load(agent.path.read_bytes())
+        agent.spawn()
+        agent.wait(lambda status: True)
 
     def finish(self):
         out, self.notes = self.plc.communicate(timeout=90)

@@ -219,19 +219,19 @@ def test_the_plc_keeps_its_preset_when_the_agent_dies_and_stops_cleanly_at_ctrl_
 
 
 def test_what_cannot_be_served_is_refused_with_its_cause(rehearsal):
-    def refusal(*options):
-        done = millside(
-            "simulate", "plc", "--config", rehearsal.agent.path, *options, check=False, timeout=60
-        )
+    folder, own = rehearsal.agent.folder, "rehearsal-cgl2/line.yaml"
+
+    def refusal(config, *options):
+        done = millside("simulate", "plc", "--config", config, *options, check=False, timeout=60, cwd=folder)
         assert done.returncode == 1
         return done.stderr
 
-    (history := rehearsal.agent.folder / "history.csv").write_text("speed,width\n80,1200\n")
-    assert "no column for coating, thickness" in refusal("--replay", history)
-    with socket.create_server(("127.0.0.1", int(rehearsal.url.rpartition(":")[2]))):
-        assert f"cannot listen at {rehearsal.url}" in refusal()
-    rehearsal.agent.configure(plc={"url": "opc.tcp://plc.invalid:4840"})
-    assert "loopback only" in refusal()
+    (folder / "history.csv").write_text("speed,width\n80,1200\n")
+    assert "no column for coating, thickness" in refusal("line.yaml", "--replay", "history.csv")
+    url = load_line(folder / own).plc.url
+    with socket.create_server(("127.0.0.1", int(url.rpartition(":")[2]))):
+        assert f"cannot listen at {url}" in refusal("line.yaml")
+    assert "name your own line file" in refusal(own)
 
 
 async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehearsal, tmp_path):

@@ -1,16 +1,12 @@
-"""Who may reach the simulated PLC: this machine only and, when encrypted, only the line's own agent."""
+"""Who may reach the simulated PLC: when encrypted, only the line's own agent."""
 
-from contextlib import suppress
-from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
 
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.user_managers import UserManager
 
 from millside.core.line import Line
-from millside.errors import MillsideError
 from millside.frontend.opcua.guards import GuardedServer
 from millside.plc.pki import Pki, Role
 from millside.system.files import read_secret
@@ -36,17 +32,6 @@ class PlcPki(Pki):
         return trust or trusted
 
 
-def loopback_url(url: str) -> str:
-    parts = urlsplit(url.replace("//localhost:", "//127.0.0.1:"))
-    with suppress(ValueError):
-        if ip_address(parts.hostname or "").is_loopback and parts.port:
-            return parts.geturl()
-    raise MillsideError(
-        f"plc.url is {url}, and the simulated PLC listens on loopback only: "
-        "rehearse with a copy of the line file that says opc.tcp://127.0.0.1:4840"
-    )
-
-
 class _Login(UserManager):
     def __init__(self, username: str, password: str) -> None:
         self.login = username, password
@@ -57,7 +42,7 @@ class _Login(UserManager):
 
 async def open_server(line: Line) -> Server:
     plc = line.plc
-    server = GuardedServer(loopback_url(plc.url), PlcPki(line), encrypted=plc.security != "none")
+    server = GuardedServer(plc.url, PlcPki(line), encrypted=plc.security != "none")
     server.set_server_name(f"Millside's simulated PLC for {line.line}")
     if plc.username:
         server.set_identity_tokens([ua.UserNameIdentityToken])
