@@ -66,4 +66,5 @@ def _report(action: str, switched: Switched, line: Line | None) -> None:
     else:
         click.echo("The fallback is off.")
     for latch in state.latches:
-        click.echo(f"{Fault.named(latch).text} {Fault.named(latch).action}")
+        again = "It closed again, because its cause stands. " if action == "reset" else ""
+        click.echo(f"{again}{Fault.named(latch).text} {Fault.named(latch).action}")

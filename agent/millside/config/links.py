@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
 
-from millside.config.fields import AnyCase, File, Port, Section, matching
+from millside.config.fields import AnyCase, File, InputName, Port, Positive, Section, matching
 
 TopicLevel = Annotated[str, matching(r"[^+#/\x00]+", "one topic level, without + # or /")]
 
@@ -92,6 +92,13 @@ class OpcUa(Listener):
         return self.security == "sign-and-encrypt" or not self.loopback
 
 
+class Desk(Section):
+    unit: str
+    """Such as `t a side`."""
+    scale: Positive
+    """How many of the setpoint's units make one of these: 19.62 for tonnes a side."""
+
+
 class Web(Listener):
     port: Port = 8080
     """The port to listen on."""
@@ -103,6 +110,10 @@ class Web(Listener):
     """Whether it takes a login to look at the page. Default: only off loopback."""
     names: list[Annotated[str, AnyCase, matching(r"[\w.-]+", "a host name, with no port")]] = []
     """DNS names that browsers may use, besides localhost, this machine's name and IP addresses."""
+    show: list[InputName] = []
+    """The inputs that stand beside a coil's id. Default: its thickness and width."""
+    desk: Desk | None = None
+    """The unit in which the page shows setpoints. Default: the setpoint's own."""
 
     @field_validator("cert_file", "key_file")
     @classmethod

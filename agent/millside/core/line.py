@@ -38,6 +38,8 @@ class WatchRules(Section):
     """No longer used."""
     max_spoilt: Annotated[float, Field(gt=0, le=1)] = 0.15
     """The share of three windows' coils that may come out bad on the agent's setpoints."""
+    tolerance: Positive = 10
+    """On a mill's pages, a bar whose crown is further than this from its target is bad, µm."""
 
     @property
     def unused_keys(self) -> list[str]:

@@ -183,7 +183,8 @@ class Status(BasicStatus):
         return shadow if self.mode == "shadow" else self._verdict()[1]
 
     def _verdict(self) -> tuple[str, str]:
-        last, own_presets = self.last, "The line runs on the PLC's own presets."
+        last = self.last if self.last and self.last.mode == self.mode else None
+        own_presets = "The line runs on the PLC's own presets."
         own_preset = "That coil runs on the PLC's own preset. The next is tried afresh."
         if self.source == "none":
             return "Giving no setpoints", own_presets

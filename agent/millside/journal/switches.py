@@ -42,18 +42,31 @@ def one_line(why: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text).strip()
 
 
-def set_switches(where: Whereabouts, names: Collection[str], on: bool, who: str, why: str) -> Switched:
+def set_switches(
+    where: Whereabouts, names: Collection[str], on: bool, who: str, why: str, only: Collection[str] = ()
+) -> Switched:
     """Works fallback switches, or opens latches. It returns only when the line's running agent has confirmed
-    them, or when there is none: an agent that starts later reads them before its first coil."""
+    them, or when there is none: an agent that starts later reads them before its first coil.
+
+    With `only`, switching off leaves each request standing that is not one of those.
+    """
+
+    def held(state: FallbackState) -> set[str]:
+        return {*state.latches, *(fallback_switch(ask.channel) for ask in state.asks)} & set(names)
 
     def taken(status: Status) -> bool:
-        held = {*status.fallback.latches, *(fallback_switch(ask.channel) for ask in status.fallback.asks)}
-        return all((name in held) == on for name in names)
+        if on:
+            return held(status.fallback) == set(names)
+        with where.open_journal() as journal:  # the agent may have closed a latch again by now
+            return held(status.fallback) == held(fallback_state(journal.switches()))
 
     wanted = [Switch(name, on, who, one_line(why)) for name in names]
     with where.open_journal() as journal:
         before = journal.switches()
         changes = [change for switch in wanted if (change := _change(before.get(switch.name), switch))]
+        asks = fallback_requests({change.name: before[change.name] for change in changes}) if only else []
+        if left := [(ask.who, ask.why) for ask in asks if str(ask) not in only]:
+            changes.append(Switch(changes[0].name, True, *left[-1], json.dumps(left[:-1])))
         if changes:
             journal.seal(*changes)
         state = fallback_state(journal.switches())

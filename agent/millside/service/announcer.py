@@ -13,6 +13,7 @@ from millside.journal.database import Entry
 from millside.service.recorder import Recorder
 
 IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alarm
+ANEW = (Fate.APPLIED, Fate.SHADOW)  # refusals are counted from the last of these
 
 
 class Announcer:
@@ -40,8 +41,8 @@ class Announcer:
         """At the start, so that the screens and alarms are as they were before."""
         with self.recorder.guarded():
             latest = list(self.recorder.opened().entries(newest_first=True, limit=4 * IN_A_ROW))
-            fates = takewhile(lambda fate: fate is not Fate.APPLIED, (entry.fate for entry in latest))
-            self._note_refusals(list(fates).count(Fate.REFUSED))
+            fates = takewhile(lambda fate: fate not in ANEW, (entry.fate for entry in latest))
+            self._note_refusals(list(fates).count(Fate.REFUSED) if self.line.mode == "live" else 0)
             if latest:
                 self._show_as_last(latest[0])
             self.alarms.backdate(self.recorder.state, self.recorder.opened())
