@@ -10,11 +10,12 @@ import numpy as np
 from millside.bundle.manifest import read_manifest
 from millside.bundle.store import ACTIVE, Store
 from millside.core.line import Line
+from millside.core.model_card import Learned
 from millside.correction.model import LocalModel
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.export import Export
-from millside.journal.old_and_new import FEWEST, ModelScores, OldAndNew
+from millside.journal.old_and_new import FEWEST, ModelScores, score_both
 from millside.journal.queries import judged
 from millside.journal.replay import decided_by
 from millside.system.csvfile import write_csv
@@ -54,7 +55,6 @@ def challenge(line: Line, journal: Journal, data: Sequence[Path], options: Optio
     held_out = sum(coil.request >= newest[0] for coil in coils)
     result = train(data, None, line=line, options=replace(options, held_out=held_out, page=False))
     challenger = LocalModel(line, result.card, lambda row: float(result.predict(np.array([row]))[0]), "new")
-    contest = OldAndNew(None)
-    for entry, new in decided_by(challenger, line, journal, journal.entries(after=newest[0] - 1)):
-        contest.note(entry, new)
-    return contest.scores(line, journal)
+    decided = decided_by(challenger, line, journal, journal.entries(after=newest[0] - 1))
+    predictions = {entry.id: new.model for entry, new in decided}
+    return score_both(line, journal, predictions, Learned(until=-np.inf))  # it has learned none of them

@@ -10,7 +10,7 @@ from millside.core.line import Line
 from millside.core.records import Decision
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.journal.old_and_new import OldAndNew, verdict
+from millside.journal.old_and_new import score_both, verdict
 from millside.system import clock
 
 DIFFERENT = 3
@@ -36,24 +36,24 @@ def replay(
 
     coils = different = unknown = 0
     listed: list[tuple[Decision, Decision]] = []
+    predictions: dict[int, float | None] = {}
     with Journal(line.state_dir) as journal:
         replayer = Replayer(line, bundle)
-        contest = OldAndNew(replayer.candidate.card) if replayer.candidate else None
         for entry, new in replayer.replay(journal, journal.entries(since=since, until=until)):
             coils += 1
             old = entry.decision
             if new is None:
                 unknown += 1
                 continue
-            if contest:
-                contest.note(entry, new)
+            predictions[entry.id] = new.model
             if differs(old, new):
                 different += 1
                 if different <= show:
                     listed.append((old, new))
         if not coils:
             raise MillsideError("the journal has no coils in that stretch")
-        scores = contest.scores(line, journal) if contest else None
+        candidate = replayer.candidate
+        scores = score_both(line, journal, predictions, candidate.card.learned) if candidate else None
     if as_json:
         differences = [_difference(line, old, new) for old, new in listed]
         found = {"coils": coils, "different": different, "not_replayed": unknown, "differences": differences}

@@ -8,71 +8,61 @@ from typing import Literal
 
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
-from millside.core.model_card import Card, Learned
-from millside.core.records import Decision
+from millside.core.model_card import Learned
 from millside.core.scores import rms
-from millside.journal.database import Entry, Journal
+from millside.journal.database import Journal
 from millside.journal.queries import judged
 
 FEWEST = 30  # coils
 SURE = 0.95
 ANY_TIME_ZONE_S = 12 * 3600
 
+CoilErrors = tuple[float, float, float]  # its time, the old model's error and the new one's
+
 
 @dataclass(frozen=True)
 class ModelScores:
     coils: int  # with a result and an answer from both, and new to the candidate
-    learned: (
-        int | None
-    )  # those left out because the candidate has learned them; None if its card does not say
+    learned: int | None  # those left out because the candidate has learned them; None if that is unknown
     old_rmse: float | None = None
     new_rmse: float | None = None
     better: Literal["old", "new"] | None = None  # None where the lead may be luck
     confidence: float | None = None  # that the one with the lower RMSE is better
 
 
-class OldAndNew:
-    def __init__(self, candidate: Card | None) -> None:
-        """With no card, the candidate has learned none of the coils."""
-        self.learned = candidate.learned if candidate else Learned(until=-math.inf)
-        self.predictions: dict[int, float | None] = {}  # the candidate's, by the journal's id
-        self.errors: list[tuple[float, float, float]] = []  # each coil's time, old error and new error
-        self.last_learned: int | None = None  # how many of those lie up to the end of the candidate's history
+def score_both(
+    line: Line, journal: Journal, predictions: dict[int, float | None], learned: Learned | None
+) -> ModelScores:
+    """On the believed results. `predictions` are the candidate's, by the journal's id."""
+    errors: list[CoilErrors] = []
+    last_learned = None  # how many of those lie up to the end of the candidate's history
+    entries = journal.entries(after=min(predictions) - 1, before=max(predictions) + 1)
+    for entry, coil, _ in judged(line, journal, entries):
+        old, new, right = entry.decision.model, predictions.get(entry.id), coil.right_value
+        if coil.teaches and old is not None and new is not None and right is not None:
+            errors.append((entry.decision.request.time, old - right, new - right))
+        if learned and coil.id in learned.last_coils:
+            last_learned = len(errors)
+    if last_learned is not None:
+        return _scores(errors[last_learned:], last_learned)
+    if learned is None or learned.until is None:
+        return _scores(errors, None)
+    # A history with coil ids does not reach into these coils, or one of its last would be among them.
+    end = learned.until + (0 if learned.last_coils else ANY_TIME_ZONE_S)
+    unseen = [error for error in errors if error[0] > end]
+    return _scores(unseen, len(errors) - len(unseen))
 
-    def note(self, entry: Entry, new: Decision) -> None:
-        """Takes the journal's coils in order, each with the candidate's decision."""
-        self.predictions[entry.id] = new.model
 
-    def scores(self, line: Line, journal: Journal) -> ModelScores:
-        """On the believed results."""
-        entries = journal.entries(after=min(self.predictions) - 1, before=max(self.predictions) + 1)
-        for entry, coil, _ in judged(line, journal, entries):
-            old, new, right = entry.decision.model, self.predictions.get(entry.id), coil.right_value
-            if coil.teaches and old is not None and new is not None and right is not None:
-                self.errors.append((entry.decision.request.time, old - right, new - right))
-            if self.learned and coil.id in self.learned.last_coils:
-                self.last_learned = len(self.errors)
-        unseen = self._unseen()
-        errors = self.errors if unseen is None else unseen
-        learned = None if unseen is None else len(self.errors) - len(unseen)
-        if not errors:
-            return ModelScores(0, learned)
-        _, olds, news = zip(*errors, strict=True)
-        if len(errors) < FEWEST:
-            return ModelScores(len(errors), learned, rms(olds), rms(news))
-        confidence = _confidence([before**2 - after**2 for before, after in zip(olds, news, strict=True)])
-        leader: Literal["old", "new"] = "new" if rms(news) < rms(olds) else "old"
-        better = leader if confidence >= SURE else None
-        return ModelScores(len(errors), learned, rms(olds), rms(news), better, confidence)
-
-    def _unseen(self) -> list[tuple[float, float, float]] | None:
-        if self.last_learned is not None:
-            return self.errors[self.last_learned :]
-        if self.learned is None or self.learned.until is None:
-            return None
-        # A history with coil ids does not reach into these coils, or one of its last would be among them.
-        end = self.learned.until + (0 if self.learned.last_coils else ANY_TIME_ZONE_S)
-        return [error for error in self.errors if error[0] > end]
+def _scores(errors: list[CoilErrors], learned: int | None) -> ModelScores:
+    if not errors:
+        return ModelScores(0, learned)
+    _, olds, news = zip(*errors, strict=True)
+    if len(errors) < FEWEST:
+        return ModelScores(len(errors), learned, rms(olds), rms(news))
+    confidence = _confidence([before**2 - after**2 for before, after in zip(olds, news, strict=True)])
+    leader: Literal["old", "new"] = "new" if rms(news) < rms(olds) else "old"
+    better = leader if confidence >= SURE else None
+    return ModelScores(len(errors), learned, rms(olds), rms(news), better, confidence)
 
 
 def _confidence(gains: list[float]) -> float:

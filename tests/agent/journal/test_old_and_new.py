@@ -4,10 +4,10 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from millside.core.model_card import Card, Learned
+from millside.core.model_card import Learned
 from millside.core.records import Decision, Outcome, Request, Situation
-from millside.journal.database import Entry, Journal
-from millside.journal.old_and_new import OldAndNew
+from millside.journal.database import Journal
+from millside.journal.old_and_new import score_both
 from tests.support.lines import line_of
 
 HOUR = 3600
@@ -16,16 +16,16 @@ LINE = line_of(["speed"], [], {"law": "direct", "limits": [400, 600]})
 
 def scored(old_sd, new_sd, coils=400, learned=None, seed=0, lot=1):
     """One coil an hour. Those of a lot have the same errors."""
-    random, contest = Random(seed), OldAndNew(Card(model="new", inputs=(), learned=learned))
+    random, predictions = Random(seed), {}
     with TemporaryDirectory() as folder, Journal(Path(folder), create=True) as journal:
         for number in range(coils):
             if number % lot == 0:
                 errors = random.gauss(0, old_sd), random.gauss(0, new_sd)
             request, right = Request(f"c{number}", number + 1, number * HOUR, 0, {}), random.gauss(500, 9)
             old, new = (Decision(request, Situation(), "shadow", model=right + error) for error in errors)
-            contest.note(Entry(journal.append(old, durable=False), old), new)
+            predictions[journal.append(old, durable=False)] = new.model
             journal.append(Outcome(request.coil_id, measured=right), durable=False)
-        return contest.scores(LINE, journal)
+        return score_both(LINE, journal, predictions, learned)
 
 
 @pytest.mark.parametrize(("old_sd", "new_sd", "better"), [(3, 2, "new"), (2, 3, "old")])
