@@ -48,6 +48,9 @@ class Bundle:
         out[0] = self._one(rows.tobytes())
         return out
 
+    def predict_one(self, row: list[float]) -> float:
+        return float(self.predict([row])[0])
+
     def _as_rows(self, given: ArrayLike) -> Floats:
         width = len(self.inputs)
         if columns := list(getattr(given, "column_names", getattr(given, "columns", ()))):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from millside.cli.options import path_option
+from millside.cli.options import path_option, reason_option
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.state import fallback_switch
@@ -15,7 +15,7 @@ from millside.linefile import find_line, load_line
 
 @click.command()
 @click.argument("action", type=click.Choice(["on", "off", "reset"], case_sensitive=False))
-@click.option("--reason", default="", help="Why. It goes into the journal with your user name.")
+@reason_option
 @click.option("--all", "everywhere", is_flag=True, help="With off: also undo the web page's and OPC UA's.")
 @path_option
 def fallback(action: str, reason: str, everywhere: bool, path: Path | None) -> None:

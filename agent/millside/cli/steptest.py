@@ -2,7 +2,6 @@ import json
 import math
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -30,25 +29,17 @@ def steptest() -> None:
     """
 
 
-def _options(command: Callable[..., None]) -> Callable[..., None]:
-    count = click.IntRange(FEWEST_COILS, 2000)
-    options = (
-        click.option("--coils", "--bars", type=count, default=100, help="How many get a step."),
-        click.option(
-            "--size",
-            type=click.FloatRange(0, min_open=True),
-            help="Of each step. Default: 3 µm of crown, or a quarter of what would spoil a coil.",
-        ),
-        click.option(
-            "--hours",
-            type=click.FloatRange(0.1, 720),
-            help="It ends by then. Default: 24 on a mill, else 168.",
-        ),
-    )
-    command = line_option(command)
-    for option in reversed(options):
-        command = option(command)
-    return command
+coils_option = click.option(
+    "--coils", "--bars", type=click.IntRange(FEWEST_COILS, 2000), default=100, help="How many get a step."
+)
+size_option = click.option(
+    "--size",
+    type=click.FloatRange(0, min_open=True),
+    help="Of each step. Default: 3 µm of crown, or a quarter of what would spoil a coil.",
+)
+hours_option = click.option(
+    "--hours", type=click.FloatRange(0.1, 720), help="It ends by then. Default: 24 on a mill, else 168."
+)
 
 
 def _design(line: Line) -> StepDesign:
@@ -83,14 +74,20 @@ def _planned(line: Line, coils: int, size: float | None, hours: float | None) ->
 
 
 @steptest.command()
-@_options
+@coils_option
+@size_option
+@hours_option
+@line_option
 def plan(coils: int, size: float | None, hours: float | None, line: Line) -> None:
     """Say what a test would do and how sharp its answer would be. It changes nothing."""
     click.echo(_planned(line, coils, size, hours)[1])
 
 
 @steptest.command()
-@_options
+@coils_option
+@size_option
+@hours_option
+@line_option
 def start(coils: int, size: float | None, hours: float | None, line: Line) -> None:
     """Start a test at the next coil. It lasts across restarts, and ends by itself."""
     test, description = _planned(line, coils, size, hours)

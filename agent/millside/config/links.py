@@ -1,10 +1,9 @@
 """The line file's sections for all that listens to the agent: MQTT, its OPC UA server and the web page."""
 
 from ipaddress import ip_address
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, ValidationInfo, model_validator
 
 from millside.config.fields import AnyCase, File, InputName, Port, Positive, Section, matching
 
@@ -18,8 +17,17 @@ def _address(host: str) -> str:
         raise ValueError(f"{host!r} must be an IP address of this machine, such as 127.0.0.1") from None
 
 
-def _off_loopback(info: ValidationInfo) -> bool:
-    return "host" in info.data and not ip_address(info.data["host"]).is_loopback
+def _only_on_loopback(unsafe: object, complaint: str) -> AfterValidator:
+    def check(value: object, info: ValidationInfo) -> object:
+        if value == unsafe and "host" in info.data and not ip_address(info.data["host"]).is_loopback:
+            raise ValueError(f"{complaint}, as the host is not a loopback address")
+        return value
+
+    return AfterValidator(check)
+
+
+Security = Annotated[Literal["none", "sign-and-encrypt"] | None, AnyCase]
+TlsFile = Annotated[File | None, _only_on_loopback(None, "missing: the page needs TLS")]
 
 
 class Sparkplug(Section):
@@ -75,17 +83,10 @@ class Listener(Section):
 class OpcUa(Listener):
     port: Port = 4841
     """The port to listen on."""
-    security: Annotated[Literal["none", "sign-and-encrypt"] | None, AnyCase] = None
+    security: Annotated[Security, _only_on_loopback("none", "must be sign-and-encrypt")] = None
     """With sign-and-encrypt, only clients accepted by `millside cert` get in. Default: none on loopback."""
     fallback: bool = False
     """Lets users with that right work the fallback. Otherwise the server is read-only."""
-
-    @field_validator("security")
-    @classmethod
-    def _encrypted_off_loopback(cls, security: str | None, info: ValidationInfo) -> str | None:
-        if security == "none" and _off_loopback(info):
-            raise ValueError("must be sign-and-encrypt, as the host is not a loopback address")
-        return security
 
     @property
     def encrypted(self) -> bool:
@@ -102,11 +103,11 @@ class Desk(Section):
 class Web(Listener):
     port: Port = 8080
     """The port to listen on."""
-    cert_file: File | None = None
+    cert_file: TlsFile = None
     """The TLS certificate, PEM. Needed off loopback."""
-    key_file: File | None = None
+    key_file: TlsFile = None
     """The certificate's private key, PEM."""
-    login: bool | None = None
+    login: Annotated[bool | None, _only_on_loopback(False, "must be true")] = None
     """Whether it takes a login to look at the page. Default: only off loopback."""
     names: list[Annotated[str, AnyCase, matching(r"[\w.-]+", "a host name, with no port")]] = []
     """DNS names that browsers may use, besides localhost, this machine's name and IP addresses."""
@@ -114,20 +115,6 @@ class Web(Listener):
     """The inputs that stand beside a coil's id. Default: its thickness and width."""
     desk: Desk | None = None
     """The unit in which the page shows setpoints. Default: the setpoint's own."""
-
-    @field_validator("cert_file", "key_file")
-    @classmethod
-    def _tls_off_loopback(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        if path is None and _off_loopback(info):
-            raise ValueError("missing: the page needs TLS, as the host is not a loopback address")
-        return path
-
-    @field_validator("login")
-    @classmethod
-    def _login_off_loopback(cls, login: bool | None, info: ValidationInfo) -> bool | None:
-        if login is False and _off_loopback(info):
-            raise ValueError("must be true, as the host is not a loopback address")
-        return login
 
     @model_validator(mode="after")
     def _key_goes_with_certificate(self) -> Self:

@@ -1,6 +1,5 @@
 """What passes between the core and `millside.correction`: a table of coils in, and a correction out."""
 
-import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -32,8 +31,6 @@ HINTS = (
     FIRST_HINT,
 ) = range(11)
 FIRST_INPUT = FIRST_HINT + len(HINTS)
-# Starts each message to the model's process: whether a table or a row follows, and its size.
-MESSAGE_HEADER = struct.Struct("=?I")
 PATIENCE = 10  # coils by which results may be later than usual
 FADE = 50  # coils over which the correction then settles at its level, and is held
 

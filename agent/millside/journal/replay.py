@@ -39,7 +39,7 @@ class Replayer:
         """None where the bundle that made the decision is no longer here."""
         entries = (entry for entry in entries if entry.decision.reason.fault is not Fault.AGENT_ERROR)
         if bundle := self.candidate:
-            model = LocalModel(self.line, bundle.card, lambda row: float(bundle.predict([row])[0]), bundle.id)
+            model = LocalModel(self.line, bundle.card, bundle.predict_one, bundle.id)
             return decided_by(model, self.line, journal, entries)
         return ((entry, self._as_it_was(entry.decision)) for entry in entries)
 
@@ -54,7 +54,7 @@ class Replayer:
             return decide(case, absence or NO_MODEL)
         if isinstance(case.row, Finding):
             return decide(case, case.row)
-        return decide(case, float(bundle.predict([case.row])[0]), old.correction)
+        return decide(case, bundle.predict_one(case.row), old.correction)
 
     def _recorded(self, bundle_id: str) -> Bundle | None:
         if bundle_id not in self.bundles:

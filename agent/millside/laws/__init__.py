@@ -1,7 +1,7 @@
 """The laws. A new one is a subclass of `millside.core.law.Law`, and an entry in this list."""
 
 from millside.core.law import Law
-from millside.laws.bending import Bending
+from millside.laws.bending.law import Bending
 from millside.laws.direct import Direct
 from millside.laws.heater import Heater
 

@@ -12,7 +12,9 @@ MAX_READERS = 32
 MAX_BACKLOG = 1 << 20
 
 
-class Broadcast:
+class Broadcast(asyncio.Protocol):
+    """Readers only listen, so one protocol object serves them all."""
+
     def __init__(self, coordinator: Coordinator) -> None:
         self.coordinator = coordinator
         self.readers: set[asyncio.WriteTransport] = set()
@@ -25,31 +27,21 @@ class Broadcast:
                 self.server.close()
                 self.server = None
             if self.server is None:
-                self.server = await asyncio.get_running_loop().create_unix_server(
-                    lambda: StatusClient(self), path
-                )
+                self.server = await asyncio.get_running_loop().create_unix_server(lambda: self, path)
                 Path(path).chmod(0o666)  # the state folder's own permissions decide
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.readers.add(cast(asyncio.WriteTransport, transport))
+        self.coordinator.upkeep()  # so that a switch made a moment ago shows
+        self.send()
+
     def send(self, *_: object) -> None:
+        self.readers = {reader for reader in self.readers if not reader.is_closing()}
         if self.readers:
             text = self.coordinator.status().to_json().encode() + b"\n"
             for reader in list(self.readers):
                 if reader.get_write_buffer_size() > MAX_BACKLOG or len(self.readers) > MAX_READERS:
                     self.readers.discard(reader)
                     reader.abort()
-                elif not reader.is_closing():
+                else:
                     reader.write(text)
-
-
-class StatusClient(asyncio.Protocol):
-    def __init__(self, broadcast: Broadcast) -> None:
-        self.broadcast = broadcast
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.WriteTransport, transport)
-        self.broadcast.readers.add(self.transport)
-        self.broadcast.coordinator.upkeep()  # so that a switch made a moment ago shows
-        self.broadcast.send()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.broadcast.readers.discard(self.transport)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import math
-import struct
+import pickle
 import time
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from millside.bundle.store import ACTIVE, RUNNING, Store
 from millside.core.coil_table import CoilTable, corrector_rules, product_number
-from millside.core.correction import MESSAGE_HEADER, Correction
+from millside.core.correction import Correction
 from millside.core.decide import Case
 from millside.core.faults import Fault, Finding
 from millside.core.fit import check_fit
@@ -48,7 +48,7 @@ class Worker:
         if self.taught != (state, state.changes):
             self.taught = state, state.changes
             state.recent.pass_the_gate()
-            self._send(True, self.table.pack(state.recent.learned_from()))
+            self.send(self.table.pack(state.recent.learned_from()))
 
     async def catch_up(self, state: LineState) -> None:
         """Waits until it has worked out its own correction from the coils that other bundles answered."""
@@ -59,7 +59,7 @@ class Worker:
 
     async def predict(self, row: list[float], product: float) -> tuple[float, Correction]:
         assert self.process.stdout
-        self._send(False, struct.pack(f"{1 + len(row)}d", product, *row))
+        self.send((row, product))
         answer, correction = json.loads(await self.process.stdout.readuntil())
         return answer, Correction(**correction)
 
@@ -69,9 +69,9 @@ class Worker:
         assert self.process.stdin
         return not (self.process.stdin.is_closing() or self.process.stdin.transport.get_write_buffer_size())
 
-    def _send(self, is_table: bool, doubles: bytes) -> None:
+    def send(self, message: object) -> None:
         assert self.process.stdin
-        self.process.stdin.write(MESSAGE_HEADER.pack(is_table, len(doubles)) + doubles)
+        self.process.stdin.write(pickle.dumps(message))
 
 
 async def stop(process: Process) -> None:
@@ -88,7 +88,7 @@ async def start_worker(line: Line, path: Path, state: LineState) -> Worker:
         env=processes.environment(),
         limit=1 << 26,
     )
-    assert process.stdin and process.stdout
+    assert process.stdout
     try:
         greeting = {"error": f"{path} crashed or hung while loading"}
         with suppress(TimeoutError, ValueError):
@@ -101,7 +101,7 @@ async def start_worker(line: Line, path: Path, state: LineState) -> Worker:
         if path.parent == Store(line).folder and path.name != worker.id:
             raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
         check_fit(line, card)
-        process.stdin.write(f"{json.dumps(corrector_rules(card, line))}\n".encode())
+        worker.send(corrector_rules(card, line))
         try:
             await worker.catch_up(state)
         except (TimeoutError, asyncio.IncompleteReadError):

@@ -12,20 +12,8 @@ from millside_compile.trees.lower import LIGHTGBM_ZERO
 
 PROBES = 1024
 ODD_SHARE = 0.1
-ODD_VALUES = (
-    np.nan,
-    np.nan,
-    np.nan,
-    0.0,
-    -0.0,
-    LIGHTGBM_ZERO,
-    -LIGHTGBM_ZERO,
-    1e-40,
-    -0.5,
-    -1.0,
-    1e30,
-    -1e30,
-)
+ZEROS = (0.0, -0.0, LIGHTGBM_ZERO, -LIGHTGBM_ZERO, 1e-40)  # and what some framework reads as one
+ODD_VALUES = (np.nan, np.nan, np.nan, *ZEROS, -0.5, -1.0, 1e30, -1e30)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,1 @@
 """The law of a hot strip finishing mill: physics turns a predicted crown error into a trim."""
-
-from millside.laws.bending.law import Bending
-
-__all__ = ["Bending"]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from statistics import median
 
 from millside.core.coil import Coil
-from millside.core.records import Outcome
 from millside.laws.bending.names import SPANS, TOTALS
 from millside.laws.bending.settings import MillSettings
 
@@ -21,13 +20,13 @@ def campaign_totals(
     this campaign's bars, or else of the `earlier` ones. With neither, that total is left out.
     """
     rolled = bars[: max(0, len(bars) - awaited)]
-    _, *gaps = [*map(_gap, bars), open_gap_s]  # the first bar has no gap
+    _, *gaps = [*(_amount(bar, "gap") for bar in bars), open_gap_s]  # the first bar has no gap
     totals = {"NO": len(bars) + 1.0}
-    for total, read in (("Lm", _length), ("Lw", _rolling_time), ("Lr", _gap)):
-        values = gaps if total == "Lr" else list(map(read, rolled))
+    for total, part in (("Lm", "length"), ("Lw", "rolling_time"), ("Lr", "gap")):
+        values = gaps if part == "gap" else [_amount(bar, part) for bar in rolled]
         known = [value for value in values if value is not None]
         if len(known) < len(values):
-            sample = known or [value for value in map(read, earlier) if value is not None]
+            sample = known or [value for bar in earlier if (value := _amount(bar, part)) is not None]
             if not sample:
                 continue
             usual = median(sample)
@@ -65,18 +64,11 @@ def changes(law: MillSettings, bars: Sequence[Coil], now: Coil) -> dict[str, flo
     return steps
 
 
-def _length(bar: Coil | None) -> float | None:
-    return _amount(bar.outcome, bar.outcome.length) if bar and bar.outcome else None
-
-
-def _rolling_time(bar: Coil | None) -> float | None:
-    return _amount(bar.outcome, bar.outcome.rolling_time) if bar and bar.outcome else None
-
-
-def _gap(bar: Coil | None) -> float | None:
-    return bar.gap if bar else None
-
-
-def _amount(outcome: Outcome, stated: float | None) -> float | None:
-    """A cobble may come without a length or a time."""
-    return 0.0 if stated is None and outcome.measured is None else stated
+def _amount(bar: Coil | None, part: str) -> float | None:
+    """A bar's length, rolling time or gap. A cobble may come without the first two."""
+    if bar and part == "gap":
+        return bar.gap
+    if bar is None or bar.outcome is None:
+        return None
+    stated: float | None = getattr(bar.outcome, part)
+    return 0.0 if stated is None and bar.outcome.measured is None else stated

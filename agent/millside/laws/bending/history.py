@@ -1,24 +1,10 @@
-"""Which inputs a mill derives, and how `train` finds what they come from in a history table."""
+"""How `train` finds what a mill's derived inputs come from in a history table."""
 
 from millside.core.law import HistoryRules, Mapped
 from millside.laws.bending.names import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR, TOTALS
 from millside.laws.bending.settings import MillSettings
 
 RESULT_PARTS = ("length", "rolling_time", "gap")
-
-
-def derived_inputs(law: MillSettings, results: Mapped) -> list[str]:
-    known = set(law.compared())
-    if law.level2_crown:
-        known.add(LEVEL2_ERROR)
-    if law.campaign and results:
-        known.update(["NO", *TOTALS["Lr"], *ERRORS])
-        if "length" in results:
-            known.update(TOTALS["Lm"])
-        if "rolling_time" in results:
-            known.update(TOTALS["Lw"])
-    usual = [name for name in DERIVED if name in known]
-    return usual + sorted(known.difference(usual))
 
 
 def history_rules(law: MillSettings, inputs: Mapped, results: Mapped, label: str) -> HistoryRules:
@@ -29,7 +15,7 @@ def history_rules(law: MillSettings, inputs: Mapped, results: Mapped, label: str
         sources[law.campaign] = [*CAMPAIGN, *ERRORS, *law.compared()]
     sources[columns["gap"]] = list(TOTALS["Lr"])
 
-    derived = derived_inputs(law, results)
+    derived = law.derived_inputs(results)
     served = [*inputs, *derived]
     helpers = [law.campaign, law.bar_number, law.gap, *law.per_stand(law.blocked), *law.per_stand(law.gain)]
     *early_thicknesses, _ = law.per_stand(law.thickness)

@@ -47,7 +47,17 @@ class Bending(MillSettings):
     simulator = "hsm"
 
     def derived_inputs(self, results: Mapped) -> list[str]:
-        return history.derived_inputs(self, results)
+        known = set(self.compared())
+        if self.level2_crown:
+            known.add(names.LEVEL2_ERROR)
+        if self.campaign and results:
+            known.update(["NO", *names.TOTALS["Lr"], *names.ERRORS])
+            if "length" in results:
+                known.update(names.TOTALS["Lm"])
+            if "rolling_time" in results:
+                known.update(names.TOTALS["Lw"])
+        usual = [name for name in names.DERIVED if name in known]
+        return usual + sorted(known.difference(usual))
 
     def derived_from(self, name: str) -> list[str]:
         if name == names.LEVEL2_ERROR and self.level2_crown:

@@ -10,7 +10,6 @@ from millside.core.model_card import Card
 from millside.core.records import Situation
 from millside.laws.bending.backwards import works_backwards
 from millside.laws.bending.campaign import Campaign
-from millside.laws.bending.history import derived_inputs
 from millside.laws.bending.names import CAMPAIGN
 from millside.laws.bending.settings import MillSettings
 
@@ -19,7 +18,7 @@ class MillMemory(LawMemory):
     def __init__(self, law: MillSettings, inputs: Mapped, results: Mapped) -> None:
         self.law = law
         self.has_results = bool(results)
-        self.totals = {name for name in derived_inputs(law, results) if name in CAMPAIGN} - inputs.keys()
+        self.totals = {name for name in law.derived_inputs(results) if name in CAMPAIGN} - inputs.keys()
         self.campaign = Campaign(law)
 
     def describe(self, arrival: Arrival, situation: Situation) -> None:
