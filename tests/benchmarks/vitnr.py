@@ -16,8 +16,9 @@ from onnxruntime.quantization import quantize_dynamic
 
 from millside import load_bundle
 from millside_compile.bundle import compile_model
-from millside_compile.learners.network import VITNR
-from millside_compile.nets import fit_net
+from millside_compile.learners.job import Job
+from millside_compile.nets.fitting import fit_net
+from millside_compile.nets.kinds import VITNR
 from millside_compile.nets.vitnr import ViTNR
 from millside_compile.quantise.source import open_session
 from millside_compile.tables import read_table
@@ -42,10 +43,9 @@ def trained(size: str, coils: int, folder: Path):
         classes, codes = np.unique(table.require("steel_class"), return_inverse=True)
         x, y = np.column_stack([codes, *map(table.require, INPUTS)]), table.require("setpoint")
         params = VITNR.papers["ih"] | BRIEFLY if size == "paper" else VITNR.compact[0] | {"epochs": 5}
-        early, none = slice(-1500), slice(0)
-        options = {"categories": {0: len(classes)}, "params": params, "seed": 0, "progress": True}
+        job = Job(x[:-1500], y[:-1500], params, categories={0: len(classes)}, progress=True)
         CACHE.mkdir(parents=True, exist_ok=True)
-        torch.save((fit_net(ViTNR, x[early], y[early], x[none], y[none], **options), x[-1500:]), cached)
+        torch.save((fit_net(ViTNR, job), x[-1500:]), cached)
     return torch.load(cached, weights_only=False)
 
 

@@ -8,7 +8,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -103,20 +102,14 @@ def _from_trees(trained: Trained, source: "TreeModel", target: str | None) -> tu
 
 
 def _from_onnx(trained: Trained, line: Line | None) -> tuple[Manifest, bytes]:
-    from millside_compile.quantise import compile_onnx
+    from millside_compile.quantise.gate import compile_onnx
 
     if line and line.predicted_unit == "°C":
         mean, worst = CELSIUS_LIMITS
     else:
         mean, worst = (share * trained.label_sd for share in SHARES_OF_LABEL_SD)
-    rows = trained.sample
-    with TemporaryDirectory(prefix="millside-") as folder:
-        file = Path(folder, "model.onnx")
-        parity = compile_onnx(
-            trained.file, file, rows, mean_limit=mean, worst_limit=worst, expected=trained.answers
-        )
-        model = file.read_bytes()
-    rows = rows[np.isfinite(trained.answers)]
+    model, parity = compile_onnx(trained.file, trained.sample, trained.answers, mean, worst)
+    rows = trained.sample[np.isfinite(trained.answers)]
     rows = rows[:: 1 + len(rows) // (2 * GOLDEN_VECTORS)]
     expected = np.empty(len(rows))
     Onnx(model).many(rows, expected)

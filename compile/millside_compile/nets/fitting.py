@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats
+from millside_compile.learners.job import Job
 from millside_compile.nets.net import ROWS_AT_ONCE, Body, Net, as_tensor
 from millside_compile.nets.settings import NetSettings, settings_for
 
@@ -20,33 +21,22 @@ ROWS_SEEN = 200_000  # in all epochs together, unless their number is set
 MOST_EPOCHS = 100
 
 
-def fit_net(
-    body: Body,
-    x: Floats,
-    y: Floats,
-    x_val: Floats,
-    y_val: Floats,
-    *,
-    categories: dict[int, int],
-    params: dict[str, Any],
-    seed: int,
-    progress: bool,
-    budget_s: float | None = None,
-) -> Net:
-    """Trains, and returns the network of the best epoch on the validation rows (the last, if there are none).
+def fit_net(body: Body, job: Job) -> Net:
+    """Trains, and returns the network of the best epoch on the check rows (the last, if there are none).
 
-    `params` override the defaults. The same seed gives the same network on the same machine, unless
-    training takes more than half of `budget_s`: the schedule is then hurried so as to end in time.
+    The same seed gives the same network on the same machine, unless training takes more than half of the
+    job's time: the schedule is then hurried so as to end in time.
     """
-    name = body.__name__.lower()
-    settings = settings_for(name, params)
+    name, x, y = body.__name__.lower(), job.x, job.y
+    x_val, y_val = job.check or (x[:0], y[:0])
+    settings, budget_s = settings_for(name, job.params), job.seconds_left()
     with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        net = Net(body, x, y, categories, settings).to("cuda" if torch.cuda.is_available() else "cpu")
+        torch.manual_seed(job.seed)
+        net = Net(body, x, y, job.categories, settings).to("cuda" if torch.cuda.is_available() else "cpu")
         epochs = settings.epochs or min(MOST_EPOCHS, math.ceil(ROWS_SEEN / len(y)))
         steps = epochs * math.ceil(len(y) / settings.batch_size)
         best, best_error, best_epoch = None, math.inf, 0
-        with tqdm(total=steps, desc=name, unit="step", disable=not progress, leave=False) as bar:
+        with tqdm(total=steps, desc=name, unit="step", disable=not job.progress, leave=False) as bar:
             for epoch in _train(net, x, y, settings, Schedule(steps, budget_s), bar):
                 error = float(np.sqrt(np.mean((net.predict(x_val) - y_val) ** 2))) if len(y_val) else 0.0
                 net.history.append(error)
@@ -70,9 +60,9 @@ def fit_net(
 class Schedule:
     """How far training has come, from 0 to 1: by its steps, or by the clock if time runs short."""
 
-    def __init__(self, steps: int, budget_s: float | None) -> None:
+    def __init__(self, steps: int, budget_s: float) -> None:
         self.step, self.steps = 0, steps
-        self.start, self.budget_s = time.monotonic(), math.inf if budget_s is None else max(budget_s, 1e-9)
+        self.start, self.budget_s = time.monotonic(), budget_s
 
     def done(self) -> float:
         return max(self.step / self.steps, 2 * (time.monotonic() - self.start) / self.budget_s - 1)

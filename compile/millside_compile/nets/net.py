@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from millside.system.files import write_atomically
 from millside_compile.features.inputs import Floats
+from millside_compile.learners.job import Fitted
 from millside_compile.nets.features import Features
 from millside_compile.nets.settings import NetSettings
 
@@ -52,6 +53,9 @@ class Net(nn.Module):
         self.eval()
         answers = [self(rows.to(self.slopes.device)).cpu() for rows in as_tensor(x).split(ROWS_AT_ONCE)]
         return torch.cat(answers).numpy().astype(np.float64)
+
+    def fitted(self) -> Fitted:
+        return Fitted(self.predict, self.export_onnx, self.best_epochs, self.body_share)
 
     def temper(self, x: Floats, y: Floats) -> None:
         """Scales the body's part down if that suits these rows better, as far as the line alone."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from millside_compile.features.inputs import Floats, known_mean
 from millside_compile.learners.job import Fitted, Job, ModelKind, Params
-from millside_compile.learners.network import NETWORK_SPACE, PAPER_TRAINING, fit_network
+from millside_compile.nets.kinds import NETWORK_SPACE, PAPER_TRAINING
 
 
 def gbdt(job: Job) -> Fitted:
@@ -57,9 +57,10 @@ def _on_plain_numbers(estimator: Any, job: Job, rows: slice = slice(None)) -> Fi
 
 def _network(name: str, layers: Params, paper: Params) -> ModelKind:
     def fit(job: Job) -> Fitted:
+        from millside_compile.nets.fitting import fit_net
         from millside_compile.papers.networks import BODIES
 
-        return fit_network(BODIES[name], job)
+        return fit_net(BODIES[name], job).fitted()
 
     return ModelKind(fit, [layers], {"ih": PAPER_TRAINING | layers | paper}, NETWORK_SPACE, network=True)
 

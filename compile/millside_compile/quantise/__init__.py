@@ -8,7 +8,3 @@ needs. See docs/reference/vitnr.md.
 import os
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this as it loads
-
-from millside_compile.quantise.gate import compile_onnx
-
-__all__ = ["compile_onnx"]

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 
 from millside.errors import MillsideError
-from millside.system.files import write_atomically
 from millside_compile.quantise.balancing import balance, sample_inputs
 from millside_compile.quantise.centring import centre_stream
 from millside_compile.quantise.emitting import ROWS, emit
@@ -31,24 +30,18 @@ class Attempt:
 
 
 def compile_onnx(
-    source: Path,
-    out: Path,
-    rows: Floats,
-    *,
-    mean_limit: float,
-    worst_limit: float,
-    expected: Floats | None = None,
-) -> dict[str, float]:
-    """Writes the INT8 model, if it agrees on `rows` with `expected` (by default, the float model's answers).
+    source: Path, rows: Floats, expected: Floats, mean_limit: float, worst_limit: float
+) -> tuple[bytes, dict[str, float]]:
+    """The INT8 model, if it gives the `expected` answers on `rows`.
 
-    Returns the mean and worst deviation, and the share of the large dense layers' weights that is in INT8.
+    With it come the mean and worst deviation, and the share of the large dense layers' weights in INT8.
     """
     try:
         loaded = load_source(source, rows.shape[1]).with_needs(rows)
         usable = np.isfinite(rows[:, list(loaded.needed)]).all(1)
         if not usable.any():
             raise MillsideError("the data has no complete row to check it on")
-        wanted = loaded.predict(rows[usable]) if expected is None else expected[usable]
+        wanted = expected[usable]
         if not np.isfinite(wanted).all():
             raise MillsideError(
                 f"its answer is not a number on {np.sum(~np.isfinite(wanted))} rows of the data"
@@ -62,8 +55,7 @@ def compile_onnx(
             f"{source} fails the parity gate even in float: it is off by {mean:.3g} on average (limit "
             f"{mean_limit:.3g}) and {worst:.3g} at worst (limit {worst_limit:.3g}). Nothing was written."
         )
-    write_atomically(out, trial.model.SerializeToString())
-    return {"mean": mean, "worst": worst, "int8_share": share}
+    return trial.model.SerializeToString(), {"mean": mean, "worst": worst, "int8_share": share}
 
 
 def _search(

@@ -2,8 +2,8 @@
 
 from millside.errors import MillsideError
 from millside_compile.learners.job import ModelKind, Params
-from millside_compile.learners.network import VITNR
 from millside_compile.learners.trees import TREES
+from millside_compile.nets.kinds import VITNR
 from millside_compile.papers.models import PAPER_MODELS
 from millside_compile.training.options import Options
 

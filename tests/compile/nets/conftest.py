@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from millside_compile.nets import fit_net
+from millside_compile.learners.job import Job
+from millside_compile.nets.fitting import fit_net
 from millside_compile.nets.vitnr import ViTNR
 from millside_compile.papers.networks import BODIES
 from millside_compile.training.registry import MODELS
@@ -32,10 +33,10 @@ def coils():
 
 @pytest.fixture(scope="session")
 def fit(coils):
-    def fit(name="vitnr", x=coils[0], y=coils[1], seed=0, progress=False, budget_s=None, **params):
+    def fit(name="vitnr", x=coils[0], y=coils[1], seed=0, progress=False, **params):
         split = len(y) * 5 // 6
         body, params = BODIES.get(name, ViTNR), MODELS[name].compact[0] | params
-        options = {"params": params, "seed": seed, "progress": progress, "budget_s": budget_s}
-        return fit_net(body, x[:split], y[:split], x[split:], y[split:], categories={GRADE: 4}, **options)
+        job = Job(x[:split], y[:split], params, (x[split:], y[split:]), {GRADE: 4}, seed, progress=progress)
+        return fit_net(body, job)
 
     return fit

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from millside import MillsideError
-from millside_compile.nets import fit_net
+from millside_compile.learners.job import Job
 from millside_compile.nets.features import fill_order
+from millside_compile.nets.fitting import fit_net
 from millside_compile.nets.net import Net
 from millside_compile.nets.settings import settings_for
 from millside_compile.nets.vitnr import ViTNR
@@ -50,7 +51,7 @@ def test_the_image_is_filled_row_by_row_and_cut_into_squares(coils):
 def test_more_inputs_than_pixels_all_count():
     x = np.random.default_rng(0).normal(size=(50, 40))
     params = SMALL | {"epochs": 1, "linear_path": False}
-    net = fit_net(ViTNR, x, x[:, 39], x[:0], x[:0, 0], categories={}, params=params, seed=0, progress=False)
+    net = fit_net(ViTNR, Job(x, x[:, 39], params))
     assert np.all(net.predict(np.eye(40)) != net.predict(np.zeros((40, 40))))
 
 
@@ -114,8 +115,9 @@ def test_a_network_that_learned_only_noise_is_no_worse_than_its_line(fit, coils)
     assert tempered <= rmse(net, x[100:], y[100:])
 
 
-def test_a_spent_budget_ends_training(fit):
-    assert len(fit("dnn", epochs=1000, budget_s=0.0).history) == 1
+def test_a_spent_budget_ends_training(fit, monkeypatch):
+    monkeypatch.setattr(Job, "seconds_left", lambda _: 1e-9)
+    assert len(fit("dnn", epochs=1000).history) == 1
 
 
 def test_a_constant_label_is_learned(fit, coils):

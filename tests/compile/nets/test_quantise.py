@@ -9,10 +9,11 @@ import pytest
 from onnx import helper, numpy_helper
 
 from millside import MillsideError
-from millside_compile.nets import fit_net
+from millside_compile.learners.job import Job
+from millside_compile.nets.fitting import fit_net
 from millside_compile.nets.vitnr import ViTNR
-from millside_compile.quantise import compile_onnx
-from millside_compile.quantise.source import open_session
+from millside_compile.quantise import gate
+from millside_compile.quantise.source import load_source, open_session
 from millside_compile.tables import read_table
 
 ROWS = np.random.default_rng(0).normal(size=(200, 20))
@@ -74,6 +75,15 @@ def mlp(
 @pytest.fixture
 def files(tmp_path):
     return tmp_path / "float.onnx", tmp_path / "int8.onnx"
+
+
+def compile_onnx(source, out, rows, mean_limit, worst_limit, expected=None):
+    """By default, the float model's own answers are expected."""
+    if expected is None:
+        expected = load_source(source, rows.shape[1]).predict(rows)
+    model, parity = gate.compile_onnx(source, rows, expected, mean_limit, worst_limit)
+    out.write_bytes(model)
+    return parity
 
 
 @pytest.fixture(scope="module")
@@ -211,13 +221,17 @@ def test_a_model_that_fills_some_gaps_gives_no_answer_for_the_others(files):
     assert np.isnan(run(files[1], np.where(np.eye(2, 20), np.nan, ROWS[:2]))).tolist() == [False, True]
 
 
-def test_a_model_that_disagrees_with_its_source_is_not_written(files):
+def test_a_model_that_disagrees_with_its_source_is_refused(files):
     expected = mlp(files[0])
     expected[7] += 1
-    files[1].write_text("the last good model")
     with pytest.raises(MillsideError, match=r"fails the parity gate.* 1 at worst \(limit 0.5\)"):
         compile_onnx(*files, ROWS, mean_limit=0.1, worst_limit=0.5, expected=expected)
-    assert files[1].read_text() == "the last good model"
+
+
+def test_a_model_with_several_answers_is_refused(files):
+    mlp(files[0], outputs=3)
+    with pytest.raises(MillsideError, match="gives 3 float32 value"):
+        load_source(files[0], 20).predict(ROWS)
 
 
 def lose_weights(path):
@@ -228,7 +242,6 @@ def lose_weights(path):
 @pytest.mark.parametrize(
     ("write", "rows", "message"),
     [
-        (lambda path: mlp(path, outputs=3), ROWS, "gives 3 float32 value"),
         (mlp, ROWS[:, :19], "takes 20 inputs, and the data has 19"),
         (mlp, ROWS * np.nan, "no complete row"),
         (lambda path: mlp(path, kind=np.int32), ROWS, "must be a float or double tensor"),
@@ -240,8 +253,7 @@ def lose_weights(path):
 def test_an_unfit_model_is_refused_with_the_cause(write, rows, message, files):
     write(files[0])
     with pytest.raises(MillsideError, match=f"Cannot compile .*float.onnx: .*{message}"):
-        compile_onnx(*files, rows, mean_limit=1, worst_limit=1)
-    assert not files[1].exists()
+        gate.compile_onnx(files[0], rows, np.zeros(len(rows)), 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -259,9 +271,7 @@ def test_networks_of_measured_data_pass_the_default_gate_mostly_in_int8(
     columns, y = [table.require(name) for name in inputs.split()], table.require(label)
     categories = {at: len(set(column)) for at, column in enumerate(columns) if column.dtype == object}
     x = np.column_stack([np.unique(c, return_inverse=True)[1] if c.dtype == object else c for c in columns])
-    net = fit_net(
-        ViTNR, x, y, x[:0], y[:0], categories=categories, params={"epochs": 3}, seed=0, progress=False
-    )
+    net = fit_net(ViTNR, Job(x, y, {"epochs": 3}, categories=categories))
     net.export_onnx(files[0])
     limits = {"mean_limit": 0.01 * y.std(), "worst_limit": 0.05 * y.std(), "expected": net.predict(x[::3])}
     assert compile_onnx(*files, x[::3], **limits)["int8_share"] > 0.5

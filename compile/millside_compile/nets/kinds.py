@@ -1,11 +1,6 @@
 """ViTNR as a kind of model. Torch is loaded only when a network is fitted."""
 
-from typing import TYPE_CHECKING
-
 from millside_compile.learners.job import Fitted, Job, ModelKind, Space
-
-if TYPE_CHECKING:
-    from millside_compile.nets.net import Body
 
 NETWORK_SPACE: Space = {"learning_rate": (1e-4, 1e-2), "batch_size": [128, 256, 512, 1024, 2048]}
 PAPER_TRAINING = {
@@ -19,28 +14,11 @@ PAPER_TRAINING = {
 }
 
 
-def fit_network(body: "Body", job: Job) -> Fitted:
-    from millside_compile.nets import fit_net
-
-    check = job.check or (job.x[:0], job.y[:0])
-    net = fit_net(
-        body,
-        job.x,
-        job.y,
-        *check,
-        categories=job.categories,
-        params=job.params,
-        seed=job.seed,
-        progress=job.progress,
-        budget_s=job.seconds_left(),
-    )
-    return Fitted(net.predict, net.export_onnx, net.best_epochs, net.body_share)
-
-
 def vitnr(job: Job) -> Fitted:
+    from millside_compile.nets.fitting import fit_net
     from millside_compile.nets.vitnr import ViTNR
 
-    return fit_network(ViTNR, job)
+    return fit_net(ViTNR, job).fitted()
 
 
 VITNR = ModelKind(
