@@ -8,11 +8,10 @@ import struct
 import zlib
 from array import array
 from collections.abc import Iterable
-from typing import TypedDict
 
 from millside.core.authority import correction_limit
 from millside.core.coil import Coil
-from millside.core.correction import HINTS, Correction
+from millside.core.correction import GUESSES, Correction
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
 from millside.core.line import Line
@@ -21,33 +20,24 @@ from millside.core.products import Product, model_row, product_of
 
 CHANGING = struct.Struct("3d")  # the columns that later records can change
 NO_CORRECTION = Correction(0.0, None)
-NOT_ANSWERED = [math.nan] * (3 + len(HINTS))
+NOT_ANSWERED = [math.nan] * (3 + len(GUESSES))
 NOT_FOR_THE_MODEL = (Fault.NOT_APPLICABLE, Fault.TOO_SLOW, Fault.AGENT_ERROR)
 PROBATION_RESULTS, QUALITY_PROBATION_RESULTS = 4, 8
 
 
-class CorrectorRules(TypedDict):
-    """What the correction must know of the line."""
+class CorrectorRules:
+    """What the correction must know of the line. The model's process gets this, and not the line file."""
 
-    limit: float
-    result_lag: int
-    max_gap: float
-    range_margin: float
-    probation_results: int
-    level_step: float  # a product's baseline differs from the common one by at least this, or not at all
-
-
-def corrector_rules(card: Card, line: Line) -> CorrectorRules:
-    quality = line.law.quality
-    return CorrectorRules(
-        limit=correction_limit(card, line),
-        result_lag=line.law.result_lag,
-        max_gap=line.max_gap,
-        range_margin=line.model.range_margin,
+    def __init__(self, card: Card, line: Line) -> None:
+        quality = line.law.quality
+        self.limit = correction_limit(card, line)
+        self.result_lag = line.law.result_lag
+        self.max_gap = line.max_gap
+        self.range_margin = line.model.range_margin
         # With a quality, the plant's own setpoints are the anchor, and a few of them scatter too much.
-        probation_results=QUALITY_PROBATION_RESULTS if quality else PROBATION_RESULTS,
-        level_step=quality.spoiling_distance / 8 if quality else 0.0,
-    )
+        self.probation_results = QUALITY_PROBATION_RESULTS if quality else PROBATION_RESULTS
+        # A product's baseline differs from the common one by at least this, or not at all.
+        self.level_step = quality.spoiling_distance / 8 if quality else 0.0
 
 
 def product_number(product: Product) -> float:
@@ -107,8 +97,8 @@ class CoilTable:
                 return nothing
             correction = decision.correction or NO_CORRECTION
             half_width = correction.half_width or self.card.interval or math.nan
-            hints = correction.hints if len(correction.hints) == len(HINTS) else [0.0] * len(HINTS)
-            answer = [decision.model - correction.amount + aim, correction.amount, half_width, *hints]
+            guesses = correction.hints if len(correction.hints) == len(GUESSES) else [0.0] * len(GUESSES)
+            answer = [decision.model - correction.amount + aim, correction.amount, half_width, *guesses]
         formula = math.nan if decision.formula is None else decision.formula + aim
         facts = [coil.serial, coil.informed, formula, product_number(product)]
         return array("d", [*facts, *answer, *row]).tobytes(), aim, is_own or self.line.keeps_its_level

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 # The guesses at a coil's error that are blended. Bundles hold these names, and journals this order.
-HINTS = (
+GUESSES = (
     "last_error",
     "fast_mean",
     "slow_mean",
@@ -28,9 +28,9 @@ HINTS = (
     MODEL,  # the model's own answer. This and the rest are NaN for a coil of another bundle
     AMOUNT,
     HALF_WIDTH,
-    FIRST_HINT,
+    FIRST_GUESS,
 ) = range(11)
-FIRST_INPUT = FIRST_HINT + len(HINTS)
+FIRST_INPUT = FIRST_GUESS + len(GUESSES)
 PATIENCE = 10  # coils by which results may be later than usual
 FADE = 50  # coils over which the correction then settles at its level, and is held
 
@@ -42,7 +42,7 @@ class Correction:
     amount: float  # to add to it
     half_width: float | None  # of the 90 % interval around the sum
     results: int = 0  # how many it rests on; 0 if it is only held
-    hints: list[float] = field(default_factory=list)  # kept, to learn later which hints were right
+    hints: list[float] = field(default_factory=list)  # the guesses, under the name that journals hold
     baseline: float = 0.0  # the part of the amount that does not rest on the gauge's word alone
     withheld: float = 0.0  # what the results asked for beyond the authority
     proven: bool = False  # the coil's product is on probation, and its own results show the model to be safe

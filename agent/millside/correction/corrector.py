@@ -1,4 +1,4 @@
-"""Blends the hints into one correction, and sizes the interval around the corrected answer."""
+"""Blends the guesses into one correction, and sizes the interval around the corrected answer."""
 
 import math
 from dataclasses import replace
@@ -8,9 +8,9 @@ import numpy as np
 from millside.bundle.engines import Floats
 from millside.core.correction import (
     FADE,
-    FIRST_HINT,
+    FIRST_GUESS,
     FIRST_INPUT,
-    HINTS,
+    GUESSES,
     MODEL,
     NEWS,
     PRODUCT,
@@ -21,14 +21,14 @@ from millside.core.model_card import Card
 from millside.correction import levels
 from millside.correction.batches import batch_weights, come_in_batches
 from millside.correction.errors import STEP_RESULTS, Errors, errors_in, ninety_percent, step_in
-from millside.correction.hints import Hints, InputSpace
+from millside.correction.guesses import Guesses, InputSpace
 
 USUAL_WEIGHTS = {"fast_mean": 0.1, "slow_mean": 0.3, "neighbours_error": 0.3}  # with no settings in the card
 HALF_LIFE = 300  # coils after which a result counts half in the blend
 # How strongly the weights are pulled to their start values. One part grows with the noise, and the other
 # weighs as much as that number of coils.
 FIRMNESS, PRIOR_COILS = 20, 5
-FEWEST_TO_BLEND = 10  # results. Fewer do not show how large a hint can get, and would mislead its weight
+FEWEST_TO_BLEND = 10  # results. Fewer do not show how large a guess can get, and would mislead its weight
 INTERVAL_RESULTS, SETTLED_RESULTS = 100, 30
 LEVEL_RESULTS = 20  # their mean error is the level at which the correction settles when results stop
 # With no result for so many coils, it holds what it last gave, before the results themselves are forgotten.
@@ -44,7 +44,7 @@ class Corrector:
         # Weights that suit prompt results would mislead with late ones.
         settings = card.correction if card.correction and card.correction.result_lag == result_lag else None
         weights = settings.weights if settings else USUAL_WEIGHTS
-        self.first_weights = np.array([weights.get(name, 0.0) for name in HINTS])
+        self.first_weights = np.array([weights.get(name, 0.0) for name in GUESSES])
         self.frozen_half_width = card.interval or math.nan
         self.first_half_width = (settings and settings.interval) or self.frozen_half_width
         self.columns = FIRST_INPUT + len(card.inputs)
@@ -56,7 +56,7 @@ class Corrector:
             table = table[:0]
         seen = errors_in(table, self.limit)
         self.baselines = levels.baselines(table, self.level_step)
-        self.hints: Hints | None = None
+        self.guesses: Guesses | None = None
         self.half_width = self.frozen_half_width
         waited = round(seen.ages[-1]) - 1 if len(seen.ages) else math.inf
         if waited > HELD_AFTER:
@@ -79,31 +79,31 @@ class Corrector:
         misses, self.results = np.abs(seen.surprises), len(seen.errors)
         usual_miss = max(misses.max() if math.isnan(self.half_width) else self.half_width, 1e-6 * self.limit)
         trust = trust_in(misses, usual_miss)
-        self.hints = Hints(self.space, seen, trust)
+        self.guesses = Guesses(self.space, seen, trust)
         trust *= 0.5 ** (seen.ages / HALF_LIFE)
         if come_in_batches(seen.table[self.result_lag + 1 :, NEWS]):
             self.weights = batch_weights(seen.errors)
         elif self.results < FEWEST_TO_BLEND:
             self.weights = self.first_weights
         else:
-            earlier_hints = seen.table[:, FIRST_HINT:FIRST_INPUT]
-            self.weights = blend(earlier_hints, seen.errors, trust, self.first_weights, usual_miss)
-        self.catch_up = self._catch_up(seen, self.hints)
+            earlier_guesses = seen.table[:, FIRST_GUESS:FIRST_INPUT]
+            self.weights = blend(earlier_guesses, seen.errors, trust, self.first_weights, usual_miss)
+        self.catch_up = self._catch_up(seen, self.guesses)
 
     def correct(self, row: Floats, model: float, product: float) -> Correction:
         """For the next coil, whose inputs are `row`. The caller holds the amount within its bound."""
         half_width = None if math.isnan(self.half_width) else float(self.half_width)
         baseline = self.baselines.of(product)
         amount = baseline + self.offsets.of(product)
-        if self.hints is None or not math.isfinite(model):
+        if self.guesses is None or not math.isfinite(model):
             return Correction(amount, half_width, baseline=baseline)
-        hints = self.strength * self.hints.for_coil(row, model)
+        guesses = self.strength * self.guesses.for_coil(row, model)
         amount += (
-            float(self.weights @ hints) + self.strength * self.catch_up + (1 - self.strength) * self.level
+            float(self.weights @ guesses) + self.strength * self.catch_up + (1 - self.strength) * self.level
         )
-        return Correction(amount, half_width, self.results, hints.tolist(), baseline)
+        return Correction(amount, half_width, self.results, guesses.tolist(), baseline)
 
-    def _catch_up(self, seen: Errors, hints: Hints) -> float:
+    def _catch_up(self, seen: Errors, guesses: Guesses) -> float:
         """The part of a sudden step that the blend does not follow yet.
 
         On a steady plant the weights are small, and they grow only from coils that were asked for after the
@@ -113,7 +113,7 @@ class Corrector:
         if not step:
             return 0.0
         latest = seen.table[-STEP_RESULTS:]
-        today = [self.weights @ hints.for_coil(coil[FIRST_INPUT:], coil[MODEL]) for coil in latest]
+        today = [self.weights @ guesses.for_coil(coil[FIRST_INPUT:], coil[MODEL]) for coil in latest]
         left = float(seen.errors[-STEP_RESULTS:].mean() - np.mean(today))
         return min(left, step, key=abs) if left * step > 0 else 0.0
 
@@ -133,10 +133,10 @@ def trust_in(misses: Floats, usual_miss: float) -> Floats:
     return usual_miss / np.maximum(misses, usual_miss)
 
 
-def blend(hints: Floats, errors: Floats, trust: Floats, start: Floats, usual_miss: float) -> Floats:
-    """The weights with which the hints tell these errors best: a ridge regression about `start`."""
-    weighted = hints.T * trust
-    products = weighted @ hints
+def blend(guesses: Floats, errors: Floats, trust: Floats, start: Floats, usual_miss: float) -> Floats:
+    """The weights with which the guesses tell these errors best: a ridge regression about `start`."""
+    weighted = guesses.T * trust
+    products = weighted @ guesses
     ridge = FIRMNESS * usual_miss**2 + PRIOR_COILS * products.diagonal() / (trust.sum() + 1)
-    change = np.linalg.solve(products + np.diag(ridge), weighted @ (errors - hints @ start))
+    change = np.linalg.solve(products + np.diag(ridge), weighted @ (errors - guesses @ start))
     return np.asarray(start + change, float)

@@ -7,7 +7,7 @@ import numpy as np
 
 from millside.bundle.engines import Floats
 from millside.core.coil import Coil
-from millside.core.coil_table import CoilTable, CorrectorRules, corrector_rules, product_number
+from millside.core.coil_table import CoilTable, CorrectorRules, product_number
 from millside.core.correction import FIRST_INPUT, FORMULA, MODEL, RIGHT, SERIAL, Correction
 from millside.core.decide import Case, decide
 from millside.core.faults import Finding
@@ -35,7 +35,7 @@ def usual_gap(model: Floats, formula: Floats, right: Floats, max_gap: float) -> 
 class CorrectedModel:
     def __init__(self, card: Card, predict: Predict, rules: CorrectorRules) -> None:
         self.predict, self.rules = predict, rules
-        self.corrector = Corrector(card, rules["limit"], rules["result_lag"], rules["level_step"])
+        self.corrector = Corrector(card, rules.limit, rules.result_lag, rules.level_step)
         self.probation = Probation(card, rules)
         self._answered: dict[float, Floats] = {}  # the columns of other bundles' coils, by their serial
         self.learn(b"")
@@ -44,7 +44,7 @@ class CorrectedModel:
         """From what `millside.core.coil_table` has packed."""
         self.table = table = self._with_own_answers(np.frombuffer(packed).reshape(-1, self.corrector.columns))
         self.corrector.learn(table)
-        self.usual_gap = usual_gap(table[:, MODEL], table[:, FORMULA], table[:, RIGHT], self.rules["max_gap"])
+        self.usual_gap = usual_gap(table[:, MODEL], table[:, FORMULA], table[:, RIGHT], self.rules.max_gap)
 
     def answer(self, row: list[float], product: float) -> tuple[float, Correction]:
         """The model's own answer, and its correction."""
@@ -79,7 +79,7 @@ class CorrectedModel:
 class LocalModel:
     def __init__(self, line: Line, card: Card, predict: Predict, bundle: str | None = None) -> None:
         self.table = CoilTable(line, card, bundle)
-        self.model = CorrectedModel(card, predict, corrector_rules(card, line))
+        self.model = CorrectedModel(card, predict, CorrectorRules(card, line))
 
     def decide(self, case: Case, coils: Iterable[Coil]) -> Decision:
         """`coils` are those of `RecentCoils.learned_from`."""

@@ -21,13 +21,13 @@ MOVED = 0.02  # a value has moved if it has changed by this share of the trainin
 class Probation:
     def __init__(self, card: Card, rules: CorrectorRules) -> None:
         self.inputs, self.rules = card.inputs, rules
-        self.usual_error = card.scores.get("rmse") or (card.interval or rules["limit"] / 3) / 1.645
+        self.usual_error = card.scores.get("rmse") or (card.interval or rules.limit / 3) / 1.645
 
     def passes(self, table: Floats, row: Floats, product: float, baseline: float) -> bool:
         same = table[:, PRODUCT] == product
         peers = same.copy() if product < -1 else np.ones(len(table), bool)
         for at, spec in enumerate(self.inputs):
-            allowed = spec.allowed(self.rules["range_margin"]) if spec.categories is None else None
+            allowed = spec.allowed(self.rules.range_margin) if spec.categories is None else None
             if allowed is None or allowed[0] <= row[at] <= allowed[1]:
                 continue
             values = np.append(table[:, FIRST_INPUT + at], row[at])
@@ -39,10 +39,10 @@ class Probation:
         latest = table[peers & same][-LATEST:]
         passed_before = not np.isnan(latest[:, GIVEN]).all()
         results = table[peers & ~np.isnan(table[:, RIGHT])][-LATEST:]
-        if len(results) < self.rules["probation_results"]:
+        if len(results) < self.rules.probation_results:
             return passed_before
         errors = results[:, RIGHT] - results[:, MODEL] - baseline
-        offset = np.clip(errors.mean(), -self.rules["limit"], self.rules["limit"])
+        offset = np.clip(errors.mean(), -self.rules.limit, self.rules.limit)
         scatter = math.sqrt(np.mean((errors - offset) ** 2))
         formula_is_worse = scatter**2 < np.mean((results[:, RIGHT] - results[:, FORMULA]) ** 2)
         return scatter <= (SCATTER_IF_BETTER if formula_is_worse else SCATTER) * self.usual_error

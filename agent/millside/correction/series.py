@@ -9,10 +9,10 @@ import numpy as np
 from millside.bundle.engines import Floats
 from millside.core.correction import (
     AMOUNT,
-    FIRST_HINT,
+    FIRST_GUESS,
     FIRST_INPUT,
+    GUESSES,
     HALF_WIDTH,
-    HINTS,
     MODEL,
     NEWS,
     PRODUCT,
@@ -48,23 +48,25 @@ def fill_in(corrector: Corrector, table: Floats, places: Iterable[int], authorit
         bound = min(authority, corrector.limit)
         coil[AMOUNT] = correction.baseline + capped(correction.amount - correction.baseline, bound)
         coil[HALF_WIDTH] = math.nan if correction.half_width is None else correction.half_width
-        coil[FIRST_HINT:FIRST_INPUT] = correction.hints or 0.0
+        coil[FIRST_GUESS:FIRST_INPUT] = correction.hints or 0.0
 
 
 def fit_settings(corrector: Corrector, table: Floats) -> CorrectionSettings:
     """The weights that suit a whole table from `correct_rows`, so that a line need not learn them anew."""
     table = table[~np.isnan(table[:, RIGHT])]
-    hints = table[:, FIRST_HINT:FIRST_INPUT]
+    guesses = table[:, FIRST_GUESS:FIRST_INPUT]
     errors = (table[:, RIGHT] - table[:, MODEL]).clip(-2 * corrector.limit, 2 * corrector.limit)
     half_width = ninety_percent(np.abs(errors - table[:, AMOUNT]))
     weights, misses = corrector.first_weights, np.abs(errors - table[:, AMOUNT])
     if half_width > 0:
         for _ in range(3):  # each round has a better idea of which results to trust
             usual_miss = max(ninety_percent(misses), 1e-6 * corrector.limit)
-            weights = blend(hints, errors, trust_in(misses, usual_miss), corrector.first_weights, usual_miss)
-            misses = np.abs(errors - hints @ weights)
+            weights = blend(
+                guesses, errors, trust_in(misses, usual_miss), corrector.first_weights, usual_miss
+            )
+            misses = np.abs(errors - guesses @ weights)
     return CorrectionSettings(
         result_lag=corrector.result_lag,
-        weights=dict(zip(HINTS, weights.round(6).tolist(), strict=True)),
+        weights=dict(zip(GUESSES, weights.round(6).tolist(), strict=True)),
         interval=half_width if half_width > 0 else None,
     )

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from millside.bundle.store import ACTIVE, RUNNING, Store
-from millside.core.coil_table import CoilTable, corrector_rules, product_number
+from millside.core.coil_table import CoilTable, CorrectorRules, product_number
 from millside.core.correction import Correction
 from millside.core.decide import Case
 from millside.core.faults import Fault, Finding
@@ -101,7 +101,7 @@ async def start_worker(line: Line, path: Path, state: LineState) -> Worker:
         if path.parent == Store(line).folder and path.name != worker.id:
             raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
         check_fit(line, card)
-        worker.send(corrector_rules(card, line))
+        worker.send(CorrectorRules(card, line))
         try:
             await worker.catch_up(state)
         except (TimeoutError, asyncio.IncompleteReadError):

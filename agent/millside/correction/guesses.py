@@ -38,7 +38,7 @@ class InputSpace:
         return numbers, np.nan_to_num(rows[..., self.classes], nan=-1)
 
 
-class Hints:
+class Guesses:
     """All that does not depend on the next coil is worked out beforehand."""
 
     def __init__(self, space: InputSpace, seen: Errors, trust: Floats) -> None:
@@ -55,18 +55,18 @@ class Hints:
         self.slopes = _slopes(self.numbers, errors, trust)
 
     def for_coil(self, row: Floats, model: float) -> Floats:
-        """In the order of `millside.core.correction.HINTS`."""
+        """In the order of `millside.core.correction.GUESSES`."""
         numbers, classes = self.space.place(row)
-        hints = [
+        guesses = [
             *self.means,
             self.rights[-1] - model,
             *self.trend,
             self.slopes @ (numbers - self.numbers[-1]),
         ]
         near, shares = self._neighbours(numbers, classes)
-        hints.append(shares @ self.errors[near])
-        hints.append(shares @ (self.rights[near] - model) if len(near) >= FEWEST_NEIGHBOURS else 0.0)
-        return np.array(hints)
+        guesses.append(shares @ self.errors[near])
+        guesses.append(shares @ (self.rights[near] - model) if len(near) >= FEWEST_NEIGHBOURS else 0.0)
+        return np.array(guesses)
 
     def _neighbours(self, numbers: Floats, classes: Floats) -> tuple[NDArray[np.intp], Floats]:
         """The most alike of the latest coils, and each one's share in a guess: a Gaussian process."""
