@@ -14,7 +14,7 @@ LAWS = {law.__name__: f"setpoint, with law {law.__name__.lower()}" for law in la
 LAWS["Heater"] = "setpoint, with law direct and a heater"
 TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-FEWEST_SHARED = 4
+FEWEST_SHARED = 3
 
 
 def anchor(heading):
@@ -43,6 +43,8 @@ def kind(spec, key, headings):
     if "additionalProperties" in spec:
         return f"name: {kind(spec['additionalProperties'], key, headings)}"
     bounds = ", ".join(f"{sign} {spec[bound]:g}" for bound, sign in BOUNDS.items() if bound in spec)
+    if "minimum" in spec and "maximum" in spec:
+        bounds = f"{spec['minimum']:g} to {spec['maximum']:g}"
     return (
         "path" if spec.get("format") == "path" else f"{TYPES.get(str(spec['type']), 'text')} {bounds}".strip()
     )

@@ -36,7 +36,7 @@ class Sparkplug(Section):
     node: TopicLevel | None = None
     """The edge node id. Default: the line's name."""
     primary_host: TopicLevel | None = None
-    """The id of a host application. The node is then online only while that host is."""
+    """A host application's id. The node is online only while that host is."""
 
 
 class Mqtt(Section):
@@ -47,11 +47,11 @@ class Mqtt(Section):
     topic: Annotated[str, matching(r"[^+#$\x00][^+#\x00]*(?<!/)", "a topic without + # or a closing /")]
     """The start of every topic, such as plant/cgl2."""
     client_id: Annotated[str, matching(r"[^\x00]{1,128}", "a short name")] | None = None
-    """The name by which the broker knows the agent. Default: one that is made from `topic`."""
+    """The agent's name at the broker. Default: made from `topic`."""
     version: Literal["5", "3.1.1"] | None = None
     """Of the protocol. Default: 5 if the broker has it."""
     retain: bool = True
-    """False for a broker that refuses retained messages and has only MQTT 3.1.1."""
+    """False for an MQTT 3.1.1 broker that refuses retained messages."""
     username: str | None = None
     """Left out, the client is anonymous or shows a certificate."""
     password_file: File | None = None
@@ -63,7 +63,7 @@ class Mqtt(Section):
     key_file: File | None = None
     """Its private key, with no passphrase."""
     sparkplug: Sparkplug | None = None
-    """Sparkplug B telemetry. Left out, it is off."""
+    """Switches Sparkplug B on."""
 
 
 class Listener(Section):
@@ -108,7 +108,7 @@ class Web(Listener):
     key_file: TlsFile = None
     """The certificate's private key, PEM."""
     login: Annotated[bool | None, _only_on_loopback(False, "must be true")] = None
-    """Whether it takes a login to look at the page. Default: only off loopback."""
+    """Whether looking needs a login. Default: only off loopback."""
     names: list[Annotated[str, AnyCase, matching(r"[\w.-]+", "a host name, with no port")]] = []
     """DNS names that browsers may use, besides localhost, this machine's name and IP addresses."""
     show: list[InputName] = []

@@ -15,7 +15,7 @@ class Quality(Section):
     good: Span
     """A coil outside these is spoilt."""
     slope: float
-    """The change of the quality for one unit more of the setpoint."""
+    """The quality's change per unit of the setpoint."""
     trust_slope: bool = False
     """Goes by `slope` even where the history shows a much steeper one, or the opposite sign."""
 

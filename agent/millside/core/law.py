@@ -108,7 +108,7 @@ class Law(Section):
     result_lag: Annotated[int, Field(ge=0, le=200)] = 0
     """How many earlier coils usually have no result yet when the PLC asks."""
     quality: Quality | None = None
-    """Learns from each coil's measured quality, and not from the setpoint that was used. Not for a mill."""
+    """Learns from each coil's measured quality, not from the setpoint used. Not for a mill."""
 
     @classmethod
     def key(cls) -> str:

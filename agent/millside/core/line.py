@@ -70,23 +70,23 @@ class JournalRules(Section):
 
 class Line(Section):
     format: Literal[1] = 1
-    """The version of the line file format."""
+    """The format's version."""
     line: Annotated[str, matching(r"\w[\w.-]{0,63}", "a short name of letters, digits, _ . and -")]
     """The line's name, in messages, bundles and the service's name."""
     mode: Annotated[Literal["shadow", "live"], AnyCase] = "shadow"
     """Shadow computes, records and publishes as not valid, and writes nothing to the PLC."""
     simulated: bool = False
-    """Lets a bundle or a formula that was fitted on simulated history run live."""
+    """Lets a bundle or formula from simulated history run live."""
     bundle: File | None = None
     """The bundle's folder. Without one, the formula answers."""
     trusted_keys: list[File] = []
-    """Ed25519 public keys. Once one is listed, a bundle must be signed by one of them."""
+    """Ed25519 public keys. If any are listed, one must have signed the bundle."""
     state_dir: File = Path("state")
-    """Where the journal, certificates, logins and activated bundles are kept."""
+    """Holds the journal, certificates, logins and activated bundles."""
     plc: Plc
     """The link to the PLC, and its tags."""
     feeds: dict[FeedName, FeedSettings] = {}
-    """Databases and MQTT topics that supply inputs or results, each under a name of your choice."""
+    """Databases and MQTT topics that supply inputs or results."""
     setpoint: Law
     """The law, its limits and the fallback formula."""
     model: ModelRules = Field(default_factory=ModelRules)
@@ -98,11 +98,11 @@ class Line(Section):
     journal: JournalRules = Field(default_factory=JournalRules)
     """The journal's size."""
     mqtt: Mqtt | None = None
-    """Publishes each answer. Left out, it is off."""
+    """Switches MQTT on."""
     opcua: OpcUa | None = None
-    """The agent's own OPC UA server. Left out, it is off."""
+    """Switches the agent's own OPC UA server on."""
     web: Web | None = None
-    """The web page and Prometheus metrics. Left out, they are off."""
+    """Switches the web page and Prometheus metrics on."""
 
     @model_validator(mode="after")
     def _outputs_fit_the_law(self) -> Self:

@@ -23,7 +23,7 @@ class MillSettings(Law):
     limits: Span = (-40, 40)
     """The largest believable crown error, µm."""
     ranges: Annotated[list[Span], Field(min_length=1, max_length=32)]
-    """Each stand's actuator range, kN for both sides together. One entry a stand."""
+    """Each stand's actuator range, kN for both sides together."""
     caps: list[Annotated[float, Field(ge=0)]] | None = None
     """The largest trim of each stand, kN. Default: 0, then 300, with 200, 150 and 100 on the last three."""
     reserves: list[Annotated[float, Field(ge=0, lt=0.5)]] | None = None
@@ -31,13 +31,13 @@ class MillSettings(Law):
     gap_gains: list[Positive] | None = None
     """µm of roll-gap crown per kN at 1250 mm. Default: 0.035, and 0.080 on the last three stands."""
     gain_scale: Positive = 1.0
-    """Multiplies every gain: the figure that `millside steptest` measures."""
+    """Multiplies every gain. `millside steptest` measures it."""
     preset: str = "Fb{}"
     """The inputs with Level 2's bending presets; `{}` is the stand's number."""
     thickness: str = "h{}"
     """The inputs with each stand's exit thickness, mm."""
     gain: str | None = None
-    """Inputs with Level 2's gains, µm of exit crown per kN, to use in place of the computed ones."""
+    """Inputs with Level 2's gains, µm of exit crown per kN, to replace the computed ones."""
     blocked: str | None = None
     """Inputs that are not 0 while a stand is dummied or in manual."""
     width: InputName = "B"
@@ -71,7 +71,7 @@ class MillSettings(Law):
     warm_up_bars: Annotated[int, Field(ge=0)] = 3
     """Bars with no trim after a roll change or a long stop."""
     long_stop_s: Positive = 900
-    """A pause from this length on starts the warm-up bars again."""
+    """A pause this long restarts the warm-up."""
 
     @field_validator("caps", "reserves", "gap_gains")
     @classmethod
