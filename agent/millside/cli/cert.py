@@ -10,9 +10,7 @@ from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.switches import shell_user
 from millside.plc.driver import LINK_ERRORS, describe
-from millside.plc.pki import Certificate, Pki
-
-TITLES = {"own": "This agent", "plc": "PLC", "clients": "Client of the agent's server"}
+from millside.plc.pki import HOLDERS, Certificate, Pki
 
 
 class ShowByDefault(click.Group):
@@ -40,26 +38,24 @@ def show(line: Line, as_json: bool) -> None:
         asyncio.run(Connector(line).secured_client())
     except LINK_ERRORS as error:
         trouble = describe(error)
-    described = [_describe(certificate) for certificate in (own, *pki.peers())]
+    known = [own, *pki.peers(), *pki.by_authority()]
     if as_json:
-        click.echo(json.dumps(described, indent=2))
+        click.echo(json.dumps(list(map(_describe, known)), indent=2))
         return
-    for c in described:
-        trusted = ", trusted" if c["trusted"] else ", NOT TRUSTED"
-        state = "" if c["role"] == "own" else trusted
-        click.secho(f"{TITLES[str(c['role'])]}{state}: {c['subject']!r}", bold=True)
-        click.echo(f"  SHA-256  {c['fingerprint']}\n  SHA-1    {c['thumbprint']}")
-        click.echo(f"  Expires  {c['expires']}" + ("  RENEW IT NOW" if c["expiring"] else ""))
-        if c["role"] == "own":
-            click.echo(f"  Import {c['path']} into the PLC's trusted clients.")
-        elif c["trusted"] and c["expiring"]:
-            click.echo(f"  Once the peer has a new one: millside cert distrust {str(c['fingerprint'])[:16]}")
-        elif not c["trusted"]:
-            click.echo(f"  If the peer shows the same: millside cert trust {str(c['fingerprint'])[:16]}")
+    for c in known:
+        holder, renewal = HOLDERS[c.role]
+        state = "" if c is own else ", trusted" if c.trusted else ", NOT TRUSTED"
+        click.secho(f"{holder}{state}: {c.x509.subject.rfc4514_string()!r}", bold=True)
+        click.echo(f"  SHA-256  {c.fingerprint}\n  SHA-1    {c.thumbprint}")
+        click.echo(f"  Expires  {c.x509.not_valid_after_utc:%Y-%m-%d}")
+        if not c.trusted:
+            click.echo(f"  If the peer shows the same: millside cert trust {c.fingerprint[:16]}")
+        elif c.expiring:
+            click.echo(f"  RENEW IT NOW. {renewal}")
+        if c is own:
+            click.echo(f"  Import {c.path} into the PLC's trusted clients.")
     if trouble:
         click.echo(f"{line.plc.url}: {trouble}")
-    elif line.plc.ca_file and line.plc.security != "none":
-        click.echo(f"{line.plc.url} has a trusted certificate.")
 
 
 @cert.command()
@@ -103,7 +99,7 @@ def _record(line: Line, certificate: Certificate, what: str) -> None:
         journal.append(
             Switch(f"certificate.{certificate.role}", True, shell_user(), what, certificate.fingerprint)
         )
-    click.echo(f"{TITLES[certificate.role]} {certificate.fingerprint}: {what}.")
+    click.echo(f"{HOLDERS[certificate.role][0]} {certificate.fingerprint}: {what}.")
 
 
 def _describe(certificate: Certificate) -> dict[str, str | bool]:

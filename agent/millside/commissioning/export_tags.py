@@ -7,11 +7,23 @@ from millside.plc.layout import OPC_UA_TYPES, PlcTag
 
 HEADER = ("name", "type", "length", "opc_ua_type", "written_by", "unit", "node", "line_file_keys")
 STRING = "STRING[80]"
-# Those words of IEC 61131-3 that are also likely names for a tag, such as S for sulphur.
-RESERVED = re.compile(
-    "at|by|date|do|dt|from|if|in|left|len|limit|ln|log|max|mid|min|mod|of|on|r|right|s|st|step|task|time|to|type",
-    re.IGNORECASE,
-)
+PUBLISHED = "{attribute 'OPC.UA.DA' := '1'}"  # without it, TwinCAT keeps a tag from OPC UA
+# The keywords, types and standard functions of IEC 61131-3, and what CODESYS and Siemens add to them.
+WORDS = r"""
+    abstract action and and_then array at begin by case class configuration const constant continue data_block
+    do else elsif en eno exit extends f_edge false final for from function function_?block goto if implements
+    initial_step interface internal label method mod namespace nil non_retain not null of on or or_else
+    overlap override params persistent pointer private program property protected public r_edge read_only
+    read_write ref ref_to reference region repeat resource retain return step struct super task then this to
+    transition true type union until using var void while with xor any(_\w+)? bit bool byte w?char
+    l?date(_and_time)? l?dt dtl l?real w?string l?time(_of_day)? l?tod s5time u?[sdl]?int [dl]?word variant
+    counter timer abs a?(cos|sin|tan) add adr bitadr concat delete div eq exp expt find [gl][et] indexof ini
+    insert left len limit ln log max mid min move mul mux ne replace right (ro|sh)[lr] sel sizeof sqrt sub
+    trunc ctu?d ctu [fr]_trig rs sr tof ton tp (cal|jmp|ret)(cn?)? (and|ld|or|st|xor)n? in r s
+    var_(access|config|external|global|in_out|input|inst|output|stat|temp)
+"""
+WORD = f"({'|'.join(WORDS.split())})"
+RESERVED = re.compile(f"(end_|to_|{WORD}_to_)?{WORD}", re.IGNORECASE)
 
 
 def names(tags: Sequence[PlcTag]) -> list[str]:
@@ -52,5 +64,5 @@ def structured_text(line_name: str, tags: Sequence[PlcTag]) -> str:
                 keys = list(tag.keys)
                 about = [tag.node, keys[0] if len(keys) == 1 else f"{keys[0]} to {keys[-1]}", tag.unit]
                 comment = " ".join(", ".join(filter(None, about)).split())
-                lines.append(f"    {name} : {kind};".ljust(52) + f" // {comment}")
+                lines += [f"    {PUBLISHED}", f"    {name} : {kind};".ljust(52) + f" // {comment}"]
     return "\n".join([*lines, "END_VAR", ""])

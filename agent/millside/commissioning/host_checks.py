@@ -10,10 +10,12 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from millside.commissioning.diagnosis import Diagnosis
+from millside.config.fields import Section
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.frontend.ports import listen
 from millside.journal.database import FILE, Journal
+from millside.linefile import Place
 from millside.system.clock import local
 
 MIN_FREE_MB = 50
@@ -49,21 +51,14 @@ async def disk(line: Line) -> AsyncIterator[Diagnosis]:
         yield Diagnosis("ok", text) if sync_ms < SLOW_SYNC_MS else Diagnosis("warn", text, remedy)
 
 
-def named_files(line: Line) -> dict[tuple[str | int, ...], Path]:
+def named_files(value: object, place: Place = ()) -> dict[Place, Path]:
     """The keys, certificates, passwords and tables that a line file names, by their place in it."""
-    files: dict[tuple[str | int, ...], Path] = {
-        ("trusted_keys", position): key for position, key in enumerate(line.trusted_keys)
-    }
-    for name in ("plc", "mqtt", "opcua", "web"):
-        files |= {(name, key): value for key, value in getattr(line, name) or () if isinstance(value, Path)}
-    for name, feed in line.feeds.items():
-        if feed.password_file:
-            files["feeds", name, "password_file"] = feed.password_file
-    tables = line.law.formula.tables if line.law.formula else {}
-    for name, table in tables.items():
-        if table.file:
-            files["setpoint", "formula", "tables", name, "file"] = table.file
-    return files
+    if isinstance(value, Path):
+        return {} if place in (("bundle",), ("state_dir",)) else {place: value}
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    parts = dict(value) if isinstance(value, dict | Section) else {}
+    return {at: path for key, part in parts.items() for at, path in named_files(part, (*place, key)).items()}
 
 
 def _sync_ms(folder: Path) -> float:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from cryptography import x509
 
@@ -16,12 +17,13 @@ from millside.commissioning.host_checks import CLOCK_SLACK_S, named_files
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.linefile.reading import dotted
 from millside.mqtt.connection import BROKER_ERRORS, ConnectionRefused, LastWill, connected
-from millside.plc.certificates import read_certificates
+from millside.plc.certificates import longest_lived
 from millside.plc.driver import LinkError
 from millside.plc.opcua.client import CALL_S
 from millside.plc.opcua.driver import OpcUaDriver
-from millside.plc.pki import WARNING, Pki
+from millside.plc.pki import HOLDERS, WARNING, Pki
 from millside.plc.signals import DEAD_S
 from millside.plc.values import good_value
 from millside.system.status_socket import read_status
@@ -32,36 +34,25 @@ SLOW_CALL_MS = 100
 
 
 async def certificates(line: Line) -> AsyncIterator[Diagnosis]:
-    pki = Pki(line)
     if line.plc.security == "none":
-        yield Diagnosis(
-            "warn", "the PLC link is not encrypted", "Take `security: none` out if the PLC allows."
-        )
-    if line.plc.password_in_clear and line.plc.security == "none":
-        yield Diagnosis(
-            "warn", "the PLC's password may cross the network in clear", Fault.PLC_SECURITY.action
-        )
-    if (line.plc.security != "none" and not line.plc.cert_file) or pki.certificate_path.exists():
-        yield _dates("the agent's certificate", pki.own().x509, "Run `millside cert renew`.")
-    for peer in pki.peers():
-        if peer.trusted:
-            todo = "Renew it at the peer, then run `millside cert trust` and `millside cert distrust`."
-            yield _dates(f"{peer.role} certificate {peer.fingerprint[:16]}", peer.x509, todo)
+        todo = "Take `security: none` out if the PLC allows."
+        yield Diagnosis("warn", "the PLC link is not encrypted", todo)
+        if line.plc.password_in_clear:
+            yield Diagnosis("warn", "the PLC's password may cross the network in clear", todo)
     for place, path in named_files(line).items():
-        if place[-1] in ("cert_file", "ca_file"):
-            key = ".".join(map(str, place))
-            try:
-                chain = read_certificates(path)
-                if place[0] != "plc":  # TLS takes nothing but PEM
-                    x509.load_pem_x509_certificates(path.read_bytes())
-            except (LinkError, ValueError):
-                yield Diagnosis(
-                    "fail", f"{key}: {path} is missing or not PEM", "Put a PEM certificate there."
-                )
-                continue
-            # Any one authority of a list may be the one that is needed; of a chain, the first is ours.
-            latest = max(chain, key=lambda certificate: certificate.not_valid_after_utc)
-            yield _dates(key, latest if place[-1] == "ca_file" else chain[0], f"Replace {path}.")
+        if place[0] != "plc" and place[-1] in ("cert_file", "ca_file"):
+            yield _tls_certificate(dotted(place), path)
+    for used in Pki(line).in_use():
+        yield _dates(f"{used.role} certificate {used.fingerprint[:16]}", used.x509, HOLDERS[used.role][1])
+
+
+def _tls_certificate(key: str, path: Path) -> Diagnosis:
+    try:
+        chain = x509.load_pem_x509_certificates(path.read_bytes())
+    except (OSError, ValueError):
+        return Diagnosis("fail", f"{key}: {path} is missing or not PEM", "Put a PEM certificate there.")
+    # Any one authority of a list may be the one that is needed; of a chain, the first is ours.
+    return _dates(key, longest_lived(chain) if key.endswith("ca_file") else chain[0], f"Replace {path}.")
 
 
 def _dates(name: str, certificate: x509.Certificate, todo: str) -> Diagnosis:
@@ -76,22 +67,19 @@ def _dates(name: str, certificate: x509.Certificate, todo: str) -> Diagnosis:
 
 
 async def plc(line: Line) -> AsyncIterator[Diagnosis]:
-    found = []
     try:
         async with visit(line) as driver:
-            found.append(await _pace(driver, line))
+            yield await _pace(driver, line)
             if (plc_time := await driver.clock()) is not None:
-                found.append(_skew(plc_time.timestamp() - time.time()))
-            found.append(await _tags(driver, line))
-            found.append(await _intervals(driver, line))
+                yield _skew(plc_time.timestamp() - time.time())
+            yield await _tags(driver, line)
+            yield await _intervals(driver, line)
             if line.plc.heartbeat:
-                found.append(await _heartbeat(driver, line.plc.heartbeat))
+                yield await _heartbeat(driver, line.plc.heartbeat)
     except LinkError as error:
-        found.append(Diagnosis("fail", str(error), remedy(error)))
+        yield Diagnosis("fail", str(error), remedy(error))
     if line.mode == "live":
-        found.append(_writes(line))
-    for diagnosis in found:
-        yield diagnosis
+        yield _writes(line)
 
 
 async def _pace(driver: OpcUaDriver, line: Line) -> Diagnosis:

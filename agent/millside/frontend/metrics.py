@@ -16,6 +16,10 @@ from millside.system import clock
 BUCKETS_S = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 1.5, 5.0)
 
 Samples = list[tuple[dict[str, str], float]]
+FAULTS: Samples = [
+    ({"reason": f.key, "health": f.health.name.lower(), "effect": f.consequence, "scope": f.scope}, 1)
+    for f in Fault
+]
 
 
 def _flags(label: str, every: Iterable[str], raised: Container[str]) -> Samples:
@@ -70,6 +74,7 @@ class Metrics(Collector):
             ("info", "The version, the mode and the running bundle.", [(about, 1)]),
             ("start_time_seconds", "When the agent started.", [({}, clock.seconds(status.started))]),
             ("health", "The NAMUR NE 107 status.", healths),
+            ("fault", "A row of the fault table. Alert rules choose by it, and so name no fault.", FAULTS),
             ("alarm", "Whether this alarm stands.", alarms),
             ("link_up", "Whether this link is up.", links),
             ("source", "What the next ordinary coil gets.", sources),

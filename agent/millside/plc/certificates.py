@@ -1,5 +1,6 @@
 """Reads certificates and keys as plants have them, and checks a certificate against the plant's CA."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -74,8 +75,7 @@ def issuer_objection(encoded: bytes, authorities: list[x509.Certificate], host: 
     certificate = read_certificate(encoded, "the PLC's")
     if certificate.public_bytes(serialization.Encoding.DER) != encoded:
         return "it is BER, so its issuer cannot be checked"
-    issuers = [authority for authority in authorities if _issued(certificate, authority)]
-    if not issuers:
+    if not (issuers := issuers_of(certificate, authorities)):
         return "no CA in plc.ca_file issued it"
     if not _current(certificate) or not any(map(_current, issuers)):
         return "it or its CA has expired, or is not valid yet"
@@ -86,12 +86,17 @@ def issuer_objection(encoded: bytes, authorities: list[x509.Certificate], host: 
     return None
 
 
-def _issued(certificate: x509.Certificate, authority: x509.Certificate) -> bool:
-    try:
-        certificate.verify_directly_issued_by(authority)
-    except (ValueError, TypeError, InvalidSignature):
-        return False
-    return True
+def issuers_of(certificate: x509.Certificate, authorities: list[x509.Certificate]) -> list[x509.Certificate]:
+    issuers = []
+    for authority in authorities:
+        with suppress(ValueError, TypeError, InvalidSignature):
+            certificate.verify_directly_issued_by(authority)
+            issuers.append(authority)
+    return issuers
+
+
+def longest_lived(authorities: list[x509.Certificate]) -> x509.Certificate:
+    return max(authorities, key=lambda authority: authority.not_valid_after_utc)
 
 
 def _current(certificate: x509.Certificate) -> bool:

@@ -7,6 +7,7 @@ the line file names the plant's CA.
 
 import hashlib
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,13 +22,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.plc.certificates import (
-    Identity,
-    issuer_objection,
-    read_certificate,
-    read_certificates,
-    read_identity,
-)
+from millside.plc import certificates
+from millside.plc.certificates import Identity, read_certificate, read_certificates, read_identity
 from millside.plc.driver import LinkError
 from millside.system.files import locked, make_folder, write_atomically
 
@@ -35,15 +31,25 @@ LIFE = timedelta(days=3653)
 BACKDATED = timedelta(days=30)  # a PLC whose clock is behind must not find it "not yet valid"
 WARNING = timedelta(days=60)
 MAX_WAITING = 20
+DER = serialization.Encoding.DER
 
 Role = Literal["plc", "clients"]
 ROLES: tuple[Role, ...] = ("plc", "clients")
+_AT_THE_PEER = "Renew it at the peer, then run `millside cert trust` and `millside cert distrust`."
+# role -> whose certificate it is, and how it is renewed
+HOLDERS = {
+    "own": ("This agent", "Run `millside cert renew`, or replace plc.cert_file if it is that one."),
+    "plc": ("PLC", _AT_THE_PEER),
+    "clients": ("Client of the agent's server", _AT_THE_PEER),
+    "plc-by-ca": ("PLC, by the plant's CA", "Have the CA issue a new one for the PLC."),
+    "ca": ("The plant's CA", "Add the CA's new certificate to plc.ca_file, and have it issue the PLC's."),
+}
 
 
 @dataclass(frozen=True)
 class Certificate:
     path: Path
-    role: Role | Literal["own"]
+    role: str  # one of HOLDERS
     trusted: bool
     x509: x509.Certificate
     encoded: bytes  # as its owner sends it, which may be BER
@@ -69,6 +75,7 @@ class Pki:
         self.plc = line.plc
         self.certificate_path = self.folder / "own.der"
         self.key_path = self.folder / "own-key.pem"
+        self.vouched_path = self.folder / "plc-by-ca.der"  # kept to watch its date, and no ground for trust
 
     def own(self) -> Certificate:
         """Made on first use, and then kept."""
@@ -97,7 +104,12 @@ class Pki:
         detail = f"fingerprint {hashlib.sha256(encoded).hexdigest()}"
         if self.plc.ca_file:
             host = urlsplit(self.plc.url).hostname or ""
-            objection = issuer_objection(encoded, read_certificates(self.plc.ca_file), host)
+            objection = certificates.issuer_objection(encoded, read_certificates(self.plc.ca_file), host)
+            with suppress(OSError):  # a full disk is no reason to refuse the PLC
+                if objection:
+                    self.vouched_path.unlink(missing_ok=True)
+                else:
+                    write_atomically(self.vouched_path, encoded)
             if objection is None:
                 return
             detail += f", and {objection}"
@@ -109,7 +121,7 @@ class Pki:
         pem = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
-        certificate = _self_signed(key, self.name).public_bytes(serialization.Encoding.DER)
+        certificate = _self_signed(key, self.name).public_bytes(DER)
         self.certificate_path.unlink(missing_ok=True)  # a power cut must not leave a pair that does not match
         write_atomically(self.key_path, pem, 0o600)
         write_atomically(self.certificate_path, certificate)
@@ -153,15 +165,28 @@ class Pki:
             write_atomically(folder / certificate.path.name, certificate.path.read_bytes())
             certificate.path.unlink()
 
-    def expiring(self) -> list[Certificate]:
+    def by_authority(self) -> list[Certificate]:
+        """The certificate that the plant's CA last vouched for, and the CA's own on which that rests."""
+        if not self.plc.ca_file or self.plc.security == "none":
+            return []
+        authorities = read_certificates(self.plc.ca_file)
+        vouched = [_read(self.vouched_path, "plc-by-ca", True)] if self.vouched_path.exists() else []
+        issuers = certificates.issuers_of(vouched[0].x509, authorities) if vouched else []
+        authority = certificates.longest_lived(issuers or authorities)
+        return [*vouched, Certificate(self.plc.ca_file, "ca", True, authority, authority.public_bytes(DER))]
+
+    def in_use(self) -> list[Certificate]:
         paths = [path for path in (self.certificate_path, self.plc.cert_file) if path and path.exists()]
         own = [_read(path, "own", True) for path in paths]
-        return [c for c in own + self.peers() if c.trusted and c.expiring]
+        return [c for c in own + self.peers() + self.by_authority() if c.trusted]
+
+    def expiring(self) -> list[Certificate]:
+        return [certificate for certificate in self.in_use() if certificate.expiring]
 
 
-def _read(path: Path, role: Role | Literal["own"], trusted: bool) -> Certificate:
+def _read(path: Path, role: str, trusted: bool) -> Certificate:
     first = read_certificates(path)[0]
-    encoded = first.public_bytes(serialization.Encoding.DER) if role == "own" else path.read_bytes()
+    encoded = first.public_bytes(DER) if role == "own" else path.read_bytes()
     return Certificate(path, role, trusted, first, encoded)
 
 

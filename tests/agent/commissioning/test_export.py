@@ -1,6 +1,7 @@
 """`tags export` as a vendor's tool would meet it. No vendor's compiler is at hand, so blark reads it back."""
 
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import blark
@@ -63,6 +64,8 @@ def test_the_xml_has_the_sources_bodies_and_every_tag_of_the_line(kind):
     assert used <= {*types, *bodies, "TON", "R_TRIG"}
     published = [found.get("name") for found in project.iterfind(".//{*}globalVars//{*}derived")]
     keys = {member.findtext(".//{*}xhtml") for name in published for member in types[name].values()}
+    for shared in project.iterfind(".//{*}globalVars/{*}variable"):
+        assert shared.find(".//{*}Attribute").attrib == {"Name": "OPC.UA.DA", "Value": "1"}
     wanted = re.findall(
         r'"line_file_keys": "([^ "]+)', tags(CONFIGS / f"{kind}.yaml", "export", "--json").stdout
     )
@@ -136,6 +139,20 @@ def test_a_shipped_line_lacks_nothing_and_its_keys_are_found_among_the_blocks_ta
     single = [key for key in found if key in wanted]
     assert {key: found[key] for key in single} == {key: ("proposed", [wanted[key]]) for key in single}
     assert {verdict for verdict, _ in found.values()} == {"proposed"}
+
+
+def test_no_word_of_the_language_becomes_a_tags_name(agent):
+    grammar = Path(blark.__file__).with_name("iec.lark").read_text()
+    words = {word.title() for word in re.findall(r'(?:"|/|\\b)([A-Z][A-Z_]+)(?:"|(?:\\b)?/)i', grammar)} | {
+        "Exit",
+        "Real_To_Int",
+        "Abs",
+    }
+    agent.configure(plc={"inputs": {f"in{n}": f"s={word}" for n, word in enumerate([*words, "Exit_Temp"])}})
+    text = exported(agent.path, "st").stdout
+    names = re.findall(r"\{attribute 'OPC.UA.DA' := '1'\}\n +(\w+) :", text)
+    assert len(names) == text.count("; ") > 80 and "Exit_Temp" in names and not words & {*names}
+    assert blark.parse_source_code(text).exception is None
 
 
 def test_the_codesys_functions_parse():

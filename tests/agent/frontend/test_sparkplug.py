@@ -139,11 +139,17 @@ def test_it_waits_for_its_primary_host_and_announces_a_deliberate_death(agent, p
     agent.wait(lambda status: status["last"]["coil_id"] == "while away")
     state(True, 30)
     host.until("NBIRTH", bdSeq=1)
+    assert host.until("NDATA", CoilId="B2").past  # the host may have died before it, and its will come late
     assert host.until("NDATA", CoilId="while away").past
+
+    for life, states in enumerate(([False, True], [True]), 2):  # a quick restart, with its will and without
+        for online in states:
+            state(online, 30 if not online else 30 + life)
+        host.until("NBIRTH", bdSeq=life)
 
     wills = cable.traffic.count(b"NDEATH")
     agent.stop()
-    host.until("NDEATH", bdSeq=1)
+    host.until("NDEATH", bdSeq=3)
     assert cable.traffic.count(b"NDEATH") == wills + 1  # the node sent it, and did not leave it to the broker
     cable.close()
 

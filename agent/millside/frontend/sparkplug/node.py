@@ -14,7 +14,15 @@ from millside.core.status import Status
 from millside.errors import MillsideError
 from millside.frontend.points import STATUS_POINTS, VALID, Point, answer_points
 from millside.frontend.reports import AgentReports
-from millside.frontend.sparkplug.payload import REBIRTH, Metric, asks_for_rebirth, encode, host_state, metric
+from millside.frontend.sparkplug.payload import (
+    REBIRTH,
+    HostState,
+    Metric,
+    asks_for_rebirth,
+    encode,
+    host_state,
+    metric,
+)
 from millside.journal.database import Journal, JournalError
 from millside.mqtt.backlog import Backlog, Batch
 from millside.mqtt.connection import BROKER_ERRORS, BrokerConnection, Handler, LastWill, connected
@@ -25,6 +33,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 TICK_S = 1.0  # also the shortest time between two rebirths
+UNNOTICED_S = 600  # how long a host may have been dead before the broker sends its will
 
 
 class EdgeNode:
@@ -40,7 +49,7 @@ class EdgeNode:
         self.bd_seq, self.mark = self._load()
         self.seq = 0
         self.rebirth_wanted = False
-        self.host_online, self.host_stamp = False, 0
+        self.host: HostState | None = None  # a new object for each change
         self.told: dict[str, object] = {}  # each metric's value as last sent
         self.told_coil: object = None
 
@@ -48,9 +57,7 @@ class EdgeNode:
         with suppress(OSError, ValueError, LookupError, TypeError):
             saved = json.loads(self.path.read_bytes())
             if saved["format"] > FORMAT:
-                raise MillsideError(
-                    f"{self.path} has format {saved['format']}, from a later Millside than this one"
-                )
+                raise MillsideError(f"{self.path} is from a later Millside than this one")
             return int(saved["bd_seq"]), int(saved["mark"])
         with suppress(JournalError), Journal(self.line.state_dir) as journal:
             return 0, journal.last_id()
@@ -87,21 +94,23 @@ class EdgeNode:
         self.news.clear()
 
     async def _connect(self) -> None:
-        """One life, from birth to death. It ends when the agent falls silent or the primary host leaves."""
+        """One life, from birth to death. It ends when the agent falls silent or the host's state changes."""
         life = metric("bdSeq", "Int64", self.bd_seq, time.time())
         death = LastWill(self._topic("NDEATH"), encode([life], None))
         handlers: dict[str, Handler] = {self._topic("NCMD"): self._on_command}
         if self.primary_host:
             handlers[f"spBv1.0/STATE/{self.primary_host}"] = self._on_host_state
-        self.host_online, self.host_stamp = self.primary_host is None, 0
+        self.host = None if self.primary_host else HostState(online=True, timestamp=0)
         async with connected(self.broker, "sp", will=death, subscriptions=handlers) as connection:
             self.bd_seq = (self.bd_seq + 1) % 256
             await self._save()
-            while self.reports.status and not self.host_online:
+            while self.reports.status and not (self.host and self.host.online):
                 connection.check()
                 await self._wait()
-            self.rebirth_wanted, born_at = True, -TICK_S
-            while (status := self.reports.status) and self.host_online:
+            if self.primary_host:
+                self._rewind()
+            host, self.rebirth_wanted, born_at = self.host, True, -TICK_S
+            while (status := self.reports.status) and self.host is host:
                 connection.check()
                 if self.rebirth_wanted and time.monotonic() - born_at >= TICK_S:
                     self.rebirth_wanted, born_at = False, time.monotonic()
@@ -118,9 +127,16 @@ class EdgeNode:
     def _on_host_state(self, message: MQTTMessage) -> None:
         """A state that is older than the one known is the late will of the host's earlier connection."""
         state = host_state(bytes(message.payload))
-        if state and state.timestamp >= self.host_stamp:
-            self.host_online, self.host_stamp = state.online, state.timestamp
+        if state and state != self.host and state.timestamp >= (self.host.timestamp if self.host else 0):
+            self.host = state
             self.news.set()
+
+    def _rewind(self) -> None:
+        """The last coils that the broker got may have gone to a host that was dead already."""
+        with suppress(JournalError), Journal(self.line.state_dir) as journal:
+            if last := journal.entry(self.mark):
+                since = last.decision.request.time - UNNOTICED_S
+                self.mark = next(journal.entries(since=since, limit=1), last).id - 1
 
     def _birth(self, connection: BrokerConnection, status: Status, life: Metric) -> None:
         self.seq, self.told = 0, {}
@@ -156,7 +172,7 @@ class EdgeNode:
             self._publish(connection, "NDATA", changes)
         if self.seq != seq:
             await connection.round_trip()
-        if batch.mark != self.mark and self.host_online:  # a host that has just left may not have them
+        if batch.mark != self.mark:
             self.mark = batch.mark
             await self._save()
         return batch.more

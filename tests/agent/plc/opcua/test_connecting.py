@@ -208,10 +208,9 @@ async def test_a_ber_certificate_is_trusted_by_the_fingerprint_that_the_plc_show
 
 
 async def test_the_plants_ca_vouches_for_both_sides(plc, agent, connect, tmp_path):
-    authority = certificate("ca")
-    files = {
-        "certificate": saved(tmp_path, "plc.pem", certificate("plc", authority, [LOOPBACK]).public_bytes(PEM))
-    }
+    authority = certificate("ca", days=50)
+    theirs = certificate("plc", authority, [LOOPBACK], days=20)
+    files = {"certificate": saved(tmp_path, "plc.pem", theirs.public_bytes(PEM))}
     plc.start(modes=["SignAndEncrypt"], key=saved_key(tmp_path), pki=str(tmp_path / "plc"), **files)
     ours = certificate("agent", authority)
     keys = {
@@ -223,7 +222,10 @@ async def test_the_plants_ca_vouches_for_both_sides(plc, agent, connect, tmp_pat
     )
     (seen,) = (tmp_path / "plc/trusted/certs").iterdir()
     assert x509.load_pem_x509_certificate(seen.read_bytes()) == ours
-    assert not (agent.state_dir / "pki").exists()
+    unrelated = certificate("another-ca", days=900)
+    saved(tmp_path, "ca.pem", unrelated.public_bytes(PEM) + authority.public_bytes(PEM))
+    assert [c.x509 for c in Pki(load_line(agent.path)).expiring()] == [theirs, authority]
+    assert not Pki(load_line(agent.path)).peers()
 
     another = certificate("ca", key=(key := rsa.generate_private_key(65537, 2048)), issuer_key=key)
     untrusted = await failure(connect(ca_file=saved(tmp_path, "ca.pem", another.public_bytes(PEM))))

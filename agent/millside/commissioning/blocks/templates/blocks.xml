@@ -6,7 +6,7 @@
 {%- endif %}
 {% endmacro %}
 {% macro text(words) %}<xhtml xmlns="http://www.w3.org/1999/xhtml">{{ words }}</xhtml>{% endmacro %}
-{% macro variables(items) %}
+{% macro variables(items, publish=false) %}
 {% for item in items %}
 <variable name="{{ item.name }}">
   {% if item.length %}
@@ -22,6 +22,11 @@
   </arrayValue></initialValue>
   {% elif item.initial %}
   <initialValue><simpleValue value="{{ item.initial[0] }}"/></initialValue>
+  {% endif %}
+  {% if publish %}
+  <addData><data name="http://www.3s-software.com/plcopenxml/attributes" handleUnknown="implementation">
+    <Attributes><Attribute Name="OPC.UA.DA" Value="1"/></Attributes>
+  </data></addData>
   {% endif %}
   {% if item.comment %}
   <documentation>{{ text(item.comment) }}</documentation>
@@ -72,7 +77,7 @@
 <addData>
 <data name="http://www.3s-software.com/plcopenxml/globalvars" handleUnknown="implementation">
 <globalVars name="Millside">
-{{ variables(published) }}</globalVars>
+{{ variables(published, publish=true) }}</globalVars>
 </data>
 </addData>
 </project>
