@@ -13,6 +13,7 @@ from millside.core.authority import correction_limit
 from millside.core.coil import Coil
 from millside.core.correction import GUESSES, Correction
 from millside.core.faults import Fault, Refusal
+from millside.core.formula import by_formula
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.model_card import Card
@@ -85,7 +86,7 @@ class CoilTable:
                 inputs.good[spec.name] = spec.categories[0] if spec.categories else math.nan
         try:
             row = model_row(self.card, inputs)
-            product = product_of(self.line, self.card, inputs, row)
+            product = product_of(self.line, self.card, inputs, row, by_formula(self.line.law.formula, inputs))
         except Refusal:
             return nothing
         # An absolute model's answer includes the law's aim. The law's prediction does not.

@@ -5,12 +5,13 @@ The model runs elsewhere, so there are two steps: `open_case` gives its row, and
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 from millside.core.authority import TOO_FAR, correction_limit
 from millside.core.correction import Correction
 from millside.core.faults import Consequence, Fault, Finding, Refusal
 from millside.core.formatting import number_text, rough_text
-from millside.core.formula import Calculation
+from millside.core.formula import FormulaAnswer, by_formula
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.live import unfit_for_live
@@ -32,6 +33,7 @@ class Case:
     request: Request
     situation: Situation
     inputs: Inputs
+    formula: FormulaAnswer
     row: list[float] | Finding  # or why the model is not asked
     product: Product
 
@@ -40,20 +42,24 @@ def open_case(
     line: Line, card: Card | Finding, request: Request, inputs: Inputs, situation: Situation
 ) -> Case:
     inputs = inputs.within(situation)
+    formula = by_formula(line.law.formula, inputs)
+    case_with = partial(Case, line, card, request, situation, inputs, formula)
     if isinstance(card, Finding):
-        return Case(line, card, request, situation, inputs, card, Product())
+        return case_with(card, Product())
     try:
         row = model_row(card, inputs)
-        return Case(line, card, request, situation, inputs, row, product_of(line, card, inputs, row))
+        return case_with(row, product_of(line, card, inputs, row, formula))
     except Refusal as refusal:
-        return Case(line, card, request, situation, inputs, refusal.finding, Product())
+        return case_with(refusal.finding, Product())
 
 
 def decide(case: Case, answer: float | Finding, correction: Correction | None = None) -> Decision:
     """`answer` is the model's own result for `case.row`, or why there is none."""
     decision = Decision(case.request, case.situation, case.line.mode, product=case.product.name)
     try:
-        check_applicable(case.line, case.inputs, case.request.refusal)
+        if refused := case.request.refusal:
+            raise Refusal(refused.fault, refused.detail)
+        case.line.law.check_applicable(case.inputs)
         _choose(case, answer, correction, decision)
         _apply_law(case, decision)
     except Refusal as refusal:
@@ -76,20 +82,8 @@ def withdraw(decision: Decision, why: Finding) -> None:
     decision.findings.insert(position, why)
 
 
-def check_applicable(line: Line, inputs: Inputs, refusal: Finding | None = None) -> None:
-    """Refuses the coils that get no recommendation from either source."""
-    if refusal:
-        raise Refusal(refusal.fault, refusal.detail)
-    line.law.check_applicable(inputs)
-
-
 def _choose(case: Case, answer: float | Finding, correction: Correction | None, decision: Decision) -> None:
-    no_formula = None
-    try:
-        _work_out_formula(case, decision)
-    except Refusal as refusal:
-        no_formula = refusal
-
+    no_formula = _take_formula(case, decision)
     decision.findings += [each for each in case.situation.restrictions if each.fault.consequence == "formula"]
     if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
         decision.findings.append(unfit)
@@ -106,7 +100,7 @@ def _choose(case: Case, answer: float | Finding, correction: Correction | None, 
         return
     _refuse_for(case, "no formula")
     if no_formula:
-        raise no_formula
+        raise Refusal(no_formula.fault, no_formula.detail)
     _check_the_formula(case, decision, objection)
     decision.source = "formula"
 
@@ -132,14 +126,16 @@ def _check_the_formula(case: Case, decision: Decision, objection: Finding | None
         raise Refusal(Fault.FORMULA_OFF, "this product's baseline has been moved")
 
 
-def _work_out_formula(case: Case, decision: Decision) -> None:
-    formula = case.line.law.formula
-    if formula is None:
-        raise Refusal(Fault.NO_FORMULA)
-    check_formula_inputs(case.line, case.card if isinstance(case.card, Card) else None, case.inputs)
-    calculation = Calculation(formula, case.inputs)
-    decision.formula = calculation.total()
-    decision.table_rows = {name: str(row) for name, row in calculation.rows.items()}
+def _take_formula(case: Case, decision: Decision) -> Finding | None:
+    """Records the formula's answer, or returns why there is none."""
+    try:
+        check_formula_inputs(case.line, case.card if isinstance(case.card, Card) else None, case.inputs)
+    except Refusal as refusal:
+        return refusal.finding
+    if isinstance(case.formula.value, Finding):
+        return case.formula.value
+    decision.formula, decision.table_rows = case.formula.value, case.formula.table_rows
+    return None
 
 
 def _take_model(
@@ -147,7 +143,7 @@ def _take_model(
     answer: float | Finding,
     correction: Correction | None,
     decision: Decision,
-    no_formula: Refusal | None,
+    no_formula: Finding | None,
 ) -> Finding | None:
     """Records the model's corrected answer, and returns the objection to it if there is one."""
     if isinstance(answer, Finding):
@@ -181,7 +177,7 @@ def _bounded(case: Case, card: Card, answer: float, correction: Correction) -> C
 
 
 def _cross_check(
-    case: Case, card: Card, answer: float, decision: Decision, no_formula: Refusal | None
+    case: Case, card: Card, answer: float, decision: Decision, no_formula: Finding | None
 ) -> Finding | None:
     """Of the model's own answer, so that a large correction is not taken for a wild model."""
     line, formula = case.line, decision.formula
@@ -189,7 +185,7 @@ def _cross_check(
         # A product may be beyond the formula. Where it fails for another reason, the inputs are in doubt.
         excuses = [*CLASS_IS_MISSING, Fault.NO_FORMULA]
         excuses += [Fault.INPUT_IMPLAUSIBLE] if case.product.untrained else []
-        return no_formula.finding if no_formula and no_formula.finding.fault not in excuses else None
+        return no_formula if no_formula and no_formula.fault not in excuses else None
     seen = max(card.usual_gap, decision.correction.usual_gap if decision.correction else 0.0)
     if abs(answer - formula) > (line.model.max_gap or max(line.max_gap, seen)):
         return Finding.of(Fault.MODEL_FAR, f"{number_text(answer)} against {number_text(formula)}")

@@ -1,11 +1,28 @@
 """The empirical fallback, worked out for one coil."""
 
+from typing import NamedTuple
+
 from millside.config.expression import DomainError, expression
 from millside.config.formula import Formula, is_expression
 from millside.config.table import TableRow
-from millside.core.faults import Fault, Refusal
+from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs
 from millside.text import name_key
+
+
+class FormulaAnswer(NamedTuple):
+    value: float | Finding  # or why it has none
+    table_rows: dict[str, str]  # the row of each table that it used
+
+
+def by_formula(formula: Formula | None, inputs: Inputs) -> FormulaAnswer:
+    if formula is None:
+        return FormulaAnswer(Finding.of(Fault.NO_FORMULA), {})
+    calculation = Calculation(formula, inputs)
+    try:
+        return FormulaAnswer(calculation.total(), {name: str(row) for name, row in calculation.rows.items()})
+    except Refusal as refusal:
+        return FormulaAnswer(refusal.finding, {})
 
 
 class Calculation:

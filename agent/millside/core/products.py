@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from millside.core.faults import Fault, Finding, Refusal
-from millside.core.formula import Calculation
+from millside.core.formula import FormulaAnswer
 from millside.core.inputs import Inputs, inside
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
@@ -35,7 +35,7 @@ def model_row(card: Card, inputs: Inputs) -> list[float]:
     return row
 
 
-def product_of(line: Line, card: Card, inputs: Inputs, row: list[float]) -> Product:
+def product_of(line: Line, card: Card, inputs: Inputs, row: list[float], formula: FormulaAnswer) -> Product:
     """Refuses a coil with an input that may be a dead sensor's, since no result can vouch for that."""
     classes, new_classes, beyond, margin = [], [], [], line.model.range_margin
     for spec, value in zip(card.inputs, row, strict=True):
@@ -45,7 +45,7 @@ def product_of(line: Line, card: Card, inputs: Inputs, row: list[float]) -> Prod
                 new_classes.append(f"{spec.name} {inputs.text(spec.name)!r} is new")
         elif (allowed := spec.allowed(margin)) and not (inside(value, *allowed) or math.isnan(value)):
             beyond.append(_beyond(line, spec, value, allowed))
-    if lacking := _class_that_both_lack(line, card, inputs):
+    if lacking := _class_that_both_lack(line, card, formula.value):
         classes.append(name_key(lacking))
         new_classes.append(f"{lacking} is new")
     if new_classes:
@@ -70,15 +70,10 @@ def _beyond(
     return max(low - value, value - high) / (high - low or 1), name, detail
 
 
-def _class_that_both_lack(line: Line, card: Card, inputs: Inputs) -> str | None:
+def _class_that_both_lack(line: Line, card: Card, answer: float | Finding) -> str | None:
     """A class that the formula has no figure for, and that the model cannot tell from the others."""
     formula = line.law.formula
-    if formula is None or not (formula.classes or formula.tables):
+    if formula is None or not isinstance(answer, Finding) or answer.fault not in CLASS_IS_MISSING:
         return None
-    try:
-        Calculation(formula, inputs).total()
-    except Refusal as refusal:
-        known = {spec.name for spec in card.inputs if spec.categories is not None}
-        if refusal.finding.fault in CLASS_IS_MISSING and known.isdisjoint(formula.names(line.inputs)):
-            return refusal.finding.detail
-    return None
+    known = {spec.name for spec in card.inputs if spec.categories is not None}
+    return answer.detail if known.isdisjoint(formula.names(line.inputs)) else None

@@ -49,14 +49,11 @@ class Recorder:
             if self.journal:  # from now on it is tried often, and each wait would stall the request loop
                 self.journal.wait_for_locks(0)
             if error.damaged:
-                self._set_aside()
+                with suppress(OSError):
+                    log.error("The damaged journal is kept in %s", set_aside(self.line.state_dir))
             elif error.read_only and self.journal and not self.journal.replaced():
                 self.journal.close()
                 self.journal = None
-
-    def _set_aside(self) -> None:
-        with suppress(OSError):
-            log.error("The damaged journal is kept in %s", set_aside(self.line.state_dir))
 
     def opened(self) -> Journal:
         if self.journal and (self.journal.replaced() or self.journal.restored()):

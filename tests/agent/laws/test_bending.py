@@ -15,6 +15,11 @@ def mill(thicknesses):
     return physics.set_up(mill_line().law, Inputs(bar_values(thicknesses)))
 
 
+def gains_of(mill):
+    """µm of exit crown per kN, for each stand."""
+    return [mill.crown_change([float(i == k) for i in range(7)]) for k in range(7)]
+
+
 def trim_for(error, law=None, **values):
     return Bench(mill_line(formula={"intercept": error}, **law or {})).ask(model=error, **values).trim
 
@@ -27,7 +32,7 @@ def trim_for(error, law=None, **values):
     ],
 )
 def test_gains_and_the_last_stands_window_have_their_check_values(thicknesses, gains, window):
-    assert [1000 * gain for gain in mill(thicknesses).gains()] == pytest.approx(gains, abs=0.051)
+    assert [1000 * gain for gain in gains_of(mill(thicknesses))] == pytest.approx(gains, abs=0.051)
     edges = [edge * thicknesses[-1] for edge in physics.flatness_window(1250, thicknesses[-1])]
     assert edges == pytest.approx(window, abs=0.006)
 
@@ -78,7 +83,7 @@ def test_a_stand_inside_its_reserve_is_never_pushed_further_but_may_come_out():
 
 
 def test_level_2s_gains_take_the_place_of_the_computed_ones():
-    doubled = {f"g{i}": 2 * gain for i, gain in enumerate(mill(THICK).gains(), 1)}
+    doubled = {f"g{i}": 2 * gain for i, gain in enumerate(gains_of(mill(THICK)), 1)}
     trim = trim_for(3, {"gain": "g{}"}, **doubled)
     assert sum(g * kn for g, kn in zip(doubled.values(), trim.trim, strict=True)) == pytest.approx(
         -2.1, abs=0.02
@@ -88,7 +93,7 @@ def test_level_2s_gains_take_the_place_of_the_computed_ones():
 
 @pytest.mark.parametrize("slip", [-1, 0, 1000, 0.001])
 def test_level_2s_gains_with_a_wrong_sign_or_unit_get_no_answer(slip):
-    gains = {f"g{i}": slip * gain for i, gain in enumerate(mill(THICK).gains(), 1)}
+    gains = {f"g{i}": slip * gain for i, gain in enumerate(gains_of(mill(THICK)), 1)}
     decision = Bench(mill_line(gain="g{}")).ask(model=4, **gains)
     assert (decision.valid, decision.reason.reason) == (False, "preset_bad")
 

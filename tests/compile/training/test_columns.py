@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from millside.core.formula import FormulaAnswer
 from millside.core.inputs import Inputs
 from millside.core.model_card import Card, CardInput
 from millside.core.products import product_of
@@ -59,7 +60,10 @@ def test_the_range_check_in_the_report_is_the_agents():
     for row, passed in zip(rows, trained_on(rows, card.inputs, 0.1).all(axis=1), strict=True):
         line = line_of(["a", "b"], [], {"law": "direct", "limits": [0, 999]})
         assert passed == (
-            product_of(line, card, Inputs({"a": row[0], "b": row[1]}), list(row)).untrained is None
+            product_of(
+                line, card, Inputs({"a": row[0], "b": row[1]}), list(row), FormulaAnswer(0.0, {})
+            ).untrained
+            is None
         )
 
 

@@ -62,11 +62,6 @@ class Mill:
     def crown_change(self, trims_kn: list[float]) -> float:
         return self.unit_crowns(trims_kn)[-1] * self.exit_mm
 
-    def gains(self) -> list[float]:
-        """µm of exit crown per kN, for each stand."""
-        count = len(self.stands)
-        return [self.crown_change([1.0 if i == k else 0.0 for i in range(count)]) for k in range(count)]
-
     def allows(self, trims_kn: list[float]) -> bool:
         steps = (after - before for before, after in pairwise(self.unit_crowns(trims_kn)))
         return all(
