@@ -95,7 +95,8 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
         changes["bundle",] = f"/{install.OPT}/lines/{line.line}/current/bundle"
     files, left_out = {}, []
     for place, path in named_files(line).items():
-        name = f"{line.line}/" + "-".join(map(str, place)).removesuffix("_file")
+        is_table = place[0] == "setpoint"  # the engineer will bring new ones, under the same name
+        name = f"{line.line}/" + (path.name if is_table else "-".join(map(str, place)).removesuffix("_file"))
         if not path.exists() and str(path) in text:  # an absolute path that only the IPC has
             left_out.append(str(path))
             continue
@@ -103,8 +104,8 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
         secret = place[-1] in ("password_file", "key_file") or b"PRIVATE KEY" in path.read_bytes()
         if secret and not with_secrets:
             left_out.append(changes[place])
-        else:
-            files[f"etc/{name}"] = path.read_bytes()
+        elif files.setdefault(f"etc/{name}", path.read_bytes()) != path.read_bytes():
+            raise MillsideError(f"the line file names two different files called {path.name}: rename one")
     for name, link in (("plc", line.plc), ("mqtt", line.mqtt)):
         if link and link.username and not link.password_file:
             left_out.append(f"/{install.ETC}/{line.line}/{name}-password")

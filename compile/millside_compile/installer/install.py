@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+import fcntl
 import hashlib
 import json
 import os
@@ -25,6 +26,22 @@ OPT, ETC, STATE = "opt/millside", "etc/millside", "var/lib/millside"
 USER = "millside"
 UNIT = "millside@.service"
 NEVER_IMPORTED = r"(numpy|pyarrow)/(.*/)?(tests|include)/|onnxruntime/(quantization|tools|transformers)/"
+COMMAND_MARK = "# Millside's installer wrote this. It runs the release of the line whose file is named."
+COMMAND = f"""#!/bin/sh
+{COMMAND_MARK}
+config=$MILLSIDE_CONFIG before=
+for word; do
+    [ "$before" = --config ] && config=$word
+    case $word in --config=*) config=${{word#*=}} ;; esac
+    before=$word
+done
+name=${{config##*/}}
+for line in "/{OPT}/lines/${{name%.yaml}}" /{OPT}/lines/*; do
+    [ -x "$line/current/runtime/bin/millside" ] && exec "$line/current/runtime/bin/millside" "$@"
+done
+echo "Error: no line is installed" >&2
+exit 1
+"""
 
 
 class InstallError(Exception):
@@ -83,7 +100,7 @@ class Site:
         self.current, self.previous = self.home / "current", self.home / "previous"
         self.line_file = root / ETC / f"{name}.yaml"
         self.service = f"millside@{name}.service"
-        self.unit = root / "etc/systemd/system" / UNIT
+        self.unit = root / "etc/systemd/system" / self.service  # its own, as lines differ in their release
         self.command = root / "usr/local/bin/millside"
 
     def install(self, source: Path, sums: dict[str, str]) -> None:
@@ -111,34 +128,40 @@ class Site:
             self._try_out(release, replaced)
         if self.real:
             os.sync()
-        self.systemctl("stop", running=old is not None)
+        if old:
+            self.systemctl("stop")
         for path, data in replaced.items():
             self._put(path, data)
         for path, data in kept.items():
             self._put(path.with_name(f"{path.name}.new"), data)
             print(f"Kept your {path}. This release's own is beside it, as {path.name}.new.")
+        for path in self._shipped(release).keys() - {self.line_file}:
+            if os.fsencode(path) not in self.line_file.read_bytes():
+                print(f"NOT IN USE: {path}, because {self.line_file} does not name it.")
         if old and old != release:
             point(self.previous, old)
         point(self.current, release)
         write(self.unit, (release / "systemd" / UNIT).read_bytes())
-        self._link_command(self.current)
-        self.systemctl("enable")
-        self.systemctl("restart", running=True)
+        if self._command_is_ours():
+            write(self.command, self.rooted(COMMAND.encode()), 0o755)
+        else:
+            print(f"{self.command} is another program, so use {self.current}/runtime/bin/millside.")
+        self.at_boot("reenable")
+        if not self.systemctl("restart"):
+            print(f"No service was started. To run the line: {self.command} run --config {self.line_file}")
 
     def uninstall(self) -> None:
-        self.systemctl("stop", running=True)
-        self.systemctl("disable")
+        self.systemctl("stop")
+        self.at_boot("disable")
+        self.unit.unlink(missing_ok=True)
         shutil.rmtree(self.home)
         if self.line_file.exists():  # set aside, so that a later install starts in shadow again
             aside = self.line_file.rename(f"{self.line_file}.{time.strftime('%Y%m%d-%H%M%S')}")
             print(f"The line file is kept as {aside}.")
-        others = sorted(self.home.parent.glob("*/current"))
-        if others:
-            self._link_command(others[0])
-        else:
-            self.unit.unlink(missing_ok=True)
+        if not any(self.home.parent.glob("*/current")):
+            self.unit.with_name(UNIT).unlink(missing_ok=True)  # earlier releases shared this one
             if self._command_is_ours():
-                self.command.unlink()
+                self.command.unlink(missing_ok=True)
         print(f"Removed line {self.name}. Its journal stays in {self.root / STATE / self.name}.")
 
     def tidy(self) -> None:
@@ -150,15 +173,17 @@ class Site:
         for runtime in set((self.root / OPT / "runtimes").glob("[0-9a-f]" * 12)) - used:
             shutil.rmtree(runtime)
 
-    def systemctl(self, verb: str, running: bool | None = None) -> None:
-        """Without `running`, the verb only changes files."""
-        if running is None and shutil.which("systemctl") and self.unit.exists():
+    def at_boot(self, verb: str) -> None:
+        """This only changes files, so it needs no running systemd."""
+        if shutil.which("systemctl") and (self.unit.exists() or self.unit.with_name(UNIT).exists()):
             run("systemctl", verb, f"--root={self.root}", self.service)
-        elif running and self.real and Path("/run/systemd/system").exists():
+
+    def systemctl(self, verb: str) -> bool:
+        """Returns whether there is a systemd to do it."""
+        if running := self.real and Path("/run/systemd/system").exists():
             run("systemctl", "daemon-reload")
             run("systemctl", verb, self.service)
-        elif verb == "restart":
-            print(f"No service was started. To run the line: {self.command} run --config {self.line_file}")
+        return running
 
     def rooted(self, data: bytes) -> bytes:
         top = os.fsencode(self.root).rstrip(b"/")
@@ -199,16 +224,21 @@ class Site:
 
     def _settings(self, old: Path | None, new: Path) -> tuple[dict[Path, bytes], dict[Path, bytes]]:
         """The release's files for /etc: those that may be put there, and those that the site has edited."""
-        replaced, kept = {}, {}
-        for file in sorted(path for path in (new / "etc").rglob("*") if path.is_file()):
-            path, data = self.root / ETC / file.relative_to(new / "etc"), file.read_bytes()
-            earlier = old and old / file.relative_to(new)
-            before = earlier.read_bytes() if earlier and earlier.exists() else None
-            if not path.exists() or path.read_bytes() == before:
-                replaced[path] = data
-            elif data not in (before, path.read_bytes()):
-                kept[path] = data
+        before, after = self._shipped(old) if old else {}, self._shipped(new)
+        here = {path: path.read_bytes() for path in {*before, *after} if path.exists()}
+        edited = {path for path, data in here.items() if data != before.get(path)}
+        if edited - after.keys():  # the new line file would no longer name a file that the site has edited
+            edited.add(self.line_file)
+        replaced = {path: data for path, data in after.items() if path not in edited}
+        changed = {
+            path: data for path, data in after.items() if data not in (before.get(path), here.get(path))
+        }
+        kept = {path: data for path, data in changed.items() if path in edited}
         return replaced, kept
+
+    def _shipped(self, release: Path) -> dict[Path, bytes]:
+        files = (path for path in (release / "etc").rglob("*") if path.is_file())
+        return {self.root / ETC / file.relative_to(release / "etc"): file.read_bytes() for file in files}
 
     def _try_out(self, release: Path, replaced: dict[Path, bytes]) -> None:
         """The release must read the line file and the journal, and run its model, as the service's user."""
@@ -239,7 +269,7 @@ class Site:
         newer = f"journal-until-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
         names = [(f"journal.sqlite{side}", f"{newer}{side}") for side in ("", "-wal", "-shm")]
         names.append((f"journal-format{journal_format(release)}.sqlite", "journal.sqlite"))
-        self.systemctl("stop", running=True)
+        self.systemctl("stop")
         moves = [(state / old, state / new) for old, new in names if (state / old).exists()]
         for old, new in moves:
             old.rename(new)
@@ -250,7 +280,7 @@ class Site:
                 (state / f"journal.sqlite{side}").unlink(missing_ok=True)
             for old, new in reversed(moves):
                 new.rename(old)
-            self.systemctl("start", running=True)
+            self.systemctl("start")
             raise
         print(f"The journal is as it was at the upgrade. The newer one is kept as {state / newer}.")
 
@@ -265,14 +295,9 @@ class Site:
             shutil.chown(path, "root", USER)
 
     def _command_is_ours(self) -> bool:
-        return self.command.is_symlink() and str(self.command.readlink()).startswith(str(self.root / OPT))
-
-    def _link_command(self, current: Path) -> None:
-        if self._command_is_ours() or not os.path.lexists(self.command):
-            self.command.parent.mkdir(parents=True, exist_ok=True)
-            point(self.command, current / "runtime/bin/millside")
-        else:
-            print(f"{self.command} is another program, so use {current}/runtime/bin/millside.")
+        if self.command.is_symlink():  # as earlier releases made it
+            return str(self.command.readlink()).startswith(str(self.root / OPT))
+        return not self.command.exists() or COMMAND_MARK.encode() in self.command.read_bytes()
 
 
 def check_machine(release: dict[str, str], real: bool) -> None:
@@ -292,8 +317,6 @@ def check_machine(release: dict[str, str], real: bool) -> None:
 
 
 def act(action: str, source: Path, root: Path) -> None:
-    import fcntl  # here, because the office that packs this file may run Windows
-
     sums = verified(source) if action in ("install", "upgrade") and (source / SUMS).exists() else {}
     release = json.loads((source / "release.json").read_text())
     site = Site(root, release["line"])

@@ -17,7 +17,7 @@ PYTHON = Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
 
 def one_coil(root, plc):
     """Starts the agent as systemd would: the unit's own command line, and a socket to report to."""
-    unit = (root / "etc/systemd/system/millside@.service").read_text()
+    unit = (root / "etc/systemd/system/millside@cgl2.service").read_text()
     command = next(row for row in unit.splitlines() if row.startswith("ExecStart=")).partition("=")[2]
     state = root / "var/lib/millside/cgl2"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:

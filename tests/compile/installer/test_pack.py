@@ -17,6 +17,7 @@ from millside.bundle.signing import generate_key, sign
 from millside.journal.database import Journal
 from millside.linefile import load_line
 from millside_compile.installer.archive import site_files
+from millside_compile.installer.install import Site, write
 from tests.compile.installer.airgap import PYTHON
 from tests.support import ROOT, free_port, millside
 from tests.support.agent import line_settings, merged
@@ -217,6 +218,24 @@ def test_secrets_are_packed_only_when_asked_for(tmp_path):
 
     files, _ = site_files(load_line(path), path.read_text(), False, with_secrets=True)
     assert files["etc/cgl2/plc-password"] == b"hunter2"
+
+
+def test_a_table_keeps_its_name_and_one_that_the_site_edited_under_its_old_name_stays_in_use(tmp_path):
+    (tmp_path / "base.csv").write_text("speed,base\n80,530\n")
+    formula = {"expression": "base", "tables": {"base": {"file": "base.csv", "by": ["speed"]}}}
+    path = write_line(tmp_path, 1, setpoint={"formula": {"intercept": None, "terms": None} | formula})
+    files, _ = site_files(load_line(path), path.read_text(), False, with_secrets=False)
+    assert b"file: /etc/millside/cgl2/base.csv" in files["etc/cgl2.yaml"] and files["etc/cgl2/base.csv"]
+
+    site, old_name = Site(tmp_path / "root", "cgl2"), "cgl2/setpoint-formula-tables-base-file"
+    for name, data in files.items():
+        write(tmp_path / "new" / name, data)
+    for folder in (tmp_path / "old/etc", site.line_file.parent):
+        write(folder / "cgl2.yaml", old_name.encode())
+        write(folder / old_name, files["etc/cgl2/base.csv"])
+    assert site.line_file in site._settings(tmp_path / "old", tmp_path / "new")[0]
+    write(site.line_file.parent / old_name, b"speed,base\n80,535\n")
+    assert list(site._settings(tmp_path / "old", tmp_path / "new")[1]) == [site.line_file]
 
 
 def test_the_settings_of_a_rehearsal_do_not_reach_the_ipc(tmp_path):

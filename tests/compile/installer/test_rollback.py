@@ -39,6 +39,13 @@ def test_the_older_release_gets_a_journal_that_it_can_read_or_the_line_stays_as_
         (folder / "release.json").write_text(json.dumps(release))
         (home / link).symlink_to(folder)
     shutil.copy(install.__file__, home / "current")
+    other = home.with_name("hsm") / "current/runtime/bin/millside"
+    install.write(other, b"#!/bin/sh\necho hsm $#\n", 0o755)
+    command, units = tmp_path / "usr/local/bin/millside", tmp_path / "etc/systemd/system"
+    install.write(units / install.UNIT, shared := b"[Install]\nWantedBy=multi-user.target\n# shared\n")
+    subprocess.run(["systemctl", "enable", f"--root={tmp_path}", "millside@cgl"], check=True)
+    command.parent.mkdir(parents=True)
+    command.symlink_to(other)
     with Journal(state) as journal:
         at_the_upgrade = list(journal.records())
         journal.upgrade()
@@ -53,6 +60,14 @@ def test_the_older_release_gets_a_journal_that_it_can_read_or_the_line_stays_as_
     assert (home / "current").resolve().name[0] == ("b" if objection else "a"), done.stderr
     with Journal(state) as journal:
         assert list(journal.records()) == (newest if objection else at_the_upgrade)
+    assert (units / install.UNIT).read_bytes() == shared
+    assert (units / "millside@cgl.service").exists() != bool(objection)
+    for words, env in (
+        (["fallback", "on", "--config", "/etc/millside/hsm.yaml"], {"MILLSIDE_CONFIG": "cgl.yaml"}),
+        (["fallback", "on", "--config=hsm.yaml", "--reason=see --config=cgl.yaml"], {}),
+        (["fallback", "on", "--reason", "two words"], {"MILLSIDE_CONFIG": "/etc/millside/hsm.yaml"}),
+    ):
+        assert subprocess.check_output([command, *words], env=env, text=True) == "hsm 4\n"
     for beside in [] if objection else [next(state.glob("journal-until-*.sqlite"))]:
         (tmp_path / "read").mkdir()
         shutil.copy(beside, tmp_path / "read" / "journal.sqlite")
