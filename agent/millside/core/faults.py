@@ -191,7 +191,8 @@ class Fault(Enum):
     PLC_LOGIN = (80, "no answer", _FAILED, _STANDING,
         "The agent cannot log in to the PLC.",
         "Check plc.username and its password against the PLC's users. "
-        "The agent waits up to 2 minutes between tries, so that the PLC does not lock it out.")
+        "The agent waits up to 2 minutes between tries, so that the PLC does not lock it out. "
+        "Restart it after correcting the name, or a password that only root may read.")
     PLC_MAPPING = (81, "no answer", _FAILED, _STANDING,
         "The PLC answers, but its tags do not fit the line file.",
         "Run `millside tags check`, and correct the tag or the line file. "

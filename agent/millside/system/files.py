@@ -90,6 +90,9 @@ def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
 def read_secret(path: Path | None, credential: str) -> str:
     """From the file that the line file names, or else from a systemd credential."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    originals = os.environ.get("MILLSIDE_PASSWORDS")
+    if originals and os.access(Path(originals, credential), os.R_OK):
+        folder = originals  # a credential is a copy from the service's start, and misses a correction
     if path is None and folder is None:
         raise MillsideError(f"a username needs a password_file, or the systemd credential {credential}")
     return (path or Path(folder or "", credential)).read_text("utf-8-sig", "replace").rstrip("\r\n")

@@ -93,7 +93,8 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
         changes["simulated",] = False
     if has_bundle:
         changes["bundle",] = f"/{install.OPT}/lines/{line.line}/current/bundle"
-    files, left_out = {}, []
+    files: Files = {}
+    left_out = []
     for place, path in named_files(line).items():
         is_table = place[0] == "setpoint"  # the engineer will bring new ones, under the same name
         name = f"{line.line}/" + (path.name if is_table else "-".join(map(str, place)).removesuffix("_file"))

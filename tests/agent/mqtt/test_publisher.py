@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from millside.core.faults import Fault
+from millside.system.files import write_atomically
 from tests.support import free_port, wait_for
 from tests.support.agent import formula
 from tests.support.cable import Cable
@@ -91,15 +92,18 @@ def test_tls_is_verified_and_secrets_stay_out_of_the_log(plc, agent, broker, tmp
         agent.stop()
         heard = broker.listen(f"{port}/status")
         mqtt |= {"url": f"mqtts://127.0.0.1:{port}", "topic": str(port)}
-        agent.configure(mqtt=None).start(
-            linked=False, env={"CREDENTIALS_DIRECTORY": str(tmp_path)}, mqtt=mqtt
-        )
+        env = {"CREDENTIALS_DIRECTORY": str(tmp_path), "MILLSIDE_PASSWORDS": str(tmp_path / "etc")}
+        agent.configure(mqtt=None).start(linked=False, env=env, mqtt=mqtt)
         return heard
 
     attempt(by_password, username="cgl2")
     assert "certificate verify failed" in agent.alarm(Fault.MQTT_DOWN)["detail"]
-    attempt(by_password, username="other", ca_file="ca.pem")
+    write_atomically(tmp_path / "etc/mqtt-password", b"mistyped")
+    heard = attempt(by_password, username="cgl2", ca_file="ca.pem")
     assert "refused" in agent.alarm(Fault.MQTT_DOWN)["detail"]
+    write_atomically(tmp_path / "etc/mqtt-password", b"hunter2-secret")  # with no restart
+    heard.first()
+    (tmp_path / "etc/mqtt-password").unlink()  # which leaves the credential
     attempt(by_password, username="cgl2", ca_file="ca.pem").first()
     attempt(by_certificate, ca_file="ca.pem", cert_file="client.pem", key_file="client.key").first()
     assert "hunter2" not in "".join(agent.log) + str(agent.status())
