@@ -52,7 +52,7 @@ class Fault(Enum):
     NO_MODEL = (4, "formula", _GOOD, _STANDING,
         "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
     SWITCHES_LOST = (5, "formula", _SERVICE, _LATCHED,
-        "The journal is new, lost or restored, so the agent cannot be sure that the fallback was off.",
+        "The fallback may have been on: the journal was lost, or another agent may have served the PLC.",
         "Ask whether the model may run, and check `millside bundle list`. "
         "Then reset it on the web page or with `millside fallback reset`.")
 
@@ -185,6 +185,9 @@ class Fault(Enum):
         "A certificate expires soon, or has expired.", "Have an engineer run `millside cert`.")
     AGENT_ERROR = (54, "no answer", _FAILED, _COIL,
         "The agent failed while working out this coil.", "Report it, with the log and `millside explain`.")
+    AGENT_STALLED = (49, "no answer", _FAILED, _STANDING,
+        "The agent has not looked at the PLC for 5 s, so the rest of its status may be out of date.",
+        "If it lasts, check the load on the IPC, and restart the agent.")
     SUPERSEDED = (55, "no answer", _GOOD, _COIL,
         "A newer request came before this one was answered.", "Nothing.")
 
@@ -217,7 +220,7 @@ class Fault(Enum):
         "The PLC asked while the last coil's answer still stood, and may have taken that one.",
         "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped.")
     PLC_TOOK_OLD_ANSWER = (88, "no answer", _FAILED, _LATCHED,
-        "The PLC took the last coil's answer for a new coil, so the agent gives no more.",
+        "The PLC took an old answer for a new request, or may have, so the agent gives no more.",
         "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped, "
         "or map its count of answers as plc.ack.sequence. "
         "Then reset it on the web page or with `millside fallback reset`.")
