@@ -4,7 +4,6 @@ import csv
 import json
 import re
 from dataclasses import replace
-from html import unescape
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from click.testing import CliRunner
 
 from millside.cli import millside
 from millside.core.model_card import Card
-from millside.core.records import Ack, Decision, Delivery, Gap, Outcome, Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.laws.bending.names import CAMPAIGN
@@ -261,71 +259,3 @@ def test_a_step_test_measures_a_heaters_slope_and_that_widens_the_authority(tmp_
     else:
         assert float(re.search(r"quality.slope to ([\d.]+\d)", said)[1]) == pytest.approx(0.13, abs=0.035)
         assert authority == pytest.approx(5.5, abs=1)
-
-
-def test_the_report_supports_leaving_shadow_only_on_enough_good_results(tmp_path):
-    site = Site(tmp_path, mode="shadow")
-    site.roll(40)
-    assert "Stay in shadow: 1 of" in site.report()
-    site.roll(200)
-    site.journal.append(Switch("fallback.cli", False, "<script>alert(1)</script>"))
-    page = site.report()
-    assert "supports leaving shadow" in page
-    assert "(simulated)" in page
-    assert "<script" not in page
-    assert "<script>alert(1)" in unescape(page)
-    assert "no coil in that time" in site.command("report", "--until", "2020-01-01", code=1)
-
-
-@pytest.mark.parametrize(
-    ("state", "accepted", "gap", "check"),
-    [
-        ("written", False, None, "PLC refused: at most 0</td><td>1<"),
-        ("failed", False, None, "never reached the PLC: at most 0</td><td>1<"),
-        ("written", True, Gap(10), "missed: at most 0</td><td>10<"),
-    ],
-)
-def test_a_refusal_a_failed_write_and_a_missed_coil_each_fail_the_report(
-    tmp_path, state, accepted, gap, check
-):
-    site = Site(tmp_path)
-    site.roll(239)
-    assert "Every check is met" in site.report()
-    changes = {Delivery: {"state": state}, Ack: {"accepted": accepted}}
-    site.loop.keep = lambda record: site.journal.append(replace(record, **changes.get(type(record), {})))
-    site.roll(1)
-    if gap:
-        site.journal.append(gap)
-    page = site.report()
-    assert "needs a look: 1 of" in page and check in page
-    assert (
-        page.index("How the coils came out") < page.index("May it stay live?") < page.index("Predictions on")
-    )
-
-
-def test_the_report_judges_the_latest_bundle_alone(tmp_path):
-    site = Site(tmp_path, mode="shadow")
-    decisions = site.roll(260)
-    for decision in decisions[:30]:
-        site.journal.append(Decision(**vars(decision) | {"bundle": "f" * 16, "model": 9.0}))
-        crown = decision.request.values["target"] + decision.id % 7
-        site.journal.append(Outcome(decision.request.coil_id, None, 0, crown))
-    page = site.report()
-    assert "Predictions on 30 coils" in page and "were answered under an earlier bundle: 260" in page
-    assert "Stay in shadow" in page
-
-
-def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
-    site = Site(tmp_path, "cgl", {"    good: s=Res.Good": "    #"})
-    site.roll(5)
-    assert "no coil has both its prediction and a result" in site.report()
-
-
-@pytest.mark.parametrize(
-    ("shadow_coils", "speed", "verdict"), [(0, 0.528, "Every check is met"), (220, 0.6, "needs a look")]
-)
-def test_a_live_heater_is_judged_by_how_its_coils_alloy(tmp_path, shadow_coils, speed, verdict):
-    Site(tmp_path, "cgl", {"bundle: bundles/cgl": ""}, mode="shadow").roll(shadow_coils)
-    site = Site(tmp_path, "cgl", {"bundle: bundles/cgl": "", "speed: 0.528": f"speed: {speed}"})
-    site.roll(220)
-    assert verdict in site.report()

@@ -9,7 +9,6 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Entry, Journal
 from millside.journal.explain import explain as in_words
-from millside.journal.listing import Search, list_coils, why_not_found
 from millside.linefile import fingerprint
 from millside.plc.values import clean
 
@@ -42,10 +41,12 @@ def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
 
 
 def _not_found(line: Line, journal: Journal, coil: str) -> str:
+    from millside.review.listing import Search, list_coils, why_not_found  # numpy is slow to import
+
     complaint = f"the journal has no coil {coil!r}"
     for text, hint in ((coil, "ids that contain it"), ("", "the latest coils")):
         items = list_coils(line, journal, Search(text), 3).items
         if ids := [item.decision.request.coil_id for item in items if isinstance(item, Entry)]:
             complaint += f"; {hint} are {', '.join(ids)}"
             break
-    return " ".join([f"{complaint}.", *why_not_found(journal)])
+    return " ".join([f"{complaint}.", *why_not_found(journal, coil)])

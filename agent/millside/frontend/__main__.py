@@ -48,7 +48,7 @@ async def serve(line: Line, line_hash: str) -> None:
         if line.web:  # last, as the others' start would leave a browser waiting
             from millside.frontend.web.server import serve_web
 
-            jobs.append(await parts.enter_async_context(serve_web(line.web, reports, controls)))
+            jobs += await parts.enter_async_context(serve_web(line.web, reports, controls))
         gc.collect()
         gc.freeze()
         with suppress(AttributeError):  # only glibc has it

@@ -71,8 +71,12 @@ class Controls:
         if any(counts[kind] >= limit for kind, limit in MAX_FAILURES.items()):
             raise TooManyFailures("too many failed logins; wait a minute, then try again")
 
-    async def switch(self, user: User | None, channel: str, on: bool, why: str) -> Switched:
-        return await self._set([fallback_switch(channel)], on, self._entitled(user, "fallback"), why)
+    async def switch(
+        self, user: User | None, channel: str, on: bool, why: str, only: Collection[str] = ()
+    ) -> Switched:
+        return await self._set(
+            [fallback_switch(channel)], on, self._entitled(user, "fallback"), why, () if on else only
+        )
 
     async def reset(self, user: User | None, why: str, latch: str = "") -> Switched:
         """Opens the named latch, or else all."""
@@ -87,9 +91,11 @@ class Controls:
         async with self._switching:
             return await asyncio.to_thread(settle_shift, self.line, self._where, word, who, why)
 
-    async def _set(self, names: Collection[str], on: bool, who: str, why: str) -> Switched:
+    async def _set(
+        self, names: Collection[str], on: bool, who: str, why: str, only: Collection[str] = ()
+    ) -> Switched:
         async with self._switching:
-            return await asyncio.to_thread(set_switches, self._where, names, on, who, why)
+            return await asyncio.to_thread(set_switches, self._where, names, on, who, why, only)
 
     def _entitled(self, user: User | None, right: str) -> str:
         """A session may be days old, so the user must still be in the file just as at the login."""

@@ -1,12 +1,14 @@
 """Why a coil got its setpoint, in plain words."""
 
 from millside.core.account import Fate
+from millside.core.coil import Coil
 from millside.core.faults import Fault
 from millside.core.formatting import number_text, rough_text, setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision, Value
+from millside.core.verdict import CoilVerdict, in_tolerance, verdict_of, window_of
 from millside.journal.database import Entry, Journal
-from millside.journal.queries import doubt_about
+from millside.journal.queries import judged_between
 from millside.system import clock
 
 DELIVERIES = {
@@ -25,13 +27,11 @@ def explain(
     record = [f"Journal id {entry.id}, bundle {decision.bundle or 'none'}, line file {decision.line_hash}."]
     if line_hash not in (None, decision.line_hash):
         record.append("The line file has changed since.")
-    afterwards = _afterwards(line, entry)
-    if doubt := doubt_about(line, journal, entry):
-        afterwards.append(f"That result is not believed: {doubt}.")
+    [(_, coil, _)] = judged_between(line, journal, entry.id, entry.id)
     return [
         ("Answer", _answer(line, entry)),
         ("Why", _why(line, decision)),
-        ("What the PLC did", afterwards),
+        ("What the PLC did", _afterwards(line, entry) + _verdict(line, coil)),
         ("Inputs", _inputs(decision)),
         ("Record", record),
     ]
@@ -100,8 +100,20 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
         sentences.append("The coil ended with no measurement.")
     elif outcome and outcome.measured is not None:
         what = line.law.words.result
-        quality = " The coil was marked as not good." if outcome.spoilt else ""
-        sentences.append(f"{what} was {setpoint_text(outcome.measured, line.predicted_unit)}.{quality}")
+        sentences.append(f"{what} was {setpoint_text(outcome.measured, line.predicted_unit)}.")
+    return sentences
+
+
+def _verdict(line: Line, coil: Coil) -> list[str]:
+    verdict, window, inside = verdict_of(line, coil), window_of(line, coil), in_tolerance(line, coil)
+    if verdict is CoilVerdict.DOUBTED:
+        return [f"That result is not believed: {coil.doubt}."]
+    sentences = [f"The coil came out {verdict.lower()}."] if verdict else []
+    if verdict and coil.outcome and coil.outcome.spoilt:
+        sentences.append("It was marked as not good.")
+    if window and inside is not None:
+        low, _, high = map(number_text, window)
+        sentences.append(f"Its reading is {'inside' if inside else 'outside'} the window of {low} to {high}.")
     return sentences
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from millside.core.authority import REJECTED, Shift
-from millside.core.coil import Coil, Doubt
-from millside.core.gate import through_the_gate
+from millside.core.coil import Coil
+from millside.core.gate import HINDSIGHT, through_the_gate
 from millside.core.line import Line
 from millside.core.recent_coils import KEPT, coil_of, judge
 from millside.core.records import Ack, follows
@@ -14,7 +14,6 @@ from millside.core.state import LineState
 from millside.journal.database import FILE, REHEARSED, Entry, Journal
 
 REBUILD_COILS = KEPT + 50  # the oldest coil in memory has some before it, as it had then
-AROUND = 120  # the coils before one, from which the gate learns what is usual
 
 
 def last_simulated(line: Line, journal: Journal) -> int:
@@ -67,24 +66,40 @@ def as_coil(line: Line, entry: Entry) -> Coil:
 
 def judged(line: Line, journal: Journal, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Coil, bool]]:
     """What `settled` gives, with each coil as the gate and any `correction reset` have left it."""
-    resets = [
-        range(Shift.of_switch(switch).first, number)
-        for number, _, switch in journal.records(kind="switch")
-        if switch.name == REJECTED and switch.on
-    ]
+    resets = resets_of(journal)
     coils = (((entry, missed), as_coil(line, entry)) for entry, missed in settled(entries))
     for (entry, missed), coil in through_the_gate(line.law, coils):
         coil.rejected = any(entry.id in reset and entry.result_id in reset for reset in resets)
         yield entry, coil, missed
 
 
-def doubt_about(line: Line, journal: Journal, entry: Entry) -> Doubt | None:
-    """Why this one coil's result is not believed."""
-    if entry.outcome is None:
-        return None
-    before = list(journal.entries(before=entry.id, newest_first=True, limit=AROUND))
-    around = [*reversed(before), *journal.entries(after=entry.id - 1, limit=AROUND // 4)]
-    return next((coil.doubt for each, coil, _ in judged(line, journal, around) if each.id == entry.id), None)
+def resets_of(journal: Journal) -> list[range]:
+    """The ids whose results a person has rejected."""
+    return [
+        range(Shift.of_switch(switch).first, number)
+        for number, _, switch in journal.records(kind="switch")
+        if switch.name == REJECTED and switch.on
+    ]
+
+
+def judged_between(line: Line, journal: Journal, first: int, last: int) -> Iterator[tuple[Entry, Coil, bool]]:
+    """Every request with such an id, in no order, and whether it is the one that counts for its coil."""
+    after, before = around(journal, first, last)
+    left, coil_ids = set(journal.decision_ids(first - 1, last, -1)), set()
+    for entry, coil, _ in judged(line, journal, journal.entries(after=after, before=before)):
+        coil_ids.add(coil.id)
+        if entry.id in left:
+            left.remove(entry.id)
+            yield entry, coil, True
+    for entry in filter(None, map(journal.entry, left)):
+        yield entry, as_coil(line, entry), entry.decision.request.coil_id not in coil_ids
+
+
+def around(journal: Journal, first: int, last: int) -> tuple[int, int]:
+    """The ids that enclose as many coils on either side as the gate remembers."""
+    earlier = journal.find_decisions(None, 0, first, HINDSIGHT, newest_first=True)
+    later = journal.decision_ids(last, sys.maxsize - 1, HINDSIGHT)
+    return min(earlier, default=first) - 1, max(later, default=last) + 1
 
 
 def latest_state(line: Line, journal: Journal) -> tuple[LineState, int]:

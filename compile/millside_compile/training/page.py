@@ -1,11 +1,13 @@
 """The page that `train` and `compare` write."""
 
+from datetime import UTC, datetime
 from itertools import accumulate
+from pathlib import Path
 
-from markupsafe import Markup
+import numpy as np
 
-from millside_compile.report import plots
-from millside_compile.report.page import render
+from millside.frontend.web import drawing
+from millside.frontend.web.rendering import environment
 from millside_compile.training import summary
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.importance import importance, preset_slopes
@@ -17,51 +19,42 @@ SHOWN_INPUTS = 15
 
 def training_page(result: TrainingResult) -> str:
     line = result.dataset.line
-    slopes = preset_slopes(result.evaluation, line) if line else []
-    series = {"learned": [each.learned for each in slopes], "physical": [each.physical for each in slopes]}
-    return render(
-        "training.html",
+    template = environment(Path(__file__).with_name("templates")).get_template("training.html")
+    return template.render(
         result=result,
         summary=summary,
         as_yaml=as_yaml,
-        plots=_error_plots(result.evaluation) | _learning_plots(result),
-        slopes=slopes,
-        slope_plot=slopes and plots.bars([each.name for each in slopes], series, "µm of crown per 100 kN"),
+        plots=_plots(result.evaluation),
+        rises=dict(list(importance(result.evaluation).items())[:SHOWN_INPUTS]),
+        slopes=preset_slopes(result.evaluation, line) if line else [],
     )
 
 
-def _error_plots(evaluation: Evaluation) -> dict[str, Markup]:
+def _plots(evaluation: Evaluation) -> dict[str, drawing.Plot]:
     dataset, best, test = evaluation.task.dataset, evaluation.best, evaluation.task.split.test
-    unit = f", {dataset.unit}" if dataset.unit else ""
-    shown = (best, evaluation.formula, evaluation.nothing)
-    errors = {each.name: each.predicted - evaluation.measured for each in shown}
-    when = dataset.table.columns[dataset.time][test] if dataset.time else dataset.places[test]
+    measured, unit = evaluation.measured, f", {dataset.unit}" if dataset.unit else ""
+    errors = {each.name: each.predicted - measured for each in (best, evaluation.formula, evaluation.nothing)}
+    when, spell = dataset.table.columns[dataset.time][test] if dataset.time else dataset.places[test], None
+    if when.dtype.kind == "M":
+        when, spell = (when.astype("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s"), _day
     band = (-best.interval, best.interval) if best.interval else None
-    label = f"predicted - measured{unit}"
-    return {
-        "Predicted against measured": plots.agreement(
-            evaluation.measured, best.predicted, summary.label_text(dataset)
+    agreement = {best.name: best.predicted, "no error": measured}
+    plots = {
+        f"Predicted against measured {summary.label_text(dataset)}": drawing.plot(
+            measured, agreement, ["no error"]
         ),
-        "Errors": plots.histogram(errors, label),
-        "Error over time, with the 90 % interval": plots.over_time(
-            when, {best.name: errors[best.name]}, label, dataset.time or "row", band
+        f"Rows by predicted less measured{unit}": drawing.histogram(errors),
+        f"Error{unit} by {dataset.time or 'row'}, with the 90 % interval": drawing.plot(
+            when, {best.name: errors[best.name]}, band=band, spell=spell
         ),
     }
-
-
-def _learning_plots(result: TrainingResult) -> dict[str, Markup]:
-    names, rises = zip(*list(importance(result.evaluation).items())[:SHOWN_INPUTS], strict=True)
-    shown = {
-        "The inputs that matter most": plots.bars(names, {"": rises}, "rise in RMSE when it is shuffled")
-    }
-    if len(result.evaluation.models) > 1:
-        names, splits = tuple(each.name for each in result.evaluation.candidates), {}
-        for evaluation in (result.evaluation, result.later):
-            by_name = {each.name: each.rmse for each in evaluation.candidates}
-            splits[f"{evaluation.task.split.name} split"] = [by_name[name] for name in names]
-        shown["Every model"] = plots.bars(names, splits, "RMSE")
-    for model in result.evaluation.models:
+    for model in evaluation.models:
         if model.trials:
-            history = {"trial": model.trials, "best so far": list(accumulate(model.trials, min))}
-            shown[f"Tuning {model.name}"] = plots.lines(history, "validation RMSE", "trial")
-    return shown
+            trials = {"trial": model.trials, "best so far": list(accumulate(model.trials, min))}
+            caption = f"Tuning {model.name}: validation RMSE by trial"
+            plots[caption] = drawing.plot(np.arange(len(model.trials)) + 1, trials, ["best so far"])
+    return plots
+
+
+def _day(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"

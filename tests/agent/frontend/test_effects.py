@@ -12,6 +12,10 @@ from tests.support.lines import CARD, heater_line
 WEB, CLI, DRIFT, HARM = "fallback.web", "fallback.cli", Fault.MODEL_DRIFT.key, Fault.SETPOINTS_HARM.key
 
 
+def resetting(status):
+    return effects.of_resetting(status, Fault.SETPOINTS_HARM)
+
+
 @pytest.mark.parametrize(
     ("mode", "switches", "action", "promise"),
     [
@@ -19,12 +23,14 @@ WEB, CLI, DRIFT, HARM = "fallback.web", "fallback.cli", Fault.MODEL_DRIFT.key, F
         ("shadow", [], effects.of_switching_on, "the PLC gets no setpoints either way"),
         ("live", [DRIFT], effects.of_switching_on, "Nothing changes now: the line runs on the formula"),
         ("live", [HARM], effects.of_switching_on, "Nothing changes now: the line runs on the PLC's own"),
-        ("live", [WEB], effects.of_switching_off, "may use the model"),
+        ("live", [WEB], effects.of_switching_off, "the line runs on the model's setpoints"),
         ("live", [Fault.TRIMS_HARM.key], lambda status: status.meaning, "with no trim, until the latch"),
         ("shadow", [WEB], effects.of_switching_off, "the PLC gets no setpoints either way"),
         ("live", [WEB, DRIFT], effects.of_switching_off, "The model is still not used"),
         ("live", [WEB, CLI], effects.of_switching_off, "also switched off from the command line"),
-        ("live", [HARM], lambda status: effects.of_resetting(status, Fault.SETPOINTS_HARM), "may use the"),
+        ("live", [HARM], resetting, "the line runs on the model's setpoints"),
+        ("live", [HARM, CLI], resetting, "the line runs on the formula"),
+        ("live", [HARM, Fault.SHIFT_UNCONFIRMED.key], resetting, "the line runs on the PLC's own presets"),
     ],
 )
 def test_what_the_dialog_says(tmp_path, monkeypatch, mode, switches, action, promise):

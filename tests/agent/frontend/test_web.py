@@ -19,9 +19,9 @@ from millside.frontend.reports import AgentReports
 from millside.frontend.users import Users
 from millside.frontend.web.pages import Pages
 from millside.journal.database import Journal
-from millside.journal.listing import Search
 from millside.linefile import load_line
 from millside.plc.pki import Pki
+from millside.review.listing import Search
 from tests.agent.frontend.browsing import fetch, scrape
 from tests.agent.frontend.site import PASSWORD, start_panel
 from tests.support import ROOT, free_port, wait_for
@@ -79,9 +79,13 @@ def test_odd_requests_get_plain_answers(site):
         "/coils?at=noon": 400,
         "/coils?at=0001-01-01T00:00": 400,
         "/coils?at=2027-01-01T06:00&after=0": 200,
+        "/results?by=Speed%00": 400,
+        "/results?since=noon": 400,
+        "/results?until=1990-01-01": 200,
         "/static/%2e%2e/server.py": 404,
     }
     assert {path: fetch(site.url + path).status for path in paths} == paths
+    assert all('href="/coils"' in fetch(site.url + path).text for path in paths)  # each has a way back
     with socket.create_connection(("127.0.0.1", site.web_port)) as peer:
         peer.sendall(b"GET / HTTP/1.1\r\nno colon\r\n\r\n")
         assert b" 400 " in peer.recv(100)
@@ -126,10 +130,14 @@ def test_a_jump_to_a_time_begins_with_the_last_coil_of_that_minute(tmp_path, sit
                 replace(entry.decision, request=replace(entry.decision.request, coil_id=coil_id, time=asked))
             )
     pages = Pages(AgentReports(line.model_copy(update={"state_dir": tmp_path}), ""), line.web)
-    page = pages.coils(Search(), until=datetime(2020, 3, 2).timestamp())
+    page = pages.coils(Search(at="2020-03-01T23:59"))
     assert re.findall(r'/coils/\d+[^"]*">(\w+)<', page) == ["J2", "J1"]
     assert "Coils up to 2020-03-01 23:59" in page and "Newer coils" in page
     assert 'value="2020-03-01T23:59"' in fetch(f"{site.url}/coils?at=2020-03-01T23:59").text
+    assert re.search(r'href="/coils/\d+\?at=2020-03-01T23%3A59&amp;before=', page)  # for the way back
+    assert "It matches outside" in pages.coils(Search("J3", at="2020-03-01T23:59"))
+    assert "It matches outside" in pages.coils(Search("J3", "refused"))
+    assert "has no record" in pages.coils(Search("J4", "refused"))
 
 
 def test_a_coil_from_another_line_file_is_not_explained_by_todays(site):
@@ -242,4 +250,4 @@ def test_a_port_in_use_gives_a_clear_line_and_an_alarm_until_it_is_free(agent):
     assert reply.status == 503
     assert "no user has been added" in fetch(f"http://127.0.0.1:{port}/fallback/on", ANNA).text.lower()
     (panel,) = agent.children("millside.frontend")
-    assert not [part.path for part in panel.memory_maps() if re.search("numpy|cryptography|_upb", part.path)]
+    assert not [part.path for part in panel.memory_maps() if re.search("cryptography|_upb", part.path)]

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from millside.cli import millside
 from millside.config.fields import InputName, Positive
 from millside.config.links import Web
-from millside.core.formatting import number_text, setpoint_text
+from millside.core.formatting import setpoint_text
 from millside.core.law import HistoryRules, Law, LawDefaults, LawOutput
 from millside.core.law_memory import LawMemory
 from millside.core.model_card import Card
@@ -23,10 +23,10 @@ from millside.frontend.web.pages import Pages
 from millside.frontend.web.rows import coil_row
 from millside.journal.database import Journal
 from millside.journal.export import Export
-from millside.journal.listing import Search
 from millside.laws import LAWS
 from millside.linefile import load_line, parse_line
 from millside.plc.layout import plc_tags
+from millside.review.listing import Search
 from millside.system.csvfile import write_csv
 from millside_compile.features.labels import right_labels
 from millside_compile.tables import read_table
@@ -164,7 +164,7 @@ async def test_it_gets_a_page_and_its_own_points(registered, line_file):
         list(Loop(Coiler(2), line.model_copy(update={"mode": "shadow"}), model, journal.append).run(5))
         (entry,) = journal.entries(newest_first=True, limit=1)
     pages = Pages(AgentReports(line), Web())
-    setpoint, answer = number_text(entry.decision.setpoint), coil_row(line, entry).answer
+    setpoint, answer = f"{entry.decision.setpoint:.1f}", coil_row(line, entry).answer
     _, overview = await pages.overview()
     for page in (overview, pages.coil(entry.id, Search())):
         assert f"<b>{setpoint}</b> <span>kN</span>" in page

@@ -75,8 +75,8 @@ def test_the_page_shows_any_header_as_text_and_asks_for_nothing_else(tmp_path):
         page, asked = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
         page.on("request", lambda request: asked.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
-        assert set(AWKWARD[:-1]) <= set(page.locator("svg text").all_text_contents())
-        assert page.locator("figure svg").count() == 5 and page.locator("script").count() == 0
+        assert set(AWKWARD[:-1]) <= set(page.locator(".bars td").all_text_contents())
+        assert page.locator("figure").count() == 4 and page.locator("script").count() == 0
         assert page.locator(".banner").inner_text() in result.stdout
         assert [url for url in asked if not url.startswith("data:")] == [page.url]
 

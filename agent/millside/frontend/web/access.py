@@ -21,6 +21,7 @@ from millside.system.files import write_atomically
 
 COOKIE_LIFE_S = 30 * 86400
 FOR_MACHINES = {"/metrics", "/health"}
+LINKED = ("/coils", "/results")  # pages that people pass on
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -56,7 +57,7 @@ class Access:
         if request.path in FOR_MACHINES:
             await self._basic_login(request)
         else:
-            is_link = request.path.startswith("/coils")
+            is_link = request.path.startswith(LINKED)
             raise web.HTTPSeeOther(f"/login?{urlencode({'next': request.raw_path})}" if is_link else "/login")
 
     def _our_name(self, request: web.Request) -> bool:

@@ -1,7 +1,8 @@
 """What the fallback switch and the reset buttons will really do, given all else that holds the line."""
 
-from millside.core.faults import Fault
+from millside.core.faults import Fault, Finding
 from millside.core.law import Law
+from millside.core.source import next_source
 from millside.core.status import Alarm, Status
 from millside.journal.switches import Switched
 
@@ -12,13 +13,16 @@ OF_REJECTING = (
 )
 
 
+STEERS = {"model": "the model's setpoints", "formula": "the formula", "none": "the PLC's own presets"}
+
+
 def of_switching_on(status: Status) -> str:
-    instead = "the formula" if status.has_formula else "the PLC's own presets"
     if status.mode == "shadow":
         return f"{SHADOW} Only the recorded advice stops using the model."
     if status.source == "model":
+        instead = STEERS["formula" if status.has_formula else "none"]
         return f"From the next coil on, the line runs on {instead}. It does not stop."
-    now = instead if status.source == "formula" else "the PLC's own presets"
+    now = STEERS[status.source]
     return f"Nothing changes now: the line runs on {now} already. The switch keeps the model off, too."
 
 
@@ -31,7 +35,7 @@ def of_switching_off(status: Status) -> str:
 
 
 def of_resetting(status: Status, latch: Fault) -> str:
-    return f"Reset it only once the cause is fixed. {_afterwards(status, latch)}"
+    return f"{_afterwards(status, latch)} If the cause still stands, the latch closes again at once."
 
 
 def of_accepting(shift: Alarm, law: Law) -> str:
@@ -46,8 +50,12 @@ def of_accepting(shift: Alarm, law: Law) -> str:
 def outcome(switched: Switched) -> str:
     """What has happened, as the agent has confirmed it."""
     before, state, status = switched.before, switched.state, switched.agent
-    opened = [Fault.named(latch) for latch in before.latches if latch not in state.latches]
-    sentences = [f"Latch {latch.code} is reset." for latch in opened]
+    sentences = []
+    for latch in (Fault.named(change.name) for change in switched.changes if change.name in before.latches):
+        again = status and status.alarm(latch)
+        sentences.append(
+            f"Latch {latch.code} closed again: {again}." if again else f"Latch {latch.code} is reset."
+        )
     if ended := [str(ask) for ask in before.asks if ask not in state.asks]:
         sentences.append(f"Ended: {'; '.join(ended)}.")
     sentences.append(f"The fallback is ON, by {state.who_asks}." if state.asks else "The fallback is off.")
@@ -55,21 +63,16 @@ def outcome(switched: Switched) -> str:
         sentences.append("Millside is not running. This holds once it starts.")
     elif status.mode == "shadow":
         sentences.append(SHADOW)
-    elif status.source == "none":
-        sentences.append("The next coil gets no setpoint.")
     else:
-        sentences.append(f"The next coil gets its setpoint from the {status.source}.")
+        sentences.append(f"The next coil runs on {STEERS[status.source]}.")
     return " ".join(sentences)
 
 
 def _afterwards(status: Status, ended: Fault) -> str:
     if status.mode == "shadow":
         return SHADOW
-    for alarm in status.alarms:
-        if alarm.fault is not ended and alarm.fault.until:
-            return f"The model is still not used. {alarm.text}"
-    if status.source == "none" and ended.consequence != "no answer" and status.has_formula:
-        return "The line still gets no setpoints, because of another alarm."
-    if status.bundle is None:
-        return "The line has no model, so its source does not change."
-    return "From the next coil on, Millside may use the model's setpoints again."
+    left = [alarm for alarm in status.alarms if alarm.fault is not ended and alarm.fault.scope != "this coil"]
+    faults = [alarm.fault for alarm in left] + ([] if status.bundle else [Fault.NO_MODEL])
+    source = next_source(map(Finding.of, faults), has_formula=status.has_formula)
+    causes = [f" The model is still not used. {alarm.text}" for alarm in left if alarm.fault.until]
+    return f"From the next coil on, the line runs on {STEERS[source]}.{''.join(causes[:1])}"

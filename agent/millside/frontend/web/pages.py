@@ -1,88 +1,75 @@
-"""Fills the templates from the status and the journal. Jinja escapes all text."""
+"""Fills the templates from the status and the journal."""
 
 import asyncio
-import re
+import math
 import time
 import zlib
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
-from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
-
 from millside.config.links import Web
-from millside.core.account import Fate, gap_text
-from millside.core.faults import Fault
-from millside.core.formatting import number_text, setpoint_text
+from millside.core.account import gap_text
 from millside.core.status import Status
 from millside.core.trust import SHIFT_ALARMS
+from millside.core.verdict import verdict_of
+from millside.errors import MillsideError
 from millside.frontend.reports import AgentReports
-from millside.frontend.web import drawing, effects
-from millside.frontend.web.rows import CoilRow, coil_row, plotted
+from millside.frontend.web import effects
+from millside.frontend.web.rendering import environment
+from millside.frontend.web.results import shown
+from millside.frontend.web.rows import CoilRow, coil_row
 from millside.journal.database import Entry, Journal, JournalError
 from millside.journal.explain import explain
-from millside.journal.listing import LAST_ID, Listing, MissedCoils, Search, list_coils, why_not_found
-from millside.system import clock
+from millside.journal.queries import judged_between
+from millside.review.figures import Review
+from millside.review.ledger import BLOCK, Ledger
+from millside.review.listing import LAST_ID, Listing, MissedCoils, Search, list_coils, why_not_found
 
 CHARTED = 60
 RECENT = 5
 LISTED = 50
-
-
-def _local(moment: float | str) -> datetime:
-    return datetime.fromtimestamp(clock.seconds(moment) if isinstance(moment, str) else moment)
-
-
-def time_text(moment: float | str) -> str:
-    """The IPC's local time, with the date unless it is today's."""
-    local = _local(moment)
-    return local.strftime("%H:%M:%S" if local.date() == date.today() else "%Y-%m-%d %H:%M")
-
-
-def short_time(moment: float | str) -> str:
-    """Five characters, for narrow places: the time within the last day, and the date before that."""
-    local = _local(moment)
-    return local.strftime("%H:%M" if time.time() - local.timestamp() < 86400 else "%m-%d")
+LEDGER_EVERY_S = 600
 
 
 def query_of(search: Search, **changes: Any) -> str:
-    search = replace(search, **changes)
-    fields = {"id": search.text, "only": search.only, "before": search.before, "after": search.after}
-    usual = {"id": "", "only": "all", "before": LAST_ID, "after": None}
-    return urlencode({name: value for name, value in fields.items() if value != usual[name]})
+    fields, usual = vars(replace(search, **changes)), vars(Search())
+    return urlencode(
+        {name.replace("text", "id"): value for name, value in fields.items() if value != usual[name]}
+    )
 
 
-def with_code(text: str) -> Markup:
-    """The fault table puts commands between backticks."""
-    return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", str(escape(text))))
+def moment(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise MillsideError(f"{text!r} is not a time such as 2027-01-31T06:00") from None
 
 
 class Pages:
     def __init__(self, reports: AgentReports, settings: Web) -> None:
         self.reports = reports
         self.line = line = reports.line
-        self.templates = Environment(
-            loader=PackageLoader("millside.frontend.web"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            auto_reload=False,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        filters, names = self.templates.filters, self.templates.globals
-        filters.update(time=time_text, short_time=short_time, seconds=clock.seconds)
-        filters.update(code=with_code, number=number_text, figures=partial(setpoint_text, unit=""))
-        names.update(line=line, law=line.law, outputs=line.law.outputs(), needs_login=settings.needs_login)
-        names.update(Fault=Fault, Fate=Fate, gap_text=gap_text, query_of=query_of, LAST_ID=LAST_ID)
-        names.update(
-            SHIFT_ALARMS=SHIFT_ALARMS, drawing=drawing, effects=effects, plotted=partial(plotted, line)
-        )
+        self.templates = environment()
+        names = self.templates.globals
+        names.update(line=line, law=line.law, outputs=line.law.outputs(), web=settings, effects=effects)
+        names.update(gap_text=gap_text, query_of=query_of, LAST_ID=LAST_ID, SHIFT_ALARMS=SHIFT_ALARMS)
         self._drawn_from: object = None
         self._overview = "", ""
         self._drawing = asyncio.Lock()
+
+    async def keep_the_ledger(self) -> None:
+        """So that the results open at once. It goes block by block, as a thread cannot be stopped."""
+        while True:
+            with suppress(JournalError), Journal(self.line.state_dir) as journal:
+                ledger = Ledger(self.line, journal)
+                for number in ledger.blocks[:-1]:
+                    await asyncio.to_thread(ledger.read, [number])
+                ledger.tidy()
+            await asyncio.sleep(LEDGER_EVERY_S)
 
     def _render(self, name: str, **values: Any) -> str:
         return self.templates.get_template(f"{name}.html").render(values)
@@ -107,49 +94,39 @@ class Pages:
     def _draw_overview(self, status: Status | None, silent_since: float | None) -> str:
         try:
             with Journal(self.line.state_dir) as journal:
-                items, trouble = self._rows(list_coils(self.line, journal, Search(), CHARTED)), ""
+                listing = list_coils(self.line, journal, Search(), CHARTED)
+                first = listing.items[-1].id if listing.items else LAST_ID
+                judged = judged_between(self.line, journal, first, LAST_ID)
+                verdicts = {entry.id: verdict_of(self.line, coil) for entry, coil, _ in judged}
+                items, trouble = self._rows(listing, verdicts), ""
         except JournalError as error:
             items, trouble = [], str(error)
-        rows = [item for item in items if isinstance(item, CoilRow)]
-        latest = rows[0] if rows else None
+        rows = [item for item in reversed(items) if isinstance(item, CoilRow)]
+        latest = rows[-1] if rows else None
         if status and status.last and status.last.id is None:  # the journal could not take it
             latest = CoilRow(status.last)
-        rows = [
-            replace(row, measured=None, quality=None) if row.impossible else row for row in reversed(rows)
+        values = {"latest": latest, "recent": items[:RECENT], "rows": rows, "trouble": trouble}
+        return self._render("overview", status=status, silent_since=silent_since, **values)
+
+    def _rows(self, listing: Listing, verdicts: Mapping[int, str]) -> list[CoilRow | MissedCoils]:
+        return [
+            coil_row(self.line, item, verdicts.get(item.id, "")) if isinstance(item, Entry) else item
+            for item in listing.items
         ]
-        values = [plotted(self.line, row, value) for row in rows for value in (row.predicted, row.measured)]
-        qualities = [row.quality for row in rows]
-        quality_chart = None
-        if self.line.law.quality and any(value is not None for value in qualities):
-            quality_chart = drawing.chart(len(rows), [*qualities, *self.line.law.quality.good])
-        return self._render(
-            "overview",
-            status=status,
-            silent_since=silent_since,
-            latest=latest,
-            recent=items[:RECENT],
-            rows=rows,
-            chart=drawing.chart(len(rows), values),
-            quality_chart=quality_chart,
-            trouble=trouble,
-        )
 
-    def _rows(self, listing: Listing) -> list[CoilRow | MissedCoils]:
-        return [coil_row(self.line, item) if isinstance(item, Entry) else item for item in listing.items]
-
-    def coils(self, search: Search, until: float | None = None) -> str:
-        """With `until`, the list begins at that time."""
+    def coils(self, search: Search) -> str:
         with Journal(self.line.state_dir) as journal:
-            if until is not None:
-                later = list(journal.entries(since=until, limit=1))
-                search = replace(search, before=later[0].id if later else LAST_ID, after=None)
-            listing = list_coils(self.line, journal, search, LISTED)
-            hints = why_not_found(journal) if search.text and not listing.items else []
-            if search.before == LAST_ID and search.after is None:  # so that a way back leads to these coils
-                search = replace(search, before=journal.last_id() + 1)
-        rows, now = self._rows(listing), time.time()
-        at = "" if until is None else _local(until - 1).isoformat(timespec="minutes")
-        return self._render("coils", rows=rows, listing=listing, search=search, hints=hints, now=now, at=at)
+            if (search.before, search.after) == (LAST_ID, None):  # so that a way back leads to these coils
+                later = list(journal.entries(since=moment(search.at) + 60, limit=1)) if search.at else []
+                search = replace(search, before=later[0].id if later else journal.last_id() + 1)
+            listing, ledger = list_coils(self.line, journal, search, LISTED), Ledger(self.line, journal)
+            facts, _ = ledger.read({item.id // BLOCK for item in listing.items})
+            verdicts = {number: ledger.texts[text] for number, text in facts[["id", "verdict"]].tolist()}
+            unfound = search.text and not listing.items
+            elsewhere = unfound and list_coils(self.line, journal, Search(search.text), 1).items
+            hints = why_not_found(journal, search.text) if unfound and not elsewhere else []
+        values = {"rows": self._rows(listing, verdicts), "elsewhere": elsewhere, "hints": hints}
+        return self._render("coils", listing=listing, search=search, now=time.time(), **values)
 
     def coil(self, number: int, search: Search) -> str | None:
         """`search` is the list that led here."""
@@ -160,5 +137,20 @@ class Pages:
             parts = explain(self.line, journal, entry, self.reports.line_hash)
         return self._render("coil", row=coil_row(self.line, entry), parts=parts, search=search)
 
+    def results(self, query: Mapping[str, str]) -> str:
+        since, until, by = (query.get(name, "") for name in ("since", "until", "by"))
+        if by and by not in self.line.inputs:
+            raise MillsideError(f"the line has no input {by!r}")
+        with Journal(self.line.state_dir) as journal:
+            review = Review(
+                self.line, journal, moment(since) if since else 0, moment(until) if until else math.inf, by
+            )
+        return self._render(
+            "results", since=since, until=until, by=by, **shown(review) if len(review.rows) else {}
+        )
+
     def login(self, complaint: str) -> str:
         return self._render("login", complaint=complaint)
+
+    def trouble(self, complaint: str) -> str:
+        return self._render("trouble", complaint=complaint)

@@ -3,24 +3,25 @@
 import math
 from dataclasses import dataclass
 
-from millside.core.coil import Doubt
+from millside.core.formatting import number_text
 from millside.core.line import Line
-from millside.core.records import Trim
+from millside.core.records import Decision, Trim
 from millside.core.status import Answer
 from millside.journal.database import Entry
-from millside.journal.queries import as_coil
+from millside.review.facts import grade_of
+from millside.text import find_name
 
 
 @dataclass(frozen=True)
 class CoilRow:
     answer: Answer
+    about: str = ""  # its grade and size
     trim: Trim | None = None
     target: float | None = None  # where the law's predictions count from one
     predicted: float | None = None  # with the trim, if the PLC applied it
     measured: float | None = None
     quality: float | None = None
-    spoilt: bool = False
-    impossible: bool = False  # its result is not believed, whatever the others are
+    verdict: str = ""
 
     @property
     def abnormal(self) -> bool:
@@ -31,8 +32,17 @@ class CoilRow:
     def largest_trim(self) -> float | None:
         return max(self.trim.trim, key=abs) if self.trim else None
 
+    @property
+    def predicted_miss(self) -> float | None:
+        """Where each coil has a target of its own, the chart shows the distance from it."""
+        return None if self.predicted is None else self.predicted - (self.target or 0)
 
-def coil_row(line: Line, entry: Entry) -> CoilRow:
+    @property
+    def measured_miss(self) -> float | None:
+        return None if self.measured is None else self.measured - (self.target or 0)
+
+
+def coil_row(line: Line, entry: Entry, verdict: str = "") -> CoilRow:
     decision, outcome, aim = entry.decision, entry.outcome, line.law.aim_input
     answer = entry.answer(line)
     trim = decision.trim if answer.setpoint is not None else None
@@ -42,24 +52,24 @@ def coil_row(line: Line, entry: Entry) -> CoilRow:
         predicted += target
     if predicted is not None and trim and entry.applied:
         predicted += trim.effect
-    impossible = outcome is not None and as_coil(line, entry).doubt is Doubt.IMPOSSIBLE
+    measured, quality = (_finite(outcome.measured), _finite(outcome.quality)) if outcome else (None, None)
+    if aim and target is None:  # its distance from the target cannot be drawn
+        measured = None
     return CoilRow(
-        answer,
-        trim,
-        target=target,
-        predicted=_finite(predicted),
-        measured=_finite(outcome.measured) if outcome else None,
-        quality=_finite(outcome.quality) if outcome else None,
-        spoilt=outcome is not None and not impossible and line.law.spoilt(outcome),
-        impossible=impossible,
+        answer, _about(line, decision), trim, target, _finite(predicted), measured, quality, verdict
     )
 
 
-def plotted(line: Line, row: CoilRow, value: float | None) -> float | None:
-    """Where each coil has a target of its own, the chart shows the distance from it."""
-    if value is None or line.law.aim_input is None:
-        return value
-    return None if row.target is None else value - row.target
+def _about(line: Line, decision: Decision) -> str:
+    roles, values = line.law.roles(), decision.request.values
+    sizes = {size: roles.get(size, [find_name(size, values) or ""])[-1] for size in ("thickness", "width")}
+    names = {name: name for name in line.web.show} if line.web and line.web.show else sizes
+    shown = [
+        f"{label} {value if isinstance(value, str) else number_text(value)}"
+        for label, name in names.items()
+        if (value := values.get(name))
+    ]
+    return " · ".join(filter(None, [grade_of(line, decision), *shown]))
 
 
 def _finite(value: object) -> float | None:

@@ -5,11 +5,10 @@ import logging
 import re
 import ssl
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from datetime import datetime
 from functools import partial
-from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -23,16 +22,17 @@ from millside.frontend.ports import accept, listen
 from millside.frontend.reports import AgentReports
 from millside.frontend.users import User
 from millside.frontend.web import effects
-from millside.frontend.web.access import HEADERS, Access
+from millside.frontend.web.access import HEADERS, LINKED, Access
 from millside.frontend.web.pages import Pages
+from millside.frontend.web.rendering import STATIC
 from millside.journal.database import JournalError
-from millside.journal.listing import FILTERS, LAST_ID, Search
 from millside.journal.switches import one_line
+from millside.review.listing import FILTERS, LAST_ID, Search
 
 log = logging.getLogger(__name__)
 
 JOURNAL_ID = "[1-9][0-9]{0,15}"
-OWN_PAGE = re.compile(r"/(coils[\w/?=&%.+:~*-]*)?", re.ASCII)
+OWN_PAGE = re.compile(r"/((coils|results)[\w/?=&%.+:~*-]*)?", re.ASCII)
 MAX_BODY = 16384
 BODY_WAIT_S = 10
 STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
@@ -41,18 +41,19 @@ STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
 @asynccontextmanager
 async def serve_web(
     settings: Web, reports: AgentReports, controls: Controls
-) -> AsyncIterator[Callable[[], Coroutine[None, None, None]]]:
-    """Yields the job that takes the connections."""
+) -> AsyncIterator[list[Callable[[], Coroutine[None, None, None]]]]:
+    """Yields its jobs."""
     quiet = logging.getLogger("aiohttp.server")
     quiet.disabled = True  # it logs a traceback for every request that is not HTTP; `guard` logs our own
-    runner = web.AppRunner(Routes(settings, reports, controls).app, access_log=None, keepalive_timeout=30)
+    routes = Routes(settings, reports, controls)
+    runner = web.AppRunner(routes.app, access_log=None, keepalive_timeout=30)
     await runner.setup()
     assert runner.server
     try:
         tls = _tls(settings)
         with listen("web", settings) as listener:
             log.info("The web page is at %s", settings.url)
-            yield partial(accept, listener, runner.server, tls)
+            yield [partial(accept, listener, runner.server, tls), routes.pages.keep_the_ledger]
     finally:
         await runner.cleanup()
 
@@ -84,17 +85,12 @@ def _search(request: web.Request) -> Search:
     for name in ("before", "after"):
         if name in query and not re.fullmatch(f"0|{JOURNAL_ID}", query[name]):
             raise MillsideError(f"`{name}` must be a journal id")
-    if (only := query.get("only", "all")) not in FILTERS:
-        raise MillsideError(f"`only` must be one of {', '.join(FILTERS)}")
+    if (only := query.get("only", "all")) not in ("all", *FILTERS):
+        raise MillsideError(f"`only` must be all, or one of {', '.join(FILTERS)}")
     after = int(query["after"]) if "after" in query else None
-    return Search(query.get("id", "").strip(), only, int(query.get("before", LAST_ID)), after)
-
-
-def _end_of_minute(text: str) -> float | None:
-    try:
-        return datetime.fromisoformat(text).timestamp() + 60 if text else None
-    except (ValueError, OverflowError):
-        raise MillsideError("`at` must be a time such as 2027-01-31T06:00") from None
+    return Search(
+        query.get("id", "").strip(), only, query.get("at", ""), int(query.get("before", LAST_ID)), after
+    )
 
 
 class Routes:
@@ -104,6 +100,7 @@ class Routes:
         self.access = Access(settings, controls)
         self.pages = Pages(reports, settings)
         self.collector = Metrics(reports)
+        self.turns = defaultdict[str, asyncio.Lock](asyncio.Lock)  # slow pages leave a thread for the switch
         self.app = web.Application(middlewares=[self.guard], client_max_size=MAX_BODY)
         self.app.on_response_prepare.append(self._add_headers)
         self.app.add_routes(
@@ -111,6 +108,7 @@ class Routes:
                 web.get("/", self.overview),
                 web.get("/coils", self.coils),
                 web.get(f"/coils/{{number:{JOURNAL_ID}}}", self.coil),
+                web.get("/results", self.results),
                 web.get("/metrics", self.metrics),
                 web.get("/health", self.health),
                 web.get("/login", self.login_form),
@@ -118,7 +116,7 @@ class Routes:
                 web.post("/logout", self.log_out),
                 web.post("/fallback/{action:on|off|reset}", self.fallback),
                 web.post("/correction/{action:accept|reset}", self.correction),
-                web.static("/static", Path(__file__).with_name("static"), name="static"),
+                web.static("/static", STATIC, name="static"),
             ]
         )
 
@@ -127,10 +125,14 @@ class Routes:
         try:
             await self.access.check(request)
             return await handler(request)
+        except web.HTTPNotFound:
+            return _html(self.pages.trouble("There is no such page."), 404)
         except (web.HTTPException, ConnectionError):
             raise
         except MillsideError as error:
-            return web.Response(text=_sentence(error), status=STATUS_CODES.get(type(error), 400))
+            text, code = _sentence(error), STATUS_CODES.get(type(error), 400)
+            is_page = request.path.startswith(LINKED)
+            return _html(self.pages.trouble(text), code) if is_page else web.Response(text=text, status=code)
         except Exception as error:
             log.error("The web page failed at %s: %r", request.rel_url.raw_path, error)
             raise
@@ -146,14 +148,17 @@ class Routes:
         return response
 
     async def coils(self, request: web.Request) -> web.Response:
-        until = _end_of_minute(request.query.get("at", ""))
-        return _html(await asyncio.to_thread(self.pages.coils, _search(request), until))
+        async with self.turns["coils"]:
+            return _html(await asyncio.to_thread(self.pages.coils, _search(request)))
 
     async def coil(self, request: web.Request) -> web.Response:
         page = await asyncio.to_thread(self.pages.coil, int(request.match_info["number"]), _search(request))
-        if page is None:
-            raise web.HTTPNotFound(text="The journal has no such coil. The oldest ones make room for new.")
-        return _html(page)
+        missing = "The journal has no such coil. The oldest ones make room for new."
+        return _html(page) if page else _html(self.pages.trouble(missing), 404)
+
+    async def results(self, request: web.Request) -> web.Response:
+        async with self.turns["results"]:
+            return _html(await asyncio.to_thread(self.pages.results, request.query))
 
     async def metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=self.collector.text(), headers={"Content-Type": "text/plain; version=0.0.4"})
@@ -193,7 +198,8 @@ class Routes:
         if action == "reset":
             done = await self.controls.reset(user, why, await _field(request, "latch"))
         else:
-            done = await self.controls.switch(user, "web", action == "on", why)
+            named = (await _field(request, "named")).split("\n")  # the requests that the dialog showed
+            done = await self.controls.switch(user, "web", action == "on", why, [*filter(None, named)])
         return web.Response(text=effects.outcome(done))
 
     async def correction(self, request: web.Request) -> web.Response:

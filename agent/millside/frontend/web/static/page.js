@@ -70,8 +70,9 @@ function show(outcome) {
   closeAfter(outcome ? OUTCOME_MS : UNTOUCHED_MS);
 }
 
-function ask({ action, path, title, effect, confirm, latch }) {
+function ask({ action, path, title, effect, confirm, latch, named }) {
   form.elements.latch.value = latch ?? "";
+  form.elements.named.value = named ?? "";
   form.action = path ?? `/fallback/${action}`;
   byId("question").textContent = title;
   byId("effect").textContent = effect;

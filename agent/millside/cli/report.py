@@ -1,10 +1,15 @@
+import math
 from pathlib import Path
 
 import click
 
 from millside.cli.options import line_option, since_option, until_option
 from millside.core.line import Line
+from millside.errors import MillsideError
+from millside.frontend.web.rendering import environment
+from millside.frontend.web.results import shown
 from millside.journal.database import Journal
+from millside.review.figures import Review
 from millside.system.files import write_atomically
 from millside.system.outputs import own_output
 
@@ -22,13 +27,13 @@ from millside.system.outputs import own_output
 def report(out: Path | None, since: float | None, until: float | None, line: Line) -> None:
     """Write one HTML page on how the line has done, with the checks for leaving shadow mode.
 
-    It reads the journal in the line file's state_dir, or a copy of it. With no --since or --until, it covers
-    the latest 20,000 coils.
+    It is the page's Results tab as one file, from the journal in the line file's state_dir, or a copy of it.
     """
-    from millside_compile.report.running import running_page
-
     out = out or Path(f"{line.line}-report.html")
     with own_output(out, "report"), Journal(line.state_dir) as journal:
-        page, verdict = running_page(line, journal, since, until)
-        write_atomically(out, page.encode())
-    click.echo(f"{verdict} See {out}.")
+        review = Review(line, journal, since or 0, until or math.inf)
+        if not len(review.rows):
+            raise MillsideError("the journal has no coil in that time")
+        values = shown(review)
+        write_atomically(out, environment().get_template("report.html").render(values).encode())
+    click.echo(f"{values['advice']} See {out}.")

@@ -1,0 +1,165 @@
+"""What a stretch of the journal says about a line: as a whole, and by month, bundle, grade or input."""
+
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from millside.core.line import Line
+from millside.journal.database import Journal
+from millside.journal.queries import last_simulated
+from millside.journal.step_tests import last_step_test
+from millside.review.gain import Paired, bad_of, mean, paired_bad, paired_misses
+from millside.review.ledger import Column, Ledger, Rows, key
+
+CHECKED_COILS = 20_000
+BINS, MOST_GROUPS = 10, 40
+QUARTER_HOUR = 900  # every time zone begins its months at one
+
+
+def grouped(codes: Column) -> dict[int, Column]:
+    """The places that have each code."""
+    return {code: np.flatnonzero(codes == code) for code in np.unique(codes).tolist()}
+
+
+@dataclass
+class Tally:
+    """Some of a review's coils."""
+
+    review: "Review"
+    rows: Rows
+
+    def count(self, fact: str) -> Counter[str]:
+        """How many coils have each text there."""
+        keys, counts = np.unique(self.rows[fact], return_counts=True)
+        texts = (self.review.texts[each] for each in keys)
+        return Counter({text: int(count) for text, count in zip(texts, counts, strict=True) if text})
+
+    @property
+    def bad_share(self) -> float | None:
+        return mean(bad_of(self.rows))
+
+    @property
+    def by_the_model(self) -> float | None:
+        return mean(self.rows.source[self.rows.wanted] == key("model"))
+
+    @property
+    def errors(self) -> Column:
+        """Of the line's first source."""
+        return np.where(self.rows.stepped, np.nan, self.rows[self.review.subject])
+
+    @cached_property
+    def misses(self) -> Paired | None:
+        return paired_misses(self.review.line, self.rows[self.rows.applied], self.review.plant)
+
+    @cached_property
+    def bad(self) -> Paired | None:
+        return paired_bad(self.review.line, self.rows[self.rows.applied], self.review.plant)
+
+    @property
+    def expected(self) -> Paired | None:
+        """The misses of the coils that ran without Millside, had they run with it."""
+        rows, quality = (
+            self.rows[~self.rows.applied & (self.rows.source != key("none"))],
+            self.review.line.law.quality,
+        )
+        error = np.where(rows.source == key("model"), rows.model, rows.formula)
+        return Paired.of((quality.slope * error if quality else rows.truth + rows.effect) ** 2, rows.miss**2)
+
+
+class Review:
+    def __init__(
+        self, line: Line, journal: Journal, since: float = 0, until: float = math.inf, by: str = ""
+    ) -> None:
+        """`by` is the input that `by_input` groups by. Without it, that is the grade."""
+        ledger = Ledger(line, journal)
+        rows, values = ledger.read(ledger.blocks, by)
+        self.line, self.by, self.texts = line, by, ledger.texts
+        # The plant's own practice, from the whole journal, on the kinds of coil that Millside answers.
+        self.plant = rows[rows.counts & ~rows.applied & (rows.source != key("none"))]
+        chosen = rows.counts & (rows.time >= since) & (rows.time < until)
+        self.rows = rows = rows[chosen]
+        self.values = values[chosen] if by else rows.grade
+        self.whole, self.recent = Tally(self, rows), Tally(self, rows[-CHECKED_COILS:])
+        self.simulated = bool(np.any(rows.id <= last_simulated(line, journal)))
+        self.step_test, self.standing = last_step_test(line, journal), journal.switches()
+        self.gaps, self.switches = (
+            [
+                (number, when, record)
+                for number, when, record in journal.records(kind=kind)
+                if since <= when < until
+            ]
+            for kind in ("gap", "switch")
+        )
+        # A coil that came while no model ran belongs to the bundle before it.
+        self._bundles = rows.bundle[np.maximum.accumulate(np.where(rows.bundle, np.arange(len(rows)), 0))]
+        self.bundle = self.texts[self._bundles[-1]] if len(rows) else ""
+        self.latest = Tally(self, self.recent.rows[self._bundles[-CHECKED_COILS:] == key(self.bundle)])
+        self.subject = "model" if line.bundle or self.bundle else "formula"
+
+    def missed(self, after: int = 0) -> int:
+        """Where no counter says how many, a request that stood unanswered in the PLC is one."""
+        gaps = [gap for number, _, gap in self.gaps if number > after]
+        return sum(int(bool(gap.coil_id)) if gap.requests is None else gap.requests for gap in gaps)
+
+    def by_month(self) -> dict[str, Tally]:
+        quarters, places = np.unique(self.rows.time // QUARTER_HOUR, return_inverse=True)
+        dates = (time.localtime(quarter * QUARTER_HOUR) for quarter in quarters.tolist())
+        months = np.array([100 * date.tm_year + date.tm_mon for date in dates])[places]
+        return {
+            f"{month // 100}-{month % 100:02}": Tally(self, self.rows[at])
+            for month, at in grouped(months).items()
+        }
+
+    def by_bundle(self) -> dict[str, Tally]:
+        return self._by_text(self._bundles, "No model")
+
+    def on_probation(self) -> dict[str, Tally]:
+        return {name: tally for name, tally in self._by_text(self.rows.probation, "").items() if name}
+
+    def by_input(self) -> dict[str, Tally]:
+        values = self.values
+        if not self.by:
+            return self._by_text(values, "No grade")
+        if values.dtype.kind == "U":
+            names, places = np.unique(np.where(values == "nan", "", values), return_inverse=True)
+            self.texts |= {key(name): name for name in names.tolist()}
+            return self._by_text(np.array([key(name) for name in names])[places], "No value")
+        known = np.isfinite(values)
+        edges = np.unique(values[known])
+        if len(edges) > 2 * BINS:
+            edges = np.quantile(values[known], np.arange(BINS) / BINS, method="higher")
+        groups = {}
+        for code, at in grouped(np.where(known, np.searchsorted(edges, values, "right"), 0)).items():
+            ends = dict.fromkeys(f"{end:g}" for end in (values[at].min(), values[at].max()))
+            groups[" to ".join(ends) if code else "No value"] = Tally(self, self.rows[at])
+        return groups
+
+    def _by_text(self, keys: Column, nameless: str) -> dict[str, Tally]:
+        """The commonest texts, in the order in which they first came."""
+        distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        shown = sorted(np.argsort(-counts)[:MOST_GROUPS], key=lambda at: firsts[at])
+        groups = {self.texts[distinct[at]] or nameless: keys == distinct[at] for at in shown}
+        groups["All others"] = ~np.isin(keys, distinct[shown])
+        return {name: Tally(self, self.rows[chosen]) for name, chosen in groups.items() if chosen.any()}
+
+    @cached_property
+    def errors(self) -> dict[str, Column]:
+        """Each source's, for the latest bundle. All have a number for the same coils, where they can."""
+        rows = self.latest.rows
+        sources = [name for name in ("model", "formula") if np.isfinite(rows[name]).any()]
+        scored = np.isfinite(sum(rows[name] for name in ["truth", *sources])) & ~rows.stepped
+        if not (sources and scored.any()):
+            return {}
+        errors = {name: rows[name] for name in sources}
+        errors[self.line.law.words.practice] = rows.plant
+        if not self.line.law.aim_input:
+            errors[self.line.law.words.nothing] = rows.truth[scored].mean() - rows.truth
+        return {
+            name: np.where(scored, each, np.nan)
+            for name, each in errors.items()
+            if np.isfinite(each[scored]).any()
+        }

@@ -1,0 +1,101 @@
+"""The journal as one table of `Facts`, quick enough to read whole.
+
+Judging a year of records takes most of a minute. So the table is kept in the state folder, in blocks, each
+with a stamp of all that it rests on. A block that is outdated, damaged or deleted is simply made again.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from millside.core.line import Line
+from millside.journal.database import Journal
+from millside.journal.queries import around, judged_between, resets_of
+from millside.journal.reader import sqlite_errors
+from millside.review.facts import Facts, facts_of
+from millside.system.files import replacing
+
+BLOCK = 8192  # journal ids: about 2,000 coils
+KINDS = {int: "i8", bool: "?", str: "u4"}  # a text is kept as its `key`, and None as NaN
+ROW = np.dtype([(name, KINDS.get(kind, "f8")) for name, kind in Facts.__annotations__.items()])
+DAMAGE = (OSError, EOFError, LookupError, ValueError, RuntimeError, BadZipFile, zlib.error)
+SUMS = """
+SELECT count(*), total(time) FROM records WHERE kind = 'decision' AND id BETWEEN ?1 AND ?2
+UNION ALL SELECT count(*), total(id) FROM records WHERE decision BETWEEN ?1 AND ?2
+"""
+
+Column = NDArray[Any]
+Rows = Any  # a record array of ROW
+
+
+def key(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+class Ledger:
+    def __init__(self, line: Line, journal: Journal) -> None:
+        self.line, self.journal = line, journal
+        self.folder = line.state_dir / "review"
+        self.texts: dict[int, str] = {}  # by key, of the blocks that have been read
+        first = min(journal.decision_ids(0, journal.last_id(), 1), default=0)
+        self.blocks = range(first // BLOCK, journal.last_id() // BLOCK + 1)
+        inputs = {name: (rules.model, rules.category) for name, rules in line.inputs.items()}
+        law = line.law.model_dump_json(exclude={"formula"})
+        self._rules = f"{version('millside')} {ROW} {law} {inputs} {line.watch.tolerance}"
+        self._resets = resets_of(journal)
+
+    def read(self, blocks: Iterable[int], input_name: str = "") -> tuple[Rows, Column]:
+        """In the journal's order, and beside them the values of one of the line's inputs."""
+        names = ["rows", "texts", *([f"input {input_name}"] if input_name else [])]
+        rows, values = [np.empty(0, ROW)], [np.empty(0)]
+        for number in blocks:
+            its_rows, texts, *its_values = self._block(number, names)
+            self.texts |= {key(text): text for text in json.loads(texts.item())}
+            rows.append(its_rows)
+            values += its_values
+        return np.concatenate(rows).view(np.recarray), np.concatenate(values)
+
+    def tidy(self) -> None:
+        """Drops the blocks of records that the journal no longer has."""
+        for path in set(self.folder.glob("*.npz")) - {self.folder / f"{each}.npz" for each in self.blocks}:
+            with suppress(OSError):
+                path.unlink()
+
+    def _block(self, number: int, names: list[str]) -> list[Column]:
+        path, first, last = self.folder / f"{number}.npz", number * BLOCK, (number + 1) * BLOCK - 1
+        stamp = self._stamp(*around(self.journal, first, last))
+        with suppress(*DAMAGE), path.open("rb") as file, np.load(file) as kept:
+            if kept["stamp"].item() == stamp:
+                return [kept[name] for name in names]
+        made = self._make(first, last)
+        with suppress(OSError), replacing(path) as draft:  # on a full disk, it is only slow
+            np.savez_compressed(draft, allow_pickle=False, stamp=np.array(stamp), **made)
+        return [made[name] for name in names]
+
+    def _stamp(self, after: int, before: int) -> bytes:
+        with sqlite_errors(self.journal.path):
+            sums = self.journal.db.execute(SUMS, (after + 1, before - 1)).fetchall()
+        resets = [reset for reset in self._resets if reset.start < before and reset.stop > after]
+        return f"{self._rules} {sums} {resets}".encode()
+
+    def _make(self, first: int, last: int) -> dict[str, Column]:
+        rows, texts, inputs = [], set[str](), []
+        for entry, coil, counts in judged_between(self.line, self.journal, first, last):
+            facts = facts_of(self.line, entry, coil, counts)
+            rows.append(tuple(key(fact) if isinstance(fact, str) else fact for fact in facts))
+            texts.update(fact for fact in facts if isinstance(fact, str))
+            inputs.append(coil.values)
+        table = np.array(rows, ROW)
+        order = table["id"].argsort()
+        made = {"rows": table[order], "texts": np.array(json.dumps(sorted(texts)))}
+        for name in self.line.inputs:
+            values = np.array([each.get(name, np.nan) for each in inputs])
+            made[f"input {name}"] = values[order]
+        return made

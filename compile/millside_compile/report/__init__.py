@@ -1,1 +1,0 @@
-"""Self-contained HTML pages: `page` has the skeleton and `plots` the figures."""
