@@ -68,14 +68,9 @@ def _plain(value: Any) -> Any:
 
 def read_draft(path: Path, text: str) -> tuple[dict[str, Any], Line]:
     """The settings as they stand, and their line. That of an incomplete file can only reach the PLC."""
-    try:
-        settings = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise MillsideError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(settings, dict) or not isinstance(settings.get("plc"), dict):
-        raise MillsideError(
-            f"{path} needs at least plc.url; `millside init` writes a line file to start from"
-        )
+    settings = yaml.load(text, yaml.BaseLoader)
+    if not isinstance(settings.get("plc"), dict):
+        raise MillsideError(f"{path} needs at least plc.url; `millside init` writes a file to start from")
     with suppress(MillsideError, OSError):
         return settings, load_line(path)
     link = {key: settings["plc"][key] for key in LINK_KEYS + CERTIFICATE_KEYS if settings["plc"].get(key)}

@@ -1,6 +1,7 @@
 """The demo's own bundles in closed loop, against each plant's practice. It runs as a process of its own."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,18 @@ from matplotlib.figure import Figure
 from millside.linefile import load_line
 from millside_sim.closed_loop import trial
 from millside_sim.demo.office import TITLES
-from millside_sim.demo.summary import (
-    BASELINES,
-    CHECKED_AFTER,
-    DRIFT_AFTER,
-    DRIFT_K,
-    DRIFT_OVER,
-    FIGURES,
-    FROZEN_AFTER,
-    PLOT,
-)
 from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON
 from millside_sim.plants.plant import ORDINARY, Variant
 
 COILS = 1000
 SEED = 2  # the history is seed 0, and the PLCs' coils seed 1
-EVENTS = Variant(drift=DRIFT_K, drift_after=DRIFT_AFTER, drift_over=DRIFT_OVER, frozen_after=FROZEN_AFTER)
+EVENTS = Variant(drift=8, drift_after=150, drift_over=150, frozen_after=700)
 VARIANTS = {"cgl": EVENTS, "hsm": ORDINARY}
+CHECKED_AFTER = 30  # coils from an alarm until the simulated engineer has checked the gauge
+MEASURES = {"hsm": "crown error", "cgl": "distance of the coating's iron from its target"}
+BASELINES = {"hsm": "Level 2 alone", "cgl": "operators"}
 WITHOUT, WITH = "0.68", "tab:blue"
+BAR = 30
 
 
 def main() -> None:
@@ -44,9 +39,29 @@ def main() -> None:
     _draw_iron(heater, comparisons["cgl"])
     _draw_crown(mill, comparisons["hsm"])
     figure.supxlabel(f"SIMULATED: {COILS:,} new coils a line. No evidence about a real plant.", color="0.35")
-    figure.savefig(PLOT, dpi=110)
+    figure.savefig("comparison.png", dpi=110)
     figures = {kind: comparison.figures for kind, comparison in comparisons.items()}
-    Path(FIGURES).write_text(json.dumps(figures, indent=2))
+    Path("comparison.json").write_text(json.dumps(figures, indent=2))
+    summary = [f"   {text}\n" for kind in figures for text in _summary(kind, figures[kind])]
+    Path("comparison.txt").write_text("".join(summary))
+
+
+def _summary(kind: str, figures: dict[str, Any]) -> Iterator[str]:
+    before, after, change = figures["baseline_rmse"], figures["rmse"], -100 * figures["improvement"]
+    yield f"{kind}  RMS {MEASURES[kind]}, {COILS:,} coils"
+    for name, rmse, remark in (
+        (BASELINES[kind], before, ""),
+        ("with Millside", after, f"  {change:+.0f} %, limits broken: {figures['violations']}"),
+    ):
+        bar = "#" * round(BAR * rmse / max(before, after))
+        yield f"     {name:<17}{bar:<{BAR}} {rmse:.2f} {figures['unit']}{remark}"
+    if kind == "cgl":
+        ours, theirs = figures["outside_iron_window"], figures["baseline_outside_iron_window"]
+        yield f"     coils outside the iron window: {theirs} under the operators, {ours} with Millside"
+        accepted = " and ".join(map(str, figures["accepted"])) or "none"
+        yield f"     a drift of {EVENTS.drift} K was followed; `correction accept` came at coil {accepted}"
+        held = figures["reasons"].get("gauge_stuck", 0)
+        yield f"     then the gauge froze, and was not followed: the correction was held for {held} coils"
 
 
 def _draw_iron(axes: Axes, comparison: trial.Comparison) -> None:
@@ -57,15 +72,12 @@ def _draw_iron(axes: Axes, comparison: trial.Comparison) -> None:
         (comparison.errors, "with Millside", WITH),
     ):
         axes.plot(IDEAL_IRON + np.array(errors), ".", color=colour, markersize=4, label=name)
-    frozen = np.arange(FROZEN_AFTER, COILS)
-    axes.plot(
-        frozen, comparison.readings[FROZEN_AFTER:], color="tab:red", linewidth=1, label="the frozen gauge"
-    )
-    marks = [
-        (DRIFT_AFTER, f"a drift of {DRIFT_K} K: followed"),
-        (FROZEN_AFTER, "the gauge freezes:\n not followed"),
-    ]
-    for coil, text in marks:
+    frozen = range(int(EVENTS.frozen_after), COILS)
+    axes.plot(frozen, comparison.readings[frozen.start :], "r", linewidth=1, label="the frozen gauge")
+    for coil, text in (
+        (EVENTS.drift_after, f"a drift of {EVENTS.drift} K: followed"),
+        (frozen.start, "the gauge freezes:\n not followed"),
+    ):
         axes.axvline(coil, color="0.2", linestyle="--", linewidth=1)
         axes.annotate(f" {text}", (coil, 12.15), va="top")
     accepted = figures["accepted"]
@@ -85,9 +97,7 @@ def _draw_crown(axes: Axes, comparison: trial.Comparison) -> None:
         (comparison.baseline_errors, BASELINES["hsm"], figures["baseline_rmse"], WITHOUT, "stepfilled"),
         (comparison.errors, "with Millside", figures["rmse"], WITH, "step"),
     ):
-        shown = np.clip(
-            errors, bins[0], bins[-1]
-        )  # so that outliers show in the end bins, and are not dropped
+        shown = np.clip(errors, bins[0], bins[-1])  # outliers show in the end bins
         style: dict[str, Any] = {"color": colour, "histtype": kind, "linewidth": 2}
         axes.hist(shown, bins.tolist(), label=f"{name}\nRMS {rmse:.2f} µm", **style)
     gain = f"{100 * figures['improvement']:.0f} % less crown error"

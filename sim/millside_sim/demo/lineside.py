@@ -1,10 +1,9 @@
 """One line of the demo at work: its simulated PLC, its agent, and the check that the two agree."""
 
-import asyncio
+import socket
 from collections import Counter
 from typing import Any
 
-import aiohttp
 import click
 import numpy as np
 
@@ -15,13 +14,12 @@ from millside_sim.demo.processes import Processes
 from millside_sim.plc.formatting import coil_text, summary_text
 from millside_sim.plc.program import PlcCoil, Program
 
-PAGE_TRIES = 600
-
 
 class Station:
     def __init__(self, program: Program, processes: Processes, heard: Heard) -> None:
         self.program, self.processes, self.heard = program, processes, heard
-        self.line, self.name = program.line, program.line.line
+        assert program.line.web
+        self.line, self.name, self.page = program.line, program.line.line, program.line.web
         self.fallback = False
         self.coils: dict[bool, list[PlcCoil]] = {False: [], True: []}  # with the fallback off, and on
         self.messages = 0
@@ -29,7 +27,7 @@ class Station:
     async def wait_until_ready(self) -> None:
         await self.processes.until(self.program.has_agent, f"the {self.name} agent did not reach its PLC")
         await self.processes.until(self._is_whole, f"the {self.name} agent has no model or no broker")
-        await self._wait_for_page()
+        await self.processes.until(self._has_page, f"the web page at {self.page.url} did not come up")
 
     async def switch_fallback(self, on: bool) -> None:
         action = ("fallback", "on" if on else "off", "--reason", "demo", "--config", f"{self.name}.yaml")
@@ -55,25 +53,15 @@ class Station:
         tally = Counter((coil.verdict, coil.source) for coil in coils)
         click.echo(f"   {self.name}  {summary_text(tally)}. MQTT messages that match: {self.messages}.")
         if trouble := shortcoming(self.coils[False], self.coils[True]):
-            raise MillsideError(
-                f"on {self.name}, {trouble}; the logs are in {self.processes.folder / 'logs'}"
-            )
+            raise self.processes.trouble(f"on {self.name}, {trouble}")
 
     def _is_whole(self) -> bool:
         status = read_status(self.line.state_dir)
         return bool(status and status.source == "model" and status.links.mqtt)
 
-    async def _wait_for_page(self) -> None:
-        assert self.line.web
-        async with aiohttp.ClientSession() as session:
-            for _ in range(PAGE_TRIES):
-                try:
-                    async with session.get(self.line.web.url, raise_for_status=True):
-                        return
-                except aiohttp.ClientError:
-                    self.processes.check()
-                    await asyncio.sleep(0.1)
-        raise MillsideError(f"the web page at {self.line.web.url} did not come up")
+    def _has_page(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((self.page.host, self.page.port)) == 0
 
 
 def agree(coil: PlcCoil, message: dict[str, Any]) -> bool:

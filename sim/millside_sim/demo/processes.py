@@ -74,7 +74,7 @@ class Processes:
         self.check()
         while not condition():
             if time.monotonic() > deadline:
-                raise MillsideError(f"{complaint}; the logs are in {self.folder / 'logs'}")
+                raise self.trouble(complaint)
             await asyncio.sleep(POLL_S)
             self.check()
 
@@ -82,6 +82,9 @@ class Processes:
         for name in self.services:
             if self.running[name].poll() is not None:
                 raise self._failure(name)
+
+    def trouble(self, complaint: str) -> MillsideError:
+        return MillsideError(f"{complaint}; the logs are in {self.folder / 'logs'}")
 
     def _failure(self, name: str) -> MillsideError:
         status, log = self.running[name].returncode, self._log(name)

@@ -3,19 +3,20 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from millside.frontend.users import Users
+from millside_sim.demo.broker import serve_broker
+from millside_sim.demo.lineside import Station
 from millside_sim.demo.office import TITLES, free_ports, go_live, make_bundle
 from millside_sim.demo.processes import Processes
-from millside_sim.demo.summary import comparison_lines
-
-if TYPE_CHECKING:
-    from millside_sim.demo.lineside import Station
+from millside_sim.plc.feed import Simulated
+from millside_sim.plc.formatting import HEADING
+from millside_sim.plc.opcua.access import PlcPki
+from millside_sim.plc.program import simulated_plc
 
 SEED = 1  # other coils than those of the history
 STREAM_S = 6  # the coils are spread over about this long, so that the eye can follow
@@ -34,7 +35,7 @@ class Demo:
         click.echo("Millside on two simulated lines: a finishing mill (hsm) and a galvannealing line (cgl).")
         async with AsyncExitStack() as servers, self.processes:  # the agents stop before their peers do
             _heading("1. Simulate each plant's history, train and compile (the slow part)")
-            await _together(*(make_bundle(self.processes, kind) for kind in TITLES))
+            await asyncio.gather(*(make_bundle(self.processes, kind) for kind in TITLES))
             _heading(
                 "2. Start an MQTT broker, two simulated PLCs (encrypted OPC UA), and `millside run` for each"
             )
@@ -45,7 +46,9 @@ class Demo:
             for station in self.stations:
                 station.report()
             _heading("5. Against each plant's own practice (SIMULATED: no evidence about a real plant)")
-            click.echo("\n".join(f"   {text}" for text in comparison_lines(self.folder)))
+            click.echo(
+                (self.folder / "comparison.txt").read_text() + f"   Plot: {self.folder}/comparison.png"
+            )
             click.echo(f"\nDone in {time.monotonic() - began:.0f} s. Reports and logs are in {self.folder}")
             self.complete = True
             if self.stay:
@@ -53,12 +56,6 @@ class Demo:
             click.echo("`millside demo --stay` keeps the web pages up.")
 
     async def _start(self, servers: AsyncExitStack) -> None:
-        from millside_sim.demo.broker import serve_broker
-        from millside_sim.demo.lineside import Station
-        from millside_sim.plc.feed import Simulated
-        from millside_sim.plc.opcua.access import PlcPki
-        from millside_sim.plc.program import simulated_plc
-
         broker, *ports = free_ports(7)
         heard = await servers.enter_async_context(serve_broker(broker))
         for kind, own_ports in zip(TITLES, (ports[:3], ports[3:]), strict=True):
@@ -69,14 +66,11 @@ class Demo:
             self.stations.append(Station(program, self.processes, heard))
         # The comparison ends before the coils start, so that it is not in their latency.
         comparing = self.processes.run("comparison", module="millside_sim.demo.comparison")
-        await _together(comparing, *(station.wait_until_ready() for station in self.stations))
-        for line in (station.line for station in self.stations):
-            assert line.web
-            click.echo(f"   {line.line}  PLC {line.plc.url}, web page {line.web.url}")
+        await asyncio.gather(comparing, *(station.wait_until_ready() for station in self.stations))
+        for station in self.stations:
+            click.echo(f"   {station.name}  PLC {station.line.plc.url}, web page {station.page.url}")
 
     async def _stream(self) -> None:
-        from millside_sim.plc.formatting import HEADING
-
         in_fallback = min(self.coils - 1, max(1, self.coils // 5))
         on = (self.coils - in_fallback + 1) // 2
         click.echo("   hsm  bending of stands F1-F7: Level 2's preset, plus a trim from the fourth bar on")
@@ -86,22 +80,19 @@ class Demo:
             for wanted, at in ((True, on), (False, on + in_fallback)):
                 if number == at:
                     click.secho(f"   millside fallback {'on' if wanted else 'off'}", bold=True)
-                    await _together(*(station.switch_fallback(wanted) for station in self.stations))
+                    await asyncio.gather(*(station.switch_fallback(wanted) for station in self.stations))
             for station in self.stations if number < self.coils else ():
                 click.echo(f"   {await station.make_coil()}")
                 await asyncio.sleep(min(0.25, STREAM_S / 2 / self.coils))
 
     async def _stay(self) -> None:
-        from millside.frontend.users import Users
-
         password = secrets.token_hex(4)
         click.echo(
             f"\nCoils keep coming until Ctrl-C. The pages' fallback switch takes the login demo / {password}"
         )
-        for line in (station.line for station in self.stations):
-            assert line.web
-            Users(line.state_dir).add("demo", password, ["fallback", "reset"])
-            click.echo(f"   {line.line}  {line.web.url}")
+        for station in self.stations:
+            Users(station.line.state_dir).add("demo", password, ["fallback", "reset"])
+            click.echo(f"   {station.name}  {station.page.url}")
         while True:
             await asyncio.sleep(STAY_PAUSE_S)
             self.processes.check()
@@ -112,12 +103,3 @@ class Demo:
 
 def _heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
-
-
-async def _together(*jobs: Coroutine[None, None, None]) -> None:
-    try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None

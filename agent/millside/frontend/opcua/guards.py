@@ -167,9 +167,7 @@ class _Processor(UaProcessor):
             if not self._admitted():  # at every request, so that a withdrawn certificate is out at once
                 raise ServiceError(StatusCodes.BadSecurityChecksFailed)
             if typeid in CREATE_SESSION and self.session:
-                await (
-                    self.session.close_session()
-                )  # asyncua keeps one a connection, and would leak the old one
+                await self.session.close_session()  # asyncua keeps one, and would leak the old
         return await super()._process_message(typeid, requesthdr, seqhdr, body)  # type: ignore[no-untyped-call]
 
     async def _session_watchdog_loop(self) -> None:

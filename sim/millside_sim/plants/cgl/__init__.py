@@ -26,11 +26,8 @@ SHIFT_S = 8 * 3600
 CRAWLING_SHARE, SLOWED_SHARE = 0.005, 0.05
 GAUGE_NOISE, FROZEN_IRON = 0.3, 9.6  # % iron
 NOTICED, TOLERATED_IRON, HABIT_STEP_K = 0.1, 0.5, 0.3  # the weight of one reading, %, and K for each coil
-USUAL_LAG, LATE_SHARE, LATEST = (
-    2,
-    0.1,
-    8,
-)  # the gauge stands two coils downstream, and some reports take longer
+# The gauge stands two coils downstream, and some reports take longer.
+USUAL_LAG, LATE_SHARE, LATEST = 2, 0.1, 8
 
 
 class GalvannealingLine:
