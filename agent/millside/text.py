@@ -7,6 +7,10 @@ from collections.abc import Collection
 from functools import lru_cache
 
 _WHOLE = re.compile(r"^(\d+)[.,]0+$")
+_NUMBER = re.compile(r"[-+]?(\d+\.?|\d*\.\d+|0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # 1,250 may be 1250
+# What gauges and databases write for "no reading". A high one may also be a true force or length.
+LOW_CODES = (-999, -999.25, -999.9, -999.99, -9999, -9999.9, -9999.99, -32767, -32768, -99999, -999999)
+HIGH_CODES = (9999, 9999.9, 9999.99, 32767, 65535, 99999, 999999)
 _GOOD = {"1", "true", "wahr", "yes", "ja", "ok", "io", "good", "gut", "pass", "合格"}
 _NOT_GOOD = {"0", "false", "falsch", "no", "nein", "nok", "nio", "ng", "bad", "schlecht", "fail", "不合格"}
 
@@ -52,6 +56,11 @@ def number_in(text: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def written_number(text: str) -> float | None:
+    """The number in a single cell, with either decimal mark, unless that could also group its digits."""
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
 def same_unit(one: str, other: str) -> bool:

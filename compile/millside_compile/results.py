@@ -1,27 +1,29 @@
 """Takes the results in a plant's table into the journal. It needs only the base install."""
 
-import re
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
 
 from millside.config.inputs import InputRules
 from millside.core.coil import Doubt
 from millside.core.line import Line
 from millside.core.records import Outcome, merge
+from millside.core.results import with_the_rest_unknown
 from millside.errors import MillsideError
-from millside.feeds.values import Cells, plain, result_part
-from millside.journal.database import Entry, Journal
-from millside.journal.matching import SAME_ID
+from millside.feeds.retests import RowReader, by_coil
+from millside.feeds.values import Row, as_text, plain
+from millside.journal.database import Journal
+from millside.journal.intake import BATCH, FILES, UNREADABLE, FeedBatch, LeftOut
+from millside.journal.matching import match_result
 from millside.journal.queries import as_coil
 from millside.system.csvfile import plain_cell
 from millside_compile.tables import Table
-from millside_compile.tables.times import time_column, time_order, with_time
+from millside_compile.tables.lab_times import lab_times
 
 PAUSE_S = 0.002  # after each write, so that a running agent gets the journal's lock in time
+SHOWN = 5
 FEWEST_TO_REFUSE = 3  # results that are all impossible
-_WHOLE_NUMBER = re.compile(r"[0-9]+|[0-9]{1,3}([.,'\s][0-9]{3})+")
 
 
 @dataclass
@@ -30,73 +32,86 @@ class ImportReport:
     known: int = 0
     empty: int = 0
     unmatched: list[str] = field(default_factory=list)
+    why_unmatched: dict[str, list[str]] = field(default_factory=dict)
     unusable: list[str] = field(default_factory=list)
+    withdrawn: list[str] = field(default_factory=list)
     not_believed: list[str] = field(default_factory=list)  # they are kept all the same
+
+    def __str__(self) -> str:
+        lines = [f"{self.added} new, {self.known} known already, {self.empty} with no value."]
+        lines += [f"Left out, {complaint}" for complaint in self.unusable[:SHOWN]]
+        if len(self.unusable) > SHOWN:
+            lines.append(f"{len(self.unusable) - SHOWN} more are left out. --json lists them.")
+        if self.not_believed:
+            lines.append(f"Kept, but not believed, as {Doubt.IMPOSSIBLE}: {', '.join(self.not_believed)}")
+        if self.withdrawn:
+            lines.append(f"Taken back: {', '.join(self.withdrawn)}")
+        for why, ids in self.why_unmatched.items():
+            lines.append(f"{len(ids)} match no coil in the journal, as {why}: {', '.join(ids)}")
+        return "\n".join(lines)
 
 
 def id_columns(line: Line) -> list[str]:
     return [line.history.coil_id, "coil_id"]
 
 
-def import_results(journal: Journal, line: Line, table: Table, origin: str) -> ImportReport:
-    report, new = ImportReport(), []
+def import_results(
+    journal: Journal,
+    line: Line,
+    table: Table,
+    origin: str,
+    rules: Sequence[str] = (),
+    time_name: str | None = None,
+) -> ImportReport:
     columns = _result_columns(table, line)
-    rules = {name: _without_scale(line.results.get(name)) for name in columns}
-    for coil_id, cells in _coils(table, line, columns).items():
-        entries = _requests(journal, coil_id)
-        if not entries:
-            report.unmatched.append(coil_id)
-            continue
-        part, complaints = result_part(entries[0].decision.request.coil_id, origin, rules, cells)
-        report.unusable += complaints
-        if part is None:
-            report.empty += 1
-        elif _is_known(part, entries):
-            report.known += 1
-        else:
-            new.append((entries[0].id, part))
-            with_result = replace(entries[0], outcome=merge(entries[0].outcome, part))
-            if as_coil(line, with_result).doubt is Doubt.IMPOSSIBLE:
-                report.not_believed.append(part.coil_id)
-    if len(report.not_believed) == len(new) >= FEWEST_TO_REFUSE and not report.known:
-        raise MillsideError(
-            f"{origin} is refused: no coil can have any of its {len(new)} results. Are they in another unit, "
-            "such as a fraction for a percentage?"
+    reader = RowReader(
+        line, origin, {name: _without_scale(line.results.get(name)) for name in columns}, rules
+    )
+    coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)))
+    nameless = [_no_id(origin, row) for row in coils.pop("", []) if row.has_result]
+    parts = [with_the_rest_unknown(part, line) for rows in coils.values() for part in reader.parts(rows)]
+    journal.take(FeedBatch(FILES, left_out=nameless), durable=False)
+    report = ImportReport(unusable=[each.example for each in nameless])
+    report.unusable += [f"coil {part.coil_id}: {flaw}" for part in parts for flaw in part.flaws]
+    report.not_believed = _impossible(journal, line, parts, origin)
+    parts.sort(key=lambda part: part.request or 0)  # as the coils were made
+    added: set[int | None] = set()
+    known: set[int | None] = set()
+    for start in range(0, len(parts), BATCH):
+        taken = journal.take(
+            FeedBatch(FILES, parts[start : start + BATCH]), durable=start + BATCH >= len(parts)
         )
-    new.sort(key=lambda item: item[0])  # as the coils were made
-    for number, (_, part) in enumerate(new, 1):
-        if journal.append(part, durable=number == len(new)):
-            report.added += 1
-        elif part.request:
-            report.known += 1
-        else:
+        added |= {part.request for part in taken.new if part.values()}
+        known |= {part.request for part in taken.known}
+        report.withdrawn += [part.coil_id for part in taken.new if part.withdrawn]
+        report.empty += taken.empty
+        for part, why in taken.unmatched:
             report.unmatched.append(part.coil_id)
+            report.why_unmatched.setdefault(why.value, []).append(part.coil_id)
         time.sleep(PAUSE_S)
+    report.added, report.known = len(added), len(known - added)
     return report
 
 
-def _requests(journal: Journal, written: str) -> list[Entry]:
-    """Newest first. A spreadsheet takes an id for a number: it groups the digits, and drops first zeros."""
-    spellings = [written]
-    if _WHOLE_NUMBER.fullmatch(written):
-        digits = re.sub(r"\D", "", written)
-        latest = journal.entries(newest_first=True, limit=1)
-        spellings += [digits, *(digits.zfill(len(entry.decision.request.coil_id)) for entry in latest)]
-    for spelling in dict.fromkeys(spellings):
-        entries = list(journal.entries(coil_id=spelling, newest_first=True, limit=SAME_ID))
-        if len({entry.decision.request.coil_id for entry in entries}) == 1:  # its letter case may differ
-            return entries
-        if entries:
-            return [entry for entry in entries if entry.decision.request.coil_id == spelling]
-    return []
+def _no_id(origin: str, row: Row) -> LeftOut:
+    example = f"a row with no coil id gives {', '.join(map(as_text, row.result.values()))}"
+    return LeftOut(UNREADABLE, example, f"{origin} {row}")
 
 
-def _is_known(part: Outcome, entries: Sequence[Entry]) -> bool:
-    """The coil has it already, or an earlier coil with the same id had, and the lab still lists that."""
-    latest, *earlier = entries
-    if latest.outcome and merge(latest.outcome, part).values() == latest.outcome.values():
-        return True
-    return any(old.values() == part.values() for entry in earlier for old in entry.parts)
+def _impossible(journal: Journal, line: Line, parts: list[Outcome], origin: str) -> list[str]:
+    """The coils whose result no coil can have. If that is all of them, the file is refused."""
+    matched = [part for part in parts if part.values() and not match_result(journal, part)]
+    impossible = []
+    for part in matched:
+        entry = journal.entry(part.request or 0)
+        coil = entry and as_coil(line, replace(entry, outcome=merge(entry.outcome, part)))
+        if coil and coil.doubt is Doubt.IMPOSSIBLE:
+            impossible.append(part.coil_id)
+    if len(impossible) == len(matched) >= FEWEST_TO_REFUSE:
+        example = f"{origin} is refused: no coil can have any of its {len(matched)} results"
+        journal.take(FeedBatch(FILES, left_out=[LeftOut.now(UNREADABLE, example)]))
+        raise MillsideError(f"{example}. Are they in another unit, such as a fraction for a percentage?")
+    return impossible
 
 
 def _without_scale(rules: InputRules | None) -> InputRules:
@@ -121,27 +136,24 @@ def _result_columns(table: Table, line: Line) -> dict[str, str]:
     return columns
 
 
-def _coils(table: Table, line: Line, columns: dict[str, str]) -> dict[str, Cells]:
-    """Where a coil has several rows, its latest values count."""
-    id_column = next(filter(table.find, id_columns(line)), line.history.coil_id)
-    ids = [re.sub(r"^(\d+)[.,]00?$", r"\1", plain_cell(text)) for text in table.require(id_column).tolist()]
-    order = list(range(table.rows))
-    if len(set(ids) - {""}) < table.rows - ids.count(""):
-        order = _oldest_first(table, line)
-    values = {name: table.require(column).tolist() for name, column in columns.items()}
-    coils: dict[str, Cells] = {coil_id: {} for coil_id in ids if coil_id}
-    for row, name in product(order, values):
-        cell = values[name][row]
-        if ids[row] and cell != "" and cell == cell:  # only NaN differs from itself
-            meaning = line.results[name].meaning(cell) if name in line.results else None
-            coils[ids[row]][name] = plain(cell) if meaning is None else meaning
-    return coils
-
-
-def _oldest_first(table: Table, line: Line) -> list[int]:
-    named = line.history.time
-    parts = named if isinstance(named, tuple) else [named or ""]
-    if not all(map(table.find, parts)):  # a lab's file has times of its own
-        named = None
-    table = with_time(table, named)
-    return list(time_order(table, time_column(table, named)))
+def _rows(table: Table, line: Line, columns: dict[str, str], time_name: str | None) -> list[Row]:
+    id_column = next(filter(None, map(table.find, id_columns(line))), line.history.coil_id)
+    rows = [Row(plain_cell(text)) for text in table.require(id_column).tolist()]
+    named = time_name or line.history.time
+    if not time_name and not all(map(table.find, named if isinstance(named, tuple) else [named or ""])):
+        named = None  # a lab's file has times of its own
+    texts = table.written or table.columns
+    times, dated, time_columns = lab_times(table, named)
+    for row, seconds in zip(rows, times, strict=True):
+        row.time, row.dated = None if math.isnan(seconds) else seconds, dated
+    for name, column in columns.items():
+        rules = line.results.get(name) or InputRules()
+        for row, value, written in zip(rows, table.require(column).tolist(), texts[column], strict=True):
+            cell = plain(value if value == value else written)  # only NaN differs from itself
+            meaning = None if cell is None else rules.meaning(cell)
+            row.result[name] = cell if meaning is None else meaning
+    read = {id_column, *time_columns, *columns.values()}
+    for column in (column for column in table.columns if column not in read):
+        for row, written in zip(rows, texts[column], strict=True):
+            row.others[column] = as_text(written)
+    return rows

@@ -20,6 +20,7 @@ TAGS |= dict.fromkeys(["Bund", "BundEcho"], ("String", ""))
 GRADES = {104: 424, 171: 431, 135: 427, 230: 441, 268: 435}
 LAB_FILES = 2
 HEADER = "Bundnummer;Datum;Uhrzeit;Produkt;Güte;Dicke;Geschwindigkeit;Al;Solltemperatur;Eisen"
+BEGAN = datetime.now() - timedelta(hours=700)  # so that the history ends now
 
 
 class Plant:
@@ -43,7 +44,7 @@ class Plant:
         right = self.right_setpoint(coil)
         used = setpoint or round(right + self.random.gauss(0, 4))
         iron = 10 + 0.15 * (used - right) + self.random.gauss(0, 0.2)
-        return coil | {"used": used, "iron": iron, "time": datetime(2025, 1, 1) + timedelta(hours=self.made)}
+        return coil | {"used": used, "iron": iron, "time": BEGAN + timedelta(hours=self.made)}
 
     def ask(self, live):
         coil, plc = self.next_coil(), self.plc

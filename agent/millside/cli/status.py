@@ -72,6 +72,7 @@ def _rows(now: BasicStatus, path: Path) -> list[tuple[str, str]]:
         rows.append(("", last.fate.sentence))
     for why, count in now.not_believed.items():
         rows.append(("Results", f"{count} of the latest are not believed: {why}"))
+    rows += [("Left out", str(count)) for count in now.left_out]
     if now.retraining:
         rows.append(("Model", f"`millside retrain` would pay: {now.retraining}"))
     if now.line_hash != fingerprint(path):

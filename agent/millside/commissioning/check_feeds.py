@@ -9,13 +9,20 @@ from paho.mqtt.client import MQTTMessage
 
 from millside.commissioning.check_tags import TagCheck, judge_values
 from millside.commissioning.diagnosis import Diagnosis
+from millside.core.coil_ids import match_id
+from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.errors import MillsideError
-from millside.feeds.database import PATIENCE_S, CoilQuery, only_row
-from millside.feeds.messages import CoilMessage, inbox_of
+from millside.feeds.database import CoilQuery, only_row
+from millside.feeds.inbox import inbox_of
+from millside.feeds.messages import topic_of
+from millside.feeds.payloads import rows_in
+from millside.feeds.retests import RowReader, by_coil
 from millside.feeds.source import NoCoilData
-from millside.feeds.values import Cells, raw_input, result_part
+from millside.feeds.values import Cells, raw_input
+from millside.journal.database import FILE, Journal
+from millside.journal.intake import left_out_counts
 from millside.journal.queries import last_coil_id
 from millside.mqtt.connection import BROKER_ERRORS, connected
 
@@ -49,38 +56,40 @@ async def sample(line: Line, name: str, coil_id: str | None) -> FeedSample:
 
 async def _ask_database(line: Line, name: str, coil_id: str | None, found: FeedSample) -> None:
     settings = line.feeds[name]
-    query = CoilQuery(settings)
-    await query.ask(coil_id, PATIENCE_S)  # this one has to connect first
+    query, reader = CoilQuery(settings), RowReader(line, name, settings.results, settings.rows)
+    coil_id = coil_id if settings.asks_by_coil else None
+    await query.ask(coil_id)  # this one has to connect first
     began = time.perf_counter()
-    rows = await query.ask(coil_id, PATIENCE_S)
+    rows = list(filter(reader.chooses, await query.ask(coil_id)))
     took_ms = 1000 * (time.perf_counter() - began)
     found.about = f"the query gives every column, in {took_ms:.0f} ms"
     if settings.inputs and took_ms > settings.timeout_ms / 2:
         found.warnings.append(f"a request waits only {settings.timeout_ms:g} ms: index the coil id's column")
-    for listed_id, _, cells in rows[-10:]:
-        found.warnings += result_part(listed_id or coil_id or "", name, settings.results, cells)[1]
+    for written, own in list(by_coil(rows).items())[-10:]:
+        found.warnings += [f"coil {written}: {flaw}" for part in reader.parts(own) for flaw in part.flaws]
     if settings.inputs:
-        found.inputs = only_row(rows)
+        found.inputs = only_row(rows).inputs
 
 
 async def _ask_broker(line: Line, name: str, coil_id: str | None, found: FeedSample) -> None:
     settings, inbox = line.feeds[name], inbox_of(line, name)
-    assert line.mqtt and settings.mqtt
+    assert line.mqtt
+    offered: dict[str, Cells] = {}
 
     def receive(message: MQTTMessage) -> None:
         try:
-            read = CoilMessage.read(settings, message)
+            rows = rows_in(settings, bytes(message.payload))
+            offered.update({row.coil_id: row.inputs for row in rows})
         except MillsideError as error:
             found.warnings = [str(error)]
-            return
-        if read.coil_id == coil_id:
-            found.inputs = read.inputs
 
-    async with connected(line.mqtt, "dr-feed", subscriptions={settings.mqtt: receive}):
+    async with connected(line.mqtt, "dr-feed", subscriptions={topic_of(settings): receive}):
         await asyncio.sleep(RETAINED_S)
     found.about = f"the broker accepts the subscription to {settings.mqtt}"
     if coil_id and inbox.path.exists():
-        found.inputs = inbox.get(coil_id) or found.inputs
+        with inbox.opened():
+            offered |= dict([inbox.served]) | inbox.waiting(coil_id)
+    found.inputs = offered.get(match_id(coil_id or "", offered) or "") or None
     if not found.inputs:
         raise NoCoilData("no message")
 
@@ -96,6 +105,10 @@ async def feeds(line: Line) -> AsyncIterator[Diagnosis]:
         yield Diagnosis("ok", f"{name}: {found.about}")
         for warning in found.warnings:
             yield Diagnosis("warn", f"{name}: {warning}", advice)
+    if (line.state_dir / FILE).exists():
+        with Journal(line.state_dir) as journal:
+            for count in left_out_counts(journal):
+                yield Diagnosis("warn", f"Left out in the last week: {count}", Fault.FEED_DATA.action)
 
 
 async def feed_rows(line: Line, card: Card | None, coil_id: str | None) -> list[TagCheck]:

@@ -46,6 +46,12 @@ def _expanded(written: dict[str, InputRules]) -> dict[str, InputRules]:
 FeedValue = Annotated[InputRules, BeforeValidator(_long_form, json_schema_input_type=str | InputRules)]
 _LEVEL = r"([^+#/\x00]*|\+)"
 TopicFilter = Annotated[str, matching(rf"(?=.)({_LEVEL}/)*({_LEVEL}|#)", "a topic such as lab/iron or lab/+")]
+ROW_RULE = r"mean|last|.+=.*"
+RowRule = Annotated[str, matching(ROW_RULE, "mean, last, or a choice such as Analyte=Fe")]
+RowRules = Annotated[
+    tuple[RowRule, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, str | list[str]),
+]
 
 
 class FeedSettings(Section):
@@ -56,9 +62,15 @@ class FeedSettings(Section):
     password_file: File | None = None
     """Left out, the password is the systemd credential `sql-password`, if there is one."""
     mqtt: TopicFilter | None = None
-    """A topic on the line's broker, with JSON objects."""
+    """A topic on the line's broker, with messages in JSON."""
     coil_id: str = "coil_id"
     """The key or column with the coil's id, in messages and in a list of results."""
+    time: str | None = None
+    """The key or column with the time of a test, or of a row's change. Default: `time` or `timestamp`."""
+    rows: RowRules = ()
+    """For several rows of one test: `mean`, `last`, a choice such as `Analyte=Fe`, or a list of these."""
+    queue_limit: Annotated[int, Field(ge=1)] = 1000
+    """How many messages the broker keeps for a client that is away or slow."""
     inputs: Annotated[dict[str, FeedValue], AfterValidator(_expanded)] = {}
     """The inputs that it supplies. Each is looked for under its `column`, then under its name."""
     result: dict[ResultPart, FeedValue] = {}

@@ -244,8 +244,11 @@ class Fault(Enum):
         "A database or broker that supplies results does not answer.",
         "Run `millside doctor`, and check the named feed's source. The results are fetched later.")
     FEED_DATA = (92, "none", _SERVICE, _STANDING,
-        "A feed sends data that cannot be used.",
-        "Compare what its source sends with the feed in the line file.")
+        "Results or messages are being left out.",
+        "Compare the example with the line file, and with the coil's id and time on the page.")
+    MESSAGES_LOST = (93, "none", _SERVICE, _STANDING,
+        "The broker may have lost messages of a feed, so the inputs that were waiting are not used.",
+        "Have the sender repeat its schedule and its latest results, with QoS 1.")
     # fmt: on
 
     def __init__(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.records import Request, Situation, Value
-from millside.text import category_text, truth_of
+from millside.text import LOW_CODES, category_text
 
 
 @dataclass
@@ -75,6 +75,8 @@ def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | 
         return meaning
     if isinstance(raw, str):
         return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {raw!r}, not a number") if tag.range else raw
+    if raw in LOW_CODES and not (tag.range or tag.category):
+        return Finding.of(Fault.INPUT_BAD, f"{name} is {raw:g}, which is no reading")
     value = raw * tag.scale + tag.offset
     if not math.isfinite(value):
         return Finding.of(Fault.INPUT_BAD, f"{name} is {value}")
@@ -83,19 +85,6 @@ def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | 
             Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}"
         )
     return category_text(value) if tag.category else value
-
-
-def result_value(name: str, tag: InputRules, raw: Value | None) -> float | Finding:
-    """A part of a result: `good` is true or false, and the others are numbers."""
-    value = engineering_value(name, tag, raw)
-    if isinstance(value, Finding):
-        return value
-    if name == "good":
-        good = truth_of(value)
-        return Finding.of(Fault.INPUT_TYPE, f"good is {value!r}: give it a `map`") if good is None else good
-    if isinstance(value, str):
-        return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {value!r}, not a number")
-    return value
 
 
 def widened(low: float, high: float) -> tuple[float, float]:

@@ -172,6 +172,10 @@ class Outcome:
     origin: str = PLC  # or the name of a feed or a file
     unreadable: list[str] = field(default_factory=list)  # values that the line reports, and this part lacks
     corrects: bool = True  # whether it counts for a coil that has a result already
+    tested: float | None = None  # the lab's time, s since 1970
+    withdrawn: list[str] = field(default_factory=list)  # values that its origin takes back
+    flaws: list[str] = field(default_factory=list)  # why values could not be read
+    may_be_old: bool = False  # a broker has kept it, for no one knows how long
     request: int | None = None
 
     @property
@@ -228,8 +232,9 @@ def merge(earlier: Outcome | None, part: Outcome) -> Outcome:
     if not part.corrects:
         return earlier
     steady = part.steady if earlier.steady is None else earlier.steady
-    unreadable = sorted({*earlier.unreadable, *part.unreadable})
-    return replace(earlier, steady=steady, unreadable=unreadable, **part.values())
+    unreadable = sorted({*earlier.unreadable, *part.unreadable, *part.withdrawn})
+    values: dict[str, Any] = dict.fromkeys(part.withdrawn) | part.values()
+    return replace(earlier, steady=steady, unreadable=unreadable, **values)
 
 
 def follows(previous: int | None, counter: int | None) -> bool:

@@ -128,6 +128,23 @@ class CoilCount(Message):
     coils: int
 
 
+class LeftOutCount(Message):
+    """Results or messages from one source that were not used, for one reason."""
+
+    source: str
+    why: str
+    count: int
+    example: str  # the latest
+    goes_on: bool
+
+    @property
+    def latest(self) -> str:
+        return f"{self.source}: {self.why}: {self.example}"
+
+    def __str__(self) -> str:
+        return f"{self.count:,} from {self.source}, as {self.why}. The latest: {self.example}"
+
+
 class BasicStatus(Message):
     """What is known even while the agent is stopped."""
 
@@ -147,6 +164,7 @@ class Status(BasicStatus):
     alarms: tuple[Alarm, ...]  # most severe first
     scores: dict[str, float]
     not_believed: dict[str, int] = {}  # among the latest coils' results, by reason
+    left_out: tuple[LeftOutCount, ...] = ()
     authority: float | None = None  # how far results may move the model's answer from its anchor
     retraining: str | None = None  # why retraining would pay, if it would
     counts: tuple[CoilCount, ...]  # since the start

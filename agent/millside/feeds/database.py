@@ -11,34 +11,37 @@ from itertools import islice
 from pathlib import Path
 
 from millside.config.feeds import FeedSettings
+from millside.core.coil_ids import match_id
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.feeds.source import FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import Cells, coil_id_in, columns_for, pick
+from millside.feeds.retests import by_coil
+from millside.feeds.source import KEPT_S, FeedHost, FeedSource, NoCoilData
+from millside.feeds.values import Cells, Row, column_named, columns_for, raw_input, read_row
+from millside.journal.intake import BATCH, FeedBatch
+from millside.journal.reader import SAME_ID, JournalError
 from millside.system.files import read_secret
-from millside.system.sql import Database
-from millside.text import find_name
+from millside.system.sql import PATIENCE_S, Database, LooseMatch
 
-MAX_QUERIES = 4  # that have not returned
-MAX_LISTED = 20_000  # rows, from a query that lists results
+MAX_QUERIES = 4  # that have run for less than `PATIENCE_S`, and have not returned
+MAX_HUNG = 200  # that never return. A login to Oracle has no time limit
+MAX_LISTED, MAX_FOR_A_COIL = 20_000, 100  # rows
 COILS_A_ROUND = 50
 OLDER_REQUESTS = 20_000  # before the recent coils, whose results are still asked for
-PATIENCE_S = 10  # where no request waits
 CHECK_S = 10  # between two queries that only show whether the database still answers
 LONGEST_POLL_S = 900
-
-Rows = list[tuple[str, Cells, Cells]]  # each row's coil id, inputs and parts of a result
 
 
 class CoilQuery:
     def __init__(self, settings: FeedSettings) -> None:
         self.settings = settings
         self._database: Database | None = None
-        self._running: dict[Future[Rows], threading.Thread] = {}
+        self._running: dict[Future[list[Row]], float] = {}  # with the time at which each began
 
     def prepare(self) -> Database:
         """Imports the driver, and connects to nothing."""
-        database = self._database or Database(self.settings.sql or "", Path(), self._password())
+        database = self._database or Database(
+            self.settings.sql or "", Path(), self._password(), MAX_LISTED + 1
+        )
         self._database = database
         return database
 
@@ -50,62 +53,81 @@ class CoilQuery:
 
     @property
     def waiting(self) -> int:
-        """On a busy machine, a thread may live on for a while after it has answered."""
-        self._running = {answer: thread for answer, thread in self._running.items() if thread.is_alive()}
-        return sum(not answer.done() for answer in self._running)
+        """The queries that may still return."""
+        self._running = {answer: began for answer, began in self._running.items() if not answer.done()}
+        return sum(began > time.monotonic() - PATIENCE_S for began in self._running.values())
 
-    async def ask(self, coil_id: str | None, timeout_s: float) -> Rows:
-        if self.waiting >= MAX_QUERIES:
+    async def ask(self, coil_id: str | None, timeout_s: float = PATIENCE_S) -> list[Row]:
+        if self.waiting >= MAX_QUERIES or len(self._running) >= MAX_HUNG:
             raise MillsideError("the database does not answer in time")
-        answer: Future[Rows] = Future()
+        answer: Future[list[Row]] = Future()
         answer.set_running_or_notify_cancel()
-        thread = threading.Thread(target=self._work, args=(coil_id, answer), daemon=True)
-        self._running[answer] = thread
-        thread.start()
+        self._running[answer] = time.monotonic()
+        threading.Thread(target=self._work, args=(coil_id, answer), daemon=True).start()
         try:
             return await asyncio.wait_for(asyncio.wrap_future(answer), timeout_s)
         except TimeoutError:
+            if timeout_s >= PATIENCE_S:
+                self._database = None  # its other links may hang too
             raise MillsideError("the database does not answer in time") from None
 
-    def _work(self, coil_id: str | None, answer: Future[Rows]) -> None:
+    def _work(self, coil_id: str | None, answer: Future[list[Row]]) -> None:
         try:
-            answer.set_result(self._select(coil_id))
+            answer.set_result(self._rows_of(coil_id) if coil_id else self._select(None))
         except (MillsideError, OSError) as error:
             failed, self._database = self._database, None  # so that a new password is read
             answer.set_exception(MillsideError(str(error)))
             if failed:
                 failed.close()
 
-    def _select(self, coil_id: str | None) -> Rows:
-        settings = self.settings
-        with self.prepare().select(settings.query or "", {"coil_id": coil_id}) as (names, rows):
-            self._check_columns(names)
-            limit = 2 if settings.asks_by_coil else MAX_LISTED + 1
-            named = (dict(zip(names, row, strict=True)) for row in islice(rows, limit))
-            found = [
-                (coil_id_in(row, settings.coil_id), pick(settings.inputs, row), pick(settings.results, row))
-                for row in named
-            ]
-        if len(found) > MAX_LISTED:
-            raise MillsideError(f"the query lists more than {MAX_LISTED:,} rows: ask for the last days only")
-        return found
+    def _rows_of(self, coil_id: str) -> list[Row]:
+        """The database may be stricter about ids than our rule, or looser."""
+        rows: list[Row] = []
+        for spelling in dict.fromkeys(
+            [coil_id, coil_id.lstrip("0") or "0", coil_id.upper(), coil_id.lower()]
+        ):
+            with suppress(LooseMatch):
+                rows += self._select(spelling)
+            if any(row.coil_id == coil_id for row in rows):
+                break
+            if any(row.coil_id != spelling for row in rows):
+                break  # it is loose, and would only give the same rows again
+        coils = by_coil(rows)
+        return coils.get(match_id(coil_id, coils) or "", [])
 
-    def _check_columns(self, names: list[str]) -> None:
-        wanted = self.settings.inputs | self.settings.results
-        found = columns_for(wanted, dict.fromkeys(names))
+    def _select(self, coil_id: str | None) -> list[Row]:
+        settings = self.settings
+        limit = MAX_FOR_A_COIL if settings.asks_by_coil else MAX_LISTED
+        with self.prepare().select(settings.query or "", {"coil_id": coil_id}) as (names, found):
+            self._check_columns(tuple(names))
+            rows = [
+                read_row(settings, dict(zip(names, row, strict=True))) for row in islice(found, limit + 1)
+            ]
+            if len(rows) > limit:
+                cure = "choose the coil's own" if settings.asks_by_coil else "ask for the last days only"
+                raise MillsideError(f"the query gives more than {limit:,} rows: {cure}")
+        for row in rows:
+            row.coil_id = row.coil_id or coil_id or ""
+        return rows
+
+    def _check_columns(self, names: tuple[str, ...]) -> None:
+        settings = self.settings
+        wanted = settings.inputs | settings.results
+        found = columns_for(wanted, names)
         missing = [rules.column or name for name, rules in wanted.items() if name not in found]
-        if not self.settings.asks_by_coil and not find_name(self.settings.coil_id, names):
-            missing.append(self.settings.coil_id)
+        needed = filter(None, [settings.time, None if settings.asks_by_coil else settings.coil_id])
+        missing += [column for column in needed if not column_named((column,), names)]
         if missing:
             raise MillsideError(f"the query gives no {', '.join(missing)}, only {', '.join(names)}")
         if twice := [column for column in found.values() if names.count(column) > 1]:
             raise MillsideError(f"the query gives two columns named {twice[0]}")
 
 
-def only_row(rows: Rows) -> Cells:
-    if len(rows) != 1:
+def only_row(rows: list[Row]) -> Row:
+    """A join with several tests repeats the coil's inputs."""
+    if not rows or any(row.inputs != rows[0].inputs for row in rows):
         raise NoCoilData("more than one row" if rows else "no row")
-    return rows[0][1]
+    return rows[0]
 
 
 class DatabaseFeed(FeedSource):
@@ -118,17 +140,35 @@ class DatabaseFeed(FeedSource):
         self._down = False
         self._check_at = 0.0
         self._poll_at: dict[str, float] = {}
-        self._older: Iterator[str] = iter(())
-        self._listed: dict[str, Cells] = {}
-        self._complaints: dict[str, list[str]] = {}
+        self._older = self._older_coils()
+        self._listed: dict[str, list[Row]] = {}
 
     async def inputs(self, coil_id: str) -> Cells:
         self._latest = coil_id
-        return only_row(await self._ask(coil_id, self.timeout_s))
+        rows = await self._ask(coil_id, self.timeout_s)
+        row = only_row([row for row in rows if self.means(row.coil_id, coil_id)])
+        if self._is_an_earlier_coils(row, coil_id):
+            cure = "" if row.time else " (a `time` column would tell them apart)"
+            raise NoCoilData(f"only the row of an earlier coil with the same id{cure}, and none")
+        return row.inputs
 
-    async def _ask(self, coil_id: str | None, timeout_s: float) -> Rows:
+    def _is_an_earlier_coils(self, row: Row, coil_id: str) -> bool:
+        """An id that is used again needs a row that has changed since the earlier coil was made."""
+        if self.host.recent().asked_again(coil_id):
+            return False
+        for entry in self.host.journal().entries(coil_id=coil_id, newest_first=True, limit=SAME_ID):
+            request = entry.decision.request
+            if request.coil_id == coil_id and (entry.applied or entry.outcome):
+                if row.time is not None and not row.has_result:
+                    return row.time < request.time - 1
+                before, wanted = request.values | request.raw, self.settings.inputs.items()
+                same = all(before.get(name) == raw_input(rules, row.inputs[name]) for name, rules in wanted)
+                return same and request.time > time.time() - KEPT_S
+        return False
+
+    async def _ask(self, coil_id: str | None, timeout_s: float = PATIENCE_S) -> list[Row]:
         try:
-            rows = await self.query.ask(coil_id, timeout_s)
+            rows = list(filter(self.reader.chooses, await self.query.ask(coil_id, timeout_s)))
         except MillsideError as error:
             self._down = True
             self.report_link(str(error))
@@ -146,11 +186,9 @@ class DatabaseFeed(FeedSource):
                 pause_s = self.settings.poll_s
             except MillsideError:
                 pause_s = max(self.settings.poll_s, min(2 * pause_s, CHECK_S))
-            await asyncio.sleep(pause_s)
-            for _ in range(PATIENCE_S * 3):  # a slow database gets no more work, but a lost query never ends
-                if not (self._down and self.query.waiting):
-                    break
-                await asyncio.sleep(1)
+            await asyncio.sleep(min(pause_s, CHECK_S) if self._down else pause_s)
+            while self._down and self.query.waiting:  # a slow database gets no more work
+                await asyncio.sleep(0.1)
 
     async def _round(self) -> None:
         if not self.settings.asks_by_coil:
@@ -160,55 +198,39 @@ class DatabaseFeed(FeedSource):
             # It counts as back only once it is quick enough for a request.
             await self._ask(self._latest, self.timeout_s if self._down and self._latest else PATIENCE_S)
         if self.settings.result:
-            await self._poll_coils()
-            await self._poll_older_coil()
+            for coil_id in [*self._due_coils(), *filter(None, [next(self._older)])]:
+                if rows := await self._ask(coil_id):
+                    self._hand_in([rows])
 
-    async def _poll_coils(self) -> None:
+    def _due_coils(self) -> list[str]:
         """A coil is asked about again after a tenth of its age, since even a result may be corrected."""
-        asked = {coil.id: coil.decision.request.time for coil in self.host.recent_coils() if coil.decision}
+        asked = {coil.id: coil.decision.request.time for coil in self.host.recent().coils if coil.decision}
         self._poll_at = {coil_id: self._poll_at.get(coil_id, 0) for coil_id in asked}
-        due = sorted((at, place, coil_id) for place, (coil_id, at) in enumerate(self._poll_at.items()))
-        for at, _, coil_id in due[:COILS_A_ROUND]:
-            if at > time.monotonic():
-                break
-            pause_s = min((time.time() - asked[coil_id]) / 10, LONGEST_POLL_S)
-            self._poll_at[coil_id] = time.monotonic() + pause_s
-            rows = await self._ask(coil_id, PATIENCE_S)
-            if len(rows) > 1:
-                self._complaints[coil_id] = [f"coil {coil_id} has more than one row"]
-            elif rows:
-                self._complaints[coil_id] = self.hand_in(coil_id, rows[0][2])
-        # The alarm is about the newest coil with a row, so that one old slip does not keep it up.
-        self._complaints = {
-            coil_id: self._complaints[coil_id] for coil_id in asked if coil_id in self._complaints
-        }
-        self.report_data(next(reversed(self._complaints.values()), []))
+        now = time.monotonic()
+        due = sorted(
+            (coil_id for coil_id, at in self._poll_at.items() if at <= now), key=self._poll_at.__getitem__
+        )
+        for coil_id in due[:COILS_A_ROUND]:
+            self._poll_at[coil_id] = now + min((time.time() - asked[coil_id]) / 10, LONGEST_POLL_S)
+        return due[:COILS_A_ROUND]
 
-    async def _poll_older_coil(self) -> None:
-        """One in each round, so that a very late result is found and the database has little work."""
-        coil_id = next(self._older, None)
-        if coil_id is None:
-            self._older = self._older_coils()
-        elif len(rows := await self._ask(coil_id, PATIENCE_S)) == 1:
-            self.hand_in(coil_id, rows[0][2])
-
-    def _older_coils(self) -> Iterator[str]:
-        """Those in the journal before the recent ones, newest first."""
-        before = min((coil.request for coil in self.host.recent_coils() if coil.decision), default=0)
-        for _ in range(OLDER_REQUESTS):
-            entry = self.host.entry_before(before)
-            if entry is None:
-                return
-            before = entry.id
-            yield entry.decision.request.coil_id
+    def _older_coils(self) -> Iterator[str | None]:
+        """Round and round the coils before the recent ones, so that a very late result is found too."""
+        while True:
+            before = min((coil.request for coil in self.host.recent().coils if coil.decision), default=0)
+            with suppress(JournalError):
+                for number in self.host.journal().find_decisions(None, 0, before, OLDER_REQUESTS, True):
+                    entry = self.host.journal().entry(number)
+                    yield entry.decision.request.coil_id if entry else None
+            yield None
 
     async def _read_list(self) -> None:
-        """Of two rows for one coil, the later one's values count."""
-        listed: dict[str, Cells] = {}
-        for coil_id, _, cells in await self._ask(None, PATIENCE_S):
-            listed.setdefault(coil_id, {}).update({name: v for name, v in cells.items() if v is not None})
-        for coil_id, cells in listed.items():
-            if cells != self._listed.get(coil_id):
-                self.report_data(self.hand_in(coil_id, cells))
-                await asyncio.sleep(0.001)  # a request goes first
+        listed = by_coil(await self._ask(None))
+        changed = [rows for coil_id, rows in listed.items() if rows != self._listed.get(coil_id)]
+        for start in range(0, len(changed), BATCH):
+            self._hand_in(changed[start : start + BATCH])
+            await asyncio.sleep(0.001)  # a request goes first
         self._listed = listed
+
+    def _hand_in(self, coils: list[list[Row]]) -> None:
+        self.host.take(FeedBatch(self.name, [part for rows in coils for part in self.reader.parts(rows)]))

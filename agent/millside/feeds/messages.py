@@ -1,113 +1,37 @@
-"""A feed from an MQTT topic. The broker keeps what is sent while the agent is away."""
+"""A feed from an MQTT topic. The broker keeps each message until it is stored here, and acknowledged."""
 
 import asyncio
-import json
+import re
 import secrets
-import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
 
 from paho.mqtt.client import MQTTMessage
 
 from millside.config.feeds import FeedSettings
+from millside.core.coil_ids import match_id
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.feeds.inbox import inbox_of
+from millside.feeds.payloads import MAX_BYTES, rows_in
+from millside.feeds.retests import ONE_TEST_S, by_coil
 from millside.feeds.source import FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import MAX_TEXT, Cells, coil_id_in, pick, plain
-from millside.mqtt.connection import BROKER_ERRORS, connected
-from millside.system.files import make_folder, write_atomically
+from millside.feeds.values import Cells, Row
+from millside.journal.intake import BATCH, LOST, UNREADABLE, FeedBatch, LeftOut
+from millside.mqtt.connection import BROKER_ERRORS, MAX_UNREAD, BrokerConnection, connected
+from millside.system.files import write_atomically
 
-MAX_BYTES = 65_536
-MAX_COILS = 10_000  # that wait for their request, and also messages that wait to be read
-KEPT_S = 7 * 86400  # coil ids are used again
 RETRY_S = 2
+REMEMBERED = 1000  # of the latest rows with results, to which a further row of the same test may belong
+IN_FLIGHT = 100  # at most so many that a broker had sent as we left come on top of its queue
 
 
-@dataclass(frozen=True)
-class CoilMessage:
-    coil_id: str
-    inputs: Cells
-    result: Cells
-    may_be_old: bool  # the broker sends it again
-
-    @classmethod
-    def read(cls, settings: FeedSettings, message: MQTTMessage) -> "CoilMessage":
-        if len(message.payload) > MAX_BYTES:
-            raise MillsideError(f"a message is longer than {MAX_BYTES:,} bytes")
-        try:
-            body = json.loads(message.payload)
-        except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
-            raise MillsideError(f"a message is not a JSON object: {message.payload[:40]!r}")
-        body = {key: value for key, value in body.items() if len(key) <= MAX_TEXT}
-        coil_id = coil_id_in(body, settings.coil_id)
-        if not coil_id:
-            raise MillsideError(f"a message has no {settings.coil_id}")
-        inputs, result = pick(settings.inputs, body), pick(settings.results, body)
-        if not inputs and not result:
-            raise MillsideError(f"a message has none of the feed's keys, only {plain(', '.join(body))}")
-        return cls(coil_id, inputs, result, bool(message.retain or message.dup))
-
-
-class Inbox:
-    """The inputs that wait for their request. It is a file, so that a restart loses none."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._db: sqlite3.Connection | None = None
-
-    @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
-        try:
-            if self._db is None:
-                make_folder(self.path.parent)
-                self._db = sqlite3.connect(self.path, timeout=0, isolation_level=None)
-                self._db.executescript(
-                    "PRAGMA synchronous = OFF; "
-                    "CREATE TABLE IF NOT EXISTS coils (id UNIQUE, time, cells, used)"
-                )
-            yield self._db
-        except (sqlite3.Error, OSError) as error:
-            self._db = None
-            if str(getattr(error, "sqlite_errorname", "")).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                self.path.unlink()
-            raise MillsideError(f"{self.path}: {error}") from None
-
-    def get(self, coil_id: str) -> Cells:
-        with self._opened() as db:
-            query = "SELECT cells FROM coils WHERE id = ? AND time > ?"
-            row = db.execute(query, (coil_id, time.time() - KEPT_S)).fetchone()
-        return dict(json.loads(row[0])) if row else {}
-
-    def use(self, coil_id: str, results: int) -> Cells:
-        """Inputs serve one coil. It is over once their id has more results than at their first use."""
-        cells = self.get(coil_id)
-        with self._opened() as db:
-            db.execute("UPDATE coils SET used = ? WHERE id = ? AND used IS NULL", (results, coil_id))
-        return cells if cells and self._first_use(coil_id) == results else {}
-
-    def _first_use(self, coil_id: str) -> int | None:
-        with self._opened() as db:
-            row = db.execute("SELECT used FROM coils WHERE id = ?", (coil_id,)).fetchone()
-        return row[0] if row else None
-
-    def put(self, message: CoilMessage) -> None:
-        known = self.get(message.coil_id)
-        used = self._first_use(message.coil_id) if message.may_be_old else None
-        cells = message.inputs | known if message.may_be_old else known | message.inputs
-        with self._opened() as db:
-            row = (message.coil_id, time.time(), json.dumps(cells), used)
-            newest = db.execute("REPLACE INTO coils VALUES (?, ?, ?, ?)", row).lastrowid or 0
-            db.execute("DELETE FROM coils WHERE rowid <= ?", (newest - MAX_COILS,))
-
-
-def inbox_of(line: Line, name: str) -> Inbox:
-    return Inbox(line.state_dir / "feeds" / f"{name}.sqlite")
+def topic_of(settings: FeedSettings) -> str:
+    if not settings.mqtt or settings.mqtt.startswith(("$share/", "$queue/")):
+        raise MillsideError("a shared subscription would give some messages to others: name the plain topic")
+    return settings.mqtt
 
 
 def _session_mark(line: Line) -> str:
@@ -122,59 +46,165 @@ class MessageFeed(FeedSource):
     def __init__(self, name: str, line: Line, host: FeedHost) -> None:
         super().__init__(name, line, host)
         self.inbox = inbox_of(line, name)
-        self._arrived: deque[CoilMessage] = deque()
-        self._failure: str | None = None
+        self._failure: str | None = "the broker is not yet connected"
+        self._latest: deque[tuple[float, Row]] = deque(maxlen=REMEMBERED)  # with the time of arrival
+        self._unread: deque[MQTTMessage] = deque()
+        self._wake = asyncio.Event()  # a message has come, or a request wants to be sure that none has
+        self._asked_at = 0.0  # when the broker was last asked for more
+        self._whole_at = 0.0  # all that the broker had at this time is stored
 
     async def inputs(self, coil_id: str) -> Cells:
         """A message that is sent together with the request may come just after it."""
-        deadline = time.monotonic() + self.timeout_s
-        results = len(self.host.known_parts(coil_id))
-        while (cells := self.inbox.use(coil_id, results)).keys() < self.settings.inputs.keys():
-            if time.monotonic() > deadline:
+        asked = time.monotonic()
+        with self.inbox.opened():
+            if not self._is_open(coil_id):
+                self.inbox.serve(coil_id, {})
+        self._wake.set()
+        while True:
+            cells = self._take_waiting(coil_id) if self._whole_at > asked else {}
+            if cells.keys() >= self.settings.inputs.keys() or time.monotonic() > asked + self.timeout_s:
                 break
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(0.001)
+        if self._failure and not cells:
+            raise MillsideError(self._failure)
         if not cells:
-            raise MillsideError(self._failure) if self._failure else NoCoilData("no message")
+            raise NoCoilData("no new message" if self._whole_at > asked else "unread messages that may be")
+        return cells
+
+    def _is_open(self, coil_id: str) -> bool:
+        """Whether a request for this id would be for the same coil as the last one."""
+        return self.inbox.served[0] == coil_id and self.host.recent().asked_again(coil_id)
+
+    def _take_waiting(self, coil_id: str) -> Cells:
+        with self.inbox.opened():
+            waiting, cells = self.inbox.waiting(coil_id), self.inbox.served[1]
+            written = match_id(coil_id, waiting)
+            if written is not None and self.means(written, coil_id):
+                cells |= waiting[written]
+                self.inbox.serve(coil_id, cells)
+                self.inbox.forget([written])
         return cells
 
     async def run(self) -> None:
-        assert self.line.mqtt and self.settings.mqtt
-        topics = {self.settings.mqtt: self._receive}
+        assert self.line.mqtt
         while True:
             try:
                 role = f"feed-{self.name}-{_session_mark(self.line)}"
+                topics = {topic_of(self.settings): self._receive}
                 async with connected(self.line.mqtt, role, subscriptions=topics, keep_session=True) as broker:
-                    self._failure = None
-                    self.report_link(None)
-                    while True:
-                        while self._arrived:
-                            self._take(self._arrived.popleft())
-                            await asyncio.sleep(0)  # a request goes first
-                        broker.check()
-                        await asyncio.sleep(0.01)
+                    await self._read(broker)
             except BROKER_ERRORS as error:
                 self._failure = str(error)
                 self.report_link(self._failure)
-            finally:
-                while self._arrived:  # the broker will not send them again
-                    self._take(self._arrived.popleft())
             await asyncio.sleep(RETRY_S)
+            self._unread.clear()  # the broker sends them again
 
     def _receive(self, message: MQTTMessage) -> None:
-        if not message.payload:  # it only clears a retained message
-            return
-        try:
-            if len(self._arrived) >= MAX_COILS:
-                raise MillsideError("messages come faster than they can be read, so some are lost")
-            self._arrived.append(CoilMessage.read(self.settings, message))
-        except MillsideError as error:
-            self.report_data([str(error)])
+        self._unread.append(message)
+        self._wake.set()
 
-    def _take(self, message: CoilMessage) -> None:
-        complaints = self.hand_in(message.coil_id, message.result, may_be_old=message.may_be_old)
+    async def _read(self, broker: BrokerConnection) -> None:
+        with self.inbox.opened():
+            qos = self.inbox.note("qos")  # of the latest message; None before the first link
+        if qos == 0:
+            self._lost("they come with QoS 0, which the broker does not keep while the agent is away")
+        elif qos and not broker.resumed:
+            self._lost("the broker has forgotten the agent's session")
+        with self.inbox.opened():
+            self.inbox.set_note("qos", 1)
+        self._failure = None
+        self.report_link(None)
+        limit, room = self.settings.queue_limit, MAX_UNREAD if broker.reports_denials else 0
+        backlog = await self._catch_up(broker)
+        may_be_cut = limit <= backlog <= limit + IN_FLIGHT  # a longer one shows that the limit is higher
+        while True:
+            if may_be_cut:
+                self._lost(f"{backlog:,} had queued up, which reaches the feed's `queue_limit`")
+            self._whole_at = self._asked_at
+            while not self._wake.is_set():
+                broker.check()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), 0.5)
+            backlog = await self._catch_up(broker)
+            may_be_cut = backlog >= limit + room
+
+    async def _catch_up(self, broker: BrokerConnection) -> int:
+        """Returns the number of messages, once the broker has answered a question with none before it."""
+        count, unread = 0, self._unread
+        while True:
+            while unread:
+                messages = [unread.popleft() for _ in range(min(BATCH, len(unread)))]
+                self._store(messages)
+                for message in messages:
+                    broker.client.ack(message.mid, message.qos)
+                count += sum(not message.retain for message in messages)
+                await asyncio.sleep(0.001)  # a request goes first
+            self._wake.clear()
+            self._asked_at = time.monotonic()
+            await broker.round_trip()
+            if not unread:
+                return count
+
+    def _lost(self, cause: str) -> None:
+        """Any of the waiting inputs may have been planned anew."""
+        with self.inbox.opened():
+            self.inbox.clear()
+        self.host.take(FeedBatch(self.name, left_out=[LeftOut.now(LOST, cause)]))
+
+    def _store(self, messages: list[MQTTMessage]) -> None:
+        batch = FeedBatch(self.name)
+        with self.inbox.opened():
+            for message in messages:
+                if message.payload:  # an empty one only clears a retained message
+                    self._add(batch, bytes(message.payload), may_be_old=message.retain)
+            if self.inbox.note("qos") != messages[-1].qos:
+                self.inbox.set_note("qos", messages[-1].qos)
+        self.host.take(batch)
+
+    def _add(self, batch: FeedBatch, payload: bytes, *, may_be_old: bool) -> None:
         try:
-            if message.inputs:
-                self.inbox.put(message)
+            rows = [row for row in rows_in(self.settings, payload) if self.reader.chooses(row)]
         except MillsideError as error:
-            complaints.append(str(error))
-        self.report_data(complaints)
+            batch.left_out.append(LeftOut.now(UNREADABLE, str(error)))
+            self._doubt_coils_in(payload)
+            return
+        for row in rows:
+            if row.inputs:
+                self._keep_inputs(row, may_be_old=may_be_old)
+                batch.inputs += 1
+        for own in by_coil(row for row in rows if row.result).values():
+            parts = self.reader.parts(self._with_earlier_rows(own))
+            batch.parts += [replace(part, may_be_old=may_be_old) for part in parts]
+
+    def _doubt_coils_in(self, payload: bytes) -> None:
+        """A message that cannot be read may have planned anew any coil that it names."""
+        text = payload[: 16 * MAX_BYTES].decode(errors="replace") if self.settings.inputs else ""
+        words = {*re.findall(r"[\w.-]+", text), *text.split('"')}
+        self.inbox.forget(words)
+        if self.inbox.served[0] in words:
+            self.inbox.serve(self.inbox.served[0], {})
+
+    def _keep_inputs(self, row: Row, *, may_be_old: bool) -> None:
+        served, cells = self.inbox.served
+        if may_be_old:
+            was_asked_about = next(self.host.journal().entries(coil_id=row.coil_id, limit=1), None)
+            if was_asked_about or self.inbox.waiting(row.coil_id) or self.means(row.coil_id, served):
+                return
+        if match_id(row.coil_id, [served]) and self._is_open(served) and self.means(row.coil_id, served):
+            self.inbox.serve(served, cells | row.inputs)  # it is no plan for a later coil of this id
+        else:
+            self.inbox.put(row.coil_id, row.inputs)
+
+    def _with_earlier_rows(self, rows: list[Row]) -> list[Row]:
+        """The positions of one test may come in a message each. A row with no time counts by its arrival."""
+        now = time.time()
+        rows = [replace(row, time=now, dated=False) if row.time is None else row for row in rows]
+        labels = [row.others for row in rows]
+        earlier = [
+            row
+            for arrived, row in self._latest
+            if row.coil_id == rows[0].coil_id and arrived > now - ONE_TEST_S
+        ]
+        newest = {str(row.others): row for row in earlier if row.others not in labels}
+        self._latest.extend((now, row) for row in rows)
+        return [*newest.values(), *rows]

@@ -1,15 +1,19 @@
 """What the two kinds of feed have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from millside.core.coil import Coil
+from millside.core.coil_ids import match_id
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
-from millside.core.records import Outcome
-from millside.feeds.values import Cells, result_part
-from millside.journal.reader import Entry
+from millside.core.recent_coils import RecentCoils
+from millside.feeds.retests import RowReader
+from millside.feeds.values import Cells
+from millside.journal.database import Journal
+from millside.journal.intake import FeedBatch
+
+KEPT_S = 7 * 86400  # for which inputs wait for their coil
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,9 @@ class FeedHost:
     """All that a feed may do to the agent."""
 
     report: Callable[..., None]  # a part's name, and all its alarms
-    finished: Callable[[Outcome], None]
-    recent_coils: Callable[[], Iterable[Coil]]
-    known_parts: Callable[[str], list[Outcome]]  # of the latest coil with this id
-    entry_before: Callable[[int], Entry | None]  # the journal's last one before this id
+    take: Callable[[FeedBatch], None]  # returns once it is on the disk, or raises a JournalError
+    recent: Callable[[], RecentCoils]
+    journal: Callable[[], Journal]  # to read
 
 
 class NoCoilData(Exception):
@@ -33,6 +36,7 @@ class FeedSource(ABC):
         self.line = line
         self.host = host
         self.settings = line.feeds[name]
+        self.reader = RowReader(line, name, self.settings.results, self.settings.rows)
         self.timeout_s = min(self.settings.timeout_ms / 1000, line.answer_life_s / 2)
 
     @abstractmethod
@@ -45,20 +49,13 @@ class FeedSource(ABC):
 
     def report_link(self, failure: str | None) -> None:
         fault = Fault.FEED_DOWN if self.settings.inputs else Fault.RESULT_FEED_DOWN
-        self._report("link", fault, failure)
+        findings = [Finding.of(fault, f"{self.name}: {failure}")] if failure else []
+        self.host.report(f"feed {self.name}", *findings)
 
-    def report_data(self, complaints: list[str]) -> None:
-        self._report("data", Fault.FEED_DATA, complaints[0] if complaints else None)
-
-    def _report(self, part: str, fault: Fault, detail: str | None) -> None:
-        findings = [Finding.of(fault, f"{self.name}: {detail}")] if detail else []
-        self.host.report(f"feed {self.name} {part}", *findings)
-
-    def hand_in(self, coil_id: str, cells: Cells, *, may_be_old: bool = False) -> list[str]:
-        """Returns the complaints. A part that may be old never undoes a correction."""
-        part, complaints = result_part(coil_id, self.name, self.settings.results, cells)
-        if part is None:
-            return complaints
-        if not (may_be_old and any(old.values() == part.values() for old in self.host.known_parts(coil_id))):
-            self.host.finished(part)
-        return complaints
+    def means(self, written: str, coil_id: str) -> bool:
+        """Whether the source's id is this coil's, and no other's that the PLC has asked about."""
+        if written == coil_id:
+            return True
+        known = {coil_id, *self.host.journal().requests_like(coil_id)}
+        known |= {coil.id for coil in self.host.recent().coils}
+        return match_id(written, known) == coil_id

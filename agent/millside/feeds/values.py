@@ -1,73 +1,110 @@
-"""What a database row, a message or a file's row says about one coil."""
+"""What a database's row or a message says about one coil."""
 
-import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from decimal import Decimal
+from functools import lru_cache
 
+from millside.config.feeds import FeedSettings
 from millside.config.inputs import InputRules
-from millside.core.faults import Finding
-from millside.core.inputs import result_value
-from millside.core.records import Outcome, Value
-from millside.text import category_text, find_name
+from millside.core.records import Value
+from millside.errors import MillsideError
+from millside.text import find_name, written_number
 
 # Raw values, by the line file's names. None is a NULL, and an absent value is left out.
 Cells = dict[str, Value | None]
 
 MAX_TEXT = 256
-_NUMBER = re.compile(r"[-+]?(\d+|\d*\.\d+|0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")  # 1,250 may be 1250
+TIME_NAMES = ("time", "timestamp", "ts")
+_SPELLINGS = ("%Y%m%d%H%M%S", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d.%m.%Y", "%Y/%m/%d %H:%M:%S")
+_EPOCHS = 1e9, 4e9  # 2001 to 2096
 
 
-def columns_for(wanted: Mapping[str, InputRules], known: Mapping[str, object]) -> dict[str, str]:
+@dataclass
+class Row:
+    coil_id: str  # as it is written
+    result: Cells = field(default_factory=dict)
+    inputs: Cells = field(default_factory=dict)
+    time: float | None = None  # s
+    dated: bool = True  # whether `time` counts from 1970. Else it only orders a coil's rows
+    others: dict[str, str] = field(default_factory=dict)  # the cells that may tell a coil's rows apart
+
+    @property
+    def has_result(self) -> bool:
+        return any(cell is not None for cell in self.result.values())
+
+
+def read_row(settings: FeedSettings, cells: Mapping[str, object]) -> Row:
+    names = tuple(cells)
+    inputs, results = columns_for(settings.inputs, names), columns_for(settings.results, names)
+    id_column = column_named((settings.coil_id,), names)
+    time_column = column_named((settings.time,) if settings.time else TIME_NAMES, names)
+    row = Row(as_text(cells[id_column]) if id_column else "")
+    row.inputs = {name: plain(cells[column]) for name, column in inputs.items()}
+    row.result = {name: plain(cells[column]) for name, column in results.items()}
+    if time_column and (written := cells[time_column]) is not None:
+        row.time = seconds_in(written)
+        if row.time is None and settings.time:
+            raise MillsideError(f"{time_column} is {as_text(written)!r}: write it like 2027-01-31 14:05:00")
+    read = {id_column, time_column, *inputs.values(), *results.values()}
+    row.others = {name: as_text(cell) for name, cell in cells.items() if name not in read}
+    return row
+
+
+def columns_for(wanted: Mapping[str, InputRules], known: tuple[str, ...]) -> dict[str, str]:
     """The source's own spelling of each value that it has."""
-    found = {}
-    for name, rules in wanted.items():
-        if column := find_name(rules.column or name, known) or find_name(name, known):
-            found[name] = column
-    return found
+    found = {name: column_named((rules.column or name, name), known) for name, rules in wanted.items()}
+    return {name: column for name, column in found.items() if column}
 
 
-def pick(wanted: Mapping[str, InputRules], row: Mapping[str, object]) -> Cells:
-    return {name: plain(row[column]) for name, column in columns_for(wanted, row).items()}
+@lru_cache(maxsize=256)
+def column_named(names: tuple[str, ...], known: tuple[str, ...]) -> str | None:
+    return next(filter(None, (find_name(name, known) for name in names)), None)
 
 
 def plain(cell: object) -> Value | None:
-    """A number or a short text, whatever type the driver or the JSON gave it."""
-    if cell is None:
-        return None
-    if isinstance(cell, float | Decimal) or (isinstance(cell, int) and abs(cell) < 10**15):
+    """A number, a truth or a short text, whatever type the driver or the JSON gave it."""
+    if cell is None or isinstance(cell, bool):
+        return cell
+    if cell in (b"\0", b"\1"):  # a BIT
+        return cell == b"\1"
+    if isinstance(cell, float) or (isinstance(cell, int | Decimal) and len(str(cell).partition(".")[0]) < 16):
         return float(cell)
-    data = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
-    return data.decode(errors="backslashreplace").strip(" \t\r\n\0")[:MAX_TEXT] or None
+    return as_text(cell) or None
 
 
-def coil_id_in(row: Mapping[str, object], key: str) -> str:
-    cell = plain(row.get(find_name(key, row) or key))
-    return category_text(cell) if isinstance(cell, float) else cell or ""
+def as_text(cell: object) -> str:
+    """A whole number keeps all its digits, and gets no decimals."""
+    if isinstance(cell, float | Decimal) and abs(float(cell)) < 1e40 and cell == int(cell):
+        cell = int(cell)
+    data = cell if isinstance(cell, bytes) else str("" if cell is None else cell).encode(errors="replace")
+    return data.decode(errors="backslashreplace").strip(" \t\r\n\0")[:MAX_TEXT]
 
 
-def as_number(cell: Value | None) -> Value | None:
-    """Databases and messages often hold a number as text."""
-    return float(cell.replace(",", ".")) if isinstance(cell, str) and _NUMBER.fullmatch(cell) else cell
+def seconds_in(cell: object) -> float | None:
+    """A time with no zone is this machine's. A date alone stands for the end of its day."""
+    text = cell.isoformat() if isinstance(cell, date) else as_text(cell)
+    for spelling in ("", *_SPELLINGS) if len(text) >= 14 or not text[8:].isdigit() else ():
+        with suppress(ValueError, OverflowError):
+            when = datetime.strptime(text, spelling) if spelling else datetime.fromisoformat(text)
+            if _EPOCHS[0] < (seconds := end_of_a_bare_day(when)) < _EPOCHS[1]:
+                return seconds
+    count = written_number(text) or 0
+    readings = (count / per_second for per_second in (1, 1e3, 1e6, 1e9))
+    return next((seconds for seconds in readings if _EPOCHS[0] < seconds < _EPOCHS[1]), None)
+
+
+def end_of_a_bare_day(when: datetime) -> float:
+    is_bare = when.tzinfo is None and when.time() == datetime.min.time()
+    return when.timestamp() + (86399 if is_bare else 0)
 
 
 def raw_input(rules: InputRules, cell: Value | None) -> Value | None:
     """Text stays text unless the line file shows that this is a quantity: grade 007 is not 7."""
-    quantity = rules.range or rules.category is False or rules.is_scaled
-    return as_number(cell) if quantity and not rules.category else cell
-
-
-def result_part(
-    coil_id: str, origin: str, wanted: Mapping[str, InputRules], cells: Cells
-) -> tuple[Outcome | None, list[str]]:
-    """The part of a result that the cells hold, if any, and why the other cells cannot be used."""
-    part, complaints = Outcome(coil_id, origin=origin), []
-    for name, cell in cells.items():
-        if cell is None or cell != cell:  # only NaN differs from itself
-            continue
-        value = result_value(name, wanted[name], cell if wanted[name].map else as_number(cell))
-        if isinstance(value, Finding):
-            complaints.append(f"coil {coil_id}: {value.detail}")
-            part.unreadable.append(name)
-        else:
-            setattr(part, name, value)
-    return part if part.values() else None, complaints
+    is_quantity = (rules.range or rules.category is False or rules.is_scaled) and not rules.category
+    if isinstance(cell, bool):
+        return str(cell).lower() if is_quantity and rules.range != (0, 1) else float(cell)
+    number = written_number(cell) if is_quantity and isinstance(cell, str) else None
+    return cell if number is None else number

@@ -1,12 +1,13 @@
 """A record as the journal holds it: JSON, with a checksum as its last key."""
 
+import sqlite3
 import zlib
 from functools import cache
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
-from millside.core.records import Ack, Decision, Delivery, Gap, Outcome, Record, Resync, Switch
+from millside.core.records import Ack, Decision, Delivery, FollowUp, Gap, Outcome, Record, Resync, Switch
 
 # Journals hold these names, so none is ever changed.
 KINDS: dict[str, type] = {
@@ -33,6 +34,17 @@ def adapter(kind: str) -> TypeAdapter[Any]:
 def encode(record: Record) -> str:
     content = adapter(KIND_NAMES[type(record)]).dump_json(record).removesuffix(b"}")
     return (content + CHECK + _ending(content)).decode()
+
+
+def insert(db: sqlite3.Connection, record: Record, when: float) -> int:
+    """Returns the record's id."""
+    coil_id, decision = getattr(record, "coil_id", None), None
+    if isinstance(record, Decision):
+        when, coil_id = record.request.time, record.request.coil_id
+    elif isinstance(record, FollowUp):
+        decision = record.request or None
+    row = (when, KIND_NAMES[type(record)], coil_id, decision, encode(record))
+    return db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
 
 
 def decode(kind: str, body: bytes) -> Any:

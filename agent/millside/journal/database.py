@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Self
 
 from millside.core.line import Line
-from millside.core.records import Decision, FollowUp, Record, Switch
+from millside.core.records import Ack, Decision, Delivery, Outcome, Record, Switch
 from millside.journal import format1
-from millside.journal.bodies import KIND_NAMES, encode
-from millside.journal.matching import match
+from millside.journal.bodies import encode, insert
+from millside.journal.intake import FeedBatch, Intake, index_coil_ids, take
+from millside.journal.matching import match_follow_up
 from millside.journal.reader import Entry, JournalError, JournalReader, sqlite_errors
 from millside.journal.seal import SEAL_FILE, repairs, write_seal
 from millside.system.files import inherit_owner, inode, locked, make_folder, replacing
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 __all__ = ["Entry", "Journal", "JournalError", "keep_scales", "set_aside"]
 
-FORMAT = 3  # it has the layout of 2, and reasons that release 0.2.0 does not know
+FORMAT = 3  # it has the tables of 2, and those of `INTAKE`
 FILE = "journal.sqlite"
 FILES = (FILE, f"{FILE}-wal", f"{FILE}-shm")
 SEALED = "sealed"  # a mark
@@ -42,6 +43,12 @@ CREATE INDEX IF NOT EXISTS by_decision ON records (decision, kind) WHERE decisio
 CREATE TABLE IF NOT EXISTS switches (name TEXT PRIMARY KEY, time REAL NOT NULL, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, id INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
+"""
+INTAKE = """
+CREATE TABLE IF NOT EXISTS coil_keys (id INTEGER PRIMARY KEY, key TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS by_key ON coil_keys (key);
+CREATE TABLE IF NOT EXISTS left_out (
+    id INTEGER PRIMARY KEY, time, source, why, example, key, UNIQUE (why, key));
 """
 _LINE_FILES = "CREATE TABLE IF NOT EXISTS line_files (hash TEXT PRIMARY KEY, last_id INTEGER, scales TEXT)"
 # A record that release 0.2.0 rewrote for 0.1.0 carries its original inside.
@@ -83,6 +90,8 @@ class Journal(JournalReader):
                 raise JournalError(f"{self.path} has format {version}, from a later Millside than this one")
             if version == 0:
                 self.db.executescript(f"PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; {SCHEMA}")
+            if self.version() == FORMAT:
+                self.db.executescript(INTAKE)
             self.db.execute("PRAGMA journal_size_limit = 8000000")
             self.db.execute("PRAGMA wal_autocheckpoint = 0")
             self._durable: bool | None = None
@@ -156,23 +165,25 @@ class Journal(JournalReader):
         that is not durable survives a crash, but maybe not a power cut."""
         if isinstance(record, Switch):
             return self.seal(record, at=at)
-        if self.version() < FORMAT:  # the agent has upgraded it by now, so this is a command
-            self._upgrade_if_no_agent_runs()
-        when, coil_id, decision = at or time.time(), getattr(record, "coil_id", None), None
+        if isinstance(record, Outcome):
+            return self.take(FeedBatch(record.origin, [record]), durable=durable, at=at).number
+        self._upgrade_if_no_agent_runs()
         with self.writing(durable=durable):
-            if isinstance(record, Decision):
-                when, coil_id = record.request.time, record.request.coil_id
-            elif isinstance(record, FollowUp):
-                if not match(self, record):
-                    return 0
-                decision = record.request or None
-            row = (when, KIND_NAMES[type(record)], coil_id, decision, encode(record))
-            number = self.db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid or 0
+            if isinstance(record, Ack | Delivery) and not match_follow_up(self, record):
+                return 0
+            number = insert(self.db, record, at or time.time())
         if isinstance(record, Decision):
             record.id = number
         return number
 
+    def take(self, batch: FeedBatch, *, durable: bool = True, at: float | None = None) -> Intake:
+        self._upgrade_if_no_agent_runs()
+        with self.writing(durable=durable):
+            return take(self, batch, at or time.time())
+
     def _upgrade_if_no_agent_runs(self) -> None:
+        if self.version() == FORMAT:  # the agent upgrades it as it starts, so only a command gets further
+            return
         try:
             with locked(self.path.parent, wait=False):
                 self.upgrade()
@@ -188,7 +199,11 @@ class Journal(JournalReader):
             self.copy_to(self.path.with_name(f"journal-format{version}.sqlite"))
         except JournalError as error:  # the line must get its setpoints even on a disk that is nearly full
             log.warning("No copy of the journal could be kept for a rollback: %s", error)
+        with sqlite_errors(self.path):
+            self.db.executescript(INTAKE)
+        self._schema = self._one("PRAGMA schema_version")
         with self.writing(durable=True):
+            index_coil_ids(self)
             if version == 1:
                 self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (UPGRADED, self.last_id()))
                 self.db.execute(_UNWRAP, (self.mark(UPGRADED),))
@@ -243,4 +258,5 @@ class Journal(JournalReader):
             return False
         with self.writing(durable=False):
             self.db.execute("DELETE FROM records WHERE id < (SELECT min(id) + 100 FROM records)")
+            self.db.execute("DELETE FROM coil_keys WHERE id < (SELECT min(id) FROM records)")
         return True

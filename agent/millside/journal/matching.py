@@ -1,60 +1,97 @@
 """Which request a delivery, an acknowledgement or a result belongs to. It is settled as it is written."""
 
+from dataclasses import replace
+from enum import StrEnum
 from functools import reduce
 
-from millside.core.records import PLC, Ack, FollowUp, Outcome, merge
-from millside.journal.reader import Entry, JournalReader
+from millside.core.coil_ids import match_id
+from millside.core.records import PLC, Ack, Delivery, Outcome, merge
+from millside.journal.reader import SAME_ID, JournalReader
 
-SAME_ID = 20  # the most requests for one coil id that are looked at
 OVERDUE = 100  # requests; an older one is no longer expected to get its result from the PLC
+CLOCK_SLACK_S = 300  # by which a lab's clock may be behind
 
 
-def match(journal: JournalReader, record: FollowUp) -> bool:
+class Unmatched(StrEnum):
+    """Why a result belongs to no coil."""
+
+    UNKNOWN = "no coil has the id"
+    AMBIGUOUS = "the id fits several coils"
+    TOO_EARLY = "the result is older than its coil"
+    IN_DOUBT = "the result may be of another coil with the same id"
+
+
+def match_follow_up(journal: JournalReader, record: Ack | Delivery) -> bool:
     """Sets the record's `request`, to 0 if it has none. Returns whether the record tells anything new."""
     found = journal.entries(coil_id=record.coil_id, newest_first=True, limit=SAME_ID)
     entries = (entry for entry in found if entry.decision.request.coil_id == record.coil_id)
     if isinstance(record, Ack):
         entries = (entry for entry in entries if entry.decision.request.sequence == record.sequence)
-    entry = next(entries, None)
-    record.request = entry.id if entry and not _may_be_another_coils(journal, entry, record) else 0
-    if (
-        isinstance(record, Outcome)
-        and record.request
-        and next(entries, None)
-        and _may_be_late(journal, record)
-    ):
-        record.request = 0
-    if isinstance(record, Outcome) and record.origin == PLC:
-        # One that fits no request is kept too, as it shows which result the PLC held last.
-        return not _still_in_the_plc(journal, record)
-    if entry is None or not record.request:
+    record.request = 0
+    if (entry := next(entries, None)) is None:
         return False
-    if isinstance(record, Outcome):
-        return not _said_before(journal, record)
+    if isinstance(record, Ack):  # a counter that went back may have come to the same number again
+        gaps = journal.records(entry.id, "gap")
+        in_doubt = record.sequence is not None and any(gap.requests is None for _, _, gap in gaps)
+    else:
+        in_doubt = journal.missed_since(entry.id, record.coil_id)
+    if in_doubt:
+        return False
+    record.request = entry.id
     return entry.ack is None if isinstance(record, Ack) else entry.delivery is None
 
 
-def _may_be_another_coils(journal: JournalReader, entry: Entry, record: FollowUp) -> bool:
-    """Ids are used again, so the record may be about a coil that went by unseen since."""
-    gaps = (gap for _, _, gap in journal.records(entry.id, "gap"))
-    if isinstance(record, Ack):  # a counter that went back may have come to the same number again
-        return record.sequence is not None and any(gap.requests is None for gap in gaps)
-    if journal.missed_since(entry.id, record.coil_id):
+def match_result(journal: JournalReader, result: Outcome) -> Unmatched | None:
+    """Sets the result's `request`, and spells its id as the PLC does. Else it says why it cannot."""
+    result.request = 0
+    known = journal.requests_like(result.coil_id)
+    coil_id = match_id(result.coil_id, known)
+    if coil_id is None:
+        return Unmatched.AMBIGUOUS if known else Unmatched.UNKNOWN
+    times = known[coil_id]
+    number = max(times)
+    if (tested := result.tested) is not None:
+        before = [number for number, time in times.items() if time <= tested + CLOCK_SLACK_S]
+        if not before:
+            return Unmatched.TOO_EARLY
+        number = _last_of_its_coil(journal, min(before, key=lambda each: abs(tested - times[each])), times)
+    result.coil_id = coil_id
+    was_used_before = len(times) > 1 and tested is None
+    if _may_be_missed(journal, number, result) or (was_used_before and _may_be_late(journal, number, result)):
+        return Unmatched.IN_DOUBT
+    result.request = number
+    return None
+
+
+def _last_of_its_coil(journal: JournalReader, number: int, same_id: dict[int, float]) -> int:
+    """The PLC may have asked again for the coil, which keeps its result under the last request."""
+    for later in journal.decision_ids(number, max(same_id), SAME_ID):
+        if later not in same_id or journal.results_of(number):
+            break
+        number = later
+    return number
+
+
+def _may_be_missed(journal: JournalReader, number: int, result: Outcome) -> bool:
+    """Ids are used again, so the result may be about a coil that went by unseen since this request."""
+    if journal.missed_since(number, result.coil_id):
         return True
-    if not (isinstance(record, Outcome) and record.origin == PLC):
+    entry = journal.entry(number) if result.origin == PLC else None
+    if entry is None:
         return False
     finished = any(part.origin == PLC for part in entry.parts)
-    if finished and record.steady is None and entry.decision.request.sequence is None:
+    if finished and result.steady is None and entry.decision.request.sequence is None:
         return True  # it was found on connecting, and no counter says that no coil came in between
+    gaps = (gap for _, _, gap in journal.records(number, "gap"))
     if all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps):  # every id is known
         return False
-    return finished or len(journal.decision_ids(entry.id, journal.last_id(), OVERDUE)) == OVERDUE
+    return finished or len(journal.decision_ids(number, journal.last_id(), OVERDUE)) == OVERDUE
 
 
-def _may_be_late(journal: JournalReader, result: Outcome) -> bool:
+def _may_be_late(journal: JournalReader, number: int, result: Outcome) -> bool:
     """Whether an earlier coil of this name is due a result: none has come for it, nor for a later coil."""
     others_between = False
-    for entry in journal.entries(before=(result.request or 0) + 1, newest_first=True, limit=OVERDUE):
+    for entry in journal.entries(before=number + 1, newest_first=True, limit=OVERDUE):
         if any((part.origin == PLC) == (result.origin == PLC) for part in entry.parts):
             return False
         if entry.decision.request.coil_id != result.coil_id:
@@ -64,18 +101,39 @@ def _may_be_late(journal: JournalReader, result: Outcome) -> bool:
     return False
 
 
-def _still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:
+def still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:
     last = journal.last_plc_result()
-    if last is None or (last.counter, last.coil_id) != (result.counter, result.coil_id):
+    if last is None or last.counter != result.counter or not match_id(result.coil_id, [last.coil_id]):
         return False
     return result.counter is not None or last.values() == result.values()
 
 
-def _said_before(journal: JournalReader, part: Outcome) -> bool:
-    """Whether its origin last sent the same values for this id, even for an earlier coil of that id."""
-    for entry in list(journal.entries(coil_id=part.coil_id, newest_first=True, limit=SAME_ID)):
-        said = [old for old in entry.parts if (old.origin, old.coil_id) == (part.origin, part.coil_id)]
-        if said:
-            before = reduce(merge, said)
-            return merge(before, part).values() == before.values()
-    return False
+def news_in(journal: JournalReader, part: Outcome) -> Outcome | None:
+    """What a matched part changes for its coil. A later test beats an earlier one, whichever comes first."""
+    own = journal.results_of(part.request or 0)
+    holder = {name: old for old in own for name in (*old.values(), *old.withdrawn)}
+    withdrawn = [
+        name
+        for name in part.withdrawn
+        if name in holder and name in holder[name].values()
+        if holder[name].origin == part.origin and not _is_later(holder[name], part)
+    ]
+    outdated = [name for name in part.values() if name in holder and _is_later(holder[name], part)]
+    news = replace(part, withdrawn=withdrawn, **dict.fromkeys(outdated))  # type: ignore[arg-type]
+    if part.tested is None:  # the lab may still list an earlier coil of this id
+        numbers = sorted(journal.requests_like(part.coil_id)[part.coil_id])
+        own = [*(old for number in numbers[:-1] for old in journal.results_of(number)), *own]
+    return news if withdrawn or (news.values() and not _said_before(own, news)) else None
+
+
+def _is_later(one: Outcome, other: Outcome) -> bool:
+    return one.tested is not None and other.tested is not None and one.tested > other.tested
+
+
+def _said_before(earlier: list[Outcome], part: Outcome) -> bool:
+    """An origin may go back to a value that it gave before. A new file or an old message only repeats."""
+    earlier = [old for old in earlier if old.tested == part.tested or part.tested is None]
+    own = [old for old in earlier if old.origin == part.origin]
+    if own and not part.may_be_old:
+        earlier = [reduce(merge, own)]
+    return any(part.values().items() <= old.values().items() for old in earlier)

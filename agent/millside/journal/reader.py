@@ -13,6 +13,7 @@ from typing import Any
 
 from millside.core.account import Fate, fate_of, was_applied
 from millside.core.answer import answer_of
+from millside.core.coil_ids import id_key
 from millside.core.line import Line
 from millside.core.records import (
     PLC,
@@ -33,6 +34,7 @@ from millside.system import clock
 
 log = logging.getLogger(__name__)
 
+SAME_ID = 20  # the most requests for one coil id that are looked at
 _RECORDS = "SELECT id, time, CAST(kind AS BLOB), decision, CAST(body AS BLOB) FROM records"
 
 
@@ -212,10 +214,33 @@ class JournalReader:
         query += " AND instr(body, ?) AND NOT instr(body, ?)"
         return list(self._rows(f"{query} ORDER BY id", '"mode":"live"', '"source":"none"'))
 
+    def requests_like(self, coil_id: str) -> dict[str, dict[int, float]]:
+        """Each spelling of this id that the PLC has used, with the ids and times of its latest requests."""
+        query = "SELECT id, coil_id, time FROM coil_keys JOIN records USING (id) WHERE key = ?"
+        found: dict[str, dict[int, float]] = {}
+        for number, spelling, when in self._rows(
+            f"{query} ORDER BY id DESC LIMIT ?", id_key(coil_id), SAME_ID
+        ):
+            found.setdefault(spelling, {})[number] = when
+        return found
+
+    def results_of(self, number: int) -> list[Outcome]:
+        found = self._read("WHERE decision = ? AND kind = 'outcome' ORDER BY id", number)
+        return [part for _, _, part in found]
+
     def missed_since(self, number: int, coil_id: str) -> bool:
         """Whether a later request for a coil of this name is known to have gone unanswered."""
         query = "SELECT 1 FROM records WHERE kind = 'gap' AND id > ? AND coil_id = ? COLLATE BINARY"
         return bool(self._one(query, number, coil_id))
+
+    def left_out_since(self, since: float) -> list[tuple[str, str, int, str, float]]:
+        """For each source and reason: the count, the latest example and its time."""
+        query = "SELECT source, why, count(*), example, max(time) FROM left_out WHERE time > ? GROUP BY 1, 2"
+        return list(self._rows(query, since)) if self.version() > 2 else []
+
+    def left_out_changes(self) -> list[int]:
+        query = "SELECT max(id) FROM left_out UNION ALL SELECT id FROM marks WHERE name LIKE 'taken from %'"
+        return list(self._rows(query))
 
     def last_plc_result(self) -> Outcome | None:
         clauses = "WHERE kind = 'outcome' AND (instr(body, ?) OR NOT instr(body, ?)) ORDER BY id DESC LIMIT 1"

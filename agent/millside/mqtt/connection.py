@@ -27,6 +27,7 @@ from millside.system.files import read_secret
 TIMEOUT_S = 3.0
 KEEP_ALIVE_S = 5
 MAX_IN_FLIGHT = 10  # some brokers hang up on more
+MAX_UNREAD = 10_000  # that a broker with MQTT 5 may send ahead of our acknowledgements
 SESSION_LIFE_S = 7 * 86400
 BROKER_ERRORS = (MillsideError, OSError, ValueError)
 VERSIONS = {"5": MQTTProtocolVersion.MQTTv5, "3.1.1": MQTTProtocolVersion.MQTTv311}
@@ -67,11 +68,12 @@ class BrokerConnection:
     def __init__(self, client: Client, *, retains: bool) -> None:
         self.client = client
         self.retains = retains  # whether the broker keeps retained messages
+        self.resumed = False  # whether it still had our session
         self._greeting: ReasonCode | None = None
         self._ending: str | None = None
         self._waiting: dict[int, Receipt] = {}
         self._soon = soon = asyncio.get_running_loop().call_soon_threadsafe
-        client.on_connect = lambda _c, _d, _flags, reply, offer: soon(self._greeted, reply, offer)  # type: ignore[assignment]
+        client.on_connect = lambda _c, _d, flags, reply, offer: soon(self._greeted, flags[0], reply, offer)  # type: ignore[assignment]
         client.on_disconnect = lambda _c, _d, flags, reply, _p: soon(self._ended, flags[0], reply)  # type: ignore[assignment]
         client.on_publish = lambda _c, _d, number, reply, _p: soon(self._replied, number, reply)  # type: ignore[assignment]
         client.on_subscribe = lambda _c, _d, number, replies, _p: soon(self._replied, number, replies[0])  # type: ignore[assignment]
@@ -97,7 +99,7 @@ class BrokerConnection:
                 self.check()
                 if time.monotonic() - receipt.sent > TIMEOUT_S:
                     raise MillsideError("the broker has stopped confirming messages")
-                await asyncio.sleep(0.005)
+                await asyncio.sleep(0.001)
 
     async def round_trip(self) -> None:
         """A broker answers in order, so its reply to this shows that it has all the QoS 0 messages so far."""
@@ -111,8 +113,8 @@ class BrokerConnection:
         if receipt := self._waiting.pop(number, None):
             receipt.reply = reply
 
-    def _greeted(self, reply: ReasonCode, offer: Properties) -> None:
-        self._greeting = reply
+    def _greeted(self, resumed: bool, reply: ReasonCode, offer: Properties) -> None:
+        self._greeting, self.resumed = reply, resumed
         self.retains = self.retains and bool(getattr(offer, "RetainAvailable", True))
 
     def _ended(self, by_broker: bool, reply: ReasonCode) -> None:
@@ -136,6 +138,7 @@ class BrokerConnection:
         if self.reports_denials:
             wishes = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             wishes.SessionExpiryInterval = SESSION_LIFE_S if keep_session else 0
+            wishes.ReceiveMaximum = MAX_UNREAD
             client.connect_async(*address, KEEP_ALIVE_S, clean_start=not keep_session, properties=wishes)
         else:
             client.connect_async(*address, KEEP_ALIVE_S)
@@ -179,7 +182,8 @@ async def connected(
 ) -> AsyncIterator[BrokerConnection]:
     """Raises one of BROKER_ERRORS. Each `role` has a client id of its own, as each must be unique.
 
-    Handlers run on the event loop. With `keep_session`, the broker holds messages while we are away.
+    Handlers run on the event loop. With `keep_session`, the broker holds messages while we are away, and
+    until we acknowledge them.
     """
     version, retains = VERSIONS[settings.version or "5"], settings.retain
     async with AsyncExitStack() as stack:
@@ -222,6 +226,7 @@ def _make_client(settings: Mqtt, role: str, version: MQTTProtocolVersion, *, kee
         clean_session=None if version == MQTTProtocolVersion.MQTTv5 else not keep_session,
         protocol=version,
         reconnect_on_failure=False,
+        manual_ack=keep_session,
     )
     client.connect_timeout, client.max_inflight_messages = TIMEOUT_S, MAX_IN_FLIGHT
     if settings.username:

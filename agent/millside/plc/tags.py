@@ -1,12 +1,11 @@
 """Tags that are read together as values: a coil's inputs, or a result."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from millside.config.plc import Input, ResultTags
 from millside.core.faults import Fault, Finding
-from millside.core.inputs import result_value
 from millside.core.records import Outcome, Value
+from millside.core.results import read_result
 from millside.plc.driver import Driver, Reading
 from millside.plc.values import clean, identity, input_value, trigger_value
 from millside.text import same_unit
@@ -61,12 +60,8 @@ async def read_outcome(result: ResultTags, group: Group, counter: int | str, ste
     if not coil_id or coil_after != coil or trigger_value(counter_after) != counter:
         return None
     values, flaws = await group.values(readings)
-    fields: dict[str, Any] = {}
-    for name, tag in group.tags.items():
-        raw = values[name]
-        if name == "good" and isinstance(raw, float) and not tag.map:  # to a PLC, any number but 0 is true
-            raw = 1.0 if raw else 0.0
-        value = flaws.get(name) or result_value(name, tag, raw)
-        fields[name] = None if isinstance(value, Finding) else value
+    cells: dict[str, Value | Finding | None] = values | flaws
+    if isinstance(good := cells.get("good"), float) and not group.tags["good"].map:
+        cells["good"] = bool(good)  # to a PLC, any number but 0 is true
     count = None if isinstance(counter, bool | str) else counter
-    return Outcome(coil_id, count, steady, **fields)
+    return read_result(Outcome(coil_id, count, steady), group.tags, cells, None)

@@ -22,11 +22,13 @@ from millside.core.records import (
     Switch,
     skipped,
 )
+from millside.core.results import cannot_teach, with_the_rest_unknown
 from millside.core.scoreboard import why_retrain
 from millside.core.source import next_source
 from millside.core.state import fallback_switch
-from millside.core.status import CoilCount, LinkStates, RunningBundle, Status
+from millside.core.status import CoilCount, LeftOutCount, LinkStates, RunningBundle, Status
 from millside.journal.database import Entry
+from millside.journal.intake import FeedBatch, alarms_for
 from millside.journal.switches import fallback_state
 from millside.service.alarms import Alarms
 from millside.service.announcer import Announcer
@@ -126,10 +128,14 @@ class Coordinator:
         """Takes a result, or a part of one. The journal finds its request, and leaves out a repeat."""
         if found_on_connecting:
             outcome.steady = None  # no one knows when that coil ended
-        # What the line reports is unknown until it comes, here or in another part.
-        outcome.unreadable = sorted({*outcome.unreadable, *self.line.results} - outcome.values().keys())
-        self.recorder.keep(outcome)
+        self.recorder.keep(with_the_rest_unknown(outcome, self.line))
         self.upkeep()
+
+    def take(self, batch: FeedBatch) -> None:
+        """From a feed. It returns once the batch is on the disk, or raises."""
+        batch.parts = [with_the_rest_unknown(part, self.line) for part in batch.parts]
+        if self.recorder.take(batch).new:
+            self.upkeep()
 
     def plc_asks(self, flag: object) -> None:
         """A fallback tag that cannot be read counts as asking."""
@@ -151,7 +157,11 @@ class Coordinator:
             standing = [each for each in standing if each.fault is not Fault.FORMULA_OFF]
         self.alarms.report("switches", *standing)
         self.recorder.upkeep()
+        self.alarms.report("intake", *alarms_for(self._left_out()))
         self.supervisor.teach()
+
+    def _left_out(self) -> tuple[LeftOutCount, ...]:
+        return *self.recorder.left_out, *cannot_teach(self.line, self.recorder.state.recent.coils)
 
     def report_broker(self, troubles: list[Finding]) -> None:
         self.broker_linked = all(trouble.fault is not Fault.MQTT_DOWN for trouble in troubles)
@@ -183,6 +193,7 @@ class Coordinator:
             alarms=self.alarms.listed(),
             scores=state.scores(worker.id if worker else None),
             not_believed=Counter(str(coil.doubt) for coil in state.recent.coils if coil.doubt),
+            left_out=self._left_out(),
             authority=state.trust.authority(worker.card, state.switches) if worker else None,
             retraining=why_retrain(self.line, worker.card, state.coils_of(worker.id)) if worker else None,
             counts=tuple(CoilCount(source=s, reason=r, coils=n) for (s, r), n in counts),

@@ -10,7 +10,9 @@ from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.records import Gap, Record, Switch
 from millside.core.state import LineState
+from millside.core.status import LeftOutCount
 from millside.journal.database import Journal, JournalError, set_aside
+from millside.journal.intake import FeedBatch, Intake, left_out_counts
 from millside.journal.queries import latest_state
 from millside.journal.waiting import load_waiting, save_waiting
 from millside.mqtt.backlog import MQTT_MARK
@@ -36,6 +38,8 @@ class Recorder:
         self.failure = ""
         self.saved = list(load_waiting(line.state_dir))
         self.waiting = deque(self.saved, maxlen=MAX_WAITING)  # for the journal
+        self.left_out: list[LeftOutCount] = []
+        self._counted: object = None
         self.listeners: list[Callable[[Record], None]] = []  # of each new record, once the state has it
 
     @contextmanager
@@ -111,6 +115,13 @@ class Recorder:
             return self.opened().append(record, durable=durable)
         return 0
 
+    def take(self, batch: FeedBatch) -> Intake:
+        """Raises if the journal fails, so that the source keeps the batch."""
+        if self.catch_up():
+            with self.guarded():
+                return self.opened().take(batch)
+        raise JournalError(self.failure)
+
     def record(self, record: Record) -> None:
         """Writes it as soon as the journal takes it. A switch is always durable, and acts at once."""
         self.waiting.append((record, time.time()))
@@ -125,6 +136,7 @@ class Recorder:
         with self.guarded():
             journal = self.opened()
             journal.prune(self.line.journal.max_mb)
+            self._count_left_out(journal)
             if self.failure and not self.waiting:
                 journal.set_mark("probe", self.cursor)
                 journal.wait_for_locks(LOCK_WAIT_S)
@@ -136,6 +148,12 @@ class Recorder:
             self.alarms.report_if(
                 bool(recent), "records", Finding.of(Fault.RECORD_DAMAGED, ", ".join(recent[:10]))
             )
+
+    def _count_left_out(self, journal: Journal) -> None:
+        """A flood leaves many notes, so they are counted again only when that may tell something new."""
+        now = journal.left_out_changes(), time.time() // 60
+        if now != self._counted:
+            self.left_out, self._counted = left_out_counts(journal), now
 
     def check_clock(self) -> None:
         """At the start. After a restart of the machine, or a step of its clock, the pause is unknown."""

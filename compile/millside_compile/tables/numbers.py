@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from millside.errors import MillsideError
+from millside.text import HIGH_CODES, LOW_CODES
 from millside_compile.tables.cells import STORED_NUMBER, TRUTH, tidy
 
 Floats = NDArray[np.float64]
@@ -21,8 +22,6 @@ _SPELLINGS = {
     mark: re.compile(rf"(\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+|(?=[{mark}]\d))([{mark}]\d*)?(e[-+]?\d+)?")  # noqa: RUF001
     for mark, group in (".,", ",.")
 }
-_CODES = (-999, -999.25, -999.9, -999.99, -9999, -9999.9, -9999.99, -32767, -32768, -99999, -999999)
-_HIGH_CODES = (9999, 9999.9, 9999.99, 32767, 65535, 99999, 999999)
 
 
 def readings(cell: str) -> dict[str, float]:
@@ -108,10 +107,10 @@ def blank_codes(values: Floats) -> dict[str, int]:
 
     Such a number is a code only where it stands alone: a force of 9999 kN among others of 8000 is a force.
     """
-    if not (np.fmin.reduce(values) <= max(_CODES) or np.fmax.reduce(values) >= min(_HIGH_CODES)):
+    if not (np.fmin.reduce(values) <= max(LOW_CODES) or np.fmax.reduce(values) >= min(HIGH_CODES)):
         return {}
     endless = np.abs(values) >= 1e38  # infinity, or the largest REAL of a PLC
-    suspect = np.isin(values, _CODES + _HIGH_CODES) | endless
+    suspect = np.isin(values, LOW_CODES + HIGH_CODES) | endless
     others = values[~suspect & ~np.isnan(values)]
     counts = {}
     for code in np.unique(values[suspect]):

@@ -22,22 +22,22 @@ from millside_compile.tables.trimming import drop_other_rows, name_columns
 
 
 def read_table(
-    paths: Sequence[Path | Query], *, text: Collection[str] = (), allow_empty: bool = False
+    paths: Sequence[Path | Query], *, text: Collection[str] = (), as_written: bool = False
 ) -> Table:
     """Reads the files, in the order given, as one table. The columns named in `text` stay text.
 
-    A file with only a header is refused, unless `allow_empty`.
+    With `as_written`, one file's table keeps its cells, and may have only a header.
     """
     check_sources(paths)
     forced = set(map(bare_name, text))
-    tables = [_read_file(path, forced, allow_empty) for path in paths]
+    tables = [_read_file(path, forced, as_written) for path in paths]
     if len(tables) == 1:
         return tables[0]
     # A column that is text in only some files is judged again as a whole: 1008 may be a grade or a length.
     kinds = {(bare_name(name), kind_of(table, name)) for table in tables for name in table.columns}
     mixed = {name for name, kind in kinds if kind in "fM" and (name, "O") in kinds}
     if mixed:
-        tables = [_read_file(path, forced | mixed, allow_empty) for path in paths]
+        tables = [_read_file(path, forced | mixed, as_written) for path in paths]
     joined = join(tables, [short_name(path) for path in paths])
     for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
@@ -64,10 +64,10 @@ def _open(path: Path | Query) -> Sheet:
     return open_sqlite(path) if is_sqlite(path) else open_sheet(path)
 
 
-def _read_file(path: Path | Query, text: set[str], allow_empty: bool) -> Table:
+def _read_file(path: Path | Query, text: set[str], as_written: bool) -> Table:
     try:
-        table = with_times(_convert(_open(path), text))
-        if not table.columns or not (table.rows or allow_empty):
+        table = with_times(_convert(_open(path), text, as_written))
+        if not table.columns or not (table.rows or as_written):
             raise MillsideError("it has no rows of data.")
     except OSError as error:
         raise MillsideError(f"Cannot read {path}: {error.strerror or error}.") from None
@@ -78,9 +78,9 @@ def _read_file(path: Path | Query, text: set[str], allow_empty: bool) -> Table:
     return table
 
 
-def _convert(sheet: Sheet, text: set[str]) -> Table:
+def _convert(sheet: Sheet, text: set[str], as_written: bool) -> Table:
     layout = sheet.layout
-    table = Table({}, notes=sheet.notes, headerless=not layout.names)
+    table = Table({}, notes=sheet.notes, headerless=not layout.names, written={} if as_written else None)
     table.notes.extend(layout.notes())
     names = name_columns(sheet)
     drop_other_rows(sheet, names)
@@ -98,6 +98,8 @@ def _convert(sheet: Sheet, text: set[str]) -> Table:
     marks = {at: decimal_mark(sample) for at, sample in samples.items()}
     for at, name in names.items():
         cells, sheet.columns[at] = sheet.columns[at], None  # the text is freed as the columns are made
+        if table.written is not None:
+            table.written[name] = to_text(cells)
         mark = marks[at] or _likely_mark(sheet.mark, marks.values(), samples[at])
         if bare_name(name) in text:
             table.columns[name] = to_text(cells)

@@ -25,6 +25,7 @@ class Table:
     doubts: dict[str, str] = field(default_factory=dict)
     time: str | None = None  # the column that orders the rows, once `timed` has looked for it
     ambiguous_time: bool = False  # its dates can be read in several ways, which all give the same order
+    written: dict[str, Column] | None = None  # each column as text, such as ">15" among numbers, if asked for
 
     @property
     def rows(self) -> int:

@@ -1,35 +1,32 @@
-"""Feeds from SQLite and from a real PostgreSQL."""
+"""Feeds from SQLite, and from a real PostgreSQL and MariaDB."""
 
-import asyncio
 import json
 import os
 import sqlite3
+import subprocess
+import sys
 import threading
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
 from millside.core.faults import Fault
-from millside.core.inputs import convert
 from millside.core.recent_coils import KEPT
-from millside.core.records import Decision, Request, Situation
 from millside.errors import MillsideError
+from millside.feeds import database
 from millside.feeds.database import MAX_QUERIES, CoilQuery
-from millside.feeds.hub import Feeds
-from millside.feeds.source import FeedHost
-from millside.linefile import parse_line
-from millside.service.alarms import Alarms
-from millside.service.coordinator import Coordinator
-from millside.service.feeding import connect_feeds
 from millside_compile.tables import read_table, sources
 from tests.support import wait_for
-from tests.support.agent import formula, line_settings
+from tests.support.agent import formula
+from tests.support.cable import Cable
+from tests.support.intake import Rig
+from tests.support.mariadb import MariaDb
 from tests.support.postgres import PASSWORD, Postgres
 
 QUERY = "SELECT kohle, grade FROM coils WHERE id = :coil_id"
 INPUTS = {"carbon": {"column": "Kohle", "range": [0, 1.5]}, "grade": {}}
 ROWS = "('4711', 0.05, '007'), ('twice', 0.1, 'IF'), ('twice', 0.2, 'IF'), ('null', NULL, 'IF')"
+LOCKS = {"sqlit": "BEGIN EXCLUSIVE", "postg": "BEGIN; LOCK TABLE coils", "mysql": "LOCK TABLES coils WRITE"}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +36,14 @@ def postgres():
     server.close()
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(scope="module")
+def mariadb():
+    server = MariaDb()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def level2(request, tmp_path):
     """A feed's settings, and a way to connect to its database."""
     if request.param == "sqlite":
@@ -48,7 +52,7 @@ def level2(request, tmp_path):
         def connect():
             return closing(sqlite3.connect(tmp_path / "level 2 ü.db", isolation_level=None))
     else:
-        server = request.getfixturevalue("postgres")
+        server = request.getfixturevalue(request.param)
         (tmp_path / "secret").write_text(f"{PASSWORD}\n", "utf-8")
         feed, connect = {"sql": server.url, "password_file": "secret"}, server.connect
     with connect() as db:
@@ -56,26 +60,6 @@ def level2(request, tmp_path):
         db.execute("CREATE TABLE coils (id varchar(20), kohle numeric(5, 3), grade char(8))")
         db.execute(f"INSERT INTO coils VALUES {ROWS}")
     return feed | {"query": QUERY, "inputs": INPUTS, "timeout_ms": 2000, "poll_s": 0.1}, connect
-
-
-class Rig:
-    def __init__(self, folder, feed):
-        self.line = parse_line(line_settings(1) | {"feeds": {"level2": feed}}, folder)
-        self.alarms, self.parts, self.coils = Alarms(), [], []
-        host = FeedHost(self.alarms.report, self.parts.append, lambda: self.coils, list, lambda _: None)
-        self.feeds = Feeds(self.line, host)
-
-    async def ask(self, coil_id):
-        request = Request(coil_id, 1, 0, 0, {})
-        await self.feeds.complete(request)
-        return convert(self.line.feeds["level2"].inputs, request)
-
-    async def until(self, condition):
-        running = asyncio.create_task(self.feeds.run())
-        await asyncio.to_thread(wait_for, condition)
-        running.cancel()
-        with suppress(asyncio.CancelledError):
-            await running
 
 
 async def test_one_row_gives_the_inputs_and_anything_else_is_a_bad_input(level2, tmp_path):
@@ -92,11 +76,10 @@ async def test_a_locked_database_costs_only_the_timeout_and_recovers_by_itself(l
     feed, connect = level2
     rig = Rig(tmp_path, feed | {"timeout_ms": 200})
     with connect() as db:
-        db.execute("BEGIN EXCLUSIVE" if "sqlite" in feed["sql"] else "BEGIN; LOCK TABLE coils")
+        db.execute(LOCKS[feed["sql"][:5]])
         for _ in range(6):
             assert (await rig.ask("4711")).flaws["carbon"].fault is Fault.FEED_DOWN
         assert list(rig.alarms.standing) == [Fault.FEED_DOWN]
-        db.execute("ROLLBACK")
     await rig.until(lambda: not rig.alarms.standing)
 
 
@@ -114,33 +97,101 @@ async def test_a_missing_column_is_named(level2, tmp_path):
     assert "gives no Kohle, only c, grade" in (await rig.ask("4711")).flaws["carbon"].detail
 
 
-async def test_a_list_of_results_gives_each_coils_last_row_once(level2, tmp_path):
-    listing = {"query": "SELECT id, kohle FROM coils ORDER BY kohle", "coil_id": "id", "inputs": {}}
-    rig = Rig(tmp_path, level2[0] | listing | {"result": {"quality": {"column": "kohle", "scale": 100}}})
-    await rig.until(lambda: len(rig.parts) == 2)
-    assert {part.coil_id: part.quality for part in rig.parts} == {"4711": 5, "twice": 20}
+async def test_an_id_is_found_however_the_database_spells_it_and_never_by_a_loose_match(level2, tmp_path):
+    feed, connect = level2
+    with connect() as db:
+        db.execute("INSERT INTO coils VALUES ('AB7', 0.3, 'IF'), ('é1', 0.4, 'IF')")
+    rig = Rig(tmp_path, feed | {"query": QUERY.replace("kohle,", "id AS coil_id, kohle,")})
+    found = [(await rig.ask(coil_id)).values.get("carbon") for coil_id in ("004711", "ab7", "e1", "4711B")]
+    assert found == [0.05, 0.3, None, None]
+
+
+async def test_mysql_gives_no_inputs_for_an_id_that_it_takes_for_a_number(mariadb, tmp_path):
+    with mariadb.connect() as db:
+        db.execute("CREATE TABLE numbered (id int, kohle real, grade text, manual bit(1))")
+        db.execute("INSERT INTO numbered VALUES (123, 0.05, 'IF', 1), (0, 0.2, 'IF', 0)")
+    (tmp_path / "secret").write_text(PASSWORD, "utf-8")
+    feed = {"sql": mariadb.url, "password_file": "secret", "timeout_ms": 2000}
+    feed |= {"query": "SELECT * FROM numbered WHERE id = :coil_id", "inputs": INPUTS | {"manual": {}}}
+    rig = Rig(tmp_path, feed)
+    assert (await rig.ask("123")).values == {"carbon": 0.05, "grade": "IF", "manual": 1}
+    assert [(await rig.ask(coil_id)).values for coil_id in ("123B", "B")] == [{}, {}]
+
+
+async def test_an_id_that_is_used_again_needs_a_row_that_has_changed(level2, tmp_path):
+    feed, connect = level2
+    rig = Rig(tmp_path, feed)
+    assert (await rig.ask("4711")).values == (await rig.ask("4711")).values != {}
+    rig.finish("4711")
+    assert "earlier coil" in (await rig.ask("4711")).flaws["carbon"].detail
+    with connect() as db:
+        db.execute("UPDATE coils SET kohle = 0.07 WHERE id = '4711'")
+    assert (await rig.ask("4711")).values["carbon"] == 0.07
+
+
+async def test_a_list_gives_results_counts_what_it_cannot_use_and_follows_a_withdrawal(level2, tmp_path):
+    feed, connect = level2
+    listing = {"query": "SELECT id, kohle FROM coils", "coil_id": "id", "inputs": {}}
+    rig = Rig(tmp_path, feed | listing | {"result": {"quality": {"column": "kohle", "scale": 200}}})
+    rig.request("04711", "twice")
+    await rig.until(lambda: rig.qualities() == {"04711": 10})
+    assert "no time shows which is the retest" in rig.alarms.standing[Fault.FEED_DATA].detail
+    with connect() as db:
+        db.execute("UPDATE coils SET kohle = NULL")
+    await rig.until(lambda: rig.qualities() == {})
+
+
+@pytest.mark.parametrize(
+    ("server", "query"),
+    [
+        ("postgres", "SELECT generate_series(1, 1000000000) AS coil_id, 10 AS fe"),
+        ("mariadb", "SELECT seq AS coil_id, 10 AS fe FROM seq_1_to_1000000000"),
+    ],
+)
+async def test_an_endless_list_is_refused_while_it_is_fetched(request, server, query, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "MAX_LISTED", 500)
+    (tmp_path / "secret").write_text(PASSWORD, "utf-8")
+    feed = {"sql": request.getfixturevalue(server).url, "password_file": "secret", "query": query}
+    with pytest.raises(MillsideError, match="more than 500 rows"):
+        await Rig(tmp_path, feed | {"result": {"quality": "fe"}}).source.query.ask(None)
+
+
+async def test_queries_that_hang_for_ever_do_not_end_the_feed(mariadb, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "PATIENCE_S", 0.5)
+    (tmp_path / "secret").write_text(PASSWORD, "utf-8")
+    with closing(Cable(mariadb.port)) as cable:
+        feed = {"sql": mariadb.url.replace(str(mariadb.port), str(cable.port)), "password_file": "secret"}
+        feed |= {"query": "SELECT 1 AS c WHERE :coil_id > ''", "inputs": {"c": {}}, "timeout_ms": 100}
+        rig = Rig(tmp_path, feed | {"poll_s": 0.1})
+        cable.unplug()
+        for _ in range(MAX_QUERIES + 1):
+            assert (await rig.ask("A")).flaws["c"].fault is Fault.FEED_DOWN
+        cable.plug()
+        await rig.until(lambda: not rig.alarms.standing)
+
+
+def test_an_idle_file_in_wal_mode_is_read_from_a_folder_that_cannot_be_written(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "l2.db")) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 7 AS c")
+    program = """if True:
+        import pathlib, sys
+        from millside.system.sql import Database
+        database = Database("sqlite:///l2.db", pathlib.Path(sys.argv[1]))
+        with database.select("SELECT c FROM t", {}) as (_, rows):
+            print(list(rows))"""
+    script = 'mount --bind "$2" "$2" && mount -o remount,bind,ro "$2" && exec "$0" -c "$1" "$2"'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable, program, tmp_path]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[(7,)]\n"
 
 
 async def test_a_result_is_fetched_for_a_coil_that_is_no_longer_recent(tmp_path):
     feed = {"sql": "sqlite:///lab.db", "query": "SELECT fe FROM lab WHERE id = :coil_id", "poll_s": 0.1}
-    line = parse_line(line_settings(1) | {"feeds": {"lab": feed | {"result": {"quality": "fe"}}}}, tmp_path)
-    coordinator = Coordinator(line, "", lambda: None)
-    coordinator.plc_interval_ms = 10
-    journal = coordinator.recorder.opened()
-    for number in range(1, KEPT + 4):
-        request = Request(f"C{number}", number, time.time(), number, {})
-        journal.append(Decision(request, Situation(), "shadow"), durable=False)
-    coordinator.recorder.catch_up()
-    assert coordinator.recorder.state.recent.find("C1") is None
+    rig = Rig(tmp_path, feed | {"result": {"quality": "fe"}})
+    rig.request(*(f"C{number}" for number in range(1, KEPT + 4)))
+    assert rig.agent.recorder.state.recent.find("C1") is None
     with closing(sqlite3.connect(tmp_path / "lab.db")) as db:
         db.executescript("CREATE TABLE lab (id, fe); INSERT INTO lab VALUES ('C1', 9.5)")
-    running = asyncio.create_task(connect_feeds(coordinator))
-    async with asyncio.timeout(20):
-        while not next(journal.entries(coil_id="C1")).outcome:
-            await asyncio.sleep(0.05)
-    running.cancel()
-    assert next(journal.entries(coil_id="C1")).outcome.quality == 9.5
-    coordinator.recorder.close()
+    await rig.until(lambda: rig.qualities(coil_id="C1") == {"C1": 9.5})
 
 
 def test_train_reads_a_query(postgres, monkeypatch):

@@ -1,7 +1,9 @@
 """Feeds from a real broker, and `results import`, beside a real agent."""
 
 import json
+import random
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -11,12 +13,15 @@ from paho.mqtt.publish import single
 from pydantic import ValidationError
 
 from millside.cli import millside
+from millside.config.feeds import FeedSettings
 from millside.core.faults import Fault
-from millside.feeds import messages
-from millside.feeds.messages import CoilMessage, Inbox
+from millside.errors import MillsideError
+from millside.feeds.inbox import Inbox
+from millside.feeds.payloads import rows_in
 from millside.linefile import parse_line
 from tests.support import wait_for
 from tests.support.agent import formula, line_settings
+from tests.support.intake import Rig
 
 FEEDS = {
     "level2": {"mqtt": "l2/+", "inputs": {"coating": {"range": [40, 200]}}},
@@ -36,7 +41,7 @@ def test_messages_before_and_after_the_request_survive_a_restart(plc, agent, bro
     send("l2/coil", retain=True, coil_id="A1", coating="110,5")
     send("lab/iron", retain=True, fe=1)
     agent.start(plc={"inputs": {"coating": None}}, mqtt={"url": broker.url, "topic": "cgl2"}, feeds=FEEDS)
-    assert "lab: a message has no coil_id" in agent.alarm(Fault.FEED_DATA)["detail"]
+    assert "a message has no coil_id" in agent.alarm(Fault.FEED_DATA)["detail"]
     assert wait_for(lambda: plc.ask("A1").applied) == pytest.approx(formula(coating=110.5))
     assert plc.ask("unheard of").applied is None
     for odd in (
@@ -51,9 +56,9 @@ def test_messages_before_and_after_the_request_survive_a_restart(plc, agent, bro
     send("lab/iron", coil_id="A1", fe=12.5, Befund="n.i.O.")
     send("lab/iron", coil_id="A1", fe=10.1, Befund="i.O.")
     wait_for(lambda: qualities() == [12.5, 10.1])
-    agent.cleared(Fault.FEED_DATA)
 
     doctor = CliRunner().invoke(millside, ["doctor", "--only", "feeds", "--config", str(agent.path)])
+    assert "from lab, as it cannot be read" in doctor.output
     assert doctor.exit_code == 0 and "level2: it has no message for coil unheard of" in doctor.output
 
     agent.stop()
@@ -85,10 +90,11 @@ def test_import_matches_corrects_and_repeats_without_harm(plc, agent):
     agent.start(history={"coil_id": "Bund-Nr.", "quality": "Fe-Gehalt", "good": "Prüfung"})
     for coil_id in ("0071", "b2", "0072"):
         plc.ask(coil_id)
+    day = time.strftime("%d.%m.%Y", time.localtime(time.time() + 86400))
     first = (
-        "Labor\n\nBund-Nr.;Datum;Zeit;Fe-Gehalt;Prüfung\n0071;02.03.2025;14:00;9,75;i.O.\n"
-        "B2;02.03.2025;11:00;12,5;n.i.O.\n0071;02.03.2025;09:00;7,5;n.i.O.\n0072;01.03.2025;09:00;;\n"
-        "0099;01.03.2025;08:00;10;i.O.\n"
+        f"Labor\n\nBund-Nr.;Datum;Zeit;Fe-Gehalt;Prüfung\n0071;{day};14:00;9,75;i.O.\n"
+        f"B2;{day};11:00;12,5;n.i.O.\n0071;{day};09:00;7,5;n.i.O.\n0072;{day};09:00;;\n"
+        f"0099;{day};08:00;10;i.O.\n"
     )
     report = imported("monday.csv", first)
     assert (report["added"], report["empty"], report["unmatched"]) == (2, 1, ["0099"])
@@ -102,22 +108,108 @@ def test_import_matches_corrects_and_repeats_without_harm(plc, agent):
     assert results() == [{"good": True, "quality": 9.75}, {"good": False, "quality": 11.25}, None, None]
 
 
-def test_a_coil_id_that_is_used_again_does_not_get_the_finished_coils_inputs(tmp_path):
-    inbox = Inbox(tmp_path / "inbox")
-    inbox.put(CoilMessage("A1", {"width": 900}, {}, may_be_old=False))
-    assert inbox.use("A1", results=0) == inbox.use("A1", results=0) == {"width": 900}
-    inbox.put(CoilMessage("A1", {"width": 900}, {}, may_be_old=True))
-    assert inbox.use("A1", results=1) == {}
-    inbox.put(CoilMessage("A1", {"width": 1200}, {}, may_be_old=False))
-    assert inbox.use("A1", results=1) == {"width": 1200}
+@pytest.fixture
+def rig(tmp_path, broker):
+    broker.start()
+    feed = {
+        "mqtt": "l2",
+        "inputs": {"width": {}, "gauge": {}},
+        "result": {"quality": "fe"},
+        "timeout_ms": 200,
+    }
+    return Rig(tmp_path, feed | {"queue_limit": 30}, broker)
 
 
-def test_the_inbox_keeps_only_the_latest_coils(tmp_path, monkeypatch):
-    monkeypatch.setattr(messages, "MAX_COILS", 3)
+@pytest.mark.parametrize("seed", range(3))
+async def test_an_input_serves_one_coil_and_is_the_newest_that_the_broker_has(rig, seed):
+    """Plans, new plans and requests for three ids, beside a plain model of who may get what."""
+    dice, waiting, latest, held = random.Random(seed), {}, None, {}
+    async with rig.running():
+        for step in range(40):
+            coil_id = dice.choice("ABC")
+            if dice.random() < 0.7:
+                plan = dict.fromkeys(dice.choice([["width"], ["gauge"], *(3 * [["width", "gauge"]])]), step)
+                await rig.send(*[{"coil_id": f"X{n}", "width": 1} for n in range(dice.choice([0, 0, 60]))])
+                await rig.send({"coil_id": coil_id} | plan)
+                (held if coil_id == latest else waiting.setdefault(coil_id, {})).update(plan)
+                continue
+            if coil_id != latest:
+                latest, held = coil_id, waiting.pop(coil_id, {})
+            rig.source.timeout_s = 5 if len(held) == 2 else 0.05
+            values = (await rig.ask(coil_id)).values
+            assert values == held or (len(held) < 2 and not values)
+            await rig.caught_up()
+
+
+async def test_a_message_is_acknowledged_only_once_it_is_stored(rig):
+    rig.request(*map(str, range(20)))
+    async with rig.running():
+        with closing(sqlite3.connect(rig.journal.path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            await rig.send(*[{"coil_id": number, "fe": 10} for number in range(20)])
+            await rig.wait(lambda: Fault.FEED_DOWN in rig.alarms.standing)
+    await rig.until(lambda: len(rig.qualities()) == 20)
+
+
+@pytest.mark.parametrize("mishap", ["restart", "overflow", "qos 0", "unreadable"])
+async def test_inputs_are_not_used_where_a_new_plan_may_be_lost(rig, broker, mishap):
+    async with rig.running():
+        await rig.send({"coil_id": "A", "width": 1, "gauge": 1}, qos=0 if mishap == "qos 0" else 1)
+        await rig.wait(lambda: rig.source.inbox.waiting("A"))
+    if mishap == "restart":
+        broker.stop()
+        broker.start()
+    elif mishap == "overflow":
+        await rig.send(*[{"coil_id": number, "width": 1} for number in range(30)])
+    elif mishap == "unreadable":
+        await rig.send({"coil": "A", "width": 2})
+    async with rig.running():
+        assert (await rig.ask("A")).values == {}
+    rig.agent.upkeep()
+    assert (Fault.FEED_DATA if mishap == "unreadable" else Fault.MESSAGES_LOST) in rig.alarms.standing
+
+
+async def test_a_shared_subscription_is_refused(tmp_path, broker):
+    rig = Rig(tmp_path, {"mqtt": "$share/g/l2", "inputs": {"width": {}}}, broker)
+    await rig.until(lambda: rig.alarms.standing)
+    assert "shared subscription" in rig.alarms.standing[Fault.FEED_DOWN].detail
+
+
+@pytest.mark.parametrize(
+    ("payload", "found"),
+    [
+        (b'{"coil_id": 12345678901234567890, "fe": 10.2}\0', [("12345678901234567890", 10.2)]),
+        (b'[{"coil_id": "A", "fe": 1}, {"Coil_ID": 7.0, "FE": "2"}]', [("A", 1), ("7", "2")]),
+        (b'{"tags": {"coil_id": "A"}, "fields": {"fe": 1}, "errors": {}}', [("A", 1)]),
+        (b'{"coil_id": "A", "tests": [{"fe": 1}, {"fe": 2}]}', [("A", 1), ("A", 2)]),
+        (b'{"coil_id": "A", "top": {"fe": 1}, "bottom": {"fe": 2}}', "only coil_id, top.fe, bottom.fe"),
+        (b'{"coil_id": "A", "fe": nan}', "not JSON"),
+        (b"[" * 60_000, "not JSON"),
+        (b"[1]", "no JSON object"),
+    ],
+    ids=range(8),
+)
+def test_the_messages_of_gateways_are_read_or_refused_with_the_cause(payload, found):
+    settings = FeedSettings(mqtt="lab", result={"quality": "fe"})
+    if isinstance(found, str):
+        with pytest.raises(MillsideError, match=found):
+            rows_in(settings, payload)
+    else:
+        assert [(row.coil_id, row.result["quality"]) for row in rows_in(settings, payload)] == found
+
+
+def test_the_inbox_of_the_last_release_opens_and_keeps_only_the_latest_coils(tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "inbox")) as db, db:
+        db.execute("CREATE TABLE coils (id UNIQUE, time, cells, used)")
+        rows = [("used", time.time(), '{"width": 1}', 0), ("C0", time.time(), '{"width": 0}', None)]
+        db.executemany("INSERT INTO coils VALUES (?, ?, ?, ?)", rows)
+    monkeypatch.setattr("millside.feeds.inbox.MAX_COILS", 3)
     inbox = Inbox(tmp_path / "inbox")
-    for number in range(5):
-        inbox.put(CoilMessage(f"C{number}", {"width": number}, {}, may_be_old=False))
-    assert [inbox.get(f"C{number}").get("width") for number in range(5)] == [None, None, 2, 3, 4]
+    with inbox.opened():
+        assert (inbox.waiting("used"), inbox.waiting("c0")) == ({}, {"C0": {"width": 0}})
+        for number in range(1, 5):
+            inbox.put(f"C{number}", {"width": number})
+        assert [len(inbox.waiting(f"C{number}")) for number in range(5)] == [0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(

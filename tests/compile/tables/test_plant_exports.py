@@ -146,8 +146,8 @@ def test_ambiguous_dates_that_give_one_order_are_used_and_marked(read):
 
 @pytest.mark.parametrize("text", ["Coil,Fe\n", "Coil;Fe", "Lab report\n\nCoil;Fe\r\n;\r\n"])
 def test_a_header_alone_is_a_table_where_the_caller_allows_it(read, text):
-    table = read(text, allow_empty=True)
+    table = read(text, as_written=True)
     assert (list(table.columns), table.rows, len(row_times(table).order)) == (["Coil", "Fe"], 0, 0)
-    assert read(text, "Coil,Fe\nA1,9.5\n", allow_empty=True).require("Fe").tolist() == [9.5]
+    assert read(text, "Coil,Fe\nA1,9.5\n", as_written=True).require("Fe").tolist() == [9.5]
     with pytest.raises(MillsideError, match="no rows of data"):
-        read("", allow_empty=True)
+        read("", as_written=True)
