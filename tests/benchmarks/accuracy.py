@@ -52,7 +52,7 @@ def _every_model(sets, quick):
             f"{stock:.3f}",
             f"{ours:.3f}",
             f"{ours / stock:.2f}",
-            f"{result.later.outside_range()[0]:.1f}",
+            f"{result.unanswered.share:.1f}",
         ]
         against_stock.append([name, *figures])
     markdown(

@@ -93,7 +93,7 @@ def test_train_leaves_out_what_the_agent_would(tmp_path, kind, column, dead):
     rows = list(history_rows(make_plant(kind, 1), 300))
     rows[100:140] = [row | {column: dead} for row in rows[100:140]]
     dataset = load_dataset([save(tmp_path / "history.csv", rows)], Site(tmp_path, kind).line, Options())
-    assert not set(dataset.places) & set(range(100, 140)) and "not believed" in " ".join(dataset.notes)
+    assert not set(dataset.table.places) & set(range(100, 140)) and "not believed" in " ".join(dataset.notes)
 
 
 @pytest.mark.parametrize("iron", [lambda miss: 10 + miss / 50, lambda miss: 10 + 1.5 * round(miss / 1.5)])

@@ -24,6 +24,7 @@ from millside.plc.values import trigger_value
 SLIPS = {
     1000: "a prefix, such as m for mm or MN for kN",
     9.81: "tonnes for kN",
+    19.62: "tonnes a side for kN",
     2: "one side for both",
     60: "seconds for minutes",
     100: "a share for %",
@@ -137,20 +138,33 @@ def _trained_span(spec: CardInput | None) -> tuple[float, float] | None:
 
 
 def unit_slip(raw: float, tag: InputRules, spec: CardInput | None) -> str | None:
-    """The common conversion that would bring a stray value into its trained, or else physical, range."""
-    value, span = raw * tag.scale + tag.offset, _trained_span(spec) or tag.range
+    """The common conversion that would bring a stray value into its trained, or else physical, range.
+
+    The unit that slipped may as well be the history's. So a `scale` is named only for an impossible value.
+    """
+    value, trained = raw * tag.scale + tag.offset, _trained_span(spec)
+    span = trained or tag.range
     if not span or not raw or span[0] - NEAR * abs(span[0]) <= value <= span[1] + NEAR * abs(span[1]):
         return None
-    guesses = [
-        (
-            value * factor,
-            f"{'x' if factor > 1 else '/'}{slip:g} ({cause}): try scale: {tag.scale * factor:.6g}",
-        )
-        for slip, cause in SLIPS.items()
-        for factor in (slip, 1 / slip)
-    ]
-    guesses += [(value + k, f"kelvin and °C: try offset: {tag.offset + k:g}") for k in (KELVIN, -KELVIN)]
     middle, half = (span[0] + span[1]) / 2, (span[1] - span[0]) / 2
     half += NEAR * abs(middle) if spec and spec.steady else 0  # its training range says little
-    fitting = sorted((abs(guess - middle), text) for guess, text in guesses if abs(guess - middle) <= half)
-    return f"likely a unit slip, {' or '.join(text for _, text in fitting[:2])}" if fitting else None
+    slips = {factor: cause for slip, cause in SLIPS.items() for factor in (slip, 1 / slip)}
+    fitting = [factor for factor in slips if abs(value * factor - middle) <= half]
+    fitting.sort(key=lambda factor: abs(value * factor - middle))
+    if tag.scale != 1 and abs(raw - middle) <= half:
+        fitting, slips = [1 / tag.scale], {1 / tag.scale: "the tag's own scale"}
+    elif tag.range and not tag.range[0] <= value <= tag.range[1]:
+        cures = [
+            (value * each, f"({slips[each]}), try scale: {tag.scale * each:.6g}") for each in fitting[:2]
+        ]
+        cures += [(value + k, f"(kelvin and °C), try offset: {tag.offset + k:g}") for k in (KELVIN, -KELVIN)]
+        said = [f"if it is really {right:.4g} {cure}" for right, cure in cures if abs(right - middle) <= half]
+        return f"likely a unit slip: {'; '.join(said)}" if said else None
+    if not fitting:
+        return None
+    said = [f"likely a unit slip, by a factor of {fitting[0]:.4g} ({slips[fitting[0]]})"]
+    if trained:
+        said.append(
+            f"If the line really has {value:.4g}, give the history its `column_scale` and train again"
+        )
+    return ". ".join([*said, f"If it really has {value * fitting[0]:.4g}, correct the tag's `scale`"])

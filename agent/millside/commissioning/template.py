@@ -93,7 +93,7 @@ def _plausible_range(spec: CardInput) -> tuple[float, float] | None:
     if widest is None:
         return None
     low, high = spec.allowed(0.5) or widest
-    low, high = max(low, widest[0]), min(high, widest[1])
+    low, high = max(low, widest[0], 0 if spec.low == 0 else -math.inf), min(high, widest[1])
     size = min(high - low, low) if low > 0 else high - low
     step = 10.0 ** math.floor(math.log10(size) - 1)
     return math.floor(low / step) * step, math.ceil(high / step) * step

@@ -32,6 +32,8 @@ class InputRules(Scaled):
     """Whether `train` gives it to the model."""
     column: str | None = None
     """Its header in history files, where that is not its name."""
+    column_scale: Annotated[float, Field(gt=0)] | None = None
+    """Engineering value = the value in the plant's history files x column_scale. Default: 1."""
     map: dict[str, str] | None = None
     """What each code stands for, such as {1: GI, 2: GA}. A code that is not listed is a bad input."""
     category: bool | None = None
@@ -43,7 +45,7 @@ class InputRules(Scaled):
             raise ValueError("map lists no code")
         if self.map and len(self._meanings) < len(self.map):
             raise ValueError("map lists a code twice")
-        if (self.map or self.category) and self.is_scaled:
+        if (self.map or self.category) and (self.is_scaled or self.column_scale):
             raise ValueError("a code is a name, so it takes no scale or offset")
         if self.map and self.range:
             raise ValueError("map lists the possible codes, so leave out `range`")

@@ -15,20 +15,21 @@ from millside.config.fields import File, Section
 from millside.text import category_text, name_key, number_in
 
 ANY = "*"
+UP_TO = "<="  # before a band's end, if the band holds it
 MAX_ROWS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
 class Band:
     start: float
-    below: float
+    end: float
+    holds_end: bool
 
     def __str__(self) -> str:
-        if math.isinf(self.below):
+        if math.isinf(self.end):
             return f"{self.start:g} and above"
-        return (
-            f"below {self.below:g}" if math.isinf(self.start) else f"{self.start:g} to below {self.below:g}"
-        )
+        start = "up" if math.isinf(self.start) else f"{self.start:g}"
+        return f"{start} to {'' if self.holds_end else 'below '}{self.end:g}"
 
 
 Cell = Band | str | None  # None fits any value
@@ -119,9 +120,13 @@ def _cell(written: Any) -> Cell:
     ends = [_text(end) for end in written]
     if len(ends) == 2:
         start = -math.inf if ends[0] == ANY else number_in(ends[0])
-        below = math.inf if ends[1] == ANY else number_in(ends[1])
-        if start is not None and below is not None and start < below:
-            return Band(start, below)
+        end = math.inf if ends[1] == ANY else number_in(ends[1].removeprefix(UP_TO))
+        if (
+            start is not None
+            and end is not None
+            and _fits(band := Band(start, end, UP_TO in ends[1]), "", start)
+        ):
+            return band
     raise ValueError(
         f'[{", ".join(ends)}] is no band: that is [from, below], rising, with "*" for an open end'
     )
@@ -141,7 +146,7 @@ def _key(text: str) -> str:
 
 def _fits(cell: Cell, word: str, amount: float) -> bool:
     if isinstance(cell, Band):
-        return cell.start <= amount < cell.below
+        return cell.start <= amount < cell.end or (cell.holds_end and cell.start <= amount == cell.end)
     return cell is None or cell == word
 
 

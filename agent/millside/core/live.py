@@ -47,7 +47,7 @@ def line_objections(line: Line, card: Card | None) -> list[str]:
 
 
 def model_objections(line: Line, card: Card) -> list[str]:
-    reasons = []
+    reasons = list(card.objections)
     if card.origin == "simulated" and not line.simulated:
         reasons.append("it was trained on simulated history")
     if card.lost_to_formula:

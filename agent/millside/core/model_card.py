@@ -60,5 +60,6 @@ class Card(BaseModel, frozen=True):
     usual_steps: UsualSteps | None = None  # between the readings of its history
     usual_gap: float = 0.0  # how far from the formula the model is in its history, where it is right
     lost_to_formula: bool = False
+    objections: tuple[str, ...] = ()  # whatever else `train` holds against going live
     learned: Learned | None = None
     history: dict[str, Any] | None = None  # the line's settings by which `predict` reads a history file

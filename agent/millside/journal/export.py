@@ -19,7 +19,10 @@ AGENT = ("mode", "source", "reason", "bundle", "model", "formula")
 class Export:
     def __init__(self, line: Line) -> None:
         self.line, self.rolled = line, line.history_rules.result_columns
-        self.inputs = {name: tag.column or name for name, tag in line.inputs.items()}
+        # These are engineering values, so they do not go under a header that stands for another unit.
+        self.inputs = {
+            name: name if tag.column_scale else tag.column or name for name, tag in line.inputs.items()
+        }
         self.trims = line.history_rules.trim_columns
         time = line.history.time or "time"
         self.time = time if isinstance(time, str) else time[0]

@@ -2,26 +2,29 @@
 
 import csv
 import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from millside.config.table import ANY, MAX_ROWS
+from millside.config.table import ANY, MAX_ROWS, UP_TO
 from millside.system.encoding import decode_as
 from millside.text import find_name
 
 MAX_BYTES = 1 << 20
 SEPARATORS = (";", "\t", ",", "|")
-STARTS, ENDS = ("from", "min"), ("below", "to", "max")
 NUMBER = r"[-+]?\d+(?:[.,]\d+)?"
 END = rf"{NUMBER}|\*"
 BANDS = (
     rf"[\[(]\s*(?P<start>{END})\s*(?:;|, |,(?=\*)|(?<=\*),|,(?=[^,]*$))\s*(?P<below>{END})\s*[\])]",
-    rf"(?P<start>{END})\s*(?:\.{{2,3}}|-|\N{{EN DASH}}|to)\s*<?\s*(?P<below>{END})",
+    rf"(?P<start>{END})\s*(?:\.{{2,3}}\s*<?|(?:-|\N{{EN DASH}}|to)\s*<)\s*(?P<below>{END})",
+    rf"(?P<start>{END})\s*(?:-|\N{{EN DASH}}|to)\s*(?P<to>{END})",
     rf"<\s*(?P<below>{NUMBER})",
     rf"(?:>=|≥)\s*(?P<start>{NUMBER})",
 )
 
-Columns = list[int]  # of one cell: one column, or two for the ends of a band
+Columns = dict[str, int]  # of one cell: its `value`, or a band's `start` with its `below` or its `to`
 
 
 def with_rows(folder: Path, name: str, table: Any) -> Any:
@@ -55,13 +58,15 @@ def _rows(path: Path, name: str, by: list[str]) -> list[list[Any]]:
             continue
         if len(cells) != width:
             raise ValueError(f"line {number} has another number of cells than the header")
-        *conditions, value = ([cells[at] for at in place] for place in columns)
-        if not all(map(any, [*conditions, value])):  # merged cells are saved so
+        parts = [{part: cells[at] for part, at in place.items()} for place in columns]
+        if not all(any(cell.values()) for cell in parts):  # merged cells are saved so
             raise ValueError(f"line {number} has an empty cell: fill it in, or write * for any value")
-        rows.append([*map(_condition, conditions), *value])
+        rows.append([*map(_as_band, parts[:-1]), parts[-1]])
         if len(rows) > MAX_ROWS:
             raise ValueError(f"it has more than {MAX_ROWS} rows")
-    return _with_decimal_points(rows, separator)
+    _use_decimal_points([cell for row in rows for cell in row], separator)
+    starts = [_starts(column) for column in zip(*rows, strict=True)]
+    return [list(map(_written, row, starts)) for row in rows]
 
 
 def _find_header(lines: list[str], name: str, by: list[str]) -> tuple[int, str, list[Columns]]:
@@ -72,60 +77,66 @@ def _find_header(lines: list[str], name: str, by: list[str]) -> tuple[int, str, 
             header = [re.sub(r"\s*[\[(].*[\])]", "", cell).strip() for cell in cells]  # without units
             columns = [_columns(wanted, header) for wanted in by]
             if all(columns):
-                taken = {at for place in columns for at in place}
+                taken = {at for place in columns for at in place.values()}
                 others = [at for at, title in enumerate(header) if title and at not in taken]
-                value = _column([name, "value"], header) or others
+                value = _found([name, "value"], header)[:1] or others
                 if len(value) != 1:
                     raise ValueError(f"name the column with the values {name}")
-                return top, separator, [*columns, value]
+                return top, separator, [*columns, {"value": value[0]}]
     raise ValueError(f"it needs a header with the columns {', '.join(by)} and {name}")
 
 
 def _columns(name: str, header: list[str]) -> Columns:
-    start = _column([f"{name} {word}" for word in STARTS], header)
-    below = _column([f"{name} {word}" for word in ENDS], header)
-    return start + below if start and below else _column([name], header)
+    start = _found([f"{name} from", f"{name} min"], header)
+    for part, words in ("below", ["below"]), ("to", ["to", "max"]):
+        if start and (end := _found([f"{name} {word}" for word in words], header)):
+            return {"start": start[0], part: end[0]}
+    return {"value": found[0]} if (found := _found([name], header)) else {}
 
 
-def _column(names: list[str], header: list[str]) -> Columns:
-    for name in names:
-        if title := find_name(name, header):
-            return [header.index(title)]
-    return []
+def _found(names: list[str], header: list[str]) -> list[int]:
+    return [header.index(title) for name in names if (title := find_name(name, header))]
 
 
-def _condition(cells: list[str]) -> str | list[str]:
-    if len(cells) == 2:
-        return [end or ANY for end in cells]
-    [cell] = cells
-    for pattern in BANDS:
-        if band := re.fullmatch(pattern, cell):
-            return [band.groupdict().get(end) or ANY for end in ("start", "below")]
-    if re.fullmatch(rf"(<=|≤|>)\s*{NUMBER}", cell):
-        raise ValueError(f"a band holds its start and not its end, so write {cell!r} with < or >=")
-    return cell
+def _as_band(cell: dict[str, str]) -> dict[str, str]:
+    """Any other cell stays as it is."""
+    text = cell.get("value", "")
+    if re.fullmatch(rf"(<=|≤|>)\s*{NUMBER}", text):
+        raise ValueError(f"such a band holds its start and not its end, so write {text!r} with < or >=")
+    bands = (re.fullmatch(pattern, text) for pattern in BANDS)
+    return next((band.groupdict() for band in bands if band), cell)
 
 
-def _with_decimal_points(rows: list[list[Any]], separator: str) -> list[list[Any]]:
+def _starts(column: Sequence[dict[str, str]]) -> list[Decimal]:
+    return sorted(Decimal(cell["start"]) for cell in column if re.fullmatch(NUMBER, cell.get("start", "")))
+
+
+def _written(cell: dict[str, str], starts: list[Decimal]) -> str | list[str]:
+    """As in a line file's `rows`. `starts` are those of its column's bands."""
+    if "value" in cell:
+        return cell["value"]
+    start, end = cell.get("start") or ANY, cell.get("below") or cell.get("to") or ANY
+    if "to" not in cell or not re.fullmatch(NUMBER, end):
+        return [start, end]
+    # Before a band from 1.00, one to 0.99 holds 0.995 too. Between 2 and 3, the gap may be meant.
+    last = Decimal(end)
+    gap = starts[min(bisect_left(starts, last), len(starts) - 1)] - last if starts else Decimal(0)
+    is_last_digit = gap.as_tuple().digits == (1,) and 0 < 5 * gap <= abs(last)
+    return [start, str(last + gap) if is_last_digit else UP_TO + end]
+
+
+def _use_decimal_points(cells: list[dict[str, str]], separator: str) -> None:
     """1.250 is a decimal only where another number shows that the file writes its decimals so."""
-    texts = [text for row in rows for cell in row for text in (cell if isinstance(cell, list) else [cell])]
-    marked = [text for text in texts if re.fullmatch(r"[-+]?\d+[.,]\d+", text)]
+    marked = [text for cell in cells for text in cell.values() if re.fullmatch(r"[-+]?\d+[.,]\d+", text)]
     unclear = [text for text in marked if re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text)]
-    marks = {_mark(text) for text in set(marked).difference(unclear)}
+    marks = {"," if "," in text else "." for text in set(marked).difference(unclear)}
     if len(marks) > 1:
         raise ValueError("it has both decimal points and decimal commas")
     if not marks and separator == ",":
         marks = {"."}
-    if doubtful := [text for text in unclear if _mark(text) not in marks]:
+    if doubtful := [text for text in unclear if text[-4] not in marks]:
         raise ValueError(f"{doubtful[0]} may have a thousands separator: write numbers without one")
-
-    def pointed(cell: Any) -> Any:
-        if isinstance(cell, list):
-            return [pointed(end) for end in cell]
-        return cell.replace(",", ".") if re.fullmatch(NUMBER, cell) else cell
-
-    return [pointed(row) for row in rows]
-
-
-def _mark(number: str) -> str:
-    return "," if "," in number else "."
+    for cell in cells:
+        cell.update(
+            {part: text.replace(",", ".") for part, text in cell.items() if re.fullmatch(NUMBER, text)}
+        )

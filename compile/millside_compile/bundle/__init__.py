@@ -78,8 +78,24 @@ def compile_model(
         trained = replace(trained, card=trained.card.model_copy(update=tied))
         check_fit(line, trained.card)
     manifest, content = _from_trees(trained, source, target) if source else _from_onnx(trained, line)
+    if line:
+        _check_limits(line, manifest, trained.answers)
     write_bundle(out, manifest, content)
     return read_manifest(out)
+
+
+def _check_limits(line: Line, manifest: Manifest, answers: Floats) -> None:
+    """With no real rows, the golden ones show what the model answers."""
+    if line.law.aim_input and manifest.card.form == "absolute":  # the limits are those of an error
+        return
+    answers = answers if len(answers) else np.array([vector.expected for vector in manifest.golden])
+    low, high = line.law.limits
+    if not np.any((low <= answers) & (answers <= high)):
+        raise MillsideError(
+            f"all the model's answers, {np.nanmin(answers):.4g} to {np.nanmax(answers):.4g}, are outside "
+            f"setpoint.limits ({low:g} to {high:g}). Does it predict another column or unit, or only the "
+            "rest on top of a preset (init_score, base_margin)?"
+        )
 
 
 def _from_trees(trained: Trained, source: "TreeModel", target: str | None) -> tuple[Manifest, bytes]:

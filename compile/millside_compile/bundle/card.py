@@ -21,8 +21,8 @@ from millside_compile.bundle.inputs import (
     some,
     spread,
 )
-from millside_compile.features.inputs import describe_inputs, distinct, encode, is_simulated
-from millside_compile.tables.table import Column
+from millside_compile.features.inputs import dead, describe_inputs, distinct, encode, is_simulated, numbers
+from millside_compile.tables.table import Column, Table
 
 SAMPLE_ROWS = 2000
 
@@ -90,6 +90,7 @@ def describe_model(
     unnamed: Mapping[int, set[int]],
 ) -> tuple[Card, Floats]:
     """Also some real rows for the parity gate. `unnamed` has the codes of categories that have no names."""
+    _check_units(inputs, line)
     if not data:
         if framework != "lightgbm":
             raise MillsideError(
@@ -97,6 +98,7 @@ def describe_model(
             )
         return Card(model=framework, inputs=tuple(inputs)), np.zeros((0, len(inputs)))
     table, inputs = find_inputs(read_rows(data, inputs, line, note), inputs, line, predict, note)
+    _check_units(inputs, line)
     for at, used in unnamed.items():
         _check_codes(inputs[at], used, table.require(inputs[at].name))
     sample = encode(table.take(spread(table, SAMPLE_ROWS)), inputs)
@@ -106,17 +108,29 @@ def describe_model(
                 f"column {spec.name!r} holds none of the categories that the model file lists for it "
                 f"({some(spec.categories)})"
             )
-    seen = describe_inputs(table, [spec.name for spec in inputs])
-    simulated = is_simulated(table)
-    described = tuple(map(_with_range, inputs, seen))
+    simulated, described = is_simulated(table), tuple(_with_range(spec, table) for spec in inputs)
     return Card(model=framework, inputs=described, origin="simulated" if simulated else "unknown"), sample
 
 
-def _with_range(stated: CardInput, seen: CardInput) -> CardInput:
-    """A range in the model file is the true one: the data may be only a part of the training rows."""
+def _check_units(inputs: list[CardInput], line: Line | None) -> None:
+    rules = line.inputs if line else {}
+    if scaled := [
+        spec.name for spec in inputs if spec.name in rules and rules[spec.name].column_scale not in (None, 1)
+    ]:
+        raise MillsideError(
+            f"the history has {some(scaled)} in another unit than the agent, and nothing says which of "
+            "them this model takes. Train it on engineering values, and compile it without `column_scale`"
+        )
+
+
+def _with_range(stated: CardInput, table: Table) -> CardInput:
+    """The data may be only a part of the training rows, so a file's range counts, less dead readings."""
     if stated.categories is not None:
         return stated
-    if stated.low is not None:
+    values = numbers(table, stated.name)
+    faulty = dead(stated.name, values)
+    [seen] = describe_inputs(Table({stated.name: values[~faulty]}), [stated.name])
+    if stated.low is not None and not faulty.any():
         return stated.model_copy(
             update={"steady": seen.steady and (seen.low, seen.high) == (stated.low, stated.high)}
         )

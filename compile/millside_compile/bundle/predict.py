@@ -24,8 +24,9 @@ from millside.system.csvfile import safe_cell
 from millside_compile.bundle.inputs import Note, find_inputs, read_rows
 from millside_compile.features.inputs import Floats, encode, numbers
 from millside_compile.features.labels import right_labels
+from millside_compile.features.served import in_time
 from millside_compile.tables.table import Column, Table
-from millside_compile.tables.times import time_column
+from millside_compile.tables.times import timed
 
 PIECE_ROWS = 32_768  # encoded at a time, so that the table is never in memory twice
 
@@ -97,9 +98,9 @@ def _read_results(bundle: Bundle, table: Table, line: Line | None, target: str |
         raise MillsideError("the bundle does not say what it predicts: name that column with --target")
     if np.isnan(rights).all():
         note("no row has a result, so nothing is corrected")
-    time = time_column(table, line.history.time if line else None)
-    if time and (table.columns[time][1:] < table.columns[time][:-1]).any():
-        note(f"the rows are taken in the file's order, although {time} goes back here and there")
+    table = in_time(table, line) if line else timed(table)
+    if (np.diff(table.order) < 0).any():
+        note(f"the rows are taken in the file's order, although {table.time} goes back here and there")
     return rights
 
 

@@ -12,18 +12,19 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats, good_cells, numbers
 from millside_compile.features.labels import judge_rows
+from millside_compile.features.served import in_time
 from millside_compile.features.walk import walk
 from millside_compile.tables.table import Table
-from millside_compile.tables.times import time_column, time_order
 
 
 def add_derived(table: Table, line: Line) -> Table:
     """The same rows of a table as served, with applied trims taken out of the label, and whatever the agent
     derives filled in where the table lacks it."""
-    effects = trim_effects(table, line)
+    if not (line.derived_inputs or line.law.aim_input):
+        return table
+    table, effects = in_time(table, line).with_columns({}), trim_effects(table, line)
     if line.law.aim_input and table.find(line.target):  # the gate must see the readings as they were
-        table = replace(table, columns=dict(table.columns))
-        judge_rows(table, line, line.law, time_order(table, time_column(table, line.history.time)), effects)
+        judge_rows(table, line, line.law, table.order, effects)
     if effects is not None:
         trims = {table.find(name) for name in (names.TRIM_EFFECT, *line.history_rules.trim_columns)}
         columns = {name: column for name, column in table.columns.items() if name not in trims}
@@ -33,8 +34,7 @@ def add_derived(table: Table, line: Line) -> Table:
     lacking, derived = _lacking(table, line), set(line.derived_inputs)
     for source, inputs in lacking.items():
         if absent := [name for name in inputs if name in derived and name not in table.columns]:
-            note = f"With no column {source}, {absent[0]} and its like cannot be worked out."
-            table = replace(table, notes=[*table.notes, note])
+            table.notes.append(f"With no column {source}, {absent[0]} and its like cannot be worked out.")
     wanted = sorted(derived.difference(*lacking.values()))
     known = {name: numbers(table, name) for name in wanted if name in table.columns}
     if line.law.result_lag:  # Level 2's own totals count bars that the agent will not have
@@ -47,7 +47,7 @@ def add_derived(table: Table, line: Line) -> Table:
         for name, column in zip(wanted, _derive(table, line, wanted).T, strict=True)
         if name in known or not np.isnan(column).all()
     }
-    return replace(table, columns=table.columns | filled)
+    return table.with_columns(filled)
 
 
 def trim_effects(table: Table, line: Line) -> Floats | None:
@@ -74,13 +74,13 @@ def trim_effects(table: Table, line: Line) -> Floats | None:
 def _derive(table: Table, line: Line, wanted: list[str]) -> Floats:
     campaign = line.history_rules.campaign
     if count := counter_column(table, line):
-        order, campaigns = time_order(table, time_column(table, line.history.time)), np.empty(table.rows)
+        order, campaigns = table.order, np.empty(table.rows)
         steps = np.diff(numbers(table, count)[order], prepend=0)
         if np.mean(steps == -1) > 0.5:  # each bar would learn from the one after it
             raise MillsideError(f"{count} counts down: put the oldest bar first, or add a column of times")
         if campaign and not table.find(campaign):
             campaigns[order] = np.cumsum(steps < 0)
-            table = replace(table, columns=table.columns | {campaign: campaigns})
+            table = table.with_columns({campaign: campaigns})
     derived = np.empty((table.rows, len(wanted)))
     for row, _, situation in walk(table, line):
         derived[row] = [situation.derived.get(name, np.nan) for name in wanted]
@@ -93,15 +93,12 @@ def _lacking(table: Table, line: Line) -> dict[str, Sequence[str]]:
     sources: dict[str, Sequence[str]] = dict(rules.sources)
     if rules.campaign and counter_column(table, line):  # the count starts anew with each campaign
         del sources[rules.campaign]
-    if rules.pause and (table.find(rules.pause) or _pauses_can_be_timed(table, line)):
+    has_times = np.isfinite(table.seconds).any() and not table.ambiguous_time
+    if rules.pause and (
+        table.find(rules.pause) or (has_times and table.find(rules.result_columns["rolling_time"]))
+    ):
         del sources[rules.result_columns["gap"]]
     return {column: inputs for column, inputs in sources.items() if not table.find(column)}
-
-
-def _pauses_can_be_timed(table: Table, line: Line) -> bool:
-    time = time_column(table, line.history.time)
-    has_dates = time is not None and table.columns[time].dtype.kind == "M"
-    return has_dates and table.find(line.history_rules.result_columns["rolling_time"]) is not None
 
 
 def counter_column(table: Table, line: Line) -> str | None:

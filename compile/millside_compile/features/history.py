@@ -1,95 +1,59 @@
 """A line's history files and the journal's exports as one table, with each coil once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from millside.core.line import Line
-from millside.text import find_name, name_key
+from millside.errors import MillsideError
+from millside.text import name_key
 from millside_compile.features.inputs import Flags, Indexes, as_text, is_missing
-from millside_compile.features.served import as_served, counts_as_good, is_export
-from millside_compile.tables import Query, Table, read_table
+from millside_compile.features.served import as_served, counts_as_good, in_time, is_export
 from millside_compile.tables.joining import join, kind_of
-from millside_compile.tables.reading import check_sources, short_name
-from millside_compile.tables.table import Column
-from millside_compile.tables.times import time_column
+from millside_compile.tables.table import Column, Table
 
 
-@dataclass
-class JoinedHistory:
-    table: Table  # as served
-    time: str | None  # the column that orders it
-    places: Indexes  # each row's position among the rows of all files, from 0
-    rows_read: int
-
-
-def read_each(sources: Sequence[Path | Query], text: list[str]) -> list[tuple[str, Table]]:
-    """Each source's name and table."""
-    check_sources(sources)
-    return [(short_name(source), read_table([source], text=text)) for source in sources]
-
-
-def join_history(files: list[tuple[str, Table]], line: Line) -> JoinedHistory:
-    """Each file may have its own columns and its own time column."""
-    tables, time = _with_one_time([as_served(table, line) for _, table in files], line)
+def join_history(files: list[tuple[str, Table]], line: Line) -> Table:
+    """As served, and with its time. Each file may have its own columns, units and time column."""
+    tables = [in_time(as_served(table, line), line) for _, table in files]
     if len(tables) == 1:
-        return JoinedHistory(tables[0], time, np.arange(tables[0].rows), tables[0].rows)
-    for table in tables:  # a file that says nothing of `good` must not look like one that does not know
+        return tables[0]
+    time = next((table.time for table in tables if table.time), None)
+    texts = {name for table in tables for name in table.columns if kind_of(table, name) == "O"}
+    for (name, _), table in zip(files, tables, strict=True):
+        if table.ambiguous_time:
+            raise MillsideError(
+                f"{name} does not settle the order of day and month: write dates like 2024-01-31"
+            )
+        if time and table.time:
+            table.columns[time] = table.columns[table.time]
+        # A file that says nothing of `good` must not look like one that does not know.
         table.columns[table.find(line.history.good) or line.history.good] = counts_as_good(table, line)
-    table = join(_with_the_same_columns(tables), [name for name, _ in files])
-    for (name, _), own in zip(files, tables, strict=True):
-        absent = [each for each in (*line.inputs, line.target) if table.find(each) and not own.find(each)]
-        if absent:
+        table.columns.update(
+            {own: as_text(table.columns[own]) for own in filter(None, map(table.find, texts))}
+        )
+        lacking = [each for each in (*line.inputs, line.target) if not table.find(each)]
+        if absent := [each for each in lacking if any(other.find(each) for other in tables)]:
             table.notes.append(f"{name}: no column for {', '.join(absent)}")
-    return _each_coil_once(table, time, tables, line)
+    return _each_coil_once(replace(join(tables), time=time), tables, line)
 
 
-def _with_one_time(tables: list[Table], line: Line) -> tuple[list[Table], str | None]:
-    """Each table's time goes under the name that the first one has for it."""
-    timed, shared = [], None
-    for table in tables:
-        named = None if is_export(table) else line.history.time
-        if own := time_column(table, named):
-            shared = shared or own
-            table = replace(table, columns=table.columns | {shared: table.columns[own]})
-        timed.append(table)
-    return timed, shared
-
-
-def _with_the_same_columns(tables: Sequence[Table]) -> list[Table]:
-    """A column that a table lacks is empty there. One that is text in any table is text in all."""
-    kinds: dict[str, set[str]] = {}
-    for table in tables:
-        for own in table.columns:
-            name = find_name(own, kinds.keys() - table.columns.keys()) if own not in kinds else own
-            kinds.setdefault(name or own, set()).add(kind_of(table, own))
-    alike = []
-    for table in tables:
-        columns = {}
-        for name, found in kinds.items():
-            spelled = table.find(name)
-            if spelled is None or (spelled != name and spelled in kinds):
-                columns[name] = np.full(table.rows, np.nan)
-            else:
-                columns[name] = as_text(table.columns[spelled]) if "O" in found else table.columns[spelled]
-        alike.append(replace(table, columns=columns))
-    return alike
-
-
-def _each_coil_once(table: Table, time: str | None, parts: list[Table], line: Line) -> JoinedHistory:
+def _each_coil_once(table: Table, parts: list[Table], line: Line) -> Table:
     """A coil that an export lists keeps that row, and the other files fill its empty cells.
 
     The export knows what was served and whose setpoint ran. The plant's file may add a late lab value.
     """
     file = np.repeat(np.arange(len(parts)), [part.rows for part in parts])
     exported = np.array([is_export(part) for part in parts])[file]
+    if not exported.any() or table.time is None or np.isnan(table.seconds).all():
+        return table
     places = np.argsort(exported, kind="stable")  # where a file has no times, it comes before the exports
-    if not exported.any() or time is None or table.columns[time].dtype.kind != "M":
-        return JoinedHistory(table, time, np.arange(table.rows), table.rows)
-    table, file, exported = table.take(places), file[places], exported[places]
-    times = table.columns[time]
+    times = table.columns[table.time][places]
+    table, file, exported = (
+        table.take(places).with_columns({table.time: times}),
+        file[places],
+        exported[places],
+    )
     twin = _twins(table.require("coil_id"), times, file, exported)
     doubled = twin >= 0
     clock_gaps = (times[twin] - times)[doubled & ~exported & ~np.isnat(times)]
@@ -104,7 +68,9 @@ def _each_coil_once(table: Table, time: str | None, parts: list[Table], line: Li
     if not np.any(doubled & ~exported):  # ids that are spelt otherwise must not let a coil in twice
         for span in (times[file == each] for each in np.unique(file[exported])):
             doubled |= ~exported & (times >= np.nanmin(span)) & (times <= np.nanmax(span))
-    return JoinedHistory(table.take(~doubled), time, places[~doubled], table.rows)
+    if doubled.any():
+        table.notes.append(f"Left out {doubled.sum()} rows that repeat coils of the journal's export.")
+    return table.take(~doubled)
 
 
 def _twins(ids: Column, times: Column, file: Indexes, exported: Flags) -> Indexes:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from millside.core.model_card import CardInput
 from millside.core.records import Value
 from millside.errors import MillsideError
+from millside.laws import LAWS
 from millside.text import bare_name, category_text, name_key
 from millside_compile.tables import Table
 from millside_compile.tables.layout import UNITS
@@ -107,15 +108,6 @@ def is_missing(column: NDArray[np.generic]) -> Flags:
     return np.asarray(column == "" if column.dtype.kind == "O" else np.isnan(column))
 
 
-def trained_on(rows: Floats, inputs: Sequence[CardInput], margin: float) -> NDArray[np.bool_]:
-    """Which cells would pass the agent's check of the training range."""
-    passed = ~np.isnan(rows)
-    for position, spec in enumerate(inputs):
-        if allowed := spec.allowed(margin):
-            passed[:, position] = (allowed[0] <= rows[:, position]) & (rows[:, position] <= allowed[1])
-    return passed
-
-
 def absurd(values: Floats) -> Flags:
     """Values ten spans away from the middle 98 %. They are faults, and would spoil the training range."""
     known = np.sort(values[~np.isnan(values)])
@@ -123,6 +115,25 @@ def absurd(values: Floats) -> Flags:
     low, high = known[[skipped, -1 - skipped]] if len(known) >= 20 else (0, 0)
     reach = ABSURD_SPANS * (high - low) or math.inf
     return np.asarray((values < low - reach) | (values > high + reach))
+
+
+def dead(name: str, values: Floats) -> Flags:
+    """A failed sensor's readings: a few beyond a gap, at under a third or over three times the next value.
+
+    Fewer may lie above, where they can be a rare alloy's. A law's totals do start from 0.
+    """
+    known = np.sort(values[~np.isnan(values)])
+    if len(known) < 20 or any(name in law.derivable for law in LAWS):
+        return np.zeros(len(values), bool)
+    if np.median(known) < 0:
+        return dead(name, -values)
+    low, high = 1 + len(known) // 20, len(known) - 2 - len(known) // 100
+    least_gap = max(np.ptp(known[[low, high]]) / 20, 0 if np.any(known % 1) else 1)  # a count steps by 1
+    lower, upper, at = known[:-1], known[1:], np.arange(len(known) - 1)
+    is_gap = (upper - lower > least_gap) & (upper > 3 * lower)
+    least = upper[is_gap & (at < low) & (upper > 0)].max(initial=-np.inf)
+    most = lower[is_gap & (at >= high) & (lower > 0)].min(initial=np.inf)
+    return np.asarray((values < least) | (values > most))
 
 
 def known_mean(values: Floats) -> float:

@@ -12,15 +12,12 @@ from millside.core.names import APPLIED, NOT_BELIEVED, OWN_ANSWER, OWN_SETPOINT
 from millside.core.records import Ack, Decision, Outcome, Request, Situation, UsualSteps
 from millside_compile.features.inputs import Floats, Indexes, as_text, numbers, optional
 from millside_compile.features.served import counts_as_good
-from millside_compile.tables import Table
-from millside_compile.tables.table import Column
+from millside_compile.tables.table import Column, Table
 
 
 def doubts_in(table: Table) -> Column:
     """Why each row's result is not believed, as far as the table says. Empty for one that is."""
-    return (
-        as_text(table.require(NOT_BELIEVED)) if table.find(NOT_BELIEVED) else np.full(table.rows, "", object)
-    )
+    return as_text(table.columns.get(table.find(NOT_BELIEVED) or "", np.full(table.rows, "", object)))
 
 
 def right_labels(table: Table, line: Line, order: Indexes) -> Floats:
@@ -63,7 +60,7 @@ def judge_rows(
     return rights
 
 
-def usual_steps(table: Table, line: Line, law: Law, rows: Indexes) -> UsualSteps:
+def usual_steps(table: Table, line: Line, law: Law, rows: Indexes | slice) -> UsualSteps:
     readings = optional(table, line.history.quality if law.quality else line.target)[rows]
     return first_guess(law, readings[~np.isnan(readings)].tolist())
 

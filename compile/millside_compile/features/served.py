@@ -11,11 +11,12 @@ from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside.system.csvfile import plain_cell
 from millside.text import category_text, name_key, truth_of
-from millside_compile.features.inputs import Floats, as_text, distinct, optional, unit_of
+from millside_compile.features.inputs import Flags, Floats, as_text, distinct, known_mean, optional, unit_of
 from millside_compile.tables.table import Column, Table
-from millside_compile.tables.times import with_time
+from millside_compile.tables.times import timed
 
 FEW_CODES = 5
+FEW_VALUES, NEARLY_ALL = 20, 0.9  # outside a range. More than both are in another unit
 STRAY_SHARE = 0.01  # so few unreadable cells are mishaps, and no code
 
 
@@ -23,18 +24,20 @@ def is_export(table: Table) -> bool:
     return table.find(APPLIED) is not None
 
 
-def as_served(table: Table, line: Line) -> Table:
-    """Inputs get their line-file names and codes their meaning. What the agent would refuse is blank.
+def in_time(table: Table, line: Line) -> Table:
+    """With its time. An export has its own."""
+    return table if table.time else timed(table, None if is_export(table) else line.history.time)
 
-    The coil's id is `coil_id`, and `good` is 1, 0 or NaN.
+
+def as_served(table: Table, line: Line) -> Table:
+    """Inputs get their line-file names and engineering units, and codes their meaning.
+
+    What the agent would refuse is blank. The coil's id is `coil_id`, and `good` is 1, 0 or NaN.
     """
     table = replace(table, units=dict(table.units), notes=list(table.notes), doubts=dict(table.doubts))
-    table = with_time(table, None if is_export(table) else line.history.time)
     results, history = line.results, line.history
-    rules = {
-        column: results[part] for part, column in line.history_rules.result_columns.items() if part in results
-    }
-    rules |= line.inputs
+    parts = line.history_rules.result_columns
+    rules = {column: results[part] for part, column in parts.items() if part in results} | dict(line.inputs)
     headers = {name: each.column for name, each in line.inputs.items()}
     columns, served = dict(table.columns), {}
     for name in dict.fromkeys([*rules, *line.derived_inputs]):
@@ -47,16 +50,15 @@ def as_served(table: Table, line: Line) -> Table:
         if own in table.doubts:
             table.doubts[name] = table.doubts.pop(own)
     # An export may be older than the line file's `history` section, and then has the usual names.
-    for name, usual in (
-        (line.target, line.law.defaults.label),
-        (history.good, "good"),
-        (history.quality, "quality"),
-    ):
-        if is_export(table) and not table.find(name) and usual in columns:
-            columns[name] = columns.pop(usual)
+    usual = {line.law.defaults.label: line.target, "good": history.good, "quality": history.quality}
+    for old, name in usual.items():
+        if is_export(table) and not table.find(name) and old in columns:
+            columns[name] = columns.pop(old)
     table = replace(table, columns=columns | served)
     if own := table.find(history.coil_id) or table.find("coil_id"):
         table.columns["coil_id"] = _plain(as_text(table.require(own)))
+    if (own := table.find(line.target)) and "measured" in results:  # the gate judges it, and not its range
+        table.columns[own] = _checked(table, own, InputRules(column_scale=results["measured"].column_scale))
     if own := table.find(history.quality):
         table.columns[own] = _checked(table, own, results.get("quality", InputRules()))
     if own := table.find(history.good):
@@ -91,16 +93,37 @@ def good_flags(table: Table, name: str, rules: InputRules) -> Floats:
 
 def _checked(table: Table, name: str, rules: InputRules) -> Column:
     column = _plain(table.columns[name])
-    if rules.map and not is_export(table):  # an export has the meanings already
-        column = _meanings(table, name, column, rules)
-    if rules.range and column.dtype.kind == "f":
-        low, high = widened(*rules.range)
-        if wild := np.count_nonzero(outside := (column < low) | (column > high)):
-            table.notes.append(
-                f"{wild} values of {name} are outside {low:g} to {high:g}, and count as missing."
-            )
-            column = np.where(outside, np.nan, column)
+    if not is_export(table):  # an export has meanings and engineering values already
+        if rules.map:
+            column = _meanings(table, name, column, rules)
+        elif column.dtype.kind == "f":
+            column = _in_engineering_units(table, name, rules)
+    if rules.range and column.dtype.kind == "f" and (outside := _outside(column, rules)).any():
+        said = f"{outside.sum()} values of {name} are outside {rules.range[0]:g} to {rules.range[1]:g}"
+        table.notes.append(f"{said}, and count as missing.")
+        if outside.sum() > max(FEW_VALUES, NEARLY_ALL * np.isfinite(column).sum()):
+            table.doubts[name] = f"{said}. If the history has another unit, give it a `column_scale`."
+        column = np.where(outside, np.nan, column)
     return as_text(column) if rules.category else column
+
+
+def _outside(values: Floats, rules: InputRules) -> Flags:
+    low, high = widened(*rules.range or (-np.inf, np.inf))
+    return (values < low) | (values > high)
+
+
+def _in_engineering_units(table: Table, name: str, rules: InputRules) -> Floats:
+    values = table.columns[name]
+    if rules.column_scale:
+        table.units[name] = ""
+        return values * rules.column_scale
+    if rules.scale != 1 and _outside(values * rules.scale + rules.offset, rules).mean() < 0.5:
+        table.notes.append(
+            f"Warning: {name} is about {known_mean(values):.4g}, and is taken as it stands, although its "
+            f"tag has a scale. If the history has the tag's unit, add `column_scale: {rules.scale:g}`, else "
+            "`column_scale: 1`."
+        )
+    return values
 
 
 def _meanings(table: Table, name: str, column: Column, rules: InputRules) -> Column:

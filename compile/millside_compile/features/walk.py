@@ -14,12 +14,11 @@ from millside_compile.features.inputs import good_cells, optional
 from millside_compile.features.labels import doubts_in
 from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
-from millside_compile.tables.times import time_column, time_order
 
 
 def walk(table: Table, line: Line) -> Iterator[tuple[int, Coil, Situation]]:
     """Each row in time order, with what the agent would have known when it came. The table must be
-    as served."""
+    as served, and have its time."""
     pause, memory, sequence = line.history_rules.pause, RecentCoils(line), 1
     missed, last = optional(table, names.MISSED) > 0, None
     for row, coil, outcome in _coils(table, line):
@@ -43,11 +42,7 @@ def walk(table: Table, line: Line) -> Iterator[tuple[int, Coil, Situation]]:
 
 
 def _coils(table: Table, line: Line) -> Iterator[tuple[int, Coil, Outcome]]:
-    time = time_column(table, line.history.time)
-    order, rules = time_order(table, time), line.history_rules
-    seconds = optional(table, None)
-    if time and table.columns[time].dtype.kind == "M":
-        seconds = (table.columns[time] - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+    order, seconds, rules = table.order, table.seconds, line.history_rules
     ids = table.columns.get("coil_id", np.full(table.rows, "", dtype=object))
     parts = [rules.result_columns.get(part) for part in ("length", "rolling_time", "gap")]
     results = np.column_stack([seconds, *(optional(table, name) for name in (line.target, *parts))])

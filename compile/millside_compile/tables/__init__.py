@@ -9,6 +9,6 @@ docs/reference/history-files.md has the rules.
 from millside_compile.tables.databases import Query, sources
 from millside_compile.tables.reading import read_table
 from millside_compile.tables.table import Table
-from millside_compile.tables.times import RowTimes, row_times
+from millside_compile.tables.times import timed
 
-__all__ = ["Query", "RowTimes", "Table", "read_table", "row_times", "sources"]
+__all__ = ["Query", "Table", "read_table", "sources", "timed"]

@@ -84,15 +84,25 @@ def find_layout(top: Sequence[Sequence[str]]) -> Layout:
             return Layout([], [], start, start)
         header = above[-1]  # it does not fit the rows, which is for the caller to report
     units: list[str] = []
-    start = header + 1
+    start, details = header + 1, _details(rows, header, measured)
     for at in (at for at in rows if at > header):
         row = rows[at]
         if not units and row.is_units(measured):
             units = ["" if means_nothing(cell) else cell.strip("[]() ") for cell in row.cells]
-        elif not row.is_caption(measured):
+        elif not row.is_caption(measured) and at not in details:
             break
         start = at + 1
-    return Layout([" ".join(cell.split()) for cell in rows[header].cells], units, header, start)
+    names = [" ".join(cell.split()) for cell in rows[header].cells]
+    if len(names) > len(body[-1].cells) == sum(map(bool, names)):  # a doubled separator
+        names = list(filter(None, names))
+    return Layout(names, units, header, start)
+
+
+def _details(rows: dict[int, _Row], header: int, measured: set[int]) -> set[int]:
+    """Lines such as `frames;120` under the header: each has a word of its own where the rows have values."""
+    keys = {at: row.cells[0] for at, row in rows.items() if at > header and 0 in row.words & measured}
+    own = {at for at, key in keys.items() if [*keys.values()].count(key) == 1 and not re.search(r"\d", key)}
+    return {at for at in own if len(own) > 2 or len(rows[at].cells) < len(rows[header].cells)}
 
 
 def _find_header(rows: dict[int, _Row], wide: list[int], measured: set[int], used: set[int]) -> int | None:

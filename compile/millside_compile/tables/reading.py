@@ -38,7 +38,12 @@ def read_table(
     mixed = {name for name, kind in kinds if kind in "fM" and (name, "O") in kinds}
     if mixed:
         tables = [_read_file(path, forced | mixed, as_written) for path in paths]
-    joined = join(tables, [short_name(path) for path in paths])
+    joined = join(tables)
+    for path, table in zip(paths, tables, strict=True):
+        if 2 * sum(tables[0].find(name) is not None for name in table.columns) <= len(table.columns):
+            raise MillsideError(f"{path} does not have the columns of {paths[0]}.")
+        absent = [name for name in joined.columns if table.find(name) is None]
+        joined.notes.extend(f"{short_name(path)}: no column {name!r}" for name in absent)
     for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
         sample = sample_of(cells)

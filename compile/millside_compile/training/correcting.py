@@ -1,32 +1,20 @@
 """A model with its correction: the settings come from the validation rows, and the score from later rows."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from millside.core.authority import authority, correction_limit
 from millside.core.correction import AMOUNT, HALF_WIDTH
-from millside.core.model_card import Card, CorrectionSettings
+from millside.core.model_card import Card
 from millside.correction.corrector import Corrector
 from millside.correction.series import correct_rows, fit_settings
-from millside_compile.scores import Scores, score
+from millside_compile.scores import score
 from millside_compile.training.fitting import Candidate
 from millside_compile.training.task import Task
 
 FITTED_ROWS = 1000  # the latest validation rows
 
 
-@dataclass(frozen=True)
-class Corrected:
-    candidate: Candidate
-    settings: CorrectionSettings
-    counts: bool  # results will arrive, so the verdict rests on it
-
-    def metrics(self) -> Scores:
-        return self.candidate.scores | {"result_lag": self.settings.result_lag}
-
-
-def with_correction(task: Task, model: Candidate, given_lag: int | None) -> Corrected | None:
+def with_correction(task: Task, model: Candidate, given_lag: int | None) -> Candidate | None:
     """None where the line file switches the correction off. It starts afresh on the first later row."""
     dataset, validated = task.dataset, model.validated
     assert validated
@@ -52,5 +40,6 @@ def with_correction(task: Task, model: Candidate, given_lag: int | None) -> Corr
     corrected = frozen + table[:, AMOUNT]
     inside = np.abs(corrected - measured) <= table[:, HALF_WIDTH]
     scores = score(measured, corrected) | {"coverage": 100 * float(inside.mean())}
-    counts = dataset.line.learns_live if dataset.line else given_lag is not None
-    return Corrected(Candidate(f"{model.name} with its correction", corrected, scores), settings, counts)
+    return Candidate(
+        f"{model.name} with its correction", corrected, scores | {"result_lag": lag}, correction=settings
+    )

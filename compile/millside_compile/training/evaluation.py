@@ -6,13 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
-from millside.core.line import Line, ModelRules
 from millside.core.names import APPLIED
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Flags, Floats, absurd, numbers, optional, trained_on
+from millside_compile.features.inputs import Flags, Floats, absurd, numbers, optional
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
-from millside_compile.training.correcting import Corrected
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.fitting import Candidate, fit_and_score
 from millside_compile.training.formula import formula_rows, line_formula, refit
@@ -29,7 +27,8 @@ class Evaluation:
     has_formula: bool  # false where that is only a yardstick, and no line would fall back on it
     formula_as_is: Candidate | None = None  # with the figures that the line file has now
     plant: Candidate | None = None  # the setpoints that the plant itself chose, where a quality judges them
-    corrected: Corrected | None = None  # the best model, as it does when it learns from each result
+    corrected: Candidate | None = None  # the best model, as it does when it learns from each result
+    gets_results: bool = False  # so the verdict rests on the corrected model
     models: list[Candidate] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the models that could not be fitted, and why
 
@@ -59,7 +58,7 @@ class Evaluation:
     @property
     def as_run(self) -> Candidate:
         """The best model, with its correction where results will arrive."""
-        return self.corrected.candidate if self.corrected and self.corrected.counts else self.best
+        return self.corrected if self.corrected and self.gets_results else self.best
 
     def beats(self, one: Candidate, other: Candidate) -> bool:
         """With 95 % confidence."""
@@ -78,16 +77,14 @@ class Evaluation:
         rivals = [self.nothing, self.formula] if self.has_formula else [self.nothing]
         return all(self.beats(model, rival) for rival in rivals)
 
-    def outside_range(self) -> tuple[float, dict[str, int]]:
-        """The percentage of complete test rows that the agent's range check would turn away, and why."""
-        task, line = self.task, self.task.dataset.line
-        rows = task.x[task.split.test]
-        numeric = [at for at in range(len(task.inputs)) if at not in task.categories]
-        complete = rows[~np.isnan(rows[:, numeric]).any(axis=1)]
-        failed = ~trained_on(complete, task.inputs, (line.model if line else ModelRules()).range_margin)
-        counts = failed.sum(axis=0)
-        causes = {task.inputs[at].name: int(counts[at]) for at in np.argsort(-counts) if counts[at]}
-        return 100 * int(failed.any(axis=1).sum()) / max(len(complete), 1), causes
+    @property
+    def loses_to_the_plant(self) -> bool:
+        """It must beat the plant's own setpoints. Where those are the few that were left to it, not lose."""
+        if self.plant is None:
+            return False
+        if np.isnan(self.plant.predicted).mean() > 0.5:
+            return self.beats(self.plant, self.as_run) and self.beats(self.plant, self.best)
+        return not (self.beats(self.as_run, self.plant) or self.beats(self.best, self.plant))
 
 
 def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Options) -> Evaluation:
@@ -131,15 +128,10 @@ def _baselines(task: Task) -> Evaluation:
     if line and line.law.formula and line.law.formula.is_fitted:
         evaluation.formula_as_is = _scored("formula as it is", rows.answers(rows.formula), task)
     if line and line.law.quality:
-        evaluation.plant = _scored("plant", _plants_own_setpoints(dataset, line), task)
+        table = dataset.table  # the plant's own coils, as far as a quality shows how good they were
+        judged = ~np.isnan(optional(table, line.history.quality)) & (optional(table, APPLIED) != 1)
+        evaluation.plant = _scored("plant", np.where(judged, numbers(table, dataset.target), np.nan), task)
     return evaluation
-
-
-def _plants_own_setpoints(dataset: Dataset, line: Line) -> Floats:
-    """Of the coils whose quality shows how good they were."""
-    table = dataset.table
-    judged = ~np.isnan(optional(table, line.history.quality)) & (optional(table, APPLIED) != 1)
-    return np.where(judged, numbers(table, dataset.target), np.nan)
 
 
 def _scored(name: str, answers: Floats, task: Task) -> Candidate | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
+from millside.core.model_card import CorrectionSettings
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats, Indexes
 from millside_compile.learners.job import Fitted, Job, Params
@@ -38,6 +39,7 @@ class Candidate:
     params: Params = field(default_factory=dict)
     interval: float | None = None
     trials: list[float] = field(default_factory=list)  # each tuning trial's validation RMSE
+    correction: CorrectionSettings | None = None
 
     @property
     def rmse(self) -> float:

@@ -69,7 +69,7 @@ def _write_scores(draft: Path, result: TrainingResult) -> None:
     (draft / "metrics.json").write_text(json.dumps(result.metrics(), indent=2, ensure_ascii=False), "utf-8")
     dataset, evaluation = result.dataset, result.evaluation
     test = evaluation.task.split.test
-    columns = {"row": dataset.places[test].tolist()}
+    columns = {"row": dataset.table.places[test].tolist()}
     if name := dataset.table.find("coil_id") or dataset.group:
         columns["id"] = as_text(dataset.table.columns[name][test]).tolist()
     columns["measured"] = evaluation.measured.tolist()

@@ -58,7 +58,7 @@ def line_formula(task: Task) -> Formula | None:
 
 def formula_rows(task: Task, formula: Formula) -> FormulaRows:
     """Whatever is more than a plain column is worked out by the agent's own code, row by row."""
-    table, line = task.dataset.served, task.dataset.line
+    table, line = task.dataset.table, task.dataset.line
     assert line
     inputs = [*line.inputs, *line.derived_inputs]
     needed = [name for name in formula.names(inputs) if name not in formula.tables]

@@ -34,9 +34,10 @@ def _plots(evaluation: Evaluation) -> dict[str, drawing.Plot]:
     dataset, best, test = evaluation.task.dataset, evaluation.best, evaluation.task.split.test
     measured, unit = evaluation.measured, f", {dataset.unit}" if dataset.unit else ""
     errors = {each.name: each.predicted - measured for each in (best, evaluation.formula, evaluation.nothing)}
-    when, spell = dataset.table.columns[dataset.time][test] if dataset.time else dataset.places[test], None
+    table = dataset.table
+    when, spell = table.columns[table.time][test] if table.time else table.places[test], None
     if when.dtype.kind == "M":
-        when, spell = (when.astype("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s"), _day
+        when, spell = table.seconds[test], _day
     band = (-best.interval, best.interval) if best.interval else None
     agreement = {best.name: best.predicted, "no error": measured}
     plots = {
@@ -44,7 +45,7 @@ def _plots(evaluation: Evaluation) -> dict[str, drawing.Plot]:
             measured, agreement, ["no error"]
         ),
         f"Rows by predicted less measured{unit}": drawing.histogram(errors),
-        f"Error{unit} by {dataset.time or 'row'}, with the 90 % interval": drawing.plot(
+        f"Error{unit} by {table.time or 'row'}, with the 90 % interval": drawing.plot(
             when, {best.name: errors[best.name]}, band=band, spell=spell
         ),
     }

@@ -1,5 +1,6 @@
 """What a run of `train` or `compare` found."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from millside.correction.model import usual_gap
 from millside_compile.features.inputs import Floats, as_text
 from millside_compile.features.labels import usual_steps
 from millside_compile.learners.job import Fitted
+from millside_compile.tables import Table
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Candidate, fit_settled
@@ -22,9 +24,11 @@ from millside_compile.training.formula import formula_rows, line_formula, refit
 from millside_compile.training.options import Options
 from millside_compile.training.slope import QualitySlope, estimate_slope
 from millside_compile.training.task import Task
+from millside_compile.training.unanswered import Unanswered, unanswered
 
 FORMAT = 1
 LAST_COILS = 100
+MOST_UNANSWERED = 20  # percent of later rows
 
 
 @dataclass
@@ -61,6 +65,17 @@ class TrainingResult:
     def slope(self) -> QualitySlope | None:
         return estimate_slope(self.later, with_test_rows=True)
 
+    @cached_property
+    def unanswered(self) -> Unanswered:
+        return unanswered(self.later.task)
+
+    @property
+    def _objections(self) -> Iterator[str]:
+        if self.later.loses_to_the_plant:
+            yield "it is not proven better than the plant's own setpoints"
+        if (share := self.unanswered.lasting) > MOST_UNANSWERED:
+            yield f"it would not answer {share:.0f} % of later rows ({self.unanswered.causes})"
+
     @property
     def notes(self) -> list[str]:
         task = self.whole if self.command == "train" else self.evaluation.task
@@ -76,10 +91,10 @@ class TrainingResult:
     @property
     def _correction(self) -> CorrectionSettings | None:
         later = self.later
-        if later.corrected is None:
+        if later.corrected is None or later.corrected.correction is None:
             return None
         needed = later.proven and not later.beats_its_rivals(later.best)
-        return later.corrected.settings.model_copy(update={"needed": needed})
+        return later.corrected.correction.model_copy(update={"needed": needed})
 
     @property
     def _usual_gap(self) -> float:
@@ -98,7 +113,7 @@ class TrainingResult:
             inputs=self.whole.inputs,
             target=dataset.target,
             unit=dataset.unit or None,
-            line=dataset.line.line if dataset.line else None,
+            line=line.line if line else None,
             origin=dataset.origin,
             form=dataset.form,
             # Times are left out, so that the same history gives the same bundle.
@@ -106,20 +121,20 @@ class TrainingResult:
             interval=best.interval,
             correction=self._correction,
             quality_slope=self.slope.value if self.slope and self.slope.sure_of_sign else None,
-            usual_steps=usual_steps(dataset.table, line, line.law, np.arange(dataset.table.rows))
-            if line
-            else None,
+            usual_steps=usual_steps(dataset.table, line, line.law, slice(None)) if line else None,
             usual_gap=self._usual_gap,
             lost_to_formula=not self.later.proven,
-            learned=_learned(dataset),
-            history=history_settings(dataset.line) if dataset.line else None,
+            objections=tuple(self._objections),
+            learned=_learned(dataset.table),
+            history=history_settings(line) if line else None,
         )
 
     @property
     def obstacles(self) -> list[str]:
         """Why the agent would not run this model live."""
         if (line := self.line) is None:
-            return [] if self.later.proven else ["it is not proven better than doing nothing"]
+            unproven = [] if self.later.proven else ["it is not proven better than doing nothing"]
+            return [*unproven, *self._objections]
         return model_objections(line, self.card)
 
     @property
@@ -158,11 +173,11 @@ class TrainingResult:
             "rows": {"read": self.dataset.rows_read, "learned": len(self.whole.split.train)},
             "train": {"rows": len(task.split.train)},
             "test": best.scores | self.scored.scores,
-            "corrected": self.later.corrected and self.later.corrected.metrics(),
+            "corrected": self.later.corrected and self.later.corrected.scores,
             "models": {each.name: each.scores for each in self.evaluation.candidates},
             "later": {each.name: each.scores for each in self.later.candidates},
             "interval": self.later.best.interval,
-            "outside_range": self.later.outside_range()[0],
+            "outside_range": self.unanswered.share,
             "lost_to_formula": not self.later.proven,
             "quality_slope": self.slope.value if self.slope else None,
             "may_go_live": not self.obstacles,
@@ -172,10 +187,8 @@ class TrainingResult:
         }
 
 
-def _learned(dataset: Dataset) -> Learned:
-    table, until = dataset.table, None
+def _learned(table: Table) -> Learned:
     ids = as_text(table.require("coil_id")).tolist() if table.find("coil_id") else []
-    if dataset.time and table.columns[dataset.time].dtype.kind == "M":
-        latest = np.fmax.reduce(table.columns[dataset.time])
-        until = None if np.isnat(latest) else float(latest.astype("datetime64[ms]").astype(float)) / 1000
+    latest = float(np.fmax.reduce(table.seconds))
+    until = None if np.isnan(latest) or table.ambiguous_time else latest
     return Learned(last_coils=tuple(filter(None, dict.fromkeys(ids)))[-LAST_COILS:], until=until)

@@ -9,7 +9,7 @@ from millside.errors import MillsideError
 from millside.journal.database import FILE, Journal
 from millside.journal.old_and_new import ANY_TIME_ZONE_S
 from millside.text import name_key
-from millside_compile.features.inputs import Flags, Floats, as_text, distinct, numbers, optional
+from millside_compile.features.inputs import Flags, Floats, as_text, distinct, known_mean, numbers, optional
 from millside_compile.features.labels import doubts_in
 from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
@@ -73,16 +73,27 @@ def check_believable(table: Table, line: Line) -> None:
             f"{impossible} rows have a {name} far outside setpoint.{key}: "
             "is it the right column, in the right unit?"
         )
+    # Tonnes fit a `range` in kN, but then the presets never leave the bottom of the actuators' span.
+    presets = [name for name in line.law.roles().get("preset", []) if table.find(name)]
+    if presets and not line.inputs[presets[0]].column_scale:
+        usual = max(known_mean(numbers(table, name)) for name in presets)
+        low, high = line.law.outputs()["setpoint"].span
+        if 0 < usual < max(low, 0) + (high - low) / 10:
+            raise MillsideError(
+                f"the history's {presets[0]} to {presets[-1]} average {usual:.4g} at most, and the actuators "
+                f"go from {low:g} to {high:g} {line.unit}. State their `column_scale`: 9.81 for tonnes, "
+                "19.62 for tonnes a side, or 1 if they are right"
+            )
 
 
-def steered_rows(table: Table, time: str | None, line: Line, notes: list[str]) -> Flags:
+def steered_rows(table: Table, line: Line) -> Flags:
     """The coils in a plant's own file that Millside has set: a model must not learn its own answers."""
     steered = np.zeros(table.rows, bool)
     if any(map(table.find, (TRIM_EFFECT, *line.history_rules.trim_columns))):  # those are taken out
         return steered
     if not (line.state_dir / FILE).exists():
         if line.mode == "live":
-            notes.append(
+            table.notes.append(
                 "The line is live, and only its journal says which coils Millside has set. If these files "
                 "hold any, put a copy of it into state_dir, or the model learns from its own answers."
             )
@@ -92,8 +103,8 @@ def steered_rows(table: Table, time: str | None, line: Line, notes: list[str]) -
     if live and table.find("coil_id"):
         ids = {name_key(coil_id).lstrip("0") for coil_id, _ in live}
         steered = np.array([name_key(each).lstrip("0") in ids for each in as_text(table.require("coil_id"))])
-    if live and time and table.columns[time].dtype.kind == "M":
-        since = table.columns[time] >= np.datetime64(round(live[0][1] - ANY_TIME_ZONE_S), "s")
+    if live and np.isfinite(table.seconds).any() and not table.ambiguous_time:
+        since = table.seconds >= live[0][1] - ANY_TIME_ZONE_S
         return np.asarray(steered & since if (steered & since).any() else since)  # ids may be spelt otherwise
     return steered
 

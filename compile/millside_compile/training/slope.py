@@ -62,9 +62,9 @@ def with_steeper_slope(later: Evaluation) -> Dataset | None:
     if line.law.quality.overshoot(found.value) == 1:
         return None
     steeper = line.law.quality.model_copy(update={"slope": found.value})
-    note = (
+    dataset.notes.append(
         f"The labels use the history's slope, {found.value:.3g}: with the line file's they would overshoot."
     )
     used, quality = numbers(dataset.table, dataset.target), optional(dataset.table, line.history.quality)
     labels = np.where(np.isnan(quality), dataset.measured, list(map(steeper.right_setpoint, used, quality)))
-    return replace(dataset, measured=labels, notes=[*dataset.notes, note])
+    return replace(dataset, measured=labels)

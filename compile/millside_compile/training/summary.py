@@ -30,7 +30,7 @@ COLUMNS: dict[str, tuple[str, str | None]] = {
 BIAS_SHARE = 0.4  # of the RMSE
 MANY_TURNED_AWAY = 5  # percent
 SAME_AS_LABEL = 0.9999  # correlation
-SPLIT_NAMES = {"time": "the latest", "random": "drawn at random", "stratified": "drawn from ten layers"}
+SPLIT_NAMES = {"time": "the latest by {}", "random": "drawn at random", "stratified": "drawn from ten layers"}
 
 
 def label_text(dataset: Dataset) -> str:
@@ -40,11 +40,11 @@ def label_text(dataset: Dataset) -> str:
 
 def headline(result: TrainingResult) -> str:
     dataset, split = result.dataset, result.evaluation.task.split
+    which = SPLIT_NAMES[split.name].format(dataset.table.time or "their place in the file")
     origin = ", on SIMULATED history" if dataset.origin == "simulated" else ""
     return (
         f"{label_text(dataset)} from {len(result.whole.inputs)} inputs{origin}: "
-        f"learned from {len(split.train)} rows, scored on {len(split.test)} others, "
-        f"{SPLIT_NAMES[split.name]}."
+        f"learned from {len(split.train)} rows, scored on {len(split.test)} others, {which}."
     )
 
 
@@ -117,13 +117,18 @@ def verdict(evaluation: Evaluation) -> str:
         winner = "Doing nothing wins"
     elif not evaluation.beats(model, nothing):
         winner = "The model is not proven better than doing nothing"
+    elif evaluation.loses_to_the_plant:
+        winner = "The model is not proven better than the plant's own setpoints"
     elif not evaluation.beats(model, formula):
         winner = f"The model is not proven better than {rival}"
     else:
         winner = f"The model wins, {100 * (1 - own / formulas):.1f} % under {rival}"
+    plants = (
+        f" The plant's own setpoints have {number_text(evaluation.plant.rmse)}." if evaluation.plant else ""
+    )
     return (
         f"{winner}: on {rows} the RMSE is {number_text(own)} for {model.name}, "
-        f"{number_text(formulas)} for {rival} and {number_text(plain)} for doing nothing."
+        f"{number_text(formulas)} for {rival} and {number_text(plain)} for doing nothing.{plants}"
     )
 
 
@@ -147,13 +152,12 @@ def findings(result: TrainingResult) -> list[str]:
             f"Warning: the model has a bias. On later rows it was {number_text(abs(bias))}{unit} too "
             f"{'high' if bias > 0 else 'low'} on average, so the plant has changed and may change again."
         )
-    share, causes = later.outside_range()
-    turned_away = f"{share:.1f} % of later rows would be turned away by the training-range check"
-    if causes:
-        turned_away += f" ({', '.join(f'{name} {count}' for name, count in list(causes.items())[:5])})"
-    if share > MANY_TURNED_AWAY:
-        turned_away = f"Warning: {turned_away}. The delivered model knows them, but new ones may keep coming"
-    said.append(f"{turned_away}.")
+    missed = result.unanswered
+    warning, causes = (
+        "Warning: " if missed.share > MANY_TURNED_AWAY else "",
+        missed.causes and f" ({missed.causes})",
+    )
+    said.append(f"{warning}{missed.share:.1f} % of later rows would be turned away for their inputs{causes}.")
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
@@ -166,7 +170,7 @@ def findings(result: TrainingResult) -> list[str]:
 def _about_the_correction(result: TrainingResult) -> Iterator[str]:
     if result.later.corrected is None or result.card.correction is None:
         return
-    corrected, settings = result.later.corrected.candidate, result.card.correction
+    corrected, settings = result.later.corrected, result.card.correction
     yield (
         f"Corrected after each result (result lag {settings.result_lag}), the model's RMSE is "
         f"{number_text(corrected.rmse)}, and its interval held {corrected.scores['coverage']:.1f} %."
@@ -176,15 +180,11 @@ def _about_the_correction(result: TrainingResult) -> Iterator[str]:
 
 
 def _about_the_quality(result: TrainingResult) -> Iterator[str]:
-    line, later, slope = result.dataset.line, result.later, result.slope
-    if line is None or line.law.quality is None or later.plant is None:
+    line, slope = result.dataset.line, result.slope
+    if line is None or line.law.quality is None or result.later.plant is None:
         return
     stated = line.law.quality.slope
-    warning = "Warning: the model did worse than the plant. " if later.beats(later.plant, later.best) else ""
-    yield (
-        f"{warning}The label is the setpoint that would have hit the quality's target. The plant's own "
-        f"setpoints missed it with an RMSE of {number_text(later.plant.rmse)}."
-    )
+    yield "The label is the setpoint that would have hit the quality's target."
     if slope:
         yield (
             f"The quality's slope is {stated:g} in the line file. This history suggests {slope.value:.3g} "
@@ -217,8 +217,8 @@ def _doubts(task: Task) -> Iterator[str]:
         if len(far := test[odd[test]]):
             yield (
                 f"{name} is out of bounds in {len(far)} of the later rows, which count in the scores "
-                f"({values[far[0]]:g} in data row {dataset.places[far[0]] + 1}). If those cells are faults, "
-                "empty them and run again."
+                f"({values[far[0]]:g} in data row {dataset.table.places[far[0]] + 1}). If those cells are "
+                "faults, empty them and run again."
             )
     for name, values in numeric.items():
         known = train[~np.isnan(values[train])]

@@ -6,7 +6,7 @@ import numpy as np
 
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats, Indexes, absurd, describe_inputs, encode, numbers
+from millside_compile.features.inputs import Floats, Indexes, absurd, dead, describe_inputs, encode, numbers
 from millside_compile.papers.cleaning import clean
 from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.options import Options
@@ -37,7 +37,7 @@ def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
             f"only {len(split.train)} rows come before the last {dataset.group}, which is held out"
         )
     split = _without_wild_labels(dataset, split, notes)
-    split = _without_absurd_values(dataset, split, notes)
+    split = _without_faulty_values(dataset, split, notes)
     inputs, uncleaned = _known_inputs(dataset, split, dataset.names, notes), split.train
     if options.clean:
         names = [spec.name for spec in inputs]
@@ -66,15 +66,22 @@ def _without_wild_labels(dataset: Dataset, split: Split, notes: list[str]) -> Sp
     return split.without(wild)
 
 
-def _without_absurd_values(dataset: Dataset, split: Split, notes: list[str]) -> Split:
-    table = dataset.table
-    numeric = [name for name in [*dataset.names, dataset.target] if table.require(name).dtype.kind == "f"]
-    found = {name: split.train[absurd(numbers(table, name)[split.train])] for name in numeric}
-    rows = np.unique(np.concatenate(list(found.values())))
-    if len(rows):
-        shown = ", ".join(f"{name} {numbers(table, name)[at[0]]:g}" for name, at in found.items() if len(at))
-        notes.append(f"{len(rows)} training rows are far from all others and are not learned from ({shown}).")
-    return split.without(rows)
+def _without_faulty_values(dataset: Dataset, split: Split, notes: list[str]) -> Split:
+    """They would widen the training range, and bend the formula."""
+    table, rules = dataset.table, dataset.line.inputs if dataset.line else {}
+    bounded = {name for name in rules if (span := rules[name].range) and span[0]}  # the range has judged
+    rows, shown = np.zeros(len(split.train), bool), []
+    for name in (name for name in [*dataset.names, dataset.target] if table.require(name).dtype.kind == "f"):
+        values = numbers(table, name)[split.train]
+        faulty = absurd(values)
+        if name not in (dataset.target, *bounded):
+            faulty |= dead(name, values)
+        rows |= faulty
+        shown += [f"{name} {value:g}" for value in values[faulty][:1]]
+    if shown:
+        listed = ", ".join(shown)
+        notes.append(f"{rows.sum()} training rows are far from all others, and are not learned ({listed}).")
+    return split.without(split.train[rows])
 
 
 def _known_inputs(

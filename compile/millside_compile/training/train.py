@@ -63,6 +63,7 @@ def _run(
         later = evaluate(dataset, "time", names, options)
     if command == "train":
         later.corrected = with_correction(later.task, later.best, options.result_lag)
+        later.gets_results = line.learns_live if line else options.result_lag is not None
     names = [candidate.name for candidate in later.models]
     evaluation = later if options.split == "time" else evaluate(dataset, options.split, names, options)
     result = TrainingResult(command, options, evaluation, later, prepare(dataset, "all", options))

@@ -78,7 +78,7 @@ def test_check_names_every_bad_tag_at_once(plc, agent, bundle):
     }
     assert code == 1 and {key for key, row in rows.items() if row["level"] == "fail"} == set(expected)
     assert rows["inputs.coating"]["level"] == "warn"  # its physical range allows it
-    for key, text in (expected | {"inputs.coating": "try scale: 2"}).items():
+    for key, text in (expected | {"inputs.coating": "a factor of 2"}).items():
         assert text in rows[key]["note"]
 
 
@@ -131,7 +131,7 @@ def test_zeros_before_the_first_request_are_only_doubted(plc, agent):
     [
         (2000, 1, (15_000, 25_000), False, "scale: 9.81"),
         (20, 1, (15_000, 25_000), False, "scale: 1000"),
-        (500, 4, (800, 1200), False, "scale: 2"),
+        (500, 4, (800, 1200), False, "really 1000 (one side for both), try scale: 2"),
         (733, 1, (458, 462), False, "offset: -273.15"),
         (1.58, 1, (1500, 1510), True, "scale: 1000"),
         (1580, 1, (1500, 1510), True, None),
@@ -141,8 +141,17 @@ def test_zeros_before_the_first_request_are_only_doubted(plc, agent):
 )
 def test_a_unit_slip_is_named_with_its_cure(raw, scale, span, steady, advice):
     spec = CardInput(name="x", low=span[0], high=span[1], steady=steady)
-    said = unit_slip(raw, Input(node="s=x", scale=scale), spec)
+    said = unit_slip(raw, Input(node="s=x", scale=scale, range=(0.7 * span[0], 1.3 * span[1])), spec)
     assert advice in said if advice else said is None
+
+
+@pytest.mark.parametrize(
+    ("raw", "scale", "span"),
+    [(105, 19.62, (0, 2500)), (105, 19.62, (10, 200)), (2060, 1, (0, 2500)), (2060, 1, None)],
+)
+def test_no_scale_is_advised_where_the_history_may_be_the_one_in_another_unit(raw, scale, span):
+    said = unit_slip(raw, Input(node="s=x", scale=scale, range=span), CardInput(name="x", low=20, high=110))
+    assert "really has 2060, give the history its `column_scale`" in said and "try scale" not in said
 
 
 def test_browse_needs_only_an_address(plc, tmp_path):

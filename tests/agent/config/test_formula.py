@@ -211,3 +211,19 @@ def test_a_doubtful_table_file_is_refused_with_its_cause(line_with, tmp_path, co
     with pytest.raises(MillsideError) as raised:
         line_with(expression="base", tables={"base": {"by": BASE["by"], "file": "base.csv"}})
     assert cause in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "thickness min;thickness max;base\n0,50;0,99;510\n1;1,49;520\n2;2;530\n*;*;545\n",
+        "thickness from,thickness to,base\n0.5,0.99,510\n1.00,1.49,520\n2,2,530\n*,*,545\n",
+        "thickness,base\n0.50 to 0.99,510\n1.00-1.49,520\n2,530\n*,545\n",
+    ],
+)
+def test_max_and_to_hold_their_end_and_leave_no_crack_before_the_next_band(line_with, tmp_path, content):
+    (tmp_path / "base.csv").write_text(content)
+    line = line_with(expression="base", tables={"base": {"by": ["thickness"], "file": "base.csv"}})
+    expected = {0.5: 510, 0.99: 510, 0.995: 510, 1.0: 520, 1.49: 520, 1.5: 545, 2.0: 530}
+    for mm, base in expected.items():
+        assert value(line, thickness=struct.unpack("f", struct.pack("f", mm))[0]) == base

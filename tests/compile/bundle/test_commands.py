@@ -261,3 +261,12 @@ def test_a_users_onnx_file_becomes_a_bundle_whose_rows_stand_alone(tmp_path):
         bundle.predict(np.vstack([x[:9], x[:1] * 1e6, x[:1] * 1e300, x[:1] * np.nan]))[:9].tolist()
         == answers[:9]
     )
+
+
+def test_a_model_that_does_not_fit_the_lines_limits_or_units_is_refused(tmp_path):
+    x, y = rows(inputs=2)
+    file, _ = train_lightgbm(tmp_path, x, y + 5000, names=["a", "b"])
+    command = ("compile", file, "--out", tmp_path / "b", "--config")
+    fails("outside setpoint.limits", *command, line_file(tmp_path, {"a": {}, "b": {}}))
+    fails("has a in another unit", *command, line_file(tmp_path, {"a": {"column_scale": 9.81}, "b": {}}))
+    assert not (tmp_path / "b").exists()

@@ -224,3 +224,27 @@ def test_a_live_lines_own_file_is_said_to_need_its_journal(tmp_path):
     files = [plant_file(tmp_path / "mes.csv", rows), export_file(tmp_path / "journal.csv", rows[200:])]
     assert "only its journal says" in " ".join(load_dataset(files[:1], line, Options()).notes)
     assert "add the export" not in " ".join(load_dataset(files, line, Options()).notes)
+
+
+def test_a_history_in_its_own_unit_goes_together_with_the_export(tmp_path):
+    rows = coils()
+    old = plant_file(tmp_path / "mes.csv", [row | {"Tempo": row["Tempo"] / 60} for row in rows[:200]])
+    with pytest.raises(MillsideError, match=r"outside 20 to 200.*column_scale"):
+        load_dataset(old, line_with(tmp_path), Options())
+    line = line_with(tmp_path, old="column: Tempo", new="column: Tempo, column_scale: 60")
+    dataset = load_dataset([old, export_file(tmp_path / "new.csv", rows[150:])], line, Options())
+    assert dataset.table.columns["speed"] == pytest.approx([row["Tempo"] for row in rows])
+
+
+@pytest.mark.parametrize(("operators_miss", "may_go_live"), [(0.5, False), (6, True)])
+def test_with_a_quality_the_model_must_beat_the_plants_own_setpoints(tmp_path, operators_miss, may_go_live):
+    random, rows = np.random.default_rng(1), coils()
+    for row in rows:  # the operators see something that no input shows
+        unseen, off = random.normal(0, 2), random.normal(0, operators_miss)
+        row |= {"Soll": right(row) + unseen + off, "Fe": 10 + off / 10}
+    line = line_with(tmp_path, QUALITY)
+    result = train(plant_file(tmp_path / "mes.csv", rows), None, line=line, options=Options(**QUICK))
+    assert result.later.proven
+    assert result.obstacles == (
+        [] if may_go_live else ["it is not proven better than the plant's own setpoints"]
+    )

@@ -100,7 +100,7 @@ def test_files_are_joined_by_name_whatever_their_spelling(read):
     columns = {name: column.tolist() for name, column in table.columns.items()}
     expected = {"coil": ["10008", "00051"], "speed": [1.5, 2.5], "note": ["", "hot"]}
     np.testing.assert_equal(columns, expected | {"w": [1, np.nan], "extra": [np.nan, 7]})
-    assert table.notes[:2] == ["1.csv: no column 'w'", "0.csv: no column 'extra'"]
+    assert table.notes[:2] == ["0.csv: no column 'extra'", "1.csv: no column 'w'"]
 
 
 def test_one_short_file_of_bad_cells_does_not_turn_a_numeric_column_into_text(read):

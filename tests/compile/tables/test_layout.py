@@ -42,6 +42,8 @@ AS_SAVED = {
     "dashes for units": HEADER + ",,,-,-\n" + BODY,
     "second language": HEADER + "钢卷,时间,钢种,速度,轧制力\n" + BODY,
     "iba": "Time,[1:0],[1:1],[1:2],[1.3]\n" + HEADER + ",sec,,m/min,kN\n" + BODY,
+    "details under the header": HEADER + "\nclk,0.01\nversion,8.1\n\n" + BODY,
+    "doubled separator in the header": HEADER.replace("grade,", "grade,,") + BODY,
     "empty rows": HEADER + "\n" + ROWS[0] + ",,,,\n  \n" + ROWS[1] + ROWS[2] + "\n,,,,\n,,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the rows only": HEADER + BODY.replace("\n", ",\n"),
@@ -168,3 +170,10 @@ def test_fifty_lines_of_export_details_are_skipped(read, rows):
     details = "".join(f"Setting {at},{at}\n" for at in range(50))
     table = read(details + HEADER + BODY * rows)
     assert (list(table.columns), table.rows) == (HEADER.strip().split(","), 3 * rows)
+
+
+def test_details_as_wide_as_the_table_are_skipped_but_rows_with_odd_ids_are_not(read):
+    rows = "".join(f"{at};1.5;{at};2.5\n" for at in range(20))
+    details = "".join(f"{key};8;{key};8\n" for key in ("Size", "SampleTime[ms]", "Port"))
+    assert read("Name;speed;Name;force\n" + details + rows).require("force").tolist() == [2.5] * 20
+    assert read("a;b;c;d\nA1;1;1;1\nA2;1;1;1\nA3;1;1;1\n" + rows).rows == 23

@@ -7,7 +7,7 @@ import pytest
 
 from millside.errors import MillsideError
 from millside.system.csvfile import write_csv
-from millside_compile.tables import read_table, row_times, sources
+from millside_compile.tables import read_table, sources, timed
 
 ARCHIVE = """"VarName";"TimeString";"VarValue";"Validity";"Time_ms"
 "Speed";"2/3/2025 6:00:00";80,5;1;45691250000,0000
@@ -21,14 +21,14 @@ ARCHIVE = """"VarName";"TimeString";"VarValue";"Validity";"Time_ms"
 
 
 def in_order(table, column="bar", time=None):
-    return table.require(column)[row_times(table, time).order].tolist()
+    return table.require(column)[timed(table, time).order].tolist()
 
 
 def test_an_archive_gets_a_column_for_each_tag(read):
     table = read(ARCHIVE.encode("utf-16"))
     assert table.require("speed").tolist() == [80.5, 82, 83]
     np.testing.assert_array_equal(table.require("zone 1"), [531, np.nan, np.nan])
-    assert table.require(row_times(table).column)[1] == np.datetime64("2025-02-03T06:01")
+    assert table.require(timed(table).time)[1] == np.datetime64("2025-02-03T06:01")
     assert table.find("VarValue") is None
 
 
@@ -42,8 +42,8 @@ def test_only_a_column_that_is_used_can_refuse_a_file(read):
     with pytest.raises(MillsideError, match=r"0\.csv: in column 'width', '1,250' may be"):
         table.require("width")
     with pytest.raises(MillsideError, match="more than one date"):
-        row_times(table)
-    assert row_times(table.ignoring(["Day"])).column is None
+        timed(table)
+    assert timed(table.ignoring(["Day"])).time is None
 
 
 @pytest.mark.parametrize("empty", [";;\r\n", "\n"])
@@ -126,28 +126,28 @@ def test_shuffled_rows_get_their_times_in_any_spelling(read, spelling):
     times = [datetime.datetime.fromtimestamp(second, datetime.UTC) for second in seconds]
     cells = [time.strftime(spelling).upper().replace("EPOCH", f"{time.timestamp():.0f}") for time in times]
     header = "prod_start,clock" if "," in spelling else "prod_start"
-    found = row_times(read(f"{header},speed\n" + "".join(f"{cell},80\n" for cell in cells)))
-    assert (found.column, found.ambiguous) == ("prod_start", False)
+    found = timed(read(f"{header},speed\n" + "".join(f"{cell},80\n" for cell in cells)))
+    assert (found.time, found.ambiguous_time) == ("prod_start", False)
     np.testing.assert_array_equal(found.seconds, seconds)
 
 
 def test_a_count_of_seconds_needs_a_telling_name_or_to_be_named(read):
     table = read("order,bar\n1751328900,2\n1751328000,1\n")
-    assert row_times(table).column is None
-    assert row_times(table, "order").seconds.tolist() == [1751328900, 1751328000]
+    assert timed(table).time is None
+    assert timed(table, "order").seconds.tolist() == [1751328900, 1751328000]
     assert in_order(read("made,bar\n20250701060000,2\n20250630235959,1\n")) == [1, 2]
 
 
 def test_ambiguous_dates_that_give_one_order_are_used_and_marked(read):
     table = read("day,clock,bar\n03/02/2025,06:00,3\n01/02/2025,23:00,2\n01/02/2025,07:00,1\n")
     assert in_order(table) == [1, 2, 3]
-    assert row_times(table).ambiguous
+    assert timed(table).ambiguous_time
 
 
 @pytest.mark.parametrize("text", ["Coil,Fe\n", "Coil;Fe", "Lab report\n\nCoil;Fe\r\n;\r\n"])
 def test_a_header_alone_is_a_table_where_the_caller_allows_it(read, text):
     table = read(text, as_written=True)
-    assert (list(table.columns), table.rows, len(row_times(table).order)) == (["Coil", "Fe"], 0, 0)
+    assert (list(table.columns), table.rows, len(timed(table).order)) == (["Coil", "Fe"], 0, 0)
     assert read(text, "Coil,Fe\nA1,9.5\n", as_written=True).require("Fe").tolist() == [9.5]
     with pytest.raises(MillsideError, match="no rows of data"):
         read("", as_written=True)

@@ -3,17 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from millside.core.formula import FormulaAnswer
-from millside.core.inputs import Inputs
-from millside.core.model_card import Card, CardInput
-from millside.core.products import product_of
+from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.features.inputs import describe_inputs, encode, trained_on
+from millside_compile.features.inputs import describe_inputs, encode
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.options import Options
 from tests.compile.training.histories import FEW, changed, copying_heater, curved, shipped
-from tests.support.lines import line_of
 
 
 def text(*cells):
@@ -51,22 +47,6 @@ def test_only_an_input_with_a_few_values_close_together_is_steady():
     ]
 
 
-def test_the_range_check_in_the_report_is_the_agents():
-    card = Card(
-        model="lightgbm",
-        inputs=[CardInput(name="a", low=10, high=20), CardInput(name="b", low=1, high=1, steady=True)],
-    )
-    rows = np.array([[8.9, 1], [9.1, 5], [20.9, 1], [21.1, 1]])
-    for row, passed in zip(rows, trained_on(rows, card.inputs, 0.1).all(axis=1), strict=True):
-        line = line_of(["a", "b"], [], {"law": "direct", "limits": [0, 999]})
-        assert passed == (
-            product_of(
-                line, card, Inputs({"a": row[0], "b": row[1]}), list(row), FormulaAnswer(0.0, {})
-            ).untrained
-            is None
-        )
-
-
 def test_dates_ids_counters_and_origin_are_left_out_with_their_reasons():
     table = curved(
         when=np.datetime64("2025-01-01", "ms") + np.arange(400) * 60_000,
@@ -88,7 +68,7 @@ def test_dates_ids_counters_and_origin_are_left_out_with_their_reasons():
 
 def test_a_file_with_the_newest_row_first_is_put_in_order():
     table = curved(when=np.datetime64("2025-01-01", "ms") - np.arange(400) * 60_000)
-    assert load_dataset(table, None, FEW).places.tolist() == list(range(399, -1, -1))
+    assert load_dataset(table, None, FEW).table.places.tolist() == list(range(399, -1, -1))
 
 
 def test_the_mill_has_the_papers_72_inputs_or_those_and_its_error_history(mill_table):
@@ -103,10 +83,10 @@ def test_the_mill_has_the_papers_72_inputs_or_those_and_its_error_history(mill_t
 
 def test_the_heater_learns_only_from_good_coils_that_would_get_a_recommendation(heater_table):
     columns = {name: column.copy() for name, column in heater_table.columns.items()}
-    usable = load_dataset(heater_table, copying_heater(), Options()).places
+    usable = load_dataset(heater_table, copying_heater(), Options()).table.places
     columns["good"][usable[0]], columns["speed"][usable[1]], columns["product"][usable[2]] = 0, 39, "GI"
     dataset = load_dataset(Table(columns), copying_heater(), Options())
-    assert dataset.places.tolist() == usable[3:].tolist()
+    assert dataset.table.places.tolist() == usable[3:].tolist()
     assert "coating_expected" in dataset.names
     assert not {"coating_gauge", "product", "iron", "good"} & set(dataset.names)
 
@@ -157,3 +137,19 @@ def test_an_input_that_cannot_be_derived_names_the_column_that_it_needs(mill_tab
     )
     with pytest.raises(MillsideError, match="no column length"):
         load_dataset(table, shipped("hsm"), Options())
+
+
+def test_a_mills_bending_in_tonnes_needs_its_column_scale(mill_table):
+    line, presets = shipped("hsm"), [f"Fb{stand}" for stand in range(1, 8)]
+    tonnes = changed(mill_table, **{name: mill_table.columns[name] / 9.81 for name in presets})
+    with pytest.raises(MillsideError, match="column_scale"):
+        load_dataset(tonnes, line, Options())
+    for name in presets:
+        line.plc.inputs[name] = line.plc.inputs[name].model_copy(update={"column_scale": 9.81})
+    assert load_dataset(tonnes, line, Options()).table.columns["Fb3"] == pytest.approx(
+        mill_table.columns["Fb3"]
+    )
+
+
+def test_a_history_with_no_time_is_said_to_have_none():
+    assert "no time was found" in load_dataset(curved(), None, FEW).notes[0]

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from millside.errors import MillsideError
+from millside_compile.features.inputs import dead
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.registry import MODELS
-from millside_compile.training.summary import findings, verdict
+from millside_compile.training.summary import findings, go_live, verdict
 from millside_compile.training.train import compare, train
 from tests.compile.training.histories import FEW, changed, curved, run, save, shipped
+from tests.support.lines import line_of
 
 
 def test_overlapping_exports_put_no_training_row_among_the_test_rows(tmp_path):
@@ -46,7 +48,7 @@ def test_a_faulty_label_in_a_later_row_counts_and_is_named():
 def test_a_later_label_outside_the_lines_limits_is_named(heater_table):
     line, options = shipped("cgl"), replace(FEW, target=None)
     row, label = (
-        load_dataset(heater_table, line, options).places[-1],
+        load_dataset(heater_table, line, options).table.places[-1],
         heater_table.require(line.target).copy(),
     )
     label[row] = line.setpoint.limits[0] - 1
@@ -78,3 +80,57 @@ def test_tuning_goes_on_past_a_trial_that_diverges_but_not_for_ever(monkeypatch,
     monkeypatch.setitem(MODELS, "dnn", replace(MODELS["dnn"], space={"learning_rate": rates}))
     result = compare(curved(100), None, options=replace(FEW, epochs=2, trials=4), models=["dnn"])
     assert len(result.evaluation.best.trials) == finished
+
+
+@pytest.mark.parametrize("readings", [[0] * 12, [0, 0.4, -1, 3], [9000, 8100]])
+def test_a_few_dead_readings_do_not_widen_the_training_range(readings):
+    width = np.random.default_rng(0).uniform(900, 1900, 400)
+    width[10 : 10 + len(readings)] = readings
+    spec = train(curved(width=width), None, options=FEW).card.inputs[-1]
+    assert (spec.low, spec.high) == pytest.approx((900, 1900), abs=20)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_real_zeros_and_rare_alloys_are_not_dead(seed):
+    random = np.random.default_rng(seed)
+    columns = [
+        random.uniform(0, 10, 400),
+        random.normal(0, 3, 400),
+        random.exponential(1, 400).round(2),
+        random.choice([0.0, 1, 2], 400, p=[0.02, 0.49, 0.49]),
+        random.choice([0, 0.03], 400),
+        random.choice([0.04, 0.25, 0.65], 400, p=[0.5, 0.495, 0.005]),
+    ]
+    assert not any(dead("x", values).any() for values in columns)
+
+
+ROW = np.arange(400.0)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (np.where(ROW % 3, 0.002 + ROW % 7 / 1e4, np.nan), "x is empty"),
+        (51000 + ROW, "x keeps taking new values"),
+        (np.array([f"H{row // 9}" for row in ROW], dtype=object), "x keeps taking new values"),
+    ],
+)
+def test_a_model_that_would_miss_many_later_rows_may_not_go_live(values, cause):
+    line = line_of(["a", "b", "x"], [], {"law": "direct", "limits": [0, 999]})
+    result = train(curved(x=values), None, line=line, options=FEW)
+    assert result.later.proven and "may not go live" in go_live(result)
+    assert cause in go_live(result) and "model: false" in go_live(result)
+    assert not train(curved(x=values), None, line=line, options=replace(FEW, ignore=("x",))).obstacles
+
+
+def test_a_product_that_came_once_is_counted_but_the_delivered_model_knows_it():
+    result = train(curved(coating=np.array(["GI"] * 360 + ["ZM"] * 40, dtype=object)), None, options=FEW)
+    assert (result.unanswered.share, result.obstacles) == (50, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("x", 51000 + ROW + ROW % 3 * 4), ("x", ROW // 20 - (ROW % 20 == 1)), ("Heat No.", ROW * 7919 % 1000)],
+)
+def test_heat_and_lot_numbers_are_no_inputs(name, values):
+    assert load_dataset(curved(**{name: values}), None, FEW).names == ["a", "b", "grade"]

@@ -147,8 +147,8 @@ def test_a_wrong_setting_is_named(model, params, cause):
         train(curved(), None, options=replace(FEW, model=model, params=params))
 
 
-def test_on_the_real_sets_the_default_beats_stock_lightgbm_and_passes_the_range_check(public_data):
+def test_on_the_real_sets_the_default_beats_stock_lightgbm_and_answers_most_rows(public_data):
     for paths, target in real_sets(public_data).values():
-        evaluation = train(paths, None, options=Options(target=target)).evaluation
-        assert evaluation.best.rmse < stock_rmse(evaluation.task)
-        assert evaluation.outside_range()[0] < 10
+        result = train(paths, None, options=Options(target=target))
+        assert result.evaluation.best.rmse < stock_rmse(result.evaluation.task)
+        assert not result.card.objections
