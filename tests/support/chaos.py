@@ -131,7 +131,7 @@ class Chaos:
             self.applied[answer.coil] = np.float32(answer.applied)
             if source not in may or abs(answer.applied - right) > 1e-3:
                 self.wrong.append(vars(answer))
-        if answer.reason == Fault.FALLBACK_LATCHED.code:
+        if answer.reason == Fault.SWITCHES_LOST.code:  # a step of the clock looks like a long absence
             self.agent.cli("fallback", "reset")
 
     def without(self, tag):

@@ -51,6 +51,7 @@ class MemoryPlc:
         self.sessions = []
         self.unreadable = set()
         self.notifying = True
+        self.polled = False  # its protocol has no subscriptions
         self.call_s = 0.002
         self.order = list  # of the tags inside one call
         self.on_read = lambda name: None  # called before each tag is read
@@ -87,7 +88,7 @@ class MemoryPlc:
 class MemoryDriver:
     def __init__(self, plc, calls):
         self.plc, self.calls = plc, calls
-        self.watched = set()
+        self.watched, self.notifies = set(), not plc.polled
         plc.sessions.append(self)
 
     def address(self, tag):
@@ -139,15 +140,13 @@ class MemoryAgent:
         self.calls, self.answers, self.acks, self.outcomes, self.unanswered, self.errors = (
             [] for _ in range(6)
         )
-        self.alarms = Alarms()
+        self.alarms, self.state = Alarms(), LineState(self.line)
         self.plc_interval_ms = None
         self.deciding_s = 0.001
-        self.is_first_run = self.took_over = False
 
     async def start(self):
         """Returns how long it took until the link was up."""
         began, self.plc_interval_ms = now(), None
-        self.state = LineState(self.line)
         self.handshake = Handshake(self.line, self, Clock(lambda: WALL + now(), now))
         self.task = asyncio.create_task(self._keep_linked())
         while self.plc_interval_ms is None and not self.errors and not self.task.done():
@@ -165,7 +164,7 @@ class MemoryAgent:
 
     async def stop(self, kill=False):
         if kill:
-            self.handshake.lease.held = False  # so that it has no last word
+            self.handshake.outputs = None  # so that it has no last word
         self.task.cancel()
         with suppress(asyncio.CancelledError):
             await self.task
@@ -188,8 +187,12 @@ class MemoryAgent:
         self.state.note(Switch(cause.reason, True, "agent", cause.detail))
         self.alarms.report("switches", *self.state.restrictions(None))
 
-    def follows_another_agent(self):
-        self.took_over = True
+    def connected(self, sequence, coil_id, has_asked):
+        self.linked(sequence, coil_id)
+        return False
+
+    def has_answered(self, sequence, coil_id):
+        return any(own.coil_id == coil_id and sequence in (None, own.sequence) for own in self.answers)
 
     async def decide(self, request):
         await asyncio.sleep(self.deciding_s)

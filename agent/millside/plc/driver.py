@@ -39,6 +39,8 @@ class Write(NamedTuple):
 class Driver(Protocol):
     """One session with a PLC. The order inside one read or one write is undefined."""
 
+    notifies: bool  # whether its protocol has subscriptions. If not, the PLC is polled, which is no fault
+
     def address(self, tag: str) -> Hashable:
         """Equal for two spellings of one tag."""
 

@@ -19,22 +19,26 @@ class AlarmList(Protocol):
 
 class Handler(Protocol):
     plc_interval_ms: float | None  # None until the next request is sure to be answered
-    is_first_run: bool  # nothing in the PLC's outputs can have come from this state folder yet
-    pulse: Callable[[], None]  # tells the watchdog that the request loop is alive
 
     @property
     def alarms(self) -> AlarmList: ...
+
+    def pulse(self) -> None: ...  # the request loop is alive
 
     async def decide(self, request: Request) -> Entry: ...
 
     def delivered(self, entry: Entry, delivery: Delivery) -> None: ...
 
+    def connected(self, sequence: int | None, coil_id: str, has_asked: bool) -> bool:
+        """The request that a session finds. Returns whether the PLC is just as this agent left it."""
+
+    def has_answered(self, sequence: int | None, coil_id: str) -> bool:
+        """Whether an answer may have come from this state folder. With no sequence, any will do."""
+
     def linked(self, sequence: int | None, coil_id: str) -> None:
         """A request that stands in the PLC unanswered. Unless it is the last one, coils were missed."""
 
     def close_latch(self, cause: Finding) -> None: ...
-
-    def follows_another_agent(self) -> None: ...
 
     def acknowledged(self, coil_id: str | None, sequence: int | None, accepted: bool) -> None:
         """With no coil id, it is about the last request before this session."""

@@ -1,249 +1,182 @@
-"""The request loop: it waits for the trigger, takes a snapshot, and writes the answer back.
-
-Three rules hold throughout. Inputs count only between two reads that show the same request. A request is as
-old as the last read that did not show it. Nothing is written without the lease.
-"""
+"""The request loop: it reads the PLC, and does what the state machine in `machine.py` says."""
 
 import asyncio
 import logging
+import math
+import random
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.records import Decision, Delivery, Request
-from millside.plc.driver import LINK_ERRORS, Driver, LinkError, Write, describe
+from millside.plc.driver import LINK_ERRORS, Driver, LinkError, describe
 from millside.plc.handler import Clock, Handler
-from millside.plc.haste import Haste
-from millside.plc.inputs import Taken, confirmed, has_begun, settled, was_replaced
+from millside.plc.inputs import Taken, take_inputs, was_replaced
 from millside.plc.inspection import inspect
-from millside.plc.lease import BEAT_S, READ_WITH_SIGNALS, Lease
-from millside.plc.outputs import Outputs
+from millside.plc.outputs import LostWrite, Outputs
 from millside.plc.reports import PlcReports
-from millside.plc.signals import Signals, Snapshot
+from millside.plc.signals import POLL_S, Signals, Snapshot
 from millside.plc.tags import Group
 from millside.plc.values import MAX_TEXT, identity
+from millside.plc.watch import BEAT_S, Watch
 
 log = logging.getLogger(__name__)
 
-LEASE_POLL_S = 0.1
-LATE_WRITE_S = 10.0  # how long a write that got no reply may still land: the life of its session
+TURN_POLL_S = 0.02
+HASTY_ALARM_S = 86400  # the race may be lost only now and then
+# With no numeric heartbeat, two agents that answer in step would never see each other. So each holds its
+# first answers back for a random moment, and looks again.
+HELD_BACK, HOLD_BACK_S = 3, (0.02, 0.1)
 
 DeliveryState = Literal["written", "not written", "failed", "superseded"]
 
 
 class Handshake:
-    """All that lasts from one session to the next."""
-
     def __init__(self, line: Line, handler: Handler, clock: Clock) -> None:
-        self.line = line
-        self.handler = handler
-        self.clock = clock
-        self.lease = Lease(line.answer_life_s)
-        self.lost_writes: list[Write] = []  # numbers that may yet land, with no checksum to show it
-        self.lost_at = 0.0
-        self.haste = Haste(handler.close_latch)
+        self.line, self.handler = line, handler
+        self.wall, self.now = clock
+        self.watch = Watch(line.answer_life_s, handler)
+        self.lost = LostWrite()
+        self.hasty, self.hasty_at = "", -math.inf  # the latest coil that found an old answer
+        self.answers = 0  # since this agent began to serve
 
     async def run(self, driver: Driver) -> None:
         """Serves the PLC until the session fails."""
+        await self._attach(driver)
+        try:
+            await self._serve_requests()
+        except asyncio.CancelledError:  # a PLC without the heartbeat cannot tell that the agent has stopped
+            if self.outputs and self.watch.may_write(self.now()):
+                with suppress(*LINK_ERRORS):
+                    await self.outputs.put(valid=False, done=False, heartbeat=0)
+            raise
+
+    async def _attach(self, driver: Driver) -> None:
         line = self.line
-        inputs, reports = Group(driver, line.plc.inputs), PlcReports(driver, line, self.handler, self.haste)
+        self.inputs, self.reports = Group(driver, line.plc.inputs), PlcReports(driver, line, self.handler)
         answering = line.mode == "live" and line.plc.outputs is not None
         types, problems = await inspect(driver, line, answering)
-        await reports.results.read()  # checks the units now, and not in the middle of a request
-        doubts = [flaw.detail for flaw in (await inputs.read())[1].values()]
+        await self.reports.results.read()  # checks the units now, and not in the middle of a request
+        doubts = [flaw.detail for flaw in (await self.inputs.read())[1].values()]
         if problems:
             raise LinkError("; ".join([*map(str, problems), *doubts]), Fault.PLC_MAPPING)
         if doubts:
             log.warning("Some tags cannot be used at present: %s", "; ".join(doubts))
-        outputs = Outputs(driver, line, types, self.clock.steady) if answering else None
-        try:
-            await RequestLoop(self, driver, inputs, reports, outputs).run()
-        except asyncio.CancelledError:  # a PLC without the heartbeat cannot tell that the agent has stopped
-            if outputs and self.lease.holds(self.clock.steady()):
-                with suppress(*LINK_ERRORS):
-                    await self.lease.release()
-            raise
-        except LINK_ERRORS as error:
-            refused = isinstance(error, LinkError) and error.fault is Fault.PLC_WRITE
-            if outputs and outputs.in_flight and not refused:
-                self.lost_writes, self.lost_at = outputs.in_flight, self.clock.steady()
-            raise
-
-
-class RequestLoop:
-    """All that is known within one session."""
-
-    def __init__(
-        self,
-        handshake: Handshake,
-        driver: Driver,
-        inputs: Group,
-        reports: PlcReports,
-        outputs: Outputs | None,
-    ) -> None:
-        self.handshake = handshake
-        self.line, self.handler, self.lease = handshake.line, handshake.handler, handshake.lease
-        self.now = handshake.clock.steady
-        self.inputs, self.reports, self.outputs = inputs, reports, outputs
-        own = {}
-        if outputs:
-            self.lease.attach(outputs)
-            own = {
-                f"outputs.{name}": tags[0] for name, tags in outputs.tags.items() if name in READ_WITH_SIGNALS
-            }
-        self.signals = Signals(driver, self.line.plc, inputs.nodes, own, self.now)
-        # A PLC with a checksum refuses an answer to an old request. So the answer need not wait for proof.
-        self.checked_by_plc = outputs is not None and "checksum" in outputs.tags
-        self.request: int | str = 0  # the one that is being served, or has been
-        self.request_seen = self.next_beat = self.now()  # the last read that still showed it
-        self.closed: int | str = 0  # the last request for which `done` was raised
-
-    async def run(self) -> None:
-        self.handshake.haste.doubted = None  # a new session numbers its requests anew
+        self.outputs = Outputs(driver, line, types, self.now, self.lost) if answering else None
+        self.signals = Signals(driver, line.plc, self.inputs.nodes, answering, self.now)
         await self.signals.subscribe()
-        snapshot = await self.signals.read()
-        self.request, self.request_seen = snapshot.request, snapshot.began  # of unknown age: not answered
-        self.handler.linked(snapshot.sequence, snapshot.coil_id)
-        if self.outputs and self.handler.is_first_run:
-            self.handler.is_first_run = False
-            if snapshot.text("outputs.coil_id") not in ("", "0"):
-                self.handler.follows_another_agent()
-        await self._note(snapshot)
-        await self._tidy(snapshot)
+
+    async def _serve_requests(self) -> None:
+        self.next_beat = self.now()
+        self.request = (await self._read(first=True)).request  # the one that is being served, or has been
         while True:
             while self.latest.request != self.request:
                 await self._take_request(self.latest)
+            await self._tidy()
             if not self.signals.announced:  # a request goes first
                 await self._keep_alive()
                 await self.signals.renew_if_silent()
                 await self.signals.wait(self._poll_s())
-            snapshot = await self._read(self.signals.announced)
-            if snapshot.request == self.request:
-                await self._tidy(snapshot)
+            await self._read(self.signals.announced)
 
     def _poll_s(self) -> float:
-        if self.outputs and not self.lease.held:
-            return LEASE_POLL_S
+        if self.watch.machine.role != "serving" or self.watch.machine.stage == "ending":
+            return POLL_S
         return min(self.line.plc.poll_ms / 1000, self.line.answer_life_s / 4, self.next_beat - self.now())
 
-    async def _read(self, with_inputs: bool) -> Snapshot:
-        snapshot = await self.signals.read(with_inputs)
-        await self._note(snapshot)
+    async def _read(self, with_inputs: bool = False, first: bool = False) -> Snapshot:
+        unsure = self.outputs is not None and await self.outputs.may_still_land()
+        self.latest = snapshot = await self.signals.read(with_inputs)
+        as_left = first and self.handler.connected(snapshot.sequence, snapshot.coil_id, snapshot.has_asked)
+        if self.signals.has_just_stopped() or snapshot.pulsed:
+            self.handler.linked(None, "")
+        coil_id = snapshot.coil_id if snapshot.pulsed else self.watch.machine.last.coil
+        for note in self.watch.see(snapshot, self.now(), first, unsure):
+            if note == "warn":
+                self.hasty, self.hasty_at = snapshot.coil_id, snapshot.began
+                self.reports.doubted = snapshot.coil_id
+            elif note == "latch":
+                self.hasty_at, self.reports.doubted = -math.inf, coil_id
+                self.handler.close_latch(Finding.of(Fault.PLC_TOOK_OLD_ANSWER, f"coil {coil_id}"))
+            elif not as_left:
+                self.handler.close_latch(Finding.of(Fault.SWITCHES_LOST, "another agent has served this PLC"))
+        if self.watch.machine.last.lapsed or self.watch.machine.role == "standby":
+            self.answers = 0
+        await self.reports.pass_on(snapshot)
         if self.now() > self.next_beat + BEAT_S / 2:  # requests leave no pause, or one takes long
             await self._keep_alive()
         return snapshot
 
-    async def _note(self, snapshot: Snapshot) -> None:
-        self.latest = snapshot
-        if snapshot.request == self.request:
-            self.request_seen = snapshot.began
-        if self.signals.take_gap():
-            self.handler.linked(None, "")
-        if self.outputs:
-            if not self.lease.rival:
-                self.handshake.haste.observe(snapshot, answered=self.closed)
-            stood_by = self.lease.rival
-            self.lease.observe(snapshot)
-            if stood_by and self.lease.held:
-                self.handler.follows_another_agent()
-        await self.reports.pass_on(snapshot)
-
     async def _keep_alive(self) -> None:
         """Called from the request loop, so the heartbeat and the watchdog prove that this loop still runs."""
+        beating = "outputs.heartbeat" in self.latest.signals
         if self.now() >= self.next_beat:
             self.next_beat = self.now() + BEAT_S
             self.handler.pulse()
-            if self.lease.holds(self.now()):
-                await self.lease.beat()
-        findings = self.signals.findings() + self.handshake.haste.findings(self.now())
-        if self.lease.rival:
+            if self.outputs and beating and self.watch.may_write(self.now()):
+                await self.outputs.put(heartbeat=self.watch.next_beat(self.outputs.type("heartbeat").name))
+        role, findings = self.watch.machine.role, self.signals.findings()
+        if self.now() - self.hasty_at < HASTY_ALARM_S:
+            findings.append(Finding.of(Fault.PLC_HASTY, f"coil {self.hasty}"))
+        if role == "standby":
             findings.append(Finding.of(Fault.SECOND_AGENT, self.line.plc.url))
         self.handler.alarms.report("plc", *findings)
-        if not (self.outputs and self.lease.watching):
+        if not (role == "watching" and beating):
             self.handler.plc_interval_ms = self.signals.interval_ms
 
-    async def _tidy(self, snapshot: Snapshot) -> None:
-        """Between requests: takes back whatever must not stand, a write that has landed late included."""
-        outputs = self.outputs
-        if not outputs:
-            return
-        unanswered = "done" in outputs.tags and snapshot.request not in (0, self.closed)
-        if not self.lease.holds(self.now()):
-            if unanswered and not snapshot.value("outputs.done"):
-                self.lease.note_unanswered(snapshot.began, self.now())
-            return
-        if snapshot.value("outputs.valid") and not outputs.valid:
-            await outputs.withdraw()
-        if unanswered:  # it gets no answer, and its PLC may wait for `done` for ever
-            await outputs.withdraw()
-            self.closed, self.lease.answered = snapshot.request, (None, snapshot.text("outputs.coil_id"))
-            await outputs.put(done=True)
-        elif snapshot.value("outputs.done") and not self.reports.is_open(snapshot):
-            await outputs.withdraw(done=False)
-        await self.lease.leave_mark(snapshot)
+    async def _tidy(self) -> None:
+        """Takes back whatever must not stand, a write that has landed late included."""
+        duty = self.watch.duty(self.now())
+        if self.outputs and duty == "withdraw":
+            await self.outputs.put(valid=False, done=False)
+        elif self.outputs and duty == "close":
+            await self.outputs.close()
+            self.watch.note("closed")
 
     async def _take_request(self, first: Snapshot) -> None:
-        earliest = self.request_seen
-        self.request, self.request_seen = first.request, first.began
-        outputs = self.outputs
-        stands = outputs and "done" in outputs.tags and (outputs.valid or first.value("outputs.done"))
-        if outputs and stands and self.lease.holds(self.now()):
-            await outputs.withdraw(done=False)
-        if first.sequence == 0:  # the PLC has restarted
-            self.handler.linked(0, first.coil_id)
-        if not first.request:
-            return
-        self.reports.undecided = first.coil_id
-        try:
-            await self._answer(first, earliest)
-        finally:
-            self.reports.note_decided(first.sequence)
-
-    async def _answer(self, first: Snapshot, earliest: float) -> None:
+        self.request, earliest = first.request, self.watch.asked
+        self.reports.deciding = first.coil_id
         deadline = earliest + self.line.answer_life_s
-        taken = await self._take_inputs(first) if self.now() < deadline else None
-        if taken and self.outputs and not self.lease.holds(self.now()):
-            self.lease.note_unanswered(earliest, self.now())
-            taken = taken if await self._await_lease(deadline) else None
-        if taken and self.now() < deadline:
-            await self._serve(taken, first.began, earliest)
-            return
-        self.handler.linked(first.sequence, first.coil_id)
-        if self.now() >= deadline:
-            log.warning("Coil %s is not answered: the PLC's timeout may have passed", first.coil_id)
+        try:
+            taken = None
+            if await self._await_turn():
+                taken = await take_inputs(self.latest, self._read, self.signals, self.line)
+            if taken and self.now() < deadline:
+                await self._serve(taken, first.began, earliest)
+            elif first.request or first.sequence == 0:  # at 0, the PLC has restarted
+                self.handler.linked(first.sequence, first.coil_id)
+                if self.now() >= deadline:
+                    log.warning("Coil %s is not answered: the PLC's timeout may have passed", first.coil_id)
+        finally:
+            self.reports.note_decided(first)
+        if self.latest.request == self.request:
+            self.watch.note("given up")
 
-    async def _take_inputs(self, first: Snapshot) -> Taken | None:
-        snapshot = first if first.inputs else await self._read(True)
-        if snapshot.request != first.request:
-            return None
-        if not self.line.plc.begin:
-            return await settled(snapshot, self._read, self.signals.wait, self.line)
-        if self.checked_by_plc and has_begun(snapshot):
-            return Taken(snapshot, proven=False)
-        return await confirmed(snapshot, self._read)
-
-    async def _await_lease(self, deadline: float) -> bool:
-        """Whether this agent has the lease while the request still stands."""
-        while not self.lease.rival and self.now() < deadline:
-            if (await self._read(False)).request != self.request:
-                return False
-            if self.lease.held:
+    async def _await_turn(self) -> bool:
+        """Whether this agent is the one to answer, while the request is still open."""
+        while self.latest.request == self.request and self.watch.machine.is_open:
+            if not self.outputs or self.watch.duty(self.now()) in ("answer", "hold"):
                 return True
-            await asyncio.sleep(LEASE_POLL_S)
+            await self._tidy()
+            await self.signals.wait(TURN_POLL_S)
+            await self._read()
         return False
 
     async def _serve(self, taken: Taken, noticed: float, earliest: float) -> None:
         snapshot, deadline = taken.snapshot, earliest + self.line.answer_life_s
-        asked = self.handshake.clock.wall() - (self.now() - earliest)
+        asked = self.wall() - (self.now() - earliest)
         values = await self.inputs.values(snapshot.inputs)
         request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
-        request.refusal = await self._refusal(snapshot, taken.moving)
+        request.refusal = self._refusal(snapshot, taken.moving)
         deciding = asyncio.create_task(self.handler.decide(request))
         state: DeliveryState = "failed"
         detail, ended = "the link ended", None
         try:
-            await self._keep_lease_until(deciding, deadline)
+            # A slow model or feed must not look like an agent that has gone.
+            while not (await asyncio.wait([deciding], timeout=BEAT_S / 2))[0] and self.now() < deadline:
+                await self._read()
+                await self._keep_alive()
             state, detail = await self._deliver((await deciding).decision, snapshot, deadline)
             ended = self.now()
             if state == "written" and not taken.proven and await was_replaced(snapshot, self.signals):
@@ -255,26 +188,13 @@ class RequestLoop:
             latency_ms = round(1000 * ((ended or self.now()) - noticed), 3)
             self.handler.delivered(await deciding, Delivery(request.coil_id, state, latency_ms, detail))
 
-    async def _keep_lease_until(self, deciding: asyncio.Task[Any], deadline: float) -> None:
-        """A slow model or feed must not look like an agent that has gone."""
-        await asyncio.wait([deciding], timeout=BEAT_S / 2)
-        while not deciding.done() and self.now() < deadline:
-            await self._read(False)
-            await self._keep_alive()
-            await asyncio.wait([deciding], timeout=BEAT_S / 2)
-
-    async def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
+    def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
         if self.signals.plc_stopped:
             return Finding.of(Fault.PLC_STOPPED)
         if moving:
             return Finding.of(Fault.INPUTS_MOVING, moving)
         if not 0 < len(snapshot.coil_id) <= MAX_TEXT:
             return Finding.of(Fault.COIL_ID_BAD, f"status {snapshot.signals['coil_id'].why}")
-        lost = self.handshake.lost_writes
-        recent = self.now() - self.handshake.lost_at < LATE_WRITE_S
-        if self.outputs and lost and recent and await self.outputs.differing(lost):
-            return Finding.of(Fault.PLC_WRITE, "an earlier answer got no reply, and may still land")
-        self.handshake.lost_writes = []
         return None
 
     async def _deliver(
@@ -282,18 +202,23 @@ class RequestLoop:
     ) -> tuple[DeliveryState, str]:
         if not self.outputs:
             return "not written", ""
-        moved = self.signals.changed.is_set() or self.latest.request != self.request
-        in_doubt = moved or not self.lease.holds(self.now())
-        stands = not in_doubt or await self._await_lease(deadline)
+        self.answers += 1
+        if held_back := self.answers <= HELD_BACK and not self.watch.machine.last.counting:
+            await asyncio.sleep(random.uniform(*HOLD_BACK_S))
+        if held_back or self.signals.changed.is_set():
+            await self._read()
+        stands = await self._await_turn()
+        machine = self.watch.machine
         if self.now() >= deadline:
             return "failed", "the answer was ready too late"
-        if self.lease.rival:
+        if machine.role == "standby":
             return "failed", "another agent has taken over"
         if not stands:
             return "superseded", ""
-        self.lease.answered = snapshot.sequence, snapshot.coil_id
-        echo, was_valid = identity(snapshot.signals["coil_id"]), bool(snapshot.value("outputs.valid"))
-        if failure := await self.outputs.answer(decision, echo, was_valid, deadline):
+        if machine.duty == "hold":
+            return "failed", "an earlier answer got no reply, and may still land"
+        echo = identity(snapshot.signals["coil_id"])
+        if failure := await self.outputs.answer(decision, echo, machine, deadline):
             return "failed", failure
-        self.closed = self.request
+        self.watch.note("given" if decision.valid else "closed")
         return "written", ""

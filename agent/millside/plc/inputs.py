@@ -20,21 +20,27 @@ class Taken(NamedTuple):
     proven: bool = True  # if not, `was_replaced` checks it after the answer
 
 
-def has_begun(snapshot: Snapshot) -> bool:
-    """Whether `begin` is at this request, and not yet at the next."""
-    return bool(snapshot.value("begin") == snapshot.request)
-
-
-async def confirmed(snapshot: Snapshot, read: Read) -> Taken | None:
-    """With `begin`: a later read proves that the PLC had not touched the inputs. None if it asked anew."""
-    after = await read(False)
-    if after.request == snapshot.request and not has_begun(after):
-        await asyncio.sleep(NEXT_REQUEST_S)
-        after = await read(False)
-    if after.request != snapshot.request:
+async def take_inputs(first: Snapshot, read: Read, signals: Signals, line: Line) -> Taken | None:
+    """None if the PLC has asked anew."""
+    snapshot = first if first.inputs else await read(True)
+    if snapshot.request != first.request:
         return None
-    if has_begun(after):
-        return Taken(snapshot)
+    if not line.plc.begin:
+        return await _settled(snapshot, read, signals, line)
+    # A PLC with a checksum refuses an answer to an old request. So the answer need not wait for proof.
+    if (
+        line.mode == "live"
+        and "checksum" in line.plc.output_tags
+        and snapshot.value("begin") == first.request
+    ):
+        return Taken(snapshot, proven=False)
+    for pause_s in (0, NEXT_REQUEST_S):  # a later read of `begin` proves that the inputs were not touched
+        await asyncio.sleep(pause_s)
+        after = await read(False)
+        if after.request != first.request:
+            return None
+        if after.value("begin") == first.request:
+            return Taken(snapshot)
     return Taken(snapshot, f"begin is {after.value('begin')}, trigger {after.request}")
 
 
@@ -54,10 +60,8 @@ async def was_replaced(snapshot: Snapshot, signals: Signals) -> bool:
     return not (cleared and follows(snapshot.sequence or 0, after["begin"]))
 
 
-async def settled(
-    first: Snapshot, read: Read, wait: Callable[[float], Awaitable[None]], line: Line
-) -> Taken | None:
-    """Without `begin`, only time can show that the PLC has finished writing. None if it asked anew."""
+async def _settled(first: Snapshot, read: Read, signals: Signals, line: Line) -> Taken | None:
+    """Without `begin`, only time can show that the PLC has finished writing."""
     settle_s = line.plc.settle_ms / 1000
     # A live measurement never stands still, so the wait has an end.
     end = first.began + max(settle_s, min(4 * settle_s, line.answer_life_s / 4))
@@ -77,4 +81,4 @@ async def settled(
         if snapshot.began >= min(changed + settle_s, end):
             return Taken(last, "" if same_coil else "the coil id changed")
         last = snapshot
-        await wait(settle_s / 4)
+        await signals.wait(settle_s / 4)

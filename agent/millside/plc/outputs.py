@@ -3,22 +3,35 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES, Decision
 from millside.plc.checksum import checksum
-from millside.plc.driver import Driver, LinkError, TagType, Write
+from millside.plc.driver import LINK_ERRORS, Driver, LinkError, TagType, Write
 from millside.plc.layout import checked_outputs, output_nodes
+from millside.plc.machine import Machine
 from millside.plc.values import INTEGERS, fitted, is_stored
 
 READ_BACK_S = 0.8  # a server may take a write at once, and store it a few cycles later
 READ_AGAIN_S = 0.02
+LATE_WRITE_S = 10.0  # how long a write that got no reply may still land: the life of its session
+
+
+@dataclass
+class LostWrite:
+    """A part of an answer that got no reply. It outlasts the session."""
+
+    writes: Sequence[Write] = ()
+    until: float = -math.inf
 
 
 class Outputs:
-    def __init__(self, driver: Driver, line: Line, types: dict[str, TagType], now: Callable[[], float]):
+    def __init__(
+        self, driver: Driver, line: Line, types: dict[str, TagType], now: Callable[[], float], lost: LostWrite
+    ):
         self.driver = driver
         self.law = line.law
         self.numbers = line.law.outputs()
@@ -27,8 +40,7 @@ class Outputs:
         self.checked = [tag for name in checked_outputs(line) for tag in self.tags[name]]
         self.types = types
         self.now = now
-        self.valid = False  # whether this session has a valid answer standing
-        self.in_flight: list[Write] = []  # numbers with no checksum, until the PLC has replied to them
+        self.lost = lost
 
     def type(self, name: str) -> TagType:
         return self.types[self.tags[name][0]]
@@ -37,40 +49,48 @@ class Outputs:
         """In one call. It passes over outputs that are not mapped."""
         await self.driver.write(self._writes(values))
 
-    async def withdraw(self, **more: Any) -> None:
-        self.valid = False
-        await self.put(valid=False, **more)
+    async def close(self) -> None:
+        await self.put(valid=False)
+        await self._send(self._writes({"done": True}), risky=True)
 
-    async def answer(self, decision: Decision, echo: str, was_valid: bool, deadline: float) -> str | None:
+    async def answer(self, decision: Decision, echo: str, machine: Machine, deadline: float) -> str | None:
         """Returns why the answer was not given, if it was not. `echo` is the coil id as the PLC wrote it."""
-        numbers = self._numbers(decision)
-        payload = numbers + self._labels(decision, echo, numbers)
-        valid = self._writes({"valid": decision.valid})
-        commit = self._writes({"sequence": decision.request.sequence, "done": True})
-        if "checksum" not in self.tags:
-            if was_valid or self.valid:
-                await self.withdraw()
-            self.in_flight = numbers
-            await self.driver.write(payload)
-            self.in_flight = []
-            if wrong := await self._read_back(payload + self._writes({"valid": False}), deadline):
-                await self.driver.write(commit)  # so that the PLC need not wait for its timeout
+        numbers, has_checksum = self._numbers(decision), "checksum" in self.tags
+        parts = {
+            "not valid": self._writes({"valid": False}),
+            "values": numbers + self._labels(decision, echo, numbers),
+            "valid": self._writes({"valid": decision.valid}) if decision.valid or has_checksum else [],
+            "commit": self._writes({"sequence": decision.request.sequence, "done": True}),
+        }
+        for call in machine.calls(has_checksum):
+            if self.now() >= deadline:
+                break
+            if call != ("read back",):
+                await self._send([write for part in call for write in parts[part]], machine.is_risky(call))
+            elif wrong := await self._read_back(parts["values"] + parts["not valid"], deadline):
+                await self.driver.write(parts["commit"])  # so that the PLC need not wait for its timeout
                 return f"the PLC did not store {', '.join(wrong)} as sent"
-            calls = [valid, commit] if decision.valid else [commit]
-        elif "done" in self.tags:  # such a PLC judges the answer once, when `done` rises
-            calls = [payload + valid, commit]
-        else:  # the PLC waits until the checksum shows that all has arrived, in whatever order
-            calls = [payload + valid + commit]
-        self.valid = decision.valid
-        for call in calls:
-            if self.now() < deadline:
-                await self.driver.write(call)
         if self.now() < deadline:
             return None
-        await self.withdraw()
+        await self.put(valid=False)
         return "the answer would have come after the PLC's timeout"
 
-    async def differing(self, writes: Sequence[Write]) -> list[str]:
+    async def _send(self, writes: list[Write], risky: bool) -> None:
+        try:
+            if writes:
+                await self.driver.write(writes)
+        except LINK_ERRORS as error:
+            refused = isinstance(error, LinkError) and error.fault is Fault.PLC_WRITE
+            if risky and not refused:
+                self.lost.writes, self.lost.until = writes, self.now() + LATE_WRITE_S
+            raise
+
+    async def may_still_land(self) -> bool:
+        if self.now() < self.lost.until and not await self._differing(self.lost.writes):
+            self.lost.until = -math.inf
+        return self.now() < self.lost.until
+
+    async def _differing(self, writes: Sequence[Write]) -> list[str]:
         """The tags that do not hold what was written."""
         readings = await self.driver.read([write.tag for write in writes])
         pairs = zip(writes, readings, strict=True)
@@ -78,7 +98,7 @@ class Outputs:
 
     async def _read_back(self, writes: Sequence[Write], deadline: float) -> list[str]:
         deadline = min(deadline, self.now() + READ_BACK_S)
-        while (wrong := await self.differing(writes)) and self.now() + READ_AGAIN_S < deadline:
+        while (wrong := await self._differing(writes)) and self.now() + READ_AGAIN_S < deadline:
             await asyncio.sleep(READ_AGAIN_S)
         return wrong
 

@@ -13,9 +13,10 @@ from millside.plc.layout import signal_nodes
 from millside.plc.values import clean, good_value, identity, trigger_value
 
 DEAD_S = 3.0
-SILENT_POLL_S = 0.1
+POLL_S = 0.1  # where no notification can be expected
 MOST_READS = 5
 SUBSCRIBED = ("trigger", "heartbeat", "fallback", "ack.sequence", "result.trigger")
+OUTPUTS = ("valid", "coil_id", "sequence", "done", "heartbeat")  # that are read with the PLC's own tags
 WRITTEN_LAST = ("trigger", "ack.sequence")  # each vouches for the tags that the PLC wrote before it
 
 
@@ -28,16 +29,23 @@ class Snapshot:
     inputs: list[Reading]  # empty where they were not asked for
     request: int | str = 0  # differs from one request to the next; 0 or empty while there is none
     sequence: int | None = None  # the trigger's value, where that is a counter
+    pulsed: bool = False  # a Boolean request was over before it could be read
 
     def value(self, key: str) -> Any:
         return good_value(self.signals[key]) if key in self.signals else None
 
     def text(self, key: str) -> str:
-        return clean(identity(self.signals[key]))
+        return clean(identity(self.signals[key])) if key in self.signals else ""
 
     @property
     def coil_id(self) -> str:
         return self.text("coil_id")
+
+    @property
+    def has_asked(self) -> bool:
+        """Whether the PLC shows any trace of a request."""
+        counts = map(self.value, ("trigger", "ack.sequence", "ack.accepted", "result.trigger"))
+        return any(counts) or bool(self.text("outputs.coil_id"))
 
 
 class EdgeCounter:
@@ -45,41 +53,43 @@ class EdgeCounter:
 
     def __init__(self) -> None:
         self.number = 0
-        self.missed = False  # a pulse was over before it could be read
         self.coil_id: str | None = None  # that the trigger is high for
         self.notified = self.read = 0  # how many rises each has shown since the trigger was last at rest
 
-    def request(self, high: bool, coil_id: str, notified: int, at_rest: bool) -> int:
+    def count(self, snapshot: Snapshot, high: bool, notified: int, at_rest: bool) -> None:
         """`notified` is as it was before the read. `at_rest`: the last notification says low."""
         # A short fall can escape every read. Another coil id, or one more notified rise, still shows it.
-        if high and (coil_id != self.coil_id or notified > self.read):
+        if high and (snapshot.coil_id != self.coil_id or notified > self.read):
             self.read += 1
             self.number += 1
-        self.coil_id = coil_id if high else None
+        self.coil_id = snapshot.coil_id if high else None
         if not high and at_rest:
-            self.missed |= notified > self.read
+            snapshot.pulsed = notified > self.read
             self.notified -= notified
             self.read = 0
-        return self.number if high else 0
+        snapshot.request = self.number if high else 0
 
 
 class Signals:
     def __init__(
-        self, driver: Driver, plc: Plc, inputs: list[str], outputs: dict[str, str], now: Callable[[], float]
-    ) -> None:
-        """`outputs` are the agent's own tags that are read with the PLC's."""
+        self, driver: Driver, plc: Plc, inputs: list[str], answering: bool, now: Callable[[], float]
+    ):
         self.inputs = inputs
         self.driver = driver
         self.plc = plc
         self.now = now
         # Most servers read in order. Then the first read already shows a request that is being replaced.
-        self.tags = {"coil_id": plc.coil_id} | signal_nodes(plc) | outputs
+        self.tags = {"coil_id": plc.coil_id} | signal_nodes(plc)
+        if answering:
+            self.tags |= {
+                f"outputs.{name}": tag.node for name, tag in plc.output_tags.items() if name in OUTPUTS
+            }
         self.edges = EdgeCounter()
         self.last: dict[str, Reading] = {}
         self.notified: dict[str, object] = {}  # by tag
         self.changed = asyncio.Event()
         self.announced = False  # a notification has told of a request that no read has shown yet
-        self.interval_ms = 0.0  # as the PLC granted it
+        self.interval_ms = 1000 * POLL_S  # or as the PLC granted it
         self.unheard_since: float | None = None  # since when a change has gone without a notification
         self.silent = False
         self.heartbeat: object = None
@@ -111,8 +121,7 @@ class Signals:
         if trigger is None:
             raise LinkError(f"{self.plc.trigger}: {snapshot.signals['trigger'].why}", Fault.PLC_MAPPING)
         if isinstance(trigger, bool):
-            at_rest = not self.notified.get(self.plc.trigger)
-            snapshot.request = self.edges.request(trigger, snapshot.coil_id, rises, at_rest)
+            self.edges.count(snapshot, trigger, rises, at_rest=not self.notified.get(self.plc.trigger))
             return
         snapshot.request = trigger
         if isinstance(trigger, int) and self.plc.trigger != self.plc.coil_id:
@@ -120,19 +129,20 @@ class Signals:
 
     async def wait(self, seconds: float) -> None:
         """Until a notification comes, or at most this long."""
+        polling = self.silent or not self.driver.notifies
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, SILENT_POLL_S) if self.silent else seconds):
+            async with asyncio.timeout(min(seconds, POLL_S) if polling else seconds):
                 await self.changed.wait()
 
     async def subscribe(self) -> None:
         await self._watch_missing()
-        tags = [self.tags[key] for key in SUBSCRIBED if key in self.tags]
-        self.unheard_since = None
-        self.notified.clear()
-        granted = await self.driver.subscribe(tags, self.plc.interval_ms, self._notify)
-        if granted is None:
-            self.silent = True
-        self.interval_ms = 1000 * SILENT_POLL_S if granted is None else granted
+        if self.driver.notifies:
+            tags = [self.tags[key] for key in SUBSCRIBED if key in self.tags]
+            self.unheard_since = None
+            self.notified.clear()
+            granted = await self.driver.subscribe(tags, self.plc.interval_ms, self._notify)
+            self.silent |= granted is None
+            self.interval_ms = 1000 * POLL_S if granted is None else granted
 
     async def _watch_missing(self) -> None:
         """Tags that the PLC lacks are read with the signals, so that an alarm stands before a coil comes."""
@@ -168,7 +178,8 @@ class Signals:
             self._note_heartbeat(self.last["heartbeat"])
         if self.plc.heartbeat in self.notified:
             watched.append("heartbeat")
-        if all(self.last[key].value == self.notified.get(self.tags[key]) for key in watched):
+        heard = all(self.last[key].value == self.notified.get(self.tags[key]) for key in watched)
+        if heard or not self.driver.notifies:
             self.unheard_since = None
         elif self.unheard_since is None:
             self.unheard_since = self.now()
@@ -181,11 +192,9 @@ class Signals:
     def plc_stopped(self) -> bool:
         return self.plc.heartbeat is not None and self.now() - self.heartbeat_moved > DEAD_S
 
-    def take_gap(self) -> bool:
-        """True once after each sign, other than the trigger's count, that coils may have gone by unseen."""
-        gap = self.edges.missed or (self.plc_stopped and not self.was_stopped)
-        self.edges.missed, self.was_stopped = False, self.plc_stopped
-        return gap
+    def has_just_stopped(self) -> bool:
+        before, self.was_stopped = self.was_stopped, self.plc_stopped
+        return self.was_stopped and not before
 
     def findings(self) -> list[Finding]:
         findings = []

@@ -1,6 +1,7 @@
 """Where the PLC link hands in requests and results: each is decided, journalled and only then passed on."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -38,12 +39,17 @@ from millside.system import clock
 
 log = logging.getLogger(__name__)
 
+SEEN_MARK, SEEN_EVERY_S = "plc seen", 60
+LONG_STRETCH_COILS, LONG_STRETCH_S = 20, 3600
+STALLED_S = 5  # the request loop pulses twice a second
+
 
 class Coordinator:
-    def __init__(self, line: Line, line_hash: str, pulse: Callable[[], None]) -> None:
+    def __init__(self, line: Line, line_hash: str, watchdog: Callable[[], None]) -> None:
         self.line = line
         self.line_hash = line_hash
-        self.pulse = pulse  # tells the watchdog that the request loop is alive
+        self.watchdog = watchdog
+        self.pulsed, self.marked = math.inf, -math.inf
         self.alarms = Alarms()
         self.recorder = Recorder(line, self.alarms)
         self.supervisor = Supervisor(self.recorder)
@@ -52,8 +58,16 @@ class Coordinator:
         self.plc_interval_ms: float | None = None  # as the PLC revised it; None with no link
         self.broker_linked = False
         self.started = time.time()
-        self.is_first_run = False
         self.last_request: tuple[int | None, str | None] | None = None  # its sequence and coil id
+
+    def pulse(self) -> None:
+        """The request loop is alive."""
+        self.watchdog()
+        self.pulsed = clock.steady()
+        if self.plc_interval_ms is not None and self.pulsed - self.marked > SEEN_EVERY_S:
+            self.marked = self.pulsed
+            with self.recorder.guarded():
+                self.recorder.opened().set_mark(SEEN_MARK, round(self.pulsed))
 
     async def decide(self, request: Request) -> Entry:
         self._note_missed_requests(request)
@@ -91,6 +105,39 @@ class Coordinator:
             self.recorder.keep(Gap(missed))
         self.last_request = request.sequence, request.coil_id
 
+    def connected(self, sequence: int | None, coil_id: str, has_asked: bool) -> bool:
+        """Another agent may have served the PLC in the meantime, with its own fallback switched on."""
+        last_sequence, last_coil = self._last_request()
+        if (sequence, coil_id) == (last_sequence, last_coil):
+            return not (self.announcer.last and self.announcer.last.mode == "shadow")
+        seen, why = None, ""
+        with self.recorder.guarded():
+            seen = self.recorder.opened().mark(SEEN_MARK)
+        if last_coil is None:
+            why = "the journal is new, and the PLC has already been asking" if has_asked else ""
+        elif (skipped(last_sequence, sequence) or 0) + 1 >= LONG_STRETCH_COILS:
+            why = f"{LONG_STRETCH_COILS} coils or more went by unseen"
+        elif seen and clock.steady() - seen > LONG_STRETCH_S and coil_id and sequence != 0:
+            why = "the line went on unseen for over an hour"
+        if why and self.line.mode == "live":
+            self.close_latch(Finding.of(Fault.SWITCHES_LOST, why))
+            if last_coil is None:  # so that the next start knows this request
+                self.recorder.record(Gap(None, sequence, coil_id))
+        self.linked(sequence, coil_id)
+        return False
+
+    def has_answered(self, sequence: int | None, coil_id: str) -> bool:
+        """The request that is being decided does not count: it has no answer from here yet."""
+        if (last := self.announcer.last) is None:
+            return False
+        if (last.mode, last.coil_id) == ("live", coil_id) and sequence in (None, last.sequence):
+            return True
+        with self.recorder.guarded():
+            entries = self.recorder.opened().entries(coil_id=coil_id, before=last.id, newest_first=True)
+            live = (entry.decision.request for entry in entries if entry.decision.mode == "live")
+            return any(sequence in (None, request.sequence) for request in live)
+        return False
+
     def linked(self, sequence: int | None, coil_id: str) -> None:
         """A request that stands in the PLC unanswered. Unless it is the last one, coils were missed."""
         last_sequence, last_coil = self._last_request()
@@ -111,12 +158,8 @@ class Coordinator:
         log.info("Coil %s: %s in %.1f ms", last.coil_id, about, delivery.latency_ms)
 
     def close_latch(self, cause: Finding) -> None:
-        self.recorder.record(Switch(cause.reason, True, AGENT, cause.detail))
-
-    def follows_another_agent(self) -> None:
-        """Its switches are in its own state folder, and its fallback may have been on."""
-        why = "this PLC was last served from another state folder"
-        self.close_latch(Finding.of(Fault.SWITCHES_LOST, why))
+        if cause.reason not in self.recorder.state.switches:
+            self.recorder.record(Switch(cause.reason, True, AGENT, cause.detail))
 
     def acknowledged(self, coil_id: str | None, sequence: int | None, accepted: bool) -> None:
         if coil_id is None and self.announcer.last:
@@ -156,6 +199,8 @@ class Coordinator:
         if card and source == "model":  # the formula is not needed now
             standing = [each for each in standing if each.fault is not Fault.FORMULA_OFF]
         self.alarms.report("switches", *standing)
+        stalled = Finding.of(Fault.AGENT_STALLED)
+        self.alarms.report_if(clock.steady() - self.pulsed > STALLED_S, "request loop", stalled)
         self.recorder.upkeep()
         self.alarms.report("intake", *alarms_for(self._left_out()))
         self.supervisor.teach()
@@ -173,6 +218,7 @@ class Coordinator:
         lasting = [f for part, findings in self.alarms.by_part.items() if part != "coil" for f in findings]
         if isinstance(card, Finding):
             lasting.append(card)
+        plc_linked = self.plc_interval_ms is not None and Fault.AGENT_STALLED not in self.alarms.standing
         counts = self.announcer.counts.items()
         bundle = None
         if worker:
@@ -185,9 +231,7 @@ class Coordinator:
             source=next_source(lasting, has_formula=has_formula),
             has_formula=has_formula,
             fallback=fallback_state(state.switches),
-            links=LinkStates(
-                plc=self.plc_interval_ms is not None, mqtt=self.broker_linked if self.line.mqtt else None
-            ),
+            links=LinkStates(plc=plc_linked, mqtt=self.broker_linked if self.line.mqtt else None),
             plc_interval_ms=self.plc_interval_ms,
             bundle=bundle,
             alarms=self.alarms.listed(),

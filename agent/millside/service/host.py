@@ -1,10 +1,12 @@
 """The agent and its host: one agent a line, systemd's notify socket, and log lines that suit journald."""
 
 import errno
+import faulthandler
 import logging
 import os
+import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from millside.system.files import locked, make_folder
 from millside.system.presence import announced
 
 PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
+STOP_S = [10, 1]  # the most that a stop may take after the first signal, and after the second
 
 
 @contextmanager
@@ -35,6 +38,20 @@ def sole_agent(line: Line, line_file: Path) -> Iterator[None]:
         with suppress(OSError):  # on a full disk the agent must still start, and say so
             take_folder(line)
         yield
+
+
+def on_stop(stop: Callable[[], object]) -> None:
+    """A stop that hangs is ended from a thread of its own, which first logs where every other one stands."""
+    limits_s = iter(STOP_S)
+
+    def handle(*_: object) -> None:
+        if limit_s := next(limits_s, None):
+            faulthandler.dump_traceback_later(limit_s, exit=True)
+        with suppress(RuntimeError):  # the event loop has ended already
+            stop()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
 
 
 def notify(state: str) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import signal
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -39,8 +38,7 @@ async def serve(line: Line, path: Path) -> None:
     log.info("Line %s starts in %s mode", line.line, line.mode)
     _resume(coordinator)
     stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    host.on_stop(partial(asyncio.get_running_loop().call_soon_threadsafe, stopping.set))
 
     async with asyncio.TaskGroup() as group:
         tasks = []
@@ -92,7 +90,6 @@ def _resume(coordinator: Coordinator) -> None:
     coordinator.upkeep()
     coordinator.announcer.recall_last_coil()
     line, switches = coordinator.line, coordinator.recorder.state.switches
-    coordinator.is_first_run = coordinator.recorder.journal is not None and "mode" not in switches
     setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
     if switches.get("mode") != setting:
         coordinator.recorder.record(setting)

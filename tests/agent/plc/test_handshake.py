@@ -101,19 +101,19 @@ async def test_a_value_that_is_stored_late_is_awaited_and_one_stored_otherwise_i
 
 @in_no_time
 async def test_without_a_checksum_nothing_is_valid_while_a_write_with_no_reply_may_still_land():
-    def hold_back(**values):
-        if "Setpoint" in values:
-            plc.store = plc.set
-            late.update(values)
-            raise TimeoutError
+    async def hold_back(writes):
+        if "s=Setpoint" not in [each.tag for each in writes]:
+            return await write(writes)
+        late.update({each.tag[2:]: each.value for each in writes})
+        raise TimeoutError
 
     late = {}
     plc, agent = await started(plc=NO_CHECKSUM)
-    plc.store = hold_back
+    write, agent.driver.write = agent.driver.write, hold_back
     plc.raise_request(1, Speed=60)
     await sleep(2)
     assert await plc.ask(2, Speed=100) is None
-    assert plc["Reason"] == Fault.PLC_WRITE.code
+    assert (agent.answers[-1].state, plc["RspSeq"]) == ("failed", 0)
     plc.set(**late)
     assert await plc.ask(3, Speed=100) == approx(formula(100))
     assert len(agent.errors) == 1
@@ -378,16 +378,79 @@ async def test_a_flag_that_is_high_on_connecting_gets_done_and_no_valid_answer(a
     assert await raise_flag(plc, "NEW") == approx(formula())
 
 
-@pytest.mark.parametrize(("coil", "notifying"), [("B", False), ("A", True)])
+@pytest.mark.parametrize("notifying", [False, True])
 @in_no_time
-async def test_a_fall_that_no_read_sees_still_ends_the_answer(coil, notifying):
+async def test_a_fall_that_no_read_sees_still_ends_the_answer(notifying):
     plc, _ = await started(plc=BOOLEAN)
     await raise_flag(plc, "A", Speed=60)
     plc.notifying = notifying
     plc.set(Request=False)
-    plc.set(Speed=100, CoilId=coil, Request=True)
+    plc.set(Speed=100, CoilId="B", Request=True)
     await sleep(1)
     assert await plc.answer(lambda: plc["Done"]) == approx(formula(100))
+
+
+@pytest.mark.parametrize("ack", [None, {"sequence": None}])
+@pytest.mark.parametrize("held_s", [0, 0.02])
+@pytest.mark.parametrize("low_s", [0, 0.001, 0.002, 0.003, 0.004, 0.005, 0.02])
+@in_no_time
+async def test_a_plc_that_takes_the_old_answer_for_the_same_coil_closes_the_latch(ack, held_s, low_s):
+    plc, agent = await started(plc=BOOLEAN | {"ack": ack})
+    await raise_flag(plc, "A", Speed=60)
+    plc.set(AckAccepted=True, Request=False)
+    await sleep(low_s)
+    plc.set(Speed=100, AckAccepted=False, Request=True)
+    taken = await plc.answer(lambda: plc["Done"])
+    await sleep(held_s)
+    plc.set(AckAccepted=True, Request=False)
+    await sleep(1)
+    assert (taken, agent.faults) in [
+        (approx(formula(100)), set()),
+        (approx(formula(60)), {Fault.PLC_TOOK_OLD_ANSWER}),
+    ]
+
+
+@pytest.mark.parametrize("changes", [{}, NO_BEGIN, BOOLEAN])
+@pytest.mark.parametrize("polled", [False, True])
+@pytest.mark.parametrize("lead_s", [0, 0.3])
+@in_no_time
+async def test_a_result_that_comes_with_its_request_or_just_before_follows_the_decision(
+    changes, polled, lead_s
+):
+    plc = MemoryPlc()
+    plc.polled = polled
+    plc, agent = await started(plc, mode="shadow", plc=changes)
+    for count, coil in enumerate("ABCD", 1):
+        plc.set(Begin=count, CoilId=coil, ResCoilId=coil, Measured=500 + count, ResSeq=count)
+        await sleep(lead_s)
+        plc.set(ReqSeq=count, Request=True)
+        await sleep(0.5)
+        plc.set(Request=False)
+    assert [(o.coil_id, o.after) for o in agent.outcomes] == list(zip("ABCD", range(1, 5), strict=True))
+
+
+@in_no_time
+async def test_a_plc_with_no_subscriptions_is_polled_and_that_is_no_fault():
+    plc = MemoryPlc()
+    plc.polled = True
+    plc, agent = await started(plc)
+    for count in range(1, 4):
+        asked = now()
+        assert await plc.ask(count) == approx(formula())
+        assert now() - asked < 0.15
+        plc.set(ResCoilId=f"C{count}", ResSeq=count)
+        await sleep(5)
+    assert (agent.faults, len(agent.outcomes), agent.driver.watched) == (set(), 3, set())
+
+
+@in_no_time
+async def test_the_same_coil_asked_for_over_its_old_answer_closes_the_latch_whatever_the_plc_does_next():
+    plc, agent = await started(plc=BOOLEAN)
+    await raise_flag(plc, "A", Speed=60)
+    plc.set(Request=False)
+    plc.set(Speed=100, Request=True)
+    await sleep(1)
+    assert (plc["Done"], plc["Valid"], agent.faults) == (True, False, {Fault.PLC_TOOK_OLD_ANSWER})
 
 
 async def ask_again_at_once():

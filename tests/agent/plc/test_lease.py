@@ -1,4 +1,4 @@
-"""Two agents and one PLC: only one ever writes, whatever tags the PLC has."""
+"""Two agents and one PLC, a restart and a download, whatever tags the PLC has."""
 
 import asyncio
 import random
@@ -27,10 +27,12 @@ LINES = {
 
 
 class Site:
-    def __init__(self, kind, clears):
+    def __init__(self, kind, clears, polled):
         self.changes, tags = LINES[kind]
+        self.ids = []
         self.plc, self.clears, self.count = MemoryPlc(**tags), clears, 0
-        self.numbered = tags is NUMBERED
+        self.plc.polled = polled
+        self.numbered, self.counting = tags is NUMBERED, kind == "counting heartbeat"
 
     def agent(self):
         return MemoryAgent(self.plc, plc=self.changes)
@@ -39,12 +41,13 @@ class Site:
         """Whether it got its setpoint."""
         plc, count = self.plc, self.count + 1
         self.count, coil = count, count if self.numbered else f"C{count}"
+        self.ids.append(coil)
         self._clear()
         plc.set(Begin=count, CoilId=coil, Speed=60 + count, ReqSeq=count, Request=True)
         taken = await plc.answer(lambda: plc["Done"] or plc["RspSeq"] == count)
         plc.set(Request=False)
-        self._clear()
         await sleep(2)
+        assert {tags["CoilIdEcho"] for tags in plc.history} <= {"", 0, *self.ids}
         return taken == approx(formula(60 + count))
 
     def _clear(self):
@@ -52,15 +55,18 @@ class Site:
             self.plc.set(Valid=False, RspSeq=0, CoilIdEcho=0 if self.numbered else "")
 
 
-@pytest.fixture(params=[(kind, clears) for kind in LINES for clears in (False, True)], ids=str)
+@pytest.fixture(params=[(kind, both, both) for kind in LINES for both in (False, True)], ids=str)
 def site(request):
     random.seed(1)
     return Site(*request.param)
 
 
+STANDING_BY = {Fault.SECOND_AGENT, Fault.SWITCHES_LOST}
+
+
 @pytest.mark.parametrize("coils_before", [0, 2])
 @in_no_time
-async def test_a_second_agent_never_writes_and_says_why(site, coils_before):
+async def test_a_second_agent_never_writes_once_it_can_know_of_the_first(site, coils_before):
     first, second = site.agent(), site.agent()
     await first.start()
     for _ in range(coils_before):
@@ -68,27 +74,32 @@ async def test_a_second_agent_never_writes_and_says_why(site, coils_before):
     await second.start()
     for _ in range(6):
         assert await site.coil()
-    assert (second.writes, second.answers) == ([], [])
-    assert (first.faults, second.faults) == (set(), {Fault.SECOND_AGENT})
+    if not (coils_before or site.counting) and first.faults:  # nothing showed which came first
+        first, second = second, first
+    elif coils_before or site.counting:
+        assert (second.writes, second.answers) == ([], [])
+    assert [answer.state for answer in first.answers[-4:]] == ["written"] * 4
+    assert (first.faults, second.faults) == (set(), STANDING_BY)
 
 
 @pytest.mark.parametrize("kill", [False, True])
 @in_no_time
-async def test_the_second_takes_over_once_the_first_has_gone_and_then_keeps_the_plc(site, kill):
+async def test_the_second_takes_over_in_doubt_once_the_first_has_gone_and_then_keeps_the_plc(site, kill):
     first, second = site.agent(), site.agent()
     await first.start()
+    assert await site.coil()
     await second.start()
     assert await site.coil()
     await first.stop(kill)
+    second.state.switches.clear()  # a reset made while it stood by says nothing of the first's fallback
     await sleep(4)
-    if kill and not second.handshake.lease.beating:
-        await site.coil()  # nothing but a coil that is lost can show it
-    assert await site.coil()
+    for _ in range(2):
+        assert await site.coil()
+    assert Fault.SWITCHES_LOST.key in second.state.switches
     del first.calls[:]
     await first.start()
     assert await site.coil()
-    assert (first.writes, first.faults, second.faults) == ([], {Fault.SECOND_AGENT}, set())
-    assert (first.took_over, second.took_over) == (False, True)
+    assert (first.writes, first.faults, second.faults) == ([], STANDING_BY, {Fault.SWITCHES_LOST})
 
 
 @pytest.mark.parametrize("kill", [False, True])
@@ -101,25 +112,46 @@ async def test_a_restart_of_the_one_agent_loses_no_coil_and_little_time(site, ki
     began = now()
     await agent.start()
     assert await site.coil()
-    quick = not kill and site.plc.kinds["AgentBeat"] != "Boolean"
-    assert now() - began - 2 < (0.2 if quick else 1.8)
-    assert (agent.faults, agent.took_over) == (set(), False)
+    assert now() - began - 2 < (2 if kill and site.counting else 0.4)
+    assert agent.faults == set()
 
 
+@pytest.mark.parametrize("kill", [False, True])
+@pytest.mark.parametrize("unanswered", [False, True])
 @in_no_time
-async def test_a_new_state_folder_is_in_doubt_only_on_a_plc_that_has_been_served(site):
-    for served in (False, True):
-        agent = site.agent()
-        agent.is_first_run = True
+async def test_a_spare_that_finds_an_answer_of_anothers_is_in_doubt_and_serves(site, kill, unanswered):
+    main, spare = site.agent(), site.agent()
+    for agent in (spare, main):
         await agent.start()
         assert await site.coil()
-        await agent.stop()
-        leaves_no_trace = site.clears and agent.handshake.lease.counting
-        assert agent.took_over == (served and not leaves_no_trace)
+        await agent.stop(kill)
+    if unanswered:
+        await site.coil()
+    await spare.start()
+    assert await site.coil()
+    assert spare.faults == (set() if unanswered and site.clears else {Fault.SWITCHES_LOST})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@in_no_time
+async def test_a_download_that_restores_old_values_is_no_second_agent(site, seed):
+    agent, dice = site.agent(), random.Random(seed)
+    await agent.start()
+    assert await site.coil()
+    saved = dict(site.plc.values)
+    for _ in range(3):
+        assert await site.coil()
+    for _ in range(3):  # it holds them for a moment
+        for name in dice.sample(list(saved), len(saved)):
+            site.plc.set(**{name: saved[name]})
+            await sleep(dice.uniform(0, 0.004))
+        await sleep(0.3)
+    assert await site.coil()
+    assert agent.faults == set()
 
 
 @in_no_time
-async def test_an_agent_that_was_cut_off_does_not_write_to_a_plc_that_another_has_taken(site):
+async def test_an_agent_that_was_cut_off_does_not_answer_a_plc_that_another_has_taken(site):
     async def cut(tags):
         await sleep(20)
         first.driver.read = read
@@ -132,9 +164,10 @@ async def test_an_agent_that_was_cut_off_does_not_write_to_a_plc_that_another_ha
     await sleep(1)
     del first.calls[:]
     await second.start()
-    for _ in range(14):
-        assert await site.coil()
-    assert (first.writes, first.faults) == ([], {Fault.SECOND_AGENT})
+    served = [await site.coil() for _ in range(14)]
+    written = [answer for answer in first.answers[1:] if answer.state == "written"]
+    assert (served[-3:], written, first.faults) == ([True] * 3, [], STANDING_BY)
+    assert not site.counting or (all(served) and first.writes == [])
 
 
 @in_no_time
@@ -146,10 +179,11 @@ async def test_a_slow_decision_does_not_cost_the_lease(site):
 
 
 @in_no_time
-async def test_of_two_that_start_at_the_same_instant_one_gives_way_before_the_first_coil(site):
+async def test_of_two_that_start_at_the_same_instant_one_gives_way(site):
     agents = site.agent(), site.agent()
     await asyncio.gather(*(agent.start() for agent in agents))
     await sleep(15)
-    for _ in range(3):
+    for _ in range(5):
         assert await site.coil()
-    assert sorted(len(agent.answers) for agent in agents) == [0, 3]
+    assert sorted(len(agent.answers) for agent in agents) in ([0, 5], [1, 5], [2, 5])
+    assert sorted(len(agent.faults) for agent in agents) == [0, 2]

@@ -49,9 +49,6 @@ class QuickLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self.seconds
 
-    def add_signal_handler(self, _, handler):
-        self.terminate_latest = handler
-
 
 class ForkedProcess:
     """The model's worker, forked and not started afresh. No time passes while it works."""
@@ -150,7 +147,6 @@ class StagedAgent:
         clock.BOOTED = WALL + stage.clock_step
         self.task = stage.loop.create_task(main.serve(self.line, path))
         stage.pass_time(0.2)
-        self.terminate = stage.loop.terminate_latest
 
     @asynccontextmanager
     async def connect(self):
@@ -208,6 +204,7 @@ class Stage(ExitStack):
             (state_folder, "time", SimpleNamespace(monotonic=self.loop.time, sleep=self.pass_time)),
             (state_folder, "read_status", lambda folder: self.loop.run_until_complete(_status(folder))),
             (recorder, "LOCK_WAIT_S", 0),
+            (host, "on_stop", lambda stop: setattr(self.starting, "terminate", stop)),
             (connector, "Connector", lambda *_: self.starting),
             (driver, "open_driver", StagedAgent.connect),
             (asyncio, "create_subprocess_exec", fork),

@@ -19,6 +19,8 @@ SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 
 
 class OpcUaDriver:
+    notifies = True
+
     def __init__(self, session: PlcSession) -> None:
         self.session = session
         self.structures = Structures(session)
