@@ -154,7 +154,7 @@ def test_a_plc_that_keeps_refusing_valid_answers_raises_an_alarm(plc, agent):
 
 
 def test_a_boolean_request_is_answered_by_the_first_agent_alone(plc, agent, tmp_path):
-    flags = dict.fromkeys(["Request", "Done", "AgentBeat"], ("Boolean", False))
+    flags = dict.fromkeys(["Request", "Done"], ("Boolean", False))
     plc.start(flags | {"Setpoint": ("Int16", 0)})
     outputs = {"sequence": None, "done": "s=Done", "checksum": None}
     outputs["setpoint"] = {"node": "s=Setpoint", "scale": 10}
