@@ -14,9 +14,8 @@ from millside.core.live import objections
 from millside.core.state import RESETTABLE
 from millside.core.trust import SHIFT_ALARMS
 from millside.errors import MillsideError
-from millside.review.figures import Review, Tally
+from millside.review.figures import Review
 from millside.review.gain import Paired, bad_of, mean, root_mean_square
-from millside.review.ledger import key
 
 ENOUGH_RESULTS = 200
 ONE_MISHAP_IN = 1000  # coils
@@ -51,7 +50,7 @@ def _predictions(review: Review) -> Iterator[Criterion]:
     line, subject, rows = review.line, review.subject, review.latest.rows
     errors, unit = review.errors.get(subject, np.empty(0)), line.predicted_unit
     scored, enough = int(np.isfinite(errors).sum()), f"At least {ENOUGH_RESULTS} coils have a result"
-    judged = int(np.isfinite(bad_of(rows))[rows.applied & (rows.source == key(subject))].sum())
+    judged = int(np.isfinite(bad_of(review.steered_by(subject).rows)).sum())
     if line.mode == "live" and scored < min(ENOUGH_RESULTS, judged):
         # The results are the agent's own setpoints, so only how the coils came out can judge it.
         yield Criterion(enough, judged >= ENOUGH_RESULTS, str(judged))
@@ -78,8 +77,8 @@ def _predictions(review: Review) -> Iterator[Criterion]:
 
 
 def _outcomes(review: Review) -> Iterator[Criterion]:
-    for source, rows in (("model", review.latest.rows), ("formula", review.recent.rows)):
-        steered = Tally(review, rows[rows.applied & (rows.source == key(source))])
+    for source in ("model", "formula"):
+        steered = review.steered_by(source)
         if bad := steered.bad:
             name = f"The {source} spoils no more coils than the plant's own setpoints"
             yield Criterion(
@@ -92,7 +91,7 @@ def _outcomes(review: Review) -> Iterator[Criterion]:
     if misses := review.latest.misses:
         cut = misses.rms_cut()
         yield Criterion(
-            "Its coils are no further from their target", cut.high >= 0, f"a gain of {cut.value:.0%}"
+            "Millside's coils miss their target no more than the plant's own", cut.high >= 0, f"a gain of {cut.value:.0%}"
         )
 
 

@@ -105,6 +105,10 @@ class Review:
         gaps = [gap for number, _, gap in self.gaps if number > after]
         return sum(int(bool(gap.coil_id)) if gap.requests is None else gap.requests for gap in gaps)
 
+    def steered_by(self, source: str) -> Tally:
+        rows = (self.latest if source == "model" else self.recent).rows
+        return Tally(self, rows[rows.applied & (rows.source == key(source))])
+
     def by_month(self) -> dict[str, Tally]:
         quarters, places = np.unique(self.rows.time // QUARTER_HOUR, return_inverse=True)
         dates = (time.localtime(quarter * QUARTER_HOUR) for quarter in quarters.tolist())
