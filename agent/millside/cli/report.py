@@ -5,7 +5,6 @@ import click
 
 from millside.cli.options import line_option, since_option, until_option
 from millside.core.line import Line
-from millside.errors import MillsideError
 from millside.frontend.web.rendering import environment
 from millside.frontend.web.results import shown
 from millside.journal.database import Journal
@@ -31,9 +30,6 @@ def report(out: Path | None, since: float | None, until: float | None, line: Lin
     """
     out = out or Path(f"{line.line}-report.html")
     with own_output(out, "report"), Journal(line.state_dir) as journal:
-        review = Review(line, journal, since or 0, until or math.inf)
-        if not len(review.rows):
-            raise MillsideError("the journal has no coil in that time")
-        values = shown(review)
+        values = shown(Review(line, journal, (since or 0, until or math.inf)))
         write_atomically(out, environment().get_template("report.html").render(values).encode())
     click.echo(f"{values['advice']} See {out}.")

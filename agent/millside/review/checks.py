@@ -91,7 +91,9 @@ def _outcomes(review: Review) -> Iterator[Criterion]:
     if misses := review.latest.misses:
         cut = misses.rms_cut()
         yield Criterion(
-            "Millside's coils miss their target no more than the plant's own", cut.high >= 0, f"a gain of {cut.value:.0%}"
+            "Millside's coils miss their target no more than the plant's own",
+            cut.high >= 0,
+            f"a gain of {cut.value:.0%}",
         )
 
 

@@ -5,10 +5,12 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from millside.core.line import Line
+from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.queries import last_simulated
 from millside.journal.step_tests import last_step_test
@@ -19,10 +21,11 @@ CHECKED_COILS = 20_000
 BINS, MOST_GROUPS = 10, 40
 QUARTER_HOUR = 900  # every time zone begins its months at one
 
+Period = tuple[float, float]
 
-def grouped(codes: Column) -> dict[int, Column]:
-    """The places that have each code."""
-    return {code: np.flatnonzero(codes == code) for code in np.unique(codes).tolist()}
+
+class NoCoils(MillsideError):
+    pass
 
 
 @dataclass
@@ -62,41 +65,32 @@ class Tally:
     @property
     def expected(self) -> Paired | None:
         """The misses of the coils that ran without Millside, had they run with it."""
-        rows, quality = (
-            self.rows[~self.rows.applied & (self.rows.source != key("none"))],
-            self.review.line.law.quality,
-        )
+        rows, quality = self.rows[self.rows.by_hand], self.review.line.law.quality
         error = np.where(rows.source == key("model"), rows.model, rows.formula)
         return Paired.of((quality.slope * error if quality else rows.truth + rows.effect) ** 2, rows.miss**2)
 
 
 class Review:
-    def __init__(
-        self, line: Line, journal: Journal, since: float = 0, until: float = math.inf, by: str = ""
-    ) -> None:
+    def __init__(self, line: Line, journal: Journal, period: Period = (0, math.inf), by: str = "") -> None:
         """`by` is the input that `by_input` groups by. Without it, that is the grade."""
-        ledger = Ledger(line, journal)
-        rows, values = ledger.read(ledger.blocks, by)
+        ledger, (since, until) = Ledger(line, journal), period
+        blocks = list(ledger.read(ledger.blocks, by))
+        chosen = [rows.counts & (rows.time >= since) & (rows.time < until) for rows, _ in blocks]
+        if not any(map(np.any, chosen)):
+            raise NoCoils("the journal has no coil in that time")
+        rows: Rows = np.concatenate([rows for rows, _ in blocks]).view(np.recarray)
         self.line, self.by, self.texts = line, by, ledger.texts
-        # The plant's own practice, from the whole journal, on the kinds of coil that Millside answers.
-        self.plant = rows[rows.counts & ~rows.applied & (rows.source != key("none"))]
-        chosen = rows.counts & (rows.time >= since) & (rows.time < until)
-        self.rows = rows = rows[chosen]
-        self.values = values[chosen] if by else rows.grade
+        self.plant = rows[rows.counts & rows.by_hand]  # its own practice, from the whole journal
+        self.rows = rows = rows[np.concatenate(chosen)]
+        self.values = np.concatenate([values for _, values in blocks])[np.concatenate(chosen)]
         self.whole, self.recent = Tally(self, rows), Tally(self, rows[-CHECKED_COILS:])
         self.simulated = bool(np.any(rows.id <= last_simulated(line, journal)))
         self.step_test, self.standing = last_step_test(line, journal), journal.switches()
-        self.gaps, self.switches = (
-            [
-                (number, when, record)
-                for number, when, record in journal.records(kind=kind)
-                if since <= when < until
-            ]
-            for kind in ("gap", "switch")
-        )
+        self.gaps = [record for record in journal.records(kind="gap") if since <= record[1] < until]
+        self.switches = [record for record in journal.records(kind="switch") if since <= record[1] < until]
         # A coil that came while no model ran belongs to the bundle before it.
         self._bundles = rows.bundle[np.maximum.accumulate(np.where(rows.bundle, np.arange(len(rows)), 0))]
-        self.bundle = self.texts[self._bundles[-1]] if len(rows) else ""
+        self.bundle = self.texts[self._bundles[-1]]
         self.latest = Tally(self, self.recent.rows[self._bundles[-CHECKED_COILS:] == key(self.bundle)])
         self.subject = "model" if line.bundle or self.bundle else "formula"
 
@@ -110,13 +104,10 @@ class Review:
         return Tally(self, rows[rows.applied & (rows.source == key(source))])
 
     def by_month(self) -> dict[str, Tally]:
-        quarters, places = np.unique(self.rows.time // QUARTER_HOUR, return_inverse=True)
-        dates = (time.localtime(quarter * QUARTER_HOUR) for quarter in quarters.tolist())
-        months = np.array([100 * date.tm_year + date.tm_mon for date in dates])[places]
-        return {
-            f"{month // 100}-{month % 100:02}": Tally(self, self.rows[at])
-            for month, at in grouped(months).items()
-        }
+        quarters = np.unique(self.rows.time // QUARTER_HOUR * QUARTER_HOUR)[::-1].tolist()
+        starts = {time.strftime("%Y-%m", time.localtime(each)): each for each in quarters}
+        months = np.digitize(self.rows.time, sorted(starts.values()))
+        return self._tallies({name: months == number for number, name in enumerate(sorted(starts), 1)})
 
     def by_bundle(self) -> dict[str, Tally]:
         return self._by_text(self._bundles, "No model")
@@ -127,27 +118,28 @@ class Review:
     def by_input(self) -> dict[str, Tally]:
         values = self.values
         if not self.by:
-            return self._by_text(values, "No grade")
+            return self._by_text(self.rows.grade, "No grade")
         if values.dtype.kind == "U":
             names, places = np.unique(np.where(values == "nan", "", values), return_inverse=True)
             self.texts |= {key(name): name for name in names.tolist()}
-            return self._by_text(np.array([key(name) for name in names])[places], "No value")
-        known = np.isfinite(values)
-        edges = np.unique(values[known])
+            return self._by_text(np.array([*map(key, names)])[places], "No value")
+        edges = np.unique(known := values[np.isfinite(values)])
         if len(edges) > 2 * BINS:
-            edges = np.quantile(values[known], np.arange(BINS) / BINS, method="higher")
+            edges = np.unique(np.quantile(known, np.arange(BINS) / BINS, method="higher"))
         groups = {}
-        for code, at in grouped(np.where(known, np.searchsorted(edges, values, "right"), 0)).items():
-            ends = dict.fromkeys(f"{end:g}" for end in (values[at].min(), values[at].max()))
-            groups[" to ".join(ends) if code else "No value"] = Tally(self, self.rows[at])
-        return groups
+        for low, high in pairwise([*edges, math.inf]):
+            inside = (values >= low) & (values < high)
+            groups[" to ".join(dict.fromkeys([f"{low:.7g}", f"{values[inside].max():.7g}"]))] = inside
+        return self._tallies(groups | {"No value": ~np.isfinite(values)})
 
     def _by_text(self, keys: Column, nameless: str) -> dict[str, Tally]:
         """The commonest texts, in the order in which they first came."""
         distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         shown = sorted(np.argsort(-counts)[:MOST_GROUPS], key=lambda at: firsts[at])
         groups = {self.texts[distinct[at]] or nameless: keys == distinct[at] for at in shown}
-        groups["All others"] = ~np.isin(keys, distinct[shown])
+        return self._tallies(groups | {"All others": ~np.isin(keys, distinct[shown])})
+
+    def _tallies(self, groups: dict[str, Column]) -> dict[str, Tally]:
         return {name: Tally(self, self.rows[chosen]) for name, chosen in groups.items() if chosen.any()}
 
     @cached_property
@@ -158,12 +150,8 @@ class Review:
         scored = np.isfinite(sum(rows[name] for name in ["truth", *sources])) & ~rows.stepped
         if not (sources and scored.any()):
             return {}
-        errors = {name: rows[name] for name in sources}
-        errors[self.line.law.words.practice] = rows.plant
+        errors = {name: rows[name] for name in sources} | {self.line.law.words.practice: rows.plant}
         if not self.line.law.aim_input:
             errors[self.line.law.words.nothing] = rows.truth[scored].mean() - rows.truth
-        return {
-            name: np.where(scored, each, np.nan)
-            for name, each in errors.items()
-            if np.isfinite(each[scored]).any()
-        }
+        errors = {name: np.where(scored, each, np.nan) for name, each in errors.items()}
+        return {name: each for name, each in errors.items() if np.isfinite(each).any()}

@@ -1,12 +1,11 @@
-"""The journal as one table of `Facts`, quick enough to read whole.
+"""The journal as one table of facts, quick enough to read whole.
 
 Judging a year of records takes most of a minute. So the table is kept in the state folder, in blocks, each
 with a stamp of all that it rests on. A block that is outdated, damaged or deleted is simply made again.
 """
 
-import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -19,12 +18,10 @@ from millside.core.line import Line
 from millside.journal.database import Journal
 from millside.journal.queries import around, judged_between, resets_of
 from millside.journal.reader import sqlite_errors
-from millside.review.facts import Facts, facts_of
+from millside.review.facts import facts_of
 from millside.system.files import replacing
 
 BLOCK = 8192  # journal ids: about 2,000 coils
-KINDS = {int: "i8", bool: "?", str: "u4"}  # a text is kept as its `key`, and None as NaN
-ROW = np.dtype([(name, KINDS.get(kind, "f8")) for name, kind in Facts.__annotations__.items()])
 DAMAGE = (OSError, EOFError, LookupError, ValueError, RuntimeError, BadZipFile, zlib.error)
 SUMS = """
 SELECT count(*), total(time) FROM records WHERE kind = 'decision' AND id BETWEEN ?1 AND ?2
@@ -32,11 +29,11 @@ UNION ALL SELECT count(*), total(id) FROM records WHERE decision BETWEEN ?1 AND 
 """
 
 Column = NDArray[Any]
-Rows = Any  # a record array of ROW
+Rows = Any  # a record array, with a field for each fact: a text as its `key`, and None as NaN
 
 
 def key(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))
+    return zlib.crc32(text.rstrip("\0").encode(errors="replace"))  # numpy drops such an ending
 
 
 class Ledger:
@@ -48,19 +45,20 @@ class Ledger:
         self.blocks = range(first // BLOCK, journal.last_id() // BLOCK + 1)
         inputs = {name: (rules.model, rules.category) for name, rules in line.inputs.items()}
         law = line.law.model_dump_json(exclude={"formula"})
-        self._rules = f"{version('millside')} {ROW} {law} {inputs} {line.watch.tolerance}"
+        self._rules = f"{version('millside')} {law} {inputs} {line.watch.tolerance}"
         self._resets = resets_of(journal)
 
-    def read(self, blocks: Iterable[int], input_name: str = "") -> tuple[Rows, Column]:
-        """In the journal's order, and beside them the values of one of the line's inputs."""
-        names = ["rows", "texts", *([f"input {input_name}"] if input_name else [])]
-        rows, values = [np.empty(0, ROW)], [np.empty(0)]
+    def read(self, blocks: Iterable[int], input_name: str = "") -> Iterator[tuple[Rows, Column]]:
+        """Each block's rows in the journal's order, and beside them the values of an input."""
         for number in blocks:
-            its_rows, texts, *its_values = self._block(number, names)
-            self.texts |= {key(text): text for text in json.loads(texts.item())}
-            rows.append(its_rows)
-            values += its_values
-        return np.concatenate(rows).view(np.recarray), np.concatenate(values)
+            rows, texts, values = self._block(number, ["rows", "texts", f"input {input_name}"])
+            self.texts |= {key(text): text for text in texts.tolist()}
+            if len(rows):
+                yield rows.view(np.recarray), values
+
+    def verdicts(self, ids: set[int]) -> dict[int, str]:
+        blocks = [rows[["id", "verdict"]].tolist() for rows, _ in self.read({each // BLOCK for each in ids})]
+        return {number: self.texts[verdict] for rows in blocks for number, verdict in rows}
 
     def tidy(self) -> None:
         """Drops the blocks of records that the journal no longer has."""
@@ -86,16 +84,18 @@ class Ledger:
         return f"{self._rules} {sums} {resets}".encode()
 
     def _make(self, first: int, last: int) -> dict[str, Column]:
-        rows, texts, inputs = [], set[str](), []
+        rows, inputs, texts, kinds = {}, {}, set[str](), list[tuple[str, str]]()
         for entry, coil, counts in judged_between(self.line, self.journal, first, last):
-            facts = facts_of(self.line, entry, coil, counts)
-            rows.append(tuple(key(fact) if isinstance(fact, str) else fact for fact in facts))
-            texts.update(fact for fact in facts if isinstance(fact, str))
-            inputs.append(coil.values)
-        table = np.array(rows, ROW)
-        order = table["id"].argsort()
-        made = {"rows": table[order], "texts": np.array(json.dumps(sorted(texts)))}
-        for name in self.line.inputs:
-            values = np.array([each.get(name, np.nan) for each in inputs])
-            made[f"input {name}"] = values[order]
+            facts = facts_of(self.line, entry, coil) | {"counts": counts}
+            kinds = kinds or [(name, _kind(fact)) for name, fact in facts.items()]
+            texts.update(fact for fact in facts.values() if isinstance(fact, str))
+            rows[entry.id] = tuple(key(fact) if isinstance(fact, str) else fact for fact in facts.values())
+            inputs[entry.id] = coil.values
+        made = {"rows": np.array([rows[at] for at in sorted(rows)], kinds), "texts": np.array(list(texts))}
+        for name in ["", *self.line.inputs]:
+            made[f"input {name}"] = np.array([inputs[at].get(name, np.nan) for at in sorted(rows)])
         return made
+
+
+def _kind(fact: object) -> str:
+    return "u4" if isinstance(fact, str) else "?" if isinstance(fact, bool) else "f8"

@@ -50,13 +50,12 @@ def list_coils(line: Line, journal: Journal, search: Search, size: int) -> Listi
     after, before, upward = search.after or 0, search.before, search.after is not None
     wanted, test = _search_key(search.text), FILTERS.get(search.only)
     id_test = (lambda coil_id: wanted in _search_key(coil_id)) if wanted else None
-    numbers = journal.find_decisions(
-        id_test, after, before, -1 if test else size + 1, newest_first=not upward
-    )
+    numbers = journal.find_decisions(id_test, after, before, -1 if test else size + 1, not upward)
     if test:
         ledger = Ledger(line, journal)
-        rows, _ = ledger.read(ledger.blocks)
-        passing = set(rows.id[test(rows)].tolist())
+        passing = {
+            number for rows, _ in ledger.read(ledger.blocks) for number in rows.id[test(rows)].tolist()
+        }
         numbers = [number for number in numbers if number in passing]
     if len(numbers) > size and upward:
         before = numbers[size - 1] + 1

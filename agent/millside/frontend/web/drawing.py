@@ -7,27 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from millside.core.records import Trim
-
 FEWEST_SLOTS, MOST_POINTS = 20, 800
-
-
-@dataclass(frozen=True)
-class StandBar:
-    setpoint: float
-    trim: float
-    preset: float  # these two are measured down from the top
-    top: float
-
-
-def bars(trim: Trim, strongest: float) -> list[StandBar]:
-    """All stands share one scale, from 0 to the strongest actuator's limit."""
-    setpoints = [preset + step for preset, step in zip(trim.preset, trim.trim, strict=True)]
-    full = max(strongest, *setpoints, 1)
-    return [
-        StandBar(setpoint, step, round(100 * (1 - preset / full), 2), round(100 * (1 - setpoint / full), 2))
-        for setpoint, step, preset in zip(setpoints, trim.trim, trim.preset, strict=True)
-    ]
 
 
 @dataclass(frozen=True)

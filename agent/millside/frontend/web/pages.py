@@ -25,8 +25,8 @@ from millside.frontend.web.rows import CoilRow, coil_row
 from millside.journal.database import Entry, Journal, JournalError
 from millside.journal.explain import explain
 from millside.journal.queries import judged_between
-from millside.review.figures import Review
-from millside.review.ledger import BLOCK, Ledger
+from millside.review.figures import NoCoils, Review
+from millside.review.ledger import Ledger
 from millside.review.listing import LAST_ID, Listing, MissedCoils, Search, list_coils, why_not_found
 
 CHARTED = 60
@@ -67,7 +67,7 @@ class Pages:
             with suppress(JournalError), Journal(self.line.state_dir) as journal:
                 ledger = Ledger(self.line, journal)
                 for number in ledger.blocks[:-1]:
-                    await asyncio.to_thread(ledger.read, [number])
+                    await asyncio.to_thread(list, ledger.read([number]))
                 ledger.tidy()
             await asyncio.sleep(LEDGER_EVERY_S)
 
@@ -119,9 +119,8 @@ class Pages:
             if (search.before, search.after) == (LAST_ID, None):  # so that a way back leads to these coils
                 later = list(journal.entries(since=moment(search.at) + 60, limit=1)) if search.at else []
                 search = replace(search, before=later[0].id if later else journal.last_id() + 1)
-            listing, ledger = list_coils(self.line, journal, search, LISTED), Ledger(self.line, journal)
-            facts, _ = ledger.read({item.id // BLOCK for item in listing.items})
-            verdicts = {number: ledger.texts[text] for number, text in facts[["id", "verdict"]].tolist()}
+            listing = list_coils(self.line, journal, search, LISTED)
+            verdicts = Ledger(self.line, journal).verdicts({item.id for item in listing.items})
             unfound = search.text and not listing.items
             elsewhere = unfound and list_coils(self.line, journal, Search(search.text), 1).items
             hints = why_not_found(journal, search.text) if unfound and not elsewhere else []
@@ -141,13 +140,10 @@ class Pages:
         since, until, by = (query.get(name, "") for name in ("since", "until", "by"))
         if by and by not in self.line.inputs:
             raise MillsideError(f"the line has no input {by!r}")
-        with Journal(self.line.state_dir) as journal:
-            review = Review(
-                self.line, journal, moment(since) if since else 0, moment(until) if until else math.inf, by
-            )
-        return self._render(
-            "results", since=since, until=until, by=by, **shown(review) if len(review.rows) else {}
-        )
+        period, values = (moment(since) if since else 0, moment(until) if until else math.inf), {}
+        with suppress(NoCoils), Journal(self.line.state_dir) as journal:
+            values = shown(Review(self.line, journal, period, by))
+        return self._render("results", since=since, until=until, by=by, **values)
 
     def login(self, complaint: str) -> str:
         return self._render("login", complaint=complaint)

@@ -13,14 +13,8 @@ from millside.system import clock
 
 def shown(review: Review) -> dict[str, Any]:
     checked = criteria(review)
-    values = {"review": review, "criteria": checked, "advice": advice(review.line, checked)}
-    return values | {
-        "plots": _plots(review),
-        "Fate": Fate,
-        "Fault": Fault,
-        "mean": mean,
-        "rms": root_mean_square,
-    }
+    names = {"Fate": Fate, "Fault": Fault, "mean": mean, "rms": root_mean_square, "review": review}
+    return names | {"criteria": checked, "advice": advice(review.line, checked), "plots": _plots(review)}
 
 
 def _plots(review: Review) -> dict[str, drawing.Plot]:

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from millside.core.formatting import number_text
 from millside.core.line import Line
-from millside.core.records import Decision, Trim
+from millside.core.records import Decision, Outcome, Trim
 from millside.core.status import Answer
 from millside.journal.database import Entry
 from millside.review.facts import grade_of
@@ -16,12 +15,12 @@ from millside.text import find_name
 class CoilRow:
     answer: Answer
     about: str = ""  # its grade and size
+    verdict: str = ""
     trim: Trim | None = None
     target: float | None = None  # where the law's predictions count from one
     predicted: float | None = None  # with the trim, if the PLC applied it
     measured: float | None = None
     quality: float | None = None
-    verdict: str = ""
 
     @property
     def abnormal(self) -> bool:
@@ -43,7 +42,7 @@ class CoilRow:
 
 
 def coil_row(line: Line, entry: Entry, verdict: str = "") -> CoilRow:
-    decision, outcome, aim = entry.decision, entry.outcome, line.law.aim_input
+    decision, aim = entry.decision, line.law.aim_input
     answer = entry.answer(line)
     trim = decision.trim if answer.setpoint is not None else None
     target = _finite(decision.request.values.get(aim)) if aim else None
@@ -52,23 +51,18 @@ def coil_row(line: Line, entry: Entry, verdict: str = "") -> CoilRow:
         predicted += target
     if predicted is not None and trim and entry.applied:
         predicted += trim.effect
-    measured, quality = (_finite(outcome.measured), _finite(outcome.quality)) if outcome else (None, None)
-    if aim and target is None:  # its distance from the target cannot be drawn
-        measured = None
-    return CoilRow(
-        answer, _about(line, decision), trim, target, _finite(predicted), measured, quality, verdict
-    )
+    outcome = entry.outcome or Outcome(answer.coil_id)
+    measured = None if aim and target is None else outcome.measured
+    figures = map(_finite, (target, predicted, measured, outcome.quality))
+    return CoilRow(answer, _about(line, decision), verdict, trim, *figures)
 
 
 def _about(line: Line, decision: Decision) -> str:
     roles, values = line.law.roles(), decision.request.values
     sizes = {size: roles.get(size, [find_name(size, values) or ""])[-1] for size in ("thickness", "width")}
     names = {name: name for name in line.web.show} if line.web and line.web.show else sizes
-    shown = [
-        f"{label} {value if isinstance(value, str) else number_text(value)}"
-        for label, name in names.items()
-        if (value := values.get(name))
-    ]
+    known = {label: value for label, name in names.items() if (value := values.get(name)) is not None}
+    shown = [f"{label} {value:{'' if isinstance(value, str) else 'g'}}" for label, value in known.items()]
     return " · ".join(filter(None, [grade_of(line, decision), *shown]))
 
 

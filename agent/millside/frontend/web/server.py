@@ -88,9 +88,8 @@ def _search(request: web.Request) -> Search:
     if (only := query.get("only", "all")) not in ("all", *FILTERS):
         raise MillsideError(f"`only` must be all, or one of {', '.join(FILTERS)}")
     after = int(query["after"]) if "after" in query else None
-    return Search(
-        query.get("id", "").strip(), only, query.get("at", ""), int(query.get("before", LAST_ID)), after
-    )
+    before = int(query.get("before", LAST_ID))
+    return Search(query.get("id", "").strip(), only, query.get("at", ""), before, after)
 
 
 class Routes:
