@@ -26,7 +26,8 @@ def measure(agent, bars):
         "explain": (("explain", request.coil_id), request.coil_id),
         f"replay, the last week ({WEEK_S / BAR_S:,.0f} bars)": (("replay", "--since", week), ": 0 differ"),
         "export": (("export", "--out", out / "coils.csv"), f"Exported {bars} coils"),
-        "report, the last 20,000 bars": (("report", "--out", out / "report.html"), "See "),
+        "report, the first time": (("report", "--out", out / "report.html"), "See "),
+        "report, again": (("report", "--out", out / "report.html"), "See "),
     }
     figures = {}
     for name, (arguments, expected) in commands.items():

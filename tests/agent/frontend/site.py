@@ -39,14 +39,20 @@ def roll_bars(agent, count):
     agent.configure(
         bundle=None, mqtt=None, plc={"url": f"opc.tcp://127.0.0.1:{free_port()}", "security": "none"}
     )
+    roll_on(agent, count, web={"port": web}, opcua={"port": opcua})
+    return web, opcua
+
+
+def roll_on(agent, count, **changes):
+    """Starts the mill's agent, and returns once its PLC has rolled so many bars."""
+    agent.log.clear()
     command = [sys.executable, "-m", "tests.support.plant_plc", agent.path, "0", str(count)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=ROOT) as plc:
         try:
-            start_panel(agent, linked=False, web={"port": web}, opcua={"port": opcua})
+            start_panel(agent, linked=False, **{"web": {}} | changes)
             assert plc.wait(120) == 0
         finally:
             plc.kill()
-    return web, opcua
 
 
 class Site:

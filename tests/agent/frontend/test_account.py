@@ -1,11 +1,16 @@
 """One account of each coil and of the line: the pages in Chromium, `status`, `explain`, MQTT and `report`."""
 
+import json
+import shutil
+
 from playwright.sync_api import expect
 
 from millside.core.account import Fate, gap_text
 from millside.core.faults import Fault
+from millside.frontend.users import Users
 from millside.system import clock
-from tests.agent.frontend.site import start_panel
+from tests.agent.frontend.browsing import fetch
+from tests.agent.frontend.site import PASSWORD, start_panel
 from tests.support import free_port, wait_for
 
 
@@ -116,3 +121,28 @@ def test_a_restart_changes_neither_the_headline_nor_since_when_each_alarm_stands
     headline, last, since = account()
     assert (headline, last) == before[:2] and since["input_range"] == before[2]["input_range"]
     assert since["fallback_on"] <= before[2]["fallback_on"]  # the agent noticed it a moment after its record
+
+
+def test_refusals_end_with_shadow_mode_and_a_latch_whose_cause_stands_says_so(agent, plc, bundle):
+    plc.start()
+    agent.start()
+    plc.call("fault", refuseAnswers=True)
+    for _ in range(5):
+        plc.ask()
+    agent.wait(lambda status: status["headline"] == "The PLC refuses the setpoints")
+    agent.stop()
+    assert agent.start(mode="shadow").status()["headline"] == "Working"
+    agent.stop()
+
+    reversed_slope = shutil.copytree(bundle, agent.folder / "reversed") / "manifest.json"
+    manifest = json.loads(reversed_slope.read_text())
+    manifest["card"]["quality_slope"] = -0.1
+    reversed_slope.write_text(json.dumps(manifest))
+    Users(agent.state_dir).add("anna", PASSWORD, ["reset"])
+    port, quality = free_port(), {"target": 10, "good": [8.5, 11.5], "slope": 0.13}
+    start_panel(agent, mode="live", bundle="reversed", setpoint={"quality": quality}, web={"port": port})
+    agent.wait(lambda status: status["fallback"]["latches"] == [Fault.SETPOINTS_HARM.key])
+    form = {"name": "anna", "password": PASSWORD, "reason": "a try", "latch": Fault.SETPOINTS_HARM.key}
+    said = fetch(f"http://127.0.0.1:{port}/fallback/reset", form).text
+    assert "Latch 39 closed again" in said and "the history shows -0.1" in said and "own presets" in said
+    assert "It closed again" in agent.cli("fallback", "reset").stdout

@@ -6,7 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from millside.config.links import Web
+from millside.frontend.reports import AgentReports
 from millside.frontend.web.drawing import grid
+from millside.frontend.web.pages import Pages
+from millside.linefile import load_line
 from tests.agent.frontend.browsing import fetch, scrape
 from tests.agent.frontend.site import roll_bars
 from tests.agent.frontend.ua import client_for, eventually, read
@@ -32,6 +36,12 @@ async def test_each_stand_has_its_bar_its_node_and_its_metric(agent):
     newest = re.findall(r'class="figure">([^<]*)</td>', fetch(f"http://127.0.0.1:{web}/coils").text)[1:4]
     assert newest == [f"{crown:.1f}" for crown in (target, trim.crown_after, entry.outcome.measured)]
     assert "Level 2&#39;s preset was" in fetch(f"http://127.0.0.1:{web}/coils/{entry.id}").text
+
+    desk = Web(desk={"unit": "t a side", "scale": 19.62})
+    _, page = await Pages(AgentReports(load_line(agent.path)), desk).overview()
+    assert "t a side" in page and all(f"<b>{force / 19.62:.1f}</b>" in page for force in setpoint)
+    values = entry.decision.request.values
+    assert f"thickness {values['h7']:g} · width {values['B']:g} · target {target:.1f} µm" in page
 
 
 @settings(derandomize=True)

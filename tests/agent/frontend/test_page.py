@@ -132,6 +132,38 @@ def test_two_people_who_switch_on_are_both_shown_and_the_dialog_waits_for_a_slow
     expect(page.locator("dialog")).to_be_hidden()
 
 
+def test_a_second_person_adds_a_request_and_a_dialog_ends_only_those_that_it_named(site, page):
+    site.switch("fallback.web", True, "first")
+    page.get_by_role("button", name="Add a request").tap()
+    page.get_by_label("Reason").fill("second")
+    confirm(page, "anna")
+    confirmed(page, "test from the web page: first; anna from the web page: second")
+    expect(page.locator("#alarms")).to_contain_text("second")
+    page.get_by_role("switch").tap()
+    assert (
+        fetch(f"{site.url}/fallback/on", {"name": "engineer", "password": PASSWORD, "reason": "third"}).status
+        == 200
+    )
+    page.get_by_label("Reason").fill("mended")
+    confirm(page, "anna")
+    confirmed(
+        page, "anna from the web page: second. The fallback is ON, by engineer from the web page: third."
+    )
+
+
+def test_a_phone_shows_source_and_result_and_the_results_tab_groups_by_an_input(site, page):
+    page.set_viewport_size({"width": 390, "height": 844})
+    site.plc.ask("G0000001", Speed=71)
+    page.get_by_role("link", name="Coils").tap()
+    for heading in ("Source", "Result"):
+        expect(page.get_by_role("columnheader", name=heading)).to_be_in_viewport(ratio=1)
+    page.get_by_role("link", name="Results").tap()
+    page.get_by_label("Group by").select_option("speed")
+    page.get_by_role("button", name="Group").tap()
+    expect(page.get_by_role("heading", name="by speed")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_each_latch_is_named_with_its_cause_and_reset_by_itself(site, page):
     site.switch("fallback_latched", True, "3 model faults in a row")
     site.switch("model_drift", True, "a bias of 6 K")

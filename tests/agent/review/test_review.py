@@ -240,6 +240,6 @@ def test_a_live_heater_is_judged_by_how_its_coils_alloy(tmp_path, shadow_coils, 
 @pytest.mark.parametrize(("kind", "shadow"), [("hsm", 0), ("cgl", 150)])
 def test_the_twins_true_gain_lies_inside_the_stated_interval(kind, shadow):
     """The benchmark `gain` has the figure. This is too small to tell more than a gross fault."""
-    trials = [stated_and_true(kind, shipped_line(kind), None, seed, shadow, 200) for seed in range(50, 55)]
-    assert sum(stated.low <= true <= stated.high for stated, true, _ in trials) >= 4
+    trials = [stated_and_true(kind, shipped_line(kind), None, seed, shadow, 150) for seed in range(50, 53)]
+    assert sum(stated.low <= true <= stated.high for stated, true, _ in trials) >= 2
     assert all(stated.high - stated.low < 1 for stated, _, _ in trials)

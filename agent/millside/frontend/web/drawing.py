@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-FEWEST_SLOTS, MOST_POINTS = 20, 800
+STEPS, FEWEST_SLOTS, MOST_POINTS = 5, 20, 800
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class Axis:
         return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
 
 
-def grid(low: float, high: float, steps: int = 5) -> list[float]:
+def grid(low: float, high: float) -> list[float]:
     """Round values that take in both ends."""
     span = max(high - low, 1e-4 * max(abs(low), abs(high))) or 1
-    power = 10 ** math.floor(math.log10(span / steps))
-    step = next(power * factor for factor in (1, 2, 5, 10) if steps * power * factor >= span)
+    power = 10 ** math.floor(math.log10(span / STEPS))
+    step = next(power * factor for factor in (1, 2, 5, 10) if STEPS * power * factor >= span)
     first = math.floor(low / step)
     return [k * step for k in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
@@ -39,7 +39,7 @@ def axis(values: Iterable[float | None], *including: float) -> Axis:
         reach = high - low or math.inf
         known = [value for value in known if low - reach <= value <= high + reach]
     ends = [*known, *including] or [0]
-    levels = grid(min(ends), max(ends), steps=4)
+    levels = grid(min(ends), max(ends))
     return Axis(
         levels[0], levels[-1], {level: f"{level:.10g}".replace("-", "\N{MINUS SIGN}") for level in levels}
     )
