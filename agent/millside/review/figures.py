@@ -73,16 +73,17 @@ class Tally:
 class Review:
     def __init__(self, line: Line, journal: Journal, period: Period = (0, math.inf), by: str = "") -> None:
         """`by` is the input that `by_input` groups by. Without it, that is the grade."""
-        ledger, (since, until) = Ledger(line, journal), period
-        blocks = list(ledger.read(ledger.blocks, by))
-        chosen = [rows.counts & (rows.time >= since) & (rows.time < until) for rows, _ in blocks]
-        if not any(map(np.any, chosen)):
+        ledger, (since, until), parts = Ledger(line, journal), period, []
+        for block, values in ledger.read(ledger.blocks, by):
+            chosen = block.counts & (block.time >= since) & (block.time < until)
+            parts.append((block[chosen], values[chosen], block[block.counts & block.by_hand]))
+        if not any(len(chosen) for chosen, _, _ in parts):
             raise NoCoils("the journal has no coil in that time")
-        rows: Rows = np.concatenate([rows for rows, _ in blocks]).view(np.recarray)
+        rows: Rows
+        rows, self.values, plant = (np.concatenate(each) for each in zip(*parts, strict=True))
         self.line, self.by, self.texts = line, by, ledger.texts
-        self.plant = rows[rows.counts & rows.by_hand]  # its own practice, from the whole journal
-        self.rows = rows = rows[np.concatenate(chosen)]
-        self.values = np.concatenate([values for _, values in blocks])[np.concatenate(chosen)]
+        self.plant: Rows = plant.view(np.recarray)  # its own practice, from the whole journal
+        self.rows = rows = rows.view(np.recarray)
         self.whole, self.recent = Tally(self, rows), Tally(self, rows[-CHECKED_COILS:])
         self.simulated = bool(np.any(rows.id <= last_simulated(line, journal)))
         self.step_test, self.standing = last_step_test(line, journal), journal.switches()

@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import gc
 import logging
 import re
 import ssl
@@ -157,7 +158,9 @@ class Routes:
 
     async def results(self, request: web.Request) -> web.Response:
         async with self.turns["results"]:
-            return _html(await asyncio.to_thread(self.pages.results, request.query))
+            page = await asyncio.to_thread(self.pages.results, request.query)
+            gc.collect()  # a year's rows are large, and a template's circular references would keep them
+            return _html(page)
 
     async def metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=self.collector.text(), headers={"Content-Type": "text/plain; version=0.0.4"})
