@@ -68,5 +68,5 @@ def main(quick: bool) -> None:
         print_table([f"{bars:,} bars", "s"], [*times, ("Making the rest of the ledger", first_s)])
         print_table(["Answer, ms", "p50", "p99"], [(name, *each) for name, each in latencies.items()])
         panel_mb = panel.memory_info().rss / 1e6
-        print(f"The ledger has {ledger_mb:.0f} MB, and the page's process {panel_mb:.0f} MB.")
+        print(f"The ledger has {ledger_mb:.1f} MB, and the page's process {panel_mb:.0f} MB.")
         print("The bars repeat, so a real ledger packs less well.")

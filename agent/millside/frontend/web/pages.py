@@ -1,6 +1,7 @@
 """Fills the templates from the status and the journal."""
 
 import asyncio
+import logging
 import math
 import time
 import zlib
@@ -28,6 +29,8 @@ from millside.journal.queries import judged_between
 from millside.review.figures import NoCoils, Review
 from millside.review.ledger import Ledger
 from millside.review.listing import LAST_ID, Listing, MissedCoils, Search, list_coils, why_not_found
+
+log = logging.getLogger(__name__)
 
 CHARTED = 60
 RECENT = 5
@@ -64,11 +67,14 @@ class Pages:
     async def keep_the_ledger(self) -> None:
         """So that the results open at once. It goes block by block, as a thread cannot be stopped."""
         while True:
-            with suppress(JournalError), Journal(self.line.state_dir) as journal:
-                ledger = Ledger(self.line, journal)
-                for number in ledger.blocks[:-1]:
-                    await asyncio.to_thread(list, ledger.read([number]))
-                ledger.tidy()
+            try:
+                with Journal(self.line.state_dir) as journal:
+                    ledger = Ledger(self.line, journal)
+                    for number in ledger.blocks[:-1]:
+                        await asyncio.to_thread(list, ledger.read([number]))
+                    ledger.tidy()
+            except Exception as error:  # this must never take the fallback switch down with it
+                log.warning("The results could not be prepared: %r", error)
             await asyncio.sleep(LEDGER_EVERY_S)
 
     def _render(self, name: str, **values: Any) -> str:
