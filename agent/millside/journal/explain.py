@@ -111,9 +111,14 @@ def _verdict(line: Line, coil: Coil) -> list[str]:
     sentences = [f"The coil came out {verdict.lower()}."] if verdict else []
     if verdict and coil.outcome and coil.outcome.spoilt:
         sentences.append("It was marked as not good.")
-    if window and inside is not None:
+    if window and verdict:
         low, _, high = map(number_text, window)
-        sentences.append(f"Its reading is {'inside' if inside else 'outside'} the window of {low} to {high}.")
+        where = {
+            True: "Its reading is inside",
+            False: "Its reading is outside",
+            None: "It has no reading for",
+        }
+        sentences.append(f"{where[inside]} the window of {low} to {high}.")
     return sentences
 
 
