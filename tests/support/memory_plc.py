@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from millside.core.decide import decide
 from millside.core.faults import Fault, Finding
@@ -13,9 +14,9 @@ from millside.core.records import Switch
 from millside.core.state import LineState
 from millside.linefile import parse_line
 from millside.plc.driver import LINK_ERRORS, Reading, TagType
-from millside.plc.handler import Clock
 from millside.plc.handshake import Handshake
 from millside.service.alarms import Alarms
+from millside.system import clock
 from tests.support.agent import line_settings, merged
 from tests.support.plc import COIL, HANDSHAKE
 
@@ -147,7 +148,7 @@ class MemoryAgent:
     async def start(self):
         """Returns how long it took until the link was up."""
         began, self.plc_interval_ms = now(), None
-        self.handshake = Handshake(self.line, self, Clock(lambda: WALL + now(), now))
+        self.handshake = Handshake(self.line, self)
         self.task = asyncio.create_task(self._keep_linked())
         while self.plc_interval_ms is None and not self.errors and not self.task.done():
             await asyncio.sleep(0.01)
@@ -220,7 +221,11 @@ def in_no_time(test):
 
     @wraps(test)
     def run(*arguments, **options):
-        with asyncio.Runner(loop_factory=SkippingLoop) as runner:
+        with (
+            asyncio.Runner(loop_factory=SkippingLoop) as runner,
+            patch.object(clock, "steady", runner.get_loop().time),
+            patch("time.time", lambda: WALL + clock.steady()),
+        ):
             runner.run(test(*arguments, **options))
 
     return run

@@ -1,6 +1,6 @@
 """Reads every mapped tag once, and judges it as the agent would. It writes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,13 @@ from millside.core.inputs import Inputs, engineering_value
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.core.products import model_row, product_of
-from millside.core.records import Value
+from millside.core.records import Value, follows
+from millside.plc.driver import Reading
 from millside.plc.inspection import inspect
 from millside.plc.layout import plc_tags
 from millside.plc.opcua.driver import OpcUaDriver
 from millside.plc.tags import Group
-from millside.plc.values import trigger_value
+from millside.plc.values import INTEGERS, fitted, identity, trigger_value
 
 SLIPS = {
     1000: "a prefix, such as m for mm or MN for kN",
@@ -73,7 +74,40 @@ async def check_tags(driver: OpcUaDriver, line: Line, card: Card | None) -> list
             row.level, row.note = "fail", f"{variable.node} {why}"
         elif row.level == "ok" and not row.status.startswith("Good") and not row.key.startswith("outputs."):
             row.level, row.note = "fail", "it cannot be read"
+    for key, level, note in _breaches({row.key: variable for row, variable in checked if row.level == "ok"}):
+        by_key[key].level, by_key[key].note = level, note
     return [row for row, _ in checked]
+
+
+def _breaches(tags: dict[str, Variable]) -> Iterator[tuple[str, Level, str]]:
+    """What one read shows of a PLC that does not keep the contract."""
+    trigger, coil = tags.get("trigger"), tags.get("coil_id")
+    coil_id = identity(Reading(coil.value)) if coil else ""
+    if trigger and trigger.value and coil and not coil_id:
+        yield "coil_id", "fail", "the PLC asks with no coil id: it must write that first, and hold it"
+    if (echo := tags.get("outputs.coil_id")) and not _can_echo(coil_id, echo):
+        yield "outputs.coil_id", "fail", f"it is {echo.type_text}, which cannot hold the coil id {coil_id}"
+    if not trigger or trigger.type not in INTEGERS:
+        return
+    count, top = trigger.value, INTEGERS[trigger.type][-1]
+    if (begin := tags.get("begin")) and begin.value != count and not follows(count, begin.value):
+        yield "begin", "fail", f"it is {begin.value}, and must be the trigger's {count} or the next count"
+    ack = tags.get("ack.sequence")
+    if ack and ack.value not in (0, count) and not follows(ack.value, count):
+        yield (
+            "ack.sequence",
+            "warn",
+            f"it is {ack.value}, and names neither request {count} nor the one before",
+        )
+    if (sequence := tags.get("outputs.sequence")) and INTEGERS[sequence.type][-1] < top:
+        yield "outputs.sequence", "warn", f"it is {sequence.type}, and the trigger can count to {top}"
+
+
+def _can_echo(coil_id: str, echo: Variable) -> bool:
+    try:
+        return identity(Reading(fitted(coil_id, echo.tag_type))) == coil_id
+    except (ValueError, OverflowError):
+        return False
 
 
 def _row(key: str, variable: Variable, index: int | None) -> TagCheck:

@@ -1,16 +1,10 @@
 """What the handshake needs of the rest of the agent."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from millside.core.faults import Finding
 from millside.core.records import Delivery, Outcome, Request
 from millside.journal.database import Entry
-
-
-class Clock(NamedTuple):
-    wall: Callable[[], float]  # s since 1970
-    steady: Callable[[], float]  # never steps
 
 
 class AlarmList(Protocol):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import random
+import time
 from contextlib import suppress
 from typing import Literal
 
@@ -11,15 +12,16 @@ from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.records import Decision, Delivery, Request
 from millside.plc.driver import LINK_ERRORS, Driver, LinkError, describe
-from millside.plc.handler import Clock, Handler
+from millside.plc.handler import Handler
 from millside.plc.inputs import Taken, take_inputs, was_replaced
 from millside.plc.inspection import inspect
-from millside.plc.outputs import LostWrite, Outputs
+from millside.plc.outputs import Outputs
 from millside.plc.reports import PlcReports
 from millside.plc.signals import POLL_S, Signals, Snapshot
 from millside.plc.tags import Group
 from millside.plc.values import MAX_TEXT, identity
 from millside.plc.watch import BEAT_S, Watch
+from millside.system import clock
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +35,10 @@ DeliveryState = Literal["written", "not written", "failed", "superseded"]
 
 
 class Handshake:
-    def __init__(self, line: Line, handler: Handler, clock: Clock) -> None:
+    def __init__(self, line: Line, handler: Handler) -> None:
         self.line, self.handler = line, handler
-        self.wall, self.now = clock
         self.watch = Watch(line.answer_life_s, handler)
-        self.lost = LostWrite()
+        self.outputs = Outputs(line) if line.mode == "live" and line.plc.outputs else None
         self.hasty, self.hasty_at = "", -math.inf  # the latest coil that found an old answer
         self.answers = 0  # since this agent began to serve
 
@@ -47,7 +48,7 @@ class Handshake:
         try:
             await self._serve_requests()
         except asyncio.CancelledError:  # a PLC without the heartbeat cannot tell that the agent has stopped
-            if self.outputs and self.watch.may_write(self.now()):
+            if self.outputs and self.watch.may_write:
                 with suppress(*LINK_ERRORS):
                     await self.outputs.put(valid=False, done=False, heartbeat=0)
             raise
@@ -55,7 +56,7 @@ class Handshake:
     async def _attach(self, driver: Driver) -> None:
         line = self.line
         self.inputs, self.reports = Group(driver, line.plc.inputs), PlcReports(driver, line, self.handler)
-        answering = line.mode == "live" and line.plc.outputs is not None
+        answering = self.outputs is not None
         types, problems = await inspect(driver, line, answering)
         await self.reports.results.read()  # checks the units now, and not in the middle of a request
         doubts = [flaw.detail for flaw in (await self.inputs.read())[1].values()]
@@ -63,12 +64,13 @@ class Handshake:
             raise LinkError("; ".join([*map(str, problems), *doubts]), Fault.PLC_MAPPING)
         if doubts:
             log.warning("Some tags cannot be used at present: %s", "; ".join(doubts))
-        self.outputs = Outputs(driver, line, types, self.now, self.lost) if answering else None
-        self.signals = Signals(driver, line.plc, self.inputs.nodes, answering, self.now)
+        if self.outputs:
+            self.outputs.driver, self.outputs.types = driver, types
+        self.signals = Signals(driver, line.plc, self.inputs.nodes, answering)
         await self.signals.subscribe()
 
     async def _serve_requests(self) -> None:
-        self.next_beat = self.now()
+        self.next_beat = clock.steady()
         self.request = (await self._read(first=True)).request  # the one that is being served, or has been
         while True:
             while self.latest.request != self.request:
@@ -83,7 +85,7 @@ class Handshake:
     def _poll_s(self) -> float:
         if self.watch.machine.role != "serving" or self.watch.machine.stage == "ending":
             return POLL_S
-        return min(self.line.plc.poll_ms / 1000, self.line.answer_life_s / 4, self.next_beat - self.now())
+        return min(self.line.plc.poll_ms / 1000, self.line.answer_life_s / 4, self.next_beat - clock.steady())
 
     async def _read(self, with_inputs: bool = False, first: bool = False) -> Snapshot:
         unsure = self.outputs is not None and await self.outputs.may_still_land()
@@ -92,7 +94,7 @@ class Handshake:
         if self.signals.has_just_stopped() or snapshot.pulsed:
             self.handler.linked(None, "")
         coil_id = snapshot.coil_id if snapshot.pulsed else self.watch.machine.last.coil
-        for note in self.watch.see(snapshot, self.now(), first, unsure):
+        for note in self.watch.see(snapshot, first, unsure):
             if note == "warn":
                 self.hasty, self.hasty_at = snapshot.coil_id, snapshot.began
                 self.reports.doubted = snapshot.coil_id
@@ -104,20 +106,20 @@ class Handshake:
         if self.watch.machine.last.lapsed or self.watch.machine.role == "standby":
             self.answers = 0
         await self.reports.pass_on(snapshot)
-        if self.now() > self.next_beat + BEAT_S / 2:  # requests leave no pause, or one takes long
+        if clock.steady() > self.next_beat + BEAT_S / 2:  # requests leave no pause, or one takes long
             await self._keep_alive()
         return snapshot
 
     async def _keep_alive(self) -> None:
         """Called from the request loop, so the heartbeat and the watchdog prove that this loop still runs."""
         beating = "outputs.heartbeat" in self.latest.signals
-        if self.now() >= self.next_beat:
-            self.next_beat = self.now() + BEAT_S
+        if clock.steady() >= self.next_beat:
+            self.next_beat = clock.steady() + BEAT_S
             self.handler.pulse()
-            if self.outputs and beating and self.watch.may_write(self.now()):
+            if self.outputs and beating and self.watch.may_write:
                 await self.outputs.put(heartbeat=self.watch.next_beat(self.outputs.type("heartbeat").name))
         role, findings = self.watch.machine.role, self.signals.findings()
-        if self.now() - self.hasty_at < HASTY_ALARM_S:
+        if clock.steady() - self.hasty_at < HASTY_ALARM_S:
             findings.append(Finding.of(Fault.PLC_HASTY, f"coil {self.hasty}"))
         if role == "standby":
             findings.append(Finding.of(Fault.SECOND_AGENT, self.line.plc.url))
@@ -127,7 +129,7 @@ class Handshake:
 
     async def _tidy(self) -> None:
         """Takes back whatever must not stand, a write that has landed late included."""
-        duty = self.watch.duty(self.now())
+        duty = self.watch.duty
         if self.outputs and duty == "withdraw":
             await self.outputs.put(valid=False, done=False)
         elif self.outputs and duty == "close":
@@ -142,11 +144,11 @@ class Handshake:
             taken = None
             if await self._await_turn():
                 taken = await take_inputs(self.latest, self._read, self.signals, self.line)
-            if taken and self.now() < deadline:
+            if taken and clock.steady() < deadline:
                 await self._serve(taken, first.began, earliest)
             elif first.request or first.sequence == 0:  # at 0, the PLC has restarted
                 self.handler.linked(first.sequence, first.coil_id)
-                if self.now() >= deadline:
+                if clock.steady() >= deadline:
                     log.warning("Coil %s is not answered: the PLC's timeout may have passed", first.coil_id)
         finally:
             self.reports.note_decided(first)
@@ -156,7 +158,7 @@ class Handshake:
     async def _await_turn(self) -> bool:
         """Whether this agent is the one to answer, while the request is still open."""
         while self.latest.request == self.request and self.watch.machine.is_open:
-            if not self.outputs or self.watch.duty(self.now()) in ("answer", "hold"):
+            if not self.outputs or self.watch.duty in ("answer", "hold"):
                 return True
             await self._tidy()
             await self.signals.wait(TURN_POLL_S)
@@ -165,7 +167,7 @@ class Handshake:
 
     async def _serve(self, taken: Taken, noticed: float, earliest: float) -> None:
         snapshot, deadline = taken.snapshot, earliest + self.line.answer_life_s
-        asked = self.wall() - (self.now() - earliest)
+        asked = time.time() - (clock.steady() - earliest)
         values = await self.inputs.values(snapshot.inputs)
         request = Request(snapshot.coil_id, snapshot.sequence, asked, snapshot.began, *values)
         request.refusal = self._refusal(snapshot, taken.moving)
@@ -174,18 +176,18 @@ class Handshake:
         detail, ended = "the link ended", None
         try:
             # A slow model or feed must not look like an agent that has gone.
-            while not (await asyncio.wait([deciding], timeout=BEAT_S / 2))[0] and self.now() < deadline:
+            while not (await asyncio.wait([deciding], timeout=BEAT_S / 2))[0] and clock.steady() < deadline:
                 await self._read()
                 await self._keep_alive()
             state, detail = await self._deliver((await deciding).decision, snapshot, deadline)
-            ended = self.now()
+            ended = clock.steady()
             if state == "written" and not taken.proven and await was_replaced(snapshot, self.signals):
                 state = "superseded"
         except LINK_ERRORS as error:
             detail = "" if ended else describe(error)
             raise  # a tag's type may have changed, and a new session clears `valid` again
         finally:
-            latency_ms = round(1000 * ((ended or self.now()) - noticed), 3)
+            latency_ms = round(1000 * ((ended or clock.steady()) - noticed), 3)
             self.handler.delivered(await deciding, Delivery(request.coil_id, state, latency_ms, detail))
 
     def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
@@ -209,7 +211,7 @@ class Handshake:
             await self._read()
         stands = await self._await_turn()
         machine = self.watch.machine
-        if self.now() >= deadline:
+        if clock.steady() >= deadline:
             return "failed", "the answer was ready too late"
         if machine.role == "standby":
             return "failed", "another agent has taken over"

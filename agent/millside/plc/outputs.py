@@ -2,8 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 from millside.core.faults import Fault
@@ -14,33 +13,25 @@ from millside.plc.driver import LINK_ERRORS, Driver, LinkError, TagType, Write
 from millside.plc.layout import checked_outputs, output_nodes
 from millside.plc.machine import Machine
 from millside.plc.values import INTEGERS, fitted, is_stored
+from millside.system import clock
 
 READ_BACK_S = 0.8  # a server may take a write at once, and store it a few cycles later
 READ_AGAIN_S = 0.02
 LATE_WRITE_S = 10.0  # how long a write that got no reply may still land: the life of its session
 
 
-@dataclass
-class LostWrite:
-    """A part of an answer that got no reply. It outlasts the session."""
-
-    writes: Sequence[Write] = ()
-    until: float = -math.inf
-
-
 class Outputs:
-    def __init__(
-        self, driver: Driver, line: Line, types: dict[str, TagType], now: Callable[[], float], lost: LostWrite
-    ):
-        self.driver = driver
+    driver: Driver  # these two are the present session's
+    types: dict[str, TagType]
+
+    def __init__(self, line: Line) -> None:
         self.law = line.law
         self.numbers = line.law.outputs()
         self.scales = {name: tag.scale for name, tag in line.plc.output_tags.items()}
         self.tags = output_nodes(line)
         self.checked = [tag for name in checked_outputs(line) for tag in self.tags[name]]
-        self.types = types
-        self.now = now
-        self.lost = lost
+        self.lost: Sequence[Write] = ()  # a part of an answer that got no reply
+        self.lost_until = -math.inf
 
     def type(self, name: str) -> TagType:
         return self.types[self.tags[name][0]]
@@ -63,14 +54,14 @@ class Outputs:
             "commit": self._writes({"sequence": decision.request.sequence, "done": True}),
         }
         for call in machine.calls(has_checksum):
-            if self.now() >= deadline:
+            if clock.steady() >= deadline:
                 break
             if call != ("read back",):
                 await self._send([write for part in call for write in parts[part]], machine.is_risky(call))
             elif wrong := await self._read_back(parts["values"] + parts["not valid"], deadline):
                 await self.driver.write(parts["commit"])  # so that the PLC need not wait for its timeout
                 return f"the PLC did not store {', '.join(wrong)} as sent"
-        if self.now() < deadline:
+        if clock.steady() < deadline:
             return None
         await self.put(valid=False)
         return "the answer would have come after the PLC's timeout"
@@ -82,13 +73,13 @@ class Outputs:
         except LINK_ERRORS as error:
             refused = isinstance(error, LinkError) and error.fault is Fault.PLC_WRITE
             if risky and not refused:
-                self.lost.writes, self.lost.until = writes, self.now() + LATE_WRITE_S
+                self.lost, self.lost_until = writes, clock.steady() + LATE_WRITE_S
             raise
 
     async def may_still_land(self) -> bool:
-        if self.now() < self.lost.until and not await self._differing(self.lost.writes):
-            self.lost.until = -math.inf
-        return self.now() < self.lost.until
+        if clock.steady() < self.lost_until and not await self._differing(self.lost):
+            self.lost_until = -math.inf
+        return clock.steady() < self.lost_until
 
     async def _differing(self, writes: Sequence[Write]) -> list[str]:
         """The tags that do not hold what was written."""
@@ -97,8 +88,8 @@ class Outputs:
         return [write.tag for write, reading in pairs if not is_stored(write.value, reading)]
 
     async def _read_back(self, writes: Sequence[Write], deadline: float) -> list[str]:
-        deadline = min(deadline, self.now() + READ_BACK_S)
-        while (wrong := await self._differing(writes)) and self.now() + READ_AGAIN_S < deadline:
+        deadline = min(deadline, clock.steady() + READ_BACK_S)
+        while (wrong := await self._differing(writes)) and clock.steady() + READ_AGAIN_S < deadline:
             await asyncio.sleep(READ_AGAIN_S)
         return wrong
 

@@ -1,7 +1,6 @@
 """Watches the handshake's tags, by notification and by reading, and says which request stands in the PLC."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from millside.core.faults import Fault, Finding
 from millside.plc.driver import Driver, LinkError, Reading
 from millside.plc.layout import signal_nodes
 from millside.plc.values import clean, good_value, identity, trigger_value
+from millside.system import clock
 
 DEAD_S = 3.0
 POLL_S = 0.1  # where no notification can be expected
@@ -71,13 +71,10 @@ class EdgeCounter:
 
 
 class Signals:
-    def __init__(
-        self, driver: Driver, plc: Plc, inputs: list[str], answering: bool, now: Callable[[], float]
-    ):
+    def __init__(self, driver: Driver, plc: Plc, inputs: list[str], answering: bool) -> None:
         self.inputs = inputs
         self.driver = driver
         self.plc = plc
-        self.now = now
         # Most servers read in order. Then the first read already shows a request that is being replaced.
         self.tags = {"coil_id": plc.coil_id} | signal_nodes(plc)
         if answering:
@@ -93,13 +90,13 @@ class Signals:
         self.unheard_since: float | None = None  # since when a change has gone without a notification
         self.silent = False
         self.heartbeat: object = None
-        self.heartbeat_moved = now()
+        self.heartbeat_moved = clock.steady()
         self.was_stopped = False
 
     async def read(self, with_inputs: bool = False) -> Snapshot:
         """The order inside a read is undefined. So one that is the first to show a new count is repeated."""
         for _ in range(MOST_READS):
-            began, notified, rises = self.now(), dict(self.notified), self.edges.notified
+            began, notified, rises = clock.steady(), dict(self.notified), self.edges.notified
             inputs = self.inputs if with_inputs else []
             self.announced = False
             self.changed.clear()
@@ -154,7 +151,7 @@ class Signals:
 
     async def renew_if_silent(self) -> None:
         patience_s = DEAD_S + 2 * self.interval_ms / 1000
-        if self.unheard_since is not None and self.now() - self.unheard_since > patience_s:
+        if self.unheard_since is not None and clock.steady() - self.unheard_since > patience_s:
             self.silent = True
             await self.subscribe()
 
@@ -182,15 +179,15 @@ class Signals:
         if heard or not self.driver.notifies:
             self.unheard_since = None
         elif self.unheard_since is None:
-            self.unheard_since = self.now()
+            self.unheard_since = clock.steady()
 
     def _note_heartbeat(self, reading: Reading) -> None:
         if reading.good and reading.value != self.heartbeat:
-            self.heartbeat, self.heartbeat_moved = reading.value, self.now()
+            self.heartbeat, self.heartbeat_moved = reading.value, clock.steady()
 
     @property
     def plc_stopped(self) -> bool:
-        return self.plc.heartbeat is not None and self.now() - self.heartbeat_moved > DEAD_S
+        return self.plc.heartbeat is not None and clock.steady() - self.heartbeat_moved > DEAD_S
 
     def has_just_stopped(self) -> bool:
         before, self.was_stopped = self.was_stopped, self.plc_stopped

@@ -1,4 +1,4 @@
-"""Feeds the state machine: it adds the times and the journal's word to each snapshot. It has no I/O."""
+"""Feeds the state machine: it adds the times and the journal's word to each snapshot."""
 
 import math
 import random
@@ -7,6 +7,7 @@ from collections import deque
 from millside.plc.handler import Handler
 from millside.plc.machine import Duty, Look, Machine, Note
 from millside.plc.signals import DEAD_S, Snapshot
+from millside.system import clock
 
 BEAT_S = 0.5
 WATCH_S = 1.5  # if the heartbeat stands still this long, no agent is serving
@@ -22,7 +23,7 @@ class Watch:
         self.quiet_since = math.inf
         self.beats: deque[int] = deque(maxlen=6)  # this agent's latest, since a server may show an older one
 
-    def see(self, snapshot: Snapshot, now: float, first: bool, unsure: bool) -> list[Note]:
+    def see(self, snapshot: Snapshot, first: bool, unsure: bool) -> list[Note]:
         if snapshot.request != self.machine.last.request:
             self.asked = self.last_read
         lapsed = first or snapshot.began - self.last_read > LAPSE_S
@@ -48,7 +49,7 @@ class Watch:
             first=first,
             lapsed=lapsed,
             quiet=not lapsed and snapshot.began - self.quiet_since >= self._patience_s(beating),
-            overdue=now >= self.asked + self.timeout_s,
+            overdue=clock.steady() >= self.asked + self.timeout_s,
             unsure=unsure,
         )
         self.machine, sign, notes = self.machine.see(look)
@@ -68,11 +69,13 @@ class Watch:
     def note(self, event: str) -> None:
         self.machine, _ = self.machine.after(event)
 
-    def may_write(self, now: float) -> bool:
-        return self.machine.role == "serving" and now - self.last_read <= LAPSE_S
+    @property
+    def may_write(self) -> bool:
+        return self.machine.role == "serving" and clock.steady() - self.last_read <= LAPSE_S
 
-    def duty(self, now: float) -> Duty | None:
-        return self.machine.duty if self.may_write(now) else None
+    @property
+    def duty(self) -> Duty | None:
+        return self.machine.duty if self.may_write else None
 
     def next_beat(self, kind: str) -> int:
         """Each agent counts from a start of its own. 0 is what a PLC starts with, and an agent leaves."""

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -15,14 +14,13 @@ from millside.core.records import AGENT, Switch
 from millside.core.state import fallback_switch
 from millside.errors import MillsideError
 from millside.linefile import fingerprint
-from millside.plc.handler import Clock
 from millside.plc.handshake import Handshake
 from millside.plc.link import keep_linked
 from millside.service import host
 from millside.service.broadcast import Broadcast
 from millside.service.coordinator import Coordinator
 from millside.service.supervisor import stop
-from millside.system import clock, processes
+from millside.system import processes
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +65,8 @@ async def serve(line: Line, path: Path) -> None:
             await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
         gc.collect()
         gc.freeze()  # a full collection over the start-up objects would take 70 ms
-        handshake = Handshake(line, coordinator, Clock(time.time, clock.steady))
-        start("plc", keep_linked(handshake, partial(open_driver, Connector(line, coordinator.pulse))))
+        connect = partial(open_driver, Connector(line, coordinator.pulse))
+        start("plc", keep_linked(Handshake(line, coordinator), connect))
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
         if line.web or line.opcua or (line.mqtt and line.mqtt.sparkplug):

@@ -23,6 +23,7 @@ from tests.support import free_port
 
 RUNNING = {
     "ReqSeq": ("Int32", 7),
+    "Begin": ("Int32", 7),
     "CoilId": ("String", "C7"),
     "Speed": ("Float", 80),
     "Coating": ("Float", 100),

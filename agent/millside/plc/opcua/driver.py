@@ -37,9 +37,16 @@ class OpcUaDriver:
 
     async def read(self, tags: Sequence[str]) -> list[Reading]:
         whole = list(dict.fromkeys(tag.partition(MEMBER)[0] for tag in tags))
+        nodes = [(node, ua.AttributeIds.Value) for node in (*map(self.resolve, whole), NAMESPACES)]
         with as_link_errors():
             await self._read_layouts(tags)
-            *values, namespaces = await self.session.read([*map(self.resolve, whole), NAMESPACES])
+            # A new layout may have the old one's size and id, so its definition is read with each value.
+            stated = self.structures.stated if any(MEMBER in tag for tag in tags) else {}
+            data = await self.session.read_each([*nodes, *stated])
+        if [each.to_python() for each in data[len(nodes) :]] != list(stated.values()):
+            self.structures = Structures(self.session)
+            return await self.read(tags)
+        *values, namespaces = data[: len(nodes)]
         known = self.session.namespaces
         if (namespaces.to_python() or [])[: len(known)] != known:
             raise LinkError("the PLC's namespaces have moved")

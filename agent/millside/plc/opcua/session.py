@@ -16,6 +16,7 @@ LIMITS = ("MaxNodesPerRead", "MaxNodesPerWrite", "MaxMonitoredItemsPerCall")
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+Attribute = tuple[ua.NodeId, ua.AttributeIds]
 NodeValue = tuple[ua.NodeId, ua.Variant]
 
 
@@ -55,12 +56,15 @@ class PlcSession:
     async def read(
         self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
     ) -> list[ua.DataValue]:
-        def call(part: Sequence[ua.NodeId]) -> Awaitable[list[ua.DataValue]]:
-            items = [ua.ReadValueId(NodeId=node, AttributeId=ua.IntegerId(attribute)) for node in part]
+        return await self.read_each([(node, attribute) for node in nodes])
+
+    async def read_each(self, wanted: Sequence[Attribute]) -> list[ua.DataValue]:
+        def call(part: Sequence[Attribute]) -> Awaitable[list[ua.DataValue]]:
+            items = [ua.ReadValueId(NodeId=node, AttributeId=ua.IntegerId(which)) for node, which in part]
             neither = ua.TimestampsToReturn.Neither  # they mark the last change, not freshness
             return self.client.uaclient.read(ua.ReadParameters(TimestampsToReturn=neither, NodesToRead=items))
 
-        return await self.in_parts(call, nodes, "MaxNodesPerRead")
+        return await self.in_parts(call, wanted, "MaxNodesPerRead")
 
     async def write(self, values: Sequence[NodeValue]) -> None:
         """Stops at a part that fails."""

@@ -5,13 +5,14 @@ asyncua's own way runs generated code, and keeps each type for as long as the pr
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from asyncua import ua
 from asyncua.common.ua_utils import data_type_to_variant_type
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import unpack_uatype, unpack_uatype_array
 
-from millside.plc.opcua.session import PlcSession
+from millside.plc.opcua.session import Attribute, PlcSession
 
 MAX_DEPTH = 8
 
@@ -27,22 +28,23 @@ class Member:
 class Structures:
     def __init__(self, session: PlcSession) -> None:
         self.session = session
-        self.layouts: dict[ua.NodeId, list[Member]] = {}
-        self.obstacles: dict[ua.NodeId, str] = {}  # why a node has no layout
+        self.layouts: dict[ua.NodeId, list[Member] | str] = {}  # or why a node has none
+        self.stated: dict[Attribute, Any] = {}  # all that they rest on. A download can change any of it
         self.decoded: tuple[ua.DataValue | None, dict[str, ua.Variant]] = None, {}  # the latest
 
     async def read_layout(self, node: ua.NodeId) -> None:
         if node not in self.layouts:
             try:
-                self.layouts[node] = await self._members(
-                    await self.session.client.get_node(node).read_data_type()
-                )
+                self.layouts[node] = await self._members(await self._read(node, ua.AttributeIds.DataType))
             except (ValueError, ua.UaError) as error:
-                self.obstacles[node] = str(error)
+                self.layouts[node] = str(error)
 
-    async def _members(self, data_type: ua.NodeId, depth: int = 0) -> list[Member]:
-        (stated,) = await self.session.read([data_type], ua.AttributeIds.DataTypeDefinition)
-        definition = stated.to_python()
+    async def _read(self, node: ua.NodeId, attribute: ua.AttributeIds) -> Any:
+        (data,) = await self.session.read([node], attribute)
+        return self.stated.setdefault((node, attribute), data.to_python())
+
+    async def _members(self, data_type: ua.NodeId | None, depth: int = 0) -> list[Member]:
+        definition = data_type and await self._read(data_type, ua.AttributeIds.DataTypeDefinition)
         if not isinstance(definition, ua.StructureDefinition):
             raise ValueError("the PLC publishes no definition of a structure for it")
         if definition.StructureType != ua.StructureType.Structure or depth > MAX_DEPTH:
@@ -60,21 +62,19 @@ class Structures:
         """Each member by its path, such as Strip.Width or Stands[0].Force. Raises ValueError."""
         if data is self.decoded[0]:
             return self.decoded[1]
-        if node not in self.layouts:
-            raise ValueError(self.obstacles[node])
+        if isinstance(layout := self.layouts.get(node, "the structure is changing"), str):
+            raise ValueError(layout)
         value = data.to_python()
         if not isinstance(value, ua.ExtensionObject):
             raise ValueError("it is not a single structure of the PLC's own")
         found: dict[str, ua.Variant] = {}
         body = Buffer(value.Body or b"")
         try:
-            _unpack(body, self.layouts[node], "", found)
+            _unpack(body, layout, "", found)
             if len(body):
                 raise ValueError("bytes are left over")
-        except (ValueError, ua.UaError) as error:  # after a download, most likely
-            del self.layouts[node]
-            self.obstacles[node] = "the structure does not match its definition"
-            raise ValueError(self.obstacles[node]) from error
+        except (ValueError, ua.UaError) as error:
+            raise ValueError("the structure does not match its definition") from error
         self.decoded = data, found
         return found
 

@@ -67,6 +67,40 @@ async def test_the_members_of_a_structure_are_tags_that_can_be_read(plc, connect
             assert not any(data.good for data in await driver.read(members))
 
 
+async def test_a_layout_that_changes_within_a_session_is_read_anew_even_with_its_old_size_and_id(
+    plc, connect
+):
+    async def define(data_type, **fields):
+        listed = [ua.StructureField(Name=name, DataType=kind, ValueRank=-1) for name, kind in fields.items()]
+        value = ua.DataValue(ua.Variant(ua.StructureDefinition(Fields=listed)))
+        await server.write_attribute_value(data_type, value, ua.AttributeIds.DataTypeDefinition)
+
+    def packed(*values):
+        return ua.Variant(ua.ExtensionObject(TypeId=ua.NodeId(7, space), Body=struct.pack("<3f", *values)))
+
+    server = Server()
+    await server.init()
+    server.set_endpoint(f"opc.tcp://127.0.0.1:{plc.port}")
+    server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
+    space, real = await server.register_namespace("urn:plant:plc"), ua.NodeId(ua.ObjectIds.Float)
+    base = server.get_node(ua.ObjectIds.Structure)
+    outer, inner = [(await base.add_data_type(space, name)).nodeid for name in ("Coil", "Strip")]
+    await define(inner, Width=real, Gauge=real)
+    await define(outer, Speed=real, Strip=inner)
+    add = server.nodes.objects.add_variable
+    coil = await add(ua.NodeId("Coil", space), "Coil", packed(80, 1250, 2), datatype=outer)
+    members = [f"s=Coil;member={path}" for path in ("Speed", "Strip.Width", "Strip.Gauge")]
+    async with server, connect() as driver:
+        for data_type, fields, values in [
+            (outer, {"Speed": real, "Strip": inner}, (80, 1250, 2)),
+            (outer, {"Strip": inner, "Speed": real}, (1250, 2, 80)),
+            (inner, {"Gauge": real, "Width": real}, (2, 1250, 80)),
+        ]:
+            await define(data_type, **fields)
+            await coil.write_value(packed(*values))
+            assert [data.value for data in await driver.read(members)] == [80, 1250, 2]
+
+
 def test_browse_lists_the_members_of_a_structure(plc, agent):
     plc.start({"Coil": ("ExtensionObject", COIL.hex(), {"fields": COIL_FIELDS})})
     found = json.loads(tags(agent.path, "browse", "strip", "--json").stdout)
