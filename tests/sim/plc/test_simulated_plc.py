@@ -1,5 +1,6 @@
 """`millside simulate plc` against a real agent, judged by what the PLC applied and the agent received."""
 
+import asyncio
 import json
 import re
 import signal
@@ -292,7 +293,9 @@ async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
 
     rehearsal.agent.start(linked=False)
     async with serve_tags(line) as tags:
-        while not (rig["AgentAlive"] or rig.tags["RspCoilId"]):  # with no heartbeat, the agent leaves a mark
+        await asyncio.to_thread(rehearsal.agent.wait, lambda status: status["links"]["plc"])
+        await scan()
+        while has_heartbeat and not rig["AgentAlive"]:
             await scan()
         await scan(Request=True, CoilId=order.coil_id)
         while not (rig["Offered"] or rig["Verdict"]):
