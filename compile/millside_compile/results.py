@@ -18,6 +18,7 @@ from millside.journal.intake import BATCH, FILES, UNREADABLE, FeedBatch, LeftOut
 from millside.journal.matching import match_result
 from millside.journal.queries import as_coil
 from millside.system.csvfile import plain_cell
+from millside_compile.features.served import is_export
 from millside_compile.tables import Table
 from millside_compile.tables.lab_times import lab_times
 
@@ -65,7 +66,10 @@ def import_results(
 ) -> ImportReport:
     columns = _result_columns(table, line)
     reader = RowReader(
-        line, origin, {name: _without_scale(line.results.get(name)) for name in columns}, rules
+        line,
+        origin,
+        {name: _as_in_a_history(line.results.get(name, InputRules()), table) for name in columns},
+        rules,
     )
     coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)))
     nameless = [_no_id(origin, row) for row in coils.pop("", []) if row.has_result]
@@ -114,9 +118,9 @@ def _impossible(journal: Journal, line: Line, parts: list[Outcome], origin: str)
     return impossible
 
 
-def _without_scale(rules: InputRules | None) -> InputRules:
-    """A table holds engineering values, as a history does."""
-    return InputRules(range=rules.range) if rules else InputRules()
+def _as_in_a_history(rules: InputRules, table: Table) -> InputRules:
+    """A table has the history's units, and not the tag's. An export has engineering values."""
+    return InputRules(range=rules.range, scale=1 if is_export(table) else rules.column_scale or 1)
 
 
 def _result_columns(table: Table, line: Line) -> dict[str, str]:

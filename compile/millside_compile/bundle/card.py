@@ -90,8 +90,8 @@ def describe_model(
     unnamed: Mapping[int, set[int]],
 ) -> tuple[Card, Floats]:
     """Also some real rows for the parity gate. `unnamed` has the codes of categories that have no names."""
-    _check_units(inputs, line)
     if not data:
+        _check_units(inputs, line)
         if framework != "lightgbm":
             raise MillsideError(
                 "this kind of model file holds no training ranges: give its training rows with --data"

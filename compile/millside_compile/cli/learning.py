@@ -16,6 +16,7 @@ from millside_compile.training.options import SPLITS, Options
 
 if TYPE_CHECKING:
     from millside.core.line import Line
+    from millside_compile.training.dataset import Data
     from millside_compile.training.result import TrainingResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -43,11 +44,9 @@ def learning_options(command: Command) -> Command:
         click.option("--target", metavar="COL", help="The column to predict."),
         names_option("--ignore", "COL,COL", "Columns that are not inputs."),
         names_option("--inputs", "COL,COL", "The inputs, in place of the automatic choice."),
-        names_option(
-            "--categories", "COL,COL", "Numbers that are names. Default: those that look like codes."
-        ),
-        names_option("--quantities", "COL,COL", "Numbers that are not codes, although they look so."),
-        click.option("--time", metavar="COL", help="Orders the rows. Default: the first column of dates."),
+        names_option("--categories", "COL,COL", "Numbers that are names. Default: those named as codes."),
+        names_option("--quantities", "COL,COL", "Numbers that are not codes, although named so."),
+        click.option("--time", metavar="COL", help="Orders the rows. Default: the first column of times."),
         click.option("--group", metavar="COL", help="Rows that stay together. Default: campaign or coil."),
         click.option(
             "--form", type=click.Choice(["error", "absolute"]), help="A mill's model. Default: error."
@@ -78,8 +77,9 @@ def learning_options(command: Command) -> Command:
     return command
 
 
-def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | None", Options]:
+def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Data", "Line | None", Options]:
     from millside.linefile import load_line
+    from millside_compile.tables import sources
 
     if not config and not given["target"]:
         raise click.UsageError("give --config LINE.yaml or --target COL")
@@ -89,11 +89,12 @@ def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Line | No
         )
     if not sys.stderr.isatty():  # a log keeps every state of a bar; tqdm reads this when it is imported
         os.environ.setdefault("TQDM_MININTERVAL", "10")
+    data = sources(given.pop("data"), given.pop("query"))
     chosen = {name: value for name, value in given.items() if value not in (None, ())}
     line = load_line(config) if config else None
     if given["form"] == "error" and not (line and line.law.aim_input):
         raise click.UsageError("--form error needs a mill's line file")
-    return line, Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
+    return data, line, Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
 
 
 def show(result: "TrainingResult", out: Path, as_json: bool) -> None:

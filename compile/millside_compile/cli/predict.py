@@ -47,13 +47,5 @@ def predict(
     from millside_compile.bundle.predict import predict_table, write_table
 
     line = load_line(config) if config else None
-    columns = predict_table(
-        load_without_root(bundle),
-        data,
-        line,
-        all_columns,
-        note,
-        result_lag,
-        target,
-    )
+    columns = predict_table(load_without_root(bundle), data, line, all_columns, note, result_lag, target)
     write_table(columns, sys.stdout.buffer)

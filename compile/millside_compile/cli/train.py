@@ -43,31 +43,21 @@ def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
     help="Judge the model with its correction, from results N rows late. Default: as in the line file.",
 )
 @click.option("--update-line", is_flag=True, help="Put the refitted formula into the line file.")
-def train(
-    data: tuple[str, ...],
-    query: str | None,
-    out: Path,
-    config: Path | None,
-    update_line: bool,
-    as_json: bool,
-    **given: Any,
-) -> None:
+def train(out: Path, config: Path | None, update_line: bool, as_json: bool, **given: Any) -> None:
     """Fit a model on a history file, and score it on the latest rows.
 
     DATA is one or more CSV, TSV, xlsx, Parquet or SQLite files, or a database's URL.
 
-    With --config, the line file says which columns
-    count, and its fallback formula is refitted too. DIR then goes to `millside compile`. Tuning that was
-    stopped with Ctrl-C goes on when the same command runs again.
+    With --config, the line file says which columns count, and its fallback formula is refitted too. DIR then
+    goes to `millside compile`. Tuning that was stopped with Ctrl-C goes on when the same command runs again.
     """
     if update_line and not config:
         raise click.UsageError("--update-line needs --config")
-    line, options = read_choices(config, given)
-    from millside_compile.tables import sources
+    data, line, options = read_choices(config, given)
     from millside_compile.training import line_update
     from millside_compile.training.train import train as run
 
-    result = run(sources(data, query), out, line=line, options=options)
+    result = run(data, out, line=line, options=options)
     show(result, out, as_json)
     if not (update_line and config and line):
         return

@@ -1,19 +1,22 @@
 """A history table as the agent would have seen it, so that training and serving cannot differ."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from millside.core import names
+from millside.core.coil import Coil
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
 from millside.core.line import Line
+from millside.core.recent_coils import RecentCoils
+from millside.core.records import Outcome
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats, good_cells, numbers
-from millside_compile.features.labels import judge_rows
-from millside_compile.features.served import in_time
-from millside_compile.features.walk import walk
+from millside_compile.features.inputs import Floats, good_cells, numbers, optional
+from millside_compile.features.labels import doubts_in, judge_rows
+from millside_compile.features.served import counts_as_good, in_time
 from millside_compile.tables.table import Table
 
 
@@ -44,7 +47,7 @@ def add_derived(table: Table, line: Line) -> Table:
         return table
     filled = {
         name: np.where(np.isnan(known[name]), column, known[name]) if name in known else column
-        for name, column in zip(wanted, _derive(table, line, wanted).T, strict=True)
+        for name, column in zip(wanted, _derive(_with_campaigns(table, line), line, wanted).T, strict=True)
         if name in known or not np.isnan(column).all()
     }
     return table.with_columns(filled)
@@ -71,20 +74,60 @@ def trim_effects(table: Table, line: Line) -> Floats | None:
     return effects
 
 
+def _with_campaigns(table: Table, line: Line) -> Table:
+    """Where no column names them, a campaign begins whenever the count of its coils does."""
+    campaign, count = line.history_rules.campaign, counter_column(table, line)
+    if count is None:
+        return table
+    order = table.order
+    steps = np.diff(numbers(table, count)[order], prepend=0)
+    if np.mean(steps == -1) > 0.5:  # each bar would learn from the one after it
+        raise MillsideError(f"{count} counts down: put the oldest bar first, or add a column of times")
+    campaigns = np.cumsum(steps < 0, dtype=float)[np.argsort(order)]
+    return table.with_columns({campaign: campaigns}) if campaign and not table.find(campaign) else table
+
+
 def _derive(table: Table, line: Line, wanted: list[str]) -> Floats:
-    campaign = line.history_rules.campaign
-    if count := counter_column(table, line):
-        order, campaigns = table.order, np.empty(table.rows)
-        steps = np.diff(numbers(table, count)[order], prepend=0)
-        if np.mean(steps == -1) > 0.5:  # each bar would learn from the one after it
-            raise MillsideError(f"{count} counts down: put the oldest bar first, or add a column of times")
-        if campaign and not table.find(campaign):
-            campaigns[order] = np.cumsum(steps < 0)
-            table = table.with_columns({campaign: campaigns})
-    derived = np.empty((table.rows, len(wanted)))
-    for row, _, situation in walk(table, line):
-        derived[row] = [situation.derived.get(name, np.nan) for name in wanted]
+    """Tells the agent's own memory of the coils, one by one, as the PLC would have."""
+    pause, memory, sequence = line.history_rules.pause, RecentCoils(line), 1
+    missed, last = optional(table, names.MISSED) > 0, None
+    derived, values = np.empty((table.rows, len(wanted))), list[float]()
+    for row, coil, outcome in _coils(table, line):
+        key = coil.id, coil.steady, dict(coil.values)
+        if coil.id and key == last:  # exported twice, and rolled once
+            derived[row] = values
+            continue
+        coil.id = outcome.coil_id = coil.id or f"row {row + 1}"
+        sequence += 2 if missed[row] else 1
+        if pause and outcome.gap is not None:
+            coil.values.setdefault(pause, outcome.gap)
+        if outcome.steady is None and outcome.measured is not None:
+            coil.steady = None  # with no end to count from, the next pause cannot be timed
+        situation = memory.situation(coil.id, coil.values, sequence, key[1])
+        coil.gap = situation.gap
+        memory.note(coil, sequence)
+        if (outcome.measured, outcome.length, outcome.rolling_time) != (None, None, None):
+            memory.note_follow_up(outcome)
+        last, values = key, [situation.derived.get(name, np.nan) for name in wanted]
+        derived[row] = values
     return derived
+
+
+def _coils(table: Table, line: Line) -> Iterator[tuple[int, Coil, Outcome]]:
+    order, seconds, rules = table.order, table.seconds, line.history_rules
+    ids = table.columns.get("coil_id", np.full(table.rows, "", dtype=object))
+    parts = [rules.result_columns.get(part) for part in ("length", "rolling_time", "gap")]
+    results = np.column_stack([seconds, *(optional(table, name) for name in (line.target, *parts))])
+    good = (counts_as_good(table, line) == 1) & (doubts_in(table) == "")
+    for row, values in zip(order.tolist(), good_cells(table, rules.looked_back_on, order), strict=True):
+        cells = [None if math.isnan(cell) else cell for cell in results[row].tolist()]
+        asked, measured, length, rolling_s, gap = cells
+        end_is_known = rolling_s is not None or measured is None  # a cobble ends at once
+        ended = None
+        if rules.lead_time_s is not None and asked is not None and end_is_known:
+            ended = asked + rules.lead_time_s + (rolling_s or 0)
+        outcome = Outcome(ids[row], None, ended, measured, bool(good[row]), length, rolling_s, gap)
+        yield row, Coil(ids[row], values, asked), outcome
 
 
 def _lacking(table: Table, line: Line) -> dict[str, Sequence[str]]:
@@ -94,9 +137,8 @@ def _lacking(table: Table, line: Line) -> dict[str, Sequence[str]]:
     if rules.campaign and counter_column(table, line):  # the count starts anew with each campaign
         del sources[rules.campaign]
     has_times = np.isfinite(table.seconds).any() and not table.ambiguous_time
-    if rules.pause and (
-        table.find(rules.pause) or (has_times and table.find(rules.result_columns["rolling_time"]))
-    ):
+    can_be_timed = has_times and table.find(rules.result_columns.get("rolling_time", ""))
+    if rules.pause and (table.find(rules.pause) or can_be_timed):
         del sources[rules.result_columns["gap"]]
     return {column: inputs for column, inputs in sources.items() if not table.find(column)}
 

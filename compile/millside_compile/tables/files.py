@@ -15,6 +15,7 @@ from typing import TypeVar
 from xml.etree import ElementTree
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from millside.errors import MillsideError
@@ -267,9 +268,5 @@ def _refuse_open_quotes(columns: list[pa.ChunkedArray], delimiter: str) -> None:
     """A stray quote swallows whole rows into one cell, and the row may still have the right width."""
     swallowed = rf"[\r\n]([^\r\n{delimiter}]*[{delimiter}]){{{min(len(columns) - 1, 100)}}}"
     for column in columns:
-        for chunk in column.chunks:
-            text = chunk.buffers()[2].to_pybytes()
-            if b"\n" in text or b"\r" in text:
-                for cell in chunk.drop_null().to_pylist():
-                    if re.search(swallowed, cell):
-                        raise MillsideError(f"a quote is opened and not closed before {cell[:40]!r}.")
+        if len(cells := column.filter(pc.match_substring_regex(column, swallowed))):
+            raise MillsideError(f"a quote is opened and not closed before {cells[0].as_py()[:40]!r}.")

@@ -91,10 +91,8 @@ def _parse_chunk(cells: pa.Array, mark: str | None) -> Floats:
 
 def _swap_marks(cells: pa.Array, mark: str | None) -> pa.Array:
     """Spoils the points, which Arrow must not take for decimal ones, and turns decimal commas into points."""
-    valid, offsets, data = cells.buffers()
-    swapped = data.to_pybytes().translate(bytes.maketrans(b".,", b",." if mark else b",,"))
-    buffers = [valid, offsets, pa.py_buffer(swapped)]
-    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
+    spoilt = pc.replace_substring(cells, ".", "?")
+    return pc.replace_substring(spoilt, ",", ".") if mark else spoilt
 
 
 def _cast(cells: pa.Array) -> Floats:

@@ -59,9 +59,9 @@ def _with_likeliest_dates(table: Table, name: str) -> Table:
     order = np.argsort(likeliest, kind="stable")
     if any(not np.array_equal(np.argsort(other, kind="stable"), order) for other in others):
         raise MillsideError(table.doubts[name])
-    doubts = {own: why for own, why in table.doubts.items() if own != name}
-    columns = table.columns | {name: likeliest}
-    return with_times(replace(table, columns=columns, doubts=doubts, ambiguous_time=bool(others)))
+    return with_times(
+        replace(table.ignoring([name]).with_columns({name: likeliest}), ambiguous_time=bool(others))
+    )
 
 
 def with_times(table: Table) -> Table:

@@ -12,7 +12,17 @@ from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside_compile.features.derive import add_derived, counter_column
 from millside_compile.features.history import join_history
-from millside_compile.features.inputs import Flags, Floats, Indexes, is_simulated, numbers, optional, unit_of
+from millside_compile.features.inputs import (
+    Flags,
+    Floats,
+    Indexes,
+    absurd,
+    dead,
+    is_simulated,
+    numbers,
+    optional,
+    unit_of,
+)
 from millside_compile.features.labels import right_labels
 from millside_compile.features.served import is_export
 from millside_compile.tables import Query, Table, read_table
@@ -51,6 +61,18 @@ class Dataset:
     def offset(self) -> Floats:
         """What is added to the model's answer to give the measured value."""
         return self.aim if self.form == "error" else np.zeros(self.table.rows)
+
+    def faults(self, rows: Indexes | slice) -> dict[str, Flags]:
+        """Of these rows, those with a value that is far from the others', for the label and each quantity."""
+        rules = self.line.inputs if self.line else {}
+        found = {}
+        for name in (name for name in self.names if self.table.require(name).dtype.kind == "f"):
+            values, span = numbers(self.table, name)[rows], rules[name].range if name in rules else None
+            has_judged = span and span[0]  # a `range` that does not start at a dead sensor's 0
+            found[name] = absurd(values) if has_judged else absurd(values) | dead(name, values)
+        return found | {
+            self.target: absurd(numbers(self.table, self.target)[rows]) | self.outside_limits[rows]
+        }
 
     @property
     def outside_limits(self) -> Flags:

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from millside.core.names import APPLIED
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Flags, Floats, absurd, numbers, optional
+from millside_compile.features.inputs import Flags, Floats, numbers, optional
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
 from millside_compile.training.dataset import Dataset
@@ -46,14 +46,18 @@ class Evaluation:
 
     @property
     def compared(self) -> Flags:
-        """The test rows that a line would put to both: the formula answers, and no category is new."""
+        """The test rows that a line would put to both: no input is faulty or new, and the formula answers."""
         task, answered = self.task, ~np.isnan(self.formula.predicted)
-        known = ~np.isnan(task.x[task.split.test][:, list(task.categories)]).any(axis=1)
-        both: Flags = answered & known
+        is_new = np.isnan(task.x[task.split.test][:, list(task.categories)]).any(axis=1)
+        faults = [rows for name, rows in task.test_faults.items() if name != task.dataset.target]
+        both: Flags = answered & ~np.any([is_new, *faults], axis=0)
         return both if both.mean() >= 0.5 else answered
 
     def errors(self, candidate: Candidate) -> Floats:
         return (candidate.predicted - self.measured)[self.compared]
+
+    def rmse(self, candidate: Candidate) -> float:
+        return float(np.sqrt(np.nanmean(self.errors(candidate) ** 2)))
 
     @property
     def as_run(self) -> Candidate:
@@ -62,29 +66,27 @@ class Evaluation:
 
     def beats(self, one: Candidate, other: Candidate) -> bool:
         """With 95 % confidence."""
-        errors, others = self.errors(one), self.errors(other)
-        # One faulty input throws a formula so far that the whole lead would look like that row's luck.
-        fair = absurd(errors) | ~absurd(others)
-        return clearly_better(errors[fair], others[fair])
+        return clearly_better(self.errors(one), self.errors(other))
+
+    def outdoes(self, model: Candidate, rival: Candidate) -> bool:
+        """Where the plant has set only a few of the coils itself, not losing to it must do."""
+        is_rare = rival is self.plant and np.isnan(rival.predicted).mean() > 0.5
+        return not self.beats(rival, model) if is_rare else self.beats(model, rival)
+
+    def wins(self, *rivals: Candidate | None) -> bool:
+        """With its correction or without it. Either is enough."""
+        return any(
+            all(self.outdoes(model, each) for each in rivals if each) for model in (self.as_run, self.best)
+        )
+
+    @property
+    def fallbacks(self) -> list[Candidate]:
+        """What a line would run in the model's place."""
+        return [self.nothing, self.formula] if self.has_formula else [self.nothing]
 
     @property
     def proven(self) -> bool:
-        """Whether the model wins with its correction or without it. Either is enough."""
-        return self.beats_its_rivals(self.as_run) or self.beats_its_rivals(self.best)
-
-    def beats_its_rivals(self, model: Candidate) -> bool:
-        """Whether it beats all that a line would run in its place."""
-        rivals = [self.nothing, self.formula] if self.has_formula else [self.nothing]
-        return all(self.beats(model, rival) for rival in rivals)
-
-    @property
-    def loses_to_the_plant(self) -> bool:
-        """It must beat the plant's own setpoints. Where those are the few that were left to it, not lose."""
-        if self.plant is None:
-            return False
-        if np.isnan(self.plant.predicted).mean() > 0.5:
-            return self.beats(self.plant, self.as_run) and self.beats(self.plant, self.best)
-        return not (self.beats(self.as_run, self.plant) or self.beats(self.best, self.plant))
+        return self.wins(*self.fallbacks)
 
 
 def evaluate(dataset: Dataset, split: str, names: Sequence[str], options: Options) -> Evaluation:

@@ -71,7 +71,7 @@ class TrainingResult:
 
     @property
     def _objections(self) -> Iterator[str]:
-        if self.later.loses_to_the_plant:
+        if not self.later.wins(self.later.plant):
             yield "it is not proven better than the plant's own setpoints"
         if (share := self.unanswered.lasting) > MOST_UNANSWERED:
             yield f"it would not answer {share:.0f} % of later rows ({self.unanswered.causes})"
@@ -93,7 +93,7 @@ class TrainingResult:
         later = self.later
         if later.corrected is None or later.corrected.correction is None:
             return None
-        needed = later.proven and not later.beats_its_rivals(later.best)
+        needed = later.proven and not all(later.beats(later.best, rival) for rival in later.fallbacks)
         return later.corrected.correction.model_copy(update={"needed": needed})
 
     @property

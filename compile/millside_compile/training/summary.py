@@ -6,8 +6,8 @@ import numpy as np
 
 from millside.core.formatting import number_text
 from millside.core.live import line_objections
-from millside_compile.features.inputs import absurd
-from millside_compile.scores import Scores, rmse, score
+from millside_compile.features.inputs import numbers
+from millside_compile.scores import Scores, score
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Candidate
@@ -107,29 +107,21 @@ def verdict(evaluation: Evaluation) -> str:
     model = min(evaluation.best, evaluation.as_run, key=lambda candidate: candidate.rmse)
     formula, nothing = evaluation.formula, evaluation.nothing
     rival = "the formula" if evaluation.has_formula else "a linear formula"
-    own, formulas, plain = (rmse(evaluation.errors(each)) for each in (model, formula, nothing))
-    rows = "later rows"
+    rivals = {"doing nothing": nothing, rival: formula, "the plant's own setpoints": evaluation.plant}
+    rmses = {name: evaluation.rmse(each) for name, each in rivals.items() if each}
+    own, rows = evaluation.rmse(model), "later rows"
     if not evaluation.compared.all():
         rows = f"the {evaluation.compared.sum()} later rows that both would answer,"
     if evaluation.beats(formula, model) and evaluation.beats(formula, nothing):
         winner = f"{rival.capitalize()} wins"
     elif evaluation.beats(nothing, model):
         winner = "Doing nothing wins"
-    elif not evaluation.beats(model, nothing):
-        winner = "The model is not proven better than doing nothing"
-    elif evaluation.loses_to_the_plant:
-        winner = "The model is not proven better than the plant's own setpoints"
-    elif not evaluation.beats(model, formula):
-        winner = f"The model is not proven better than {rival}"
+    elif unbeaten := [name for name, each in rivals.items() if each and not evaluation.outdoes(model, each)]:
+        winner = f"The model is not proven better than {' or '.join(unbeaten)}"
     else:
-        winner = f"The model wins, {100 * (1 - own / formulas):.1f} % under {rival}"
-    plants = (
-        f" The plant's own setpoints have {number_text(evaluation.plant.rmse)}." if evaluation.plant else ""
-    )
-    return (
-        f"{winner}: on {rows} the RMSE is {number_text(own)} for {model.name}, "
-        f"{number_text(formulas)} for {rival} and {number_text(plain)} for doing nothing.{plants}"
-    )
+        winner = f"The model wins, {100 * (1 - own / rmses[rival]):.1f} % under {rival}"
+    others = ", ".join(f"{number_text(value)} for {name}" for name, value in rmses.items())
+    return f"{winner}: on {rows} the RMSE is {number_text(own)} for {model.name}, {others}."
 
 
 def go_live(result: TrainingResult) -> str:
@@ -153,10 +145,8 @@ def findings(result: TrainingResult) -> list[str]:
             f"{'high' if bias > 0 else 'low'} on average, so the plant has changed and may change again."
         )
     missed = result.unanswered
-    warning, causes = (
-        "Warning: " if missed.share > MANY_TURNED_AWAY else "",
-        missed.causes and f" ({missed.causes})",
-    )
+    warning = "Warning: " if missed.share > MANY_TURNED_AWAY else ""
+    causes = f" ({missed.causes})" if missed.causes else ""
     said.append(f"{warning}{missed.share:.1f} % of later rows would be turned away for their inputs{causes}.")
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
@@ -208,26 +198,19 @@ def _about_the_formula(result: TrainingResult) -> Iterator[str]:
 
 def _doubts(task: Task) -> Iterator[str]:
     """Warnings about faults in the history that may have decided the verdict."""
-    dataset, train, test = task.dataset, task.split.train, task.split.test
-    numeric = {spec.name: task.x[:, at] for at, spec in enumerate(task.inputs) if not spec.categories}
-    for name, values in (numeric | {dataset.target: dataset.measured}).items():
-        odd = absurd(values)
-        if name == dataset.target:
-            odd |= dataset.outside_limits
-        if len(far := test[odd[test]]):
+    dataset, table, train = task.dataset, task.dataset.table, task.split.train
+    for name, faulty in task.test_faults.items():
+        values = numbers(table, name)
+        if len(far := task.split.test[faulty]):
             yield (
                 f"{name} is out of bounds in {len(far)} of the later rows, which count in the scores "
-                f"({values[far[0]]:g} in data row {dataset.table.places[far[0]] + 1}). If those cells are "
-                "faults, empty them and run again."
+                f"({values[far[0]]:g} in data row {table.places[far[0]] + 1}). If those cells are faults, "
+                "empty them and run again."
             )
-    for name, values in numeric.items():
         known = train[~np.isnan(values[train])]
         pair = np.array([values[known], dataset.measured[known]])
-        if (
-            len(known) > len(train) / 2
-            and np.ptp(pair, axis=1).all()
-            and abs(np.corrcoef(pair)[0, 1]) > SAME_AS_LABEL
-        ):
+        can_tell = name != dataset.target and len(known) > len(train) / 2 and np.ptp(pair, axis=1).all()
+        if can_tell and abs(np.corrcoef(pair)[0, 1]) > SAME_AS_LABEL:
             yield (
                 f"{name} gives {dataset.target} away. If it is known only afterwards, these scores mean "
                 "nothing: --ignore it."

@@ -1,12 +1,20 @@
 """A dataset under one split, cleaned and encoded: all that a learner may see."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats, Indexes, absurd, dead, describe_inputs, encode, numbers
+from millside_compile.features.inputs import (
+    Flags,
+    Floats,
+    Indexes,
+    describe_inputs,
+    encode,
+    numbers,
+)
 from millside_compile.papers.cleaning import clean
 from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.options import Options
@@ -27,6 +35,10 @@ class Task:
     def categories(self) -> dict[int, int]:
         return {at: len(spec.categories) for at, spec in enumerate(self.inputs) if spec.categories}
 
+    @cached_property
+    def test_faults(self) -> dict[str, Flags]:
+        return {name: rows[self.split.test] for name, rows in self.dataset.faults(slice(None)).items()}
+
 
 def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
     y = dataset.measured - dataset.offset
@@ -36,8 +48,7 @@ def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
         raise MillsideError(
             f"only {len(split.train)} rows come before the last {dataset.group}, which is held out"
         )
-    split = _without_wild_labels(dataset, split, notes)
-    split = _without_faulty_values(dataset, split, notes)
+    split = _without_faults(dataset, split, notes)
     inputs, uncleaned = _known_inputs(dataset, split, dataset.names, notes), split.train
     if options.clean:
         names = [spec.name for spec in inputs]
@@ -52,36 +63,20 @@ def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
     return Task(dataset, split, inputs, encode(dataset.table, inputs), y, uncleaned, notes)
 
 
-def _without_wild_labels(dataset: Dataset, split: Split, notes: list[str]) -> Split:
-    """The agent would refuse such an answer, and one 9999 would bend the whole model."""
-    if dataset.line is None:
-        return split
-    low, high = dataset.line.law.limits
-    wild = split.train[dataset.outside_limits[split.train]]
-    said = f"{len(wild)} training rows have a {dataset.target} outside setpoint.limits ({low:g} to {high:g})"
-    if len(wild) > len(split.train) / 2:
-        raise MillsideError(f"{said}: is it the right column, in the right unit?")
-    if len(wild):
-        notes.append(f"{said} and are not learned from.")
-    return split.without(wild)
-
-
-def _without_faulty_values(dataset: Dataset, split: Split, notes: list[str]) -> Split:
-    """They would widen the training range, and bend the formula."""
-    table, rules = dataset.table, dataset.line.inputs if dataset.line else {}
-    bounded = {name for name in rules if (span := rules[name].range) and span[0]}  # the range has judged
-    rows, shown = np.zeros(len(split.train), bool), []
-    for name in (name for name in [*dataset.names, dataset.target] if table.require(name).dtype.kind == "f"):
-        values = numbers(table, name)[split.train]
-        faulty = absurd(values)
-        if name not in (dataset.target, *bounded):
-            faulty |= dead(name, values)
-        rows |= faulty
-        shown += [f"{name} {value:g}" for value in values[faulty][:1]]
-    if shown:
-        listed = ", ".join(shown)
-        notes.append(f"{rows.sum()} training rows are far from all others, and are not learned ({listed}).")
-    return split.without(split.train[rows])
+def _without_faults(dataset: Dataset, split: Split, notes: list[str]) -> Split:
+    """They would widen the training range, and one 9999 would bend the whole model."""
+    if (wild := dataset.outside_limits[split.train].sum()) > len(split.train) / 2:
+        raise MillsideError(
+            f"{wild} training rows have a {dataset.target} outside setpoint.limits: is it the right column, "
+            "in the right unit?"
+        )
+    faults = {name: split.train[rows] for name, rows in dataset.faults(split.train).items() if rows.any()}
+    for name, rows in faults.items():
+        example = numbers(dataset.table, name)[rows[0]]
+        notes.append(
+            f"{name} is out of bounds in {len(rows)} rows, such as {example:g}. They are not learned."
+        )
+    return split.without(np.concatenate([split.train[:0], *faults.values()]))
 
 
 def _known_inputs(

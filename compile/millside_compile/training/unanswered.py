@@ -31,21 +31,17 @@ def unanswered(task: Task) -> Unanswered:
     if line:  # a derived input may be missing, and the formula's inputs may not
         formula = line.law.formula.names(line.inputs) if line.law.formula else []
         read = [name for name in line.inputs if name in names or name in formula]
-    lasting = {
-        f"{name} is empty or impossible: fill it in, or leave it out with {leave_out}": is_missing(
-            later.require(name)
-        )
-        for name in read
-    }
+    lasting = {}
+    for name in read:
+        bad = is_missing(later.require(name)) | task.test_faults.get(name, False)
+        lasting[f"{name} is empty or impossible: mend it, or leave it out with {leave_out}"] = bad
     once = {}
     for spec, earlier in zip(task.inputs, describe_inputs(before, names), strict=True):
-        new = _untrained(later, spec, margin)
+        new = _untrained(later, spec, margin) & ~np.asarray(task.test_faults.get(spec.name, False))
         # A quantity that only scatters, such as a roll's diameter, soon has no new values left.
         endless = spec.categories or follows_the_rows(table.require(spec.name))
         if endless and _untrained(after, earlier, margin).mean() > KEEPS_COMING:
-            lasting[
-                f"{spec.name} keeps taking new values, as a heat's number does: leave it out with {leave_out}"
-            ] = new
+            lasting[f"{spec.name} keeps taking new values, like an id: leave it out with {leave_out}"] = new
         else:
             once[f"{spec.name} is outside its training"] = new
     causes = sorted(((rows.sum(), why) for why, rows in (lasting | once).items() if rows.any()), reverse=True)
