@@ -67,5 +67,14 @@ def main(quick):
             cable.plug()
             recoveries.append(first_answer(ask))
         cable.close()
+        agent.configure(plc={"url": f"opc.tcp://127.0.0.1:{plc.port}", "outputs": {"heartbeat": None}})
+        starts = []
+        for _ in range(repeats):
+            agent.stop(kill=True)
+            agent.spawn()
+            starts.append(first_answer(ask))
+        rows.append(
+            ["Start to first answer after a kill, with no heartbeat, s", statistics.median(starts), 1]
+        )
         rows.append([f"Link's return to first answer, worst of {repeats}, s", max(recoveries), 5])
     print_table(["Figure", "Measured", "Aim"], [[name, value, f"{aim:g}"] for name, value, aim in rows])

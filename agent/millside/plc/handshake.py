@@ -93,14 +93,14 @@ class Handshake:
         as_left = first and self.handler.connected(snapshot.sequence, snapshot.coil_id, snapshot.has_asked)
         if self.signals.has_just_stopped() or snapshot.pulsed:
             self.handler.linked(None, "")
-        coil_id = snapshot.coil_id if snapshot.pulsed else self.watch.machine.last.coil
+        asked_for = snapshot.coil_id if snapshot.pulsed else self.watch.machine.last.coil
         for note in self.watch.see(snapshot, first, unsure):
             if note == "warn":
-                self.hasty, self.hasty_at = snapshot.coil_id, snapshot.began
-                self.reports.doubted = snapshot.coil_id
+                self.reports.doubted = self.hasty = snapshot.coil_id
+                self.hasty_at = snapshot.began
             elif note == "latch":
-                self.hasty_at, self.reports.doubted = -math.inf, coil_id
-                self.handler.close_latch(Finding.of(Fault.PLC_TOOK_OLD_ANSWER, f"coil {coil_id}"))
+                self.reports.doubted, self.hasty_at = asked_for, -math.inf
+                self.handler.close_latch(Finding.of(Fault.PLC_TOOK_OLD_ANSWER, f"coil {asked_for}"))
             elif not as_left:
                 self.handler.close_latch(Finding.of(Fault.SWITCHES_LOST, "another agent has served this PLC"))
         if self.watch.machine.last.lapsed or self.watch.machine.role == "standby":

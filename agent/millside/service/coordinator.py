@@ -40,7 +40,7 @@ from millside.system import clock
 log = logging.getLogger(__name__)
 
 SEEN_MARK, SEEN_EVERY_S = "plc seen", 60
-LONG_STRETCH_COILS, LONG_STRETCH_S = 20, 3600
+LONG_STRETCH_COILS, LONG_STRETCH_S = 50, 3600
 STALLED_S = 5  # the request loop pulses twice a second
 
 
@@ -199,8 +199,8 @@ class Coordinator:
         if card and source == "model":  # the formula is not needed now
             standing = [each for each in standing if each.fault is not Fault.FORMULA_OFF]
         self.alarms.report("switches", *standing)
-        stalled = Finding.of(Fault.AGENT_STALLED)
-        self.alarms.report_if(clock.steady() - self.pulsed > STALLED_S, "request loop", stalled)
+        stalled = self.plc_interval_ms is not None and clock.steady() - self.pulsed > STALLED_S
+        self.alarms.report_if(stalled, "request loop", Finding.of(Fault.AGENT_STALLED))
         self.recorder.upkeep()
         self.alarms.report("intake", *alarms_for(self._left_out()))
         self.supervisor.teach()

@@ -56,8 +56,8 @@ def test_a_new_journal_is_in_doubt_on_a_live_line_that_has_been_asking(site, seq
     ("last", "found", "away_s", "in_doubt"),
     [
         (1, (1, "C1"), 1e6, False),
-        (1, (20, "C20"), 3000, False),
-        (1, (21, "C21"), 60, True),
+        (1, (50, "C50"), 3000, False),
+        (1, (51, "C51"), 60, True),
         (1, (3, "C3"), 4000, True),
         (1, (0, ""), 1e6, False),
         (None, (None, "C9"), 3000, False),
