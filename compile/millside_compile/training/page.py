@@ -10,7 +10,7 @@ from millside.frontend.web import drawing
 from millside.frontend.web.rendering import environment
 from millside_compile.training import summary
 from millside_compile.training.evaluation import Evaluation
-from millside_compile.training.importance import importance, preset_slopes
+from millside_compile.training.importance import importance
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.result import TrainingResult
 
@@ -18,7 +18,6 @@ SHOWN_INPUTS = 15
 
 
 def training_page(result: TrainingResult) -> str:
-    line = result.dataset.line
     template = environment(Path(__file__).with_name("templates")).get_template("training.html")
     return template.render(
         result=result,
@@ -26,7 +25,6 @@ def training_page(result: TrainingResult) -> str:
         as_yaml=as_yaml,
         plots=_plots(result.evaluation),
         rises=dict(list(importance(result.evaluation).items())[:SHOWN_INPUTS]),
-        slopes=preset_slopes(result.evaluation, line) if line else [],
     )
 
 

@@ -33,7 +33,7 @@ def test_train_with_a_line_file_writes_the_folder_and_updates_the_line_only_when
     result = run("train", mill_file, "--config", config, "--out", out, "--quick")
     assert result.exit_code == 0 and config.read_text() == before
     assert "SIMULATED" in result.stdout and (out / "formula.yaml").read_text() in result.stdout
-    assert all(words in (out / "report.html").read_text() for words in ("Learned beside physical", "Fb7"))
+    assert all(words in (out / "report.html").read_text() for words in ("The refitted formula", "Fb7"))
 
     metrics = json.loads((out / "metrics.json").read_text())
     rows = list(csv.DictReader((out / "held_out.csv").open()))
