@@ -19,13 +19,7 @@ from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside_compile.bundle.card import describe_model, named, with_listed
-from millside_compile.bundle.files import (
-    Trained,
-    check_out,
-    framework_of,
-    read_train_folder,
-    write_bundle,
-)
+from millside_compile.bundle.files import Trained, check_out, framework_of, read_train_folder, write_bundle
 from millside_compile.bundle.inputs import Note, Predict
 from millside_compile.errors import naming
 
@@ -63,19 +57,17 @@ def compile_model(
             note(remark)
         specs = with_listed(named(stated, inputs, line), categories or {})
         unnamed = source.unnamed if source else {}
-        card, sample = describe_model(framework, specs, predict, data, line, note, unnamed)
+        described, sample = describe_model(framework, specs, predict, data, line, note, unnamed)
         # The answers' spread stands in for the labels'. It is smaller, which makes the gate stricter.
         answers = np.ravel(predict(sample)).astype(float) if len(sample) else np.zeros(0)
         finite = answers[np.isfinite(answers)]
-        trained = Trained(file, card, float(finite.std()) if len(finite) else 0.0, sample, answers)
+        trained = Trained(file, described, float(finite.std()) if len(finite) else 0.0, sample, answers)
     elif data or inputs or categories:
         note("a train folder brings its own inputs, ranges and rows, so the options for them are not used")
     if line:
-        tied = {
-            "line": trained.card.line or line.line,
-            "history": trained.card.history or history_settings(line),
-        }
-        trained = replace(trained, card=trained.card.model_copy(update=tied))
+        card = trained.card
+        tied = {"line": card.line or line.line, "history": card.history or history_settings(line)}
+        trained = replace(trained, card=card.model_copy(update=tied))
         check_fit(line, trained.card)
     manifest, content = _from_trees(trained, source, target) if source else _from_onnx(trained, line)
     if line:

@@ -11,17 +11,16 @@ from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.errors import MillsideError
 from millside.text import category_text, find_name
-from millside_compile.bundle.inputs import (
-    Note,
-    Predict,
-    as_on_line,
-    find_inputs,
-    read_rows,
-    renamed,
-    some,
+from millside_compile.bundle.inputs import Note, Predict, as_on_line, find_inputs, read_rows, renamed, some
+from millside_compile.features.inputs import (
+    dead,
+    describe_inputs,
+    distinct,
+    encode,
+    is_simulated,
+    numbers,
     spread,
 )
-from millside_compile.features.inputs import dead, describe_inputs, distinct, encode, is_simulated, numbers
 from millside_compile.tables.table import Column, Table
 
 SAMPLE_ROWS = 2000
@@ -101,7 +100,7 @@ def describe_model(
     _check_units(inputs, line)
     for at, used in unnamed.items():
         _check_codes(inputs[at], used, table.require(inputs[at].name))
-    sample = encode(table.take(spread(table, SAMPLE_ROWS)), inputs)
+    sample = encode(table.take(spread(table.rows, SAMPLE_ROWS)), inputs)
     for spec, codes in zip(inputs, sample.T, strict=True):
         if spec.categories and np.isnan(codes).all():
             raise MillsideError(

@@ -15,6 +15,7 @@ from millside.errors import MillsideError
 from millside.laws import LAWS
 from millside.text import category_text, find_name
 from millside_compile.features.derive import add_derived
+from millside_compile.features.inputs import spread
 from millside_compile.features.served import as_served
 from millside_compile.tables import Table, read_table
 
@@ -96,7 +97,7 @@ def _in_order(table: Table, count: int, line: Line | None, predict: Predict) -> 
 
 def _labels(table: Table, columns: list[str], predict: Predict) -> list[str]:
     """The columns of whose variance the model explains more than half, when it is given the others."""
-    rows = np.column_stack([table.columns[name][spread(table, TRIAL_ROWS)] for name in columns])
+    rows = np.column_stack([table.columns[name][spread(table.rows, TRIAL_ROWS)] for name in columns])
     labels = []
     for at, name in enumerate(columns):
         errors = np.ravel(predict(np.delete(rows, at, axis=1))) - rows[:, at]
@@ -104,10 +105,6 @@ def _labels(table: Table, columns: list[str], predict: Predict) -> list[str]:
         if known.sum() >= 10 and np.mean(errors[known] ** 2) < np.var(rows[known, at]) / 2:
             labels.append(name)
     return labels
-
-
-def spread(table: Table, count: int) -> list[int]:
-    return [round(row) for row in np.linspace(0, table.rows - 1, min(table.rows, count))]
 
 
 def as_on_line(inputs: Sequence[CardInput], line: Line | None) -> list[CardInput]:

@@ -136,6 +136,11 @@ def dead(name: str, values: Floats) -> Flags:
     return np.asarray((values < least) | (values > most))
 
 
+def spread(rows: int, most: int) -> Indexes:
+    """Positions at even distances."""
+    return np.linspace(0, rows - 1, min(rows, most)).round().astype(np.intp)
+
+
 def known_mean(values: Floats) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else 0.0

@@ -15,12 +15,12 @@ from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
 from millside_compile.tables.table import Column
 
-_DATE_NAME = re.compile(r"(date)?time(stamp)?|zeit(stempel)?|时间|.*date|.*datum|.*日期")
+_DATE_NAME = re.compile(r"(date)?time(stamp|ms)?|zeit(stempel)?|时间|.*date|.*datum|.*日期")
 _TIME_WORD = re.compile(
-    r"time|date|stamp|epoch|unix|utc|start|begin|end|created|zeit|datum|时间|日期|^t$|(\b|_)(ts|dt|tm|at|day|tag)(\b|_)"
+    r"time|date|stamp|epoch|unix|utc|start|begin|created|zeit|datum|时间|日期|ende?d?$"
+    r"|(\b|_)(t|ts|dt|tm|at|end|day|tag)(\b|_)"
 )
 _WITH_UNIT = re.compile(r"\s*-?[\d.,]+( [^\d\s]\S*|%|°[CF])")
-_SERIALS = (32874, 73051)  # 1990 to 2100
 
 
 def sample_of(cells: pa.ChunkedArray, size: int = 200) -> list[str]:
@@ -70,17 +70,12 @@ def to_text(cells: pa.ChunkedArray) -> Column:
 def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:
     """The column in the type that its cells have, and what the user should know about it."""
     column, note = _typed(cells, sample, mark)
-    if column.dtype.kind == "f":
-        stamp = bare_name(name) == "timems"  # WinCC's Time_ms counts millionths of a day
-        days = column / 1e6 if stamp else column
-        named = stamp or _DATE_NAME.fullmatch(bare_name(name))
-        if named and _SERIALS[0] < np.fmin.reduce(days) and np.fmax.reduce(days) < _SERIALS[1]:
-            return from_serials(days), "; ".join(filter(None, ("read as spreadsheet dates", note)))
-    if column.dtype.kind != "M" and _TIME_WORD.search(name.lower()):
+    times = None
+    if column.dtype.kind == "f" and _DATE_NAME.fullmatch(bare_name(name)):
+        times = from_serials(column / 1e6 if bare_name(name) == "timems" else column)  # as WinCC counts
+    if times is None and column.dtype.kind != "M" and _TIME_WORD.search(name.lower()):
         times = from_digits(column)
-        if times is not None:
-            return times, ""
-    return column, note
+    return column if times is None else times, note
 
 
 def _typed(cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:

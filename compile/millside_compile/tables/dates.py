@@ -91,10 +91,10 @@ def as_times(times: pa.ChunkedArray) -> Column:
     return np.asarray(times.to_numpy()).astype("datetime64[ms]")
 
 
-def from_serials(days: Column) -> Column:
+def from_serials(days: Column) -> Column | None:
     """A spreadsheet counts days from the end of 1899. Its sums are good to about a second."""
-    times: Column = np.datetime64("1899-12-30", "ms") + np.round(days * 86400).astype("timedelta64[s]")
-    return times
+    times = np.datetime64("1899-12-30", "ms") + np.round(days * 86400).clip(0, 1e12).astype("timedelta64[s]")
+    return times if _PLAUSIBLE[0] < np.fmin.reduce(times) and np.fmax.reduce(times) < _PLAUSIBLE[1] else None
 
 
 def _ints(part: pa.Array) -> Ints:

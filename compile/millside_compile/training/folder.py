@@ -1,7 +1,6 @@
 """The output folder of `train` and `compare`."""
 
 import json
-import math
 import tempfile
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from millside.errors import MillsideError
 from millside.system.csvfile import write_csv
-from millside_compile.features.inputs import as_text
+from millside_compile.features.inputs import as_text, spread
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.registry import MODELS
 from millside_compile.training.result import FORMAT, TrainingResult
@@ -74,9 +73,7 @@ def _write_scores(draft: Path, result: TrainingResult) -> None:
         columns["id"] = as_text(dataset.table.columns[name][test]).tolist()
     columns["measured"] = evaluation.measured.tolist()
     for candidate in [*evaluation.models, evaluation.formula, evaluation.nothing, result.scored]:
-        columns[candidate.name] = [
-            None if math.isnan(each) else each for each in candidate.predicted.tolist()
-        ]
+        columns[candidate.name] = candidate.predicted.tolist()
     write_csv(draft / "held_out.csv", list(columns), zip(*columns.values(), strict=True))
     if result.refitted:
         (draft / "formula.yaml").write_text(as_yaml(result.refitted), "utf-8")
@@ -92,7 +89,7 @@ def _write_model(draft: Path, result: TrainingResult) -> None:
     result.model.save(draft / file)
     # Rows that were learned from: the parity gate is not to trip on rows that the agent would turn away.
     rows = task.split.train
-    sample = task.x[rows[np.linspace(0, len(rows) - 1, min(len(rows), SAMPLE_ROWS)).astype(int)]]
+    sample = task.x[rows[spread(len(rows), SAMPLE_ROWS)]]
     np.save(draft / "sample.npy", sample)
     np.save(draft / "sample_predictions.npy", result.predict(sample))
     card = {"format": FORMAT, "card": result.card.model_dump(), "label_sd": float(task.y[rows].std())}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from millside_compile.features.inputs import absurd
+from millside_compile.features.inputs import absurd, spread
 from millside_compile.scores import rmse
 from millside_compile.training.evaluation import Evaluation
 
@@ -14,7 +14,7 @@ def importance(evaluation: Evaluation) -> dict[str, float]:
     task, fitted = evaluation.task, evaluation.best.fitted
     assert fitted
     test = task.split.test[~absurd(evaluation.measured)]
-    rows = test[:: -(-len(test) // ROWS)]
+    rows = test[spread(len(test), ROWS)]
     x, y, random = task.x[rows], task.y[rows], np.random.default_rng(0)
     plain, rises = rmse(fitted.predict(x) - y), {}
     for column, spec in enumerate(task.inputs):

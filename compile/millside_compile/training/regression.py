@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from millside.core.model_card import CardInput
-from millside_compile.features.inputs import Floats, Indexes, describe_inputs, encode, known_mean
-from millside_compile.tables import Table
+from millside_compile.features.inputs import Floats, Indexes, known_mean
 
 MOST_CATEGORIES = 100  # of one input; rarer ones share a constant
 
@@ -29,9 +28,3 @@ def linear_answers(x: Floats, inputs: Sequence[CardInput], y: Floats, rows: Inde
     known = design[rows]
     weights = np.linalg.lstsq(known.T @ known, known.T @ y[rows], rcond=1e-8)[0]
     return np.asarray(design @ weights)
-
-
-def left_over(columns: Sequence[Floats], table: Table, names: Sequence[str]) -> list[Floats]:
-    """Each column, less what a straight line in these inputs explains."""
-    inputs, y = describe_inputs(table, names), np.column_stack(columns)
-    return list((y - linear_answers(encode(table, inputs), inputs, y, np.arange(table.rows))).T)

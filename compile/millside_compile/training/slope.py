@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from millside.core.model_card import CardInput
 from millside_compile.features.inputs import absurd, numbers, optional
-from millside_compile.tables import Table
 from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.evaluation import Evaluation
-from millside_compile.training.regression import left_over
+from millside_compile.training.regression import linear_answers
 
 SURE = 5  # standard errors
 
@@ -42,9 +42,9 @@ def estimate_slope(later: Evaluation, *, with_test_rows: bool) -> QualitySlope |
     freedom = np.count_nonzero(rows) - len(dataset.names) - 3
     if freedom < MIN_ROWS:
         return None
-    inputs = {name: dataset.table.require(name) for name in dataset.names}
-    table = Table(inputs | {"the model's answer": answers}).take(rows)
-    moves, effects = left_over([used[rows], quality[rows]], table, list(table.columns))
+    x, y = np.c_[task.x, answers][rows], np.c_[used, quality][rows]
+    inputs = [*task.inputs, CardInput(name="the model's answer")]
+    moves, effects = (y - linear_answers(x, inputs, y, np.arange(len(y)))).T
     if moves.std() <= 1e-6 * np.abs(used[rows]).mean():  # the setpoints followed a formula exactly
         return None
     slope = float(moves @ effects / (moves @ moves))

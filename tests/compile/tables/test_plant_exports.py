@@ -132,9 +132,9 @@ def test_shuffled_rows_get_their_times_in_any_spelling(read, spelling):
 
 
 def test_a_count_of_seconds_needs_a_telling_name_or_to_be_named(read):
-    table = read("order,bar\n1751328900,2\n1751328000,1\n")
+    table = read("vendor,bar\n1751328900,2\n1751328000,1\n")
     assert timed(table).time is None
-    assert timed(table, "order").seconds.tolist() == [1751328900, 1751328000]
+    assert timed(table, "vendor").seconds.tolist() == [1751328900, 1751328000]
     assert in_order(read("made,bar\n20250701060000,2\n20250630235959,1\n")) == [1, 2]
 
 
