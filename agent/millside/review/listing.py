@@ -98,12 +98,8 @@ def _search_key(text: str) -> str:
 
 
 def _gaps(journal: Journal, after: int) -> list[MissedCoils]:
-    records = journal.records(after, kind="gap")
-    return [
-        MissedCoils(number, time, gap.requests, gap.coil_id)
-        for number, time, gap in records
-        if gap.requests != 0
-    ]
+    gaps = [(number, time, gap) for number, time, gap in journal.records(after, "gap") if gap.requests != 0]
+    return [MissedCoils(number, time, gap.requests, gap.coil_id) for number, time, gap in gaps]
 
 
 def _joined(entries: list[Entry | MissedCoils], gaps: list[MissedCoils]) -> list[MissedCoils]:

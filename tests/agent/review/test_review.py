@@ -223,6 +223,8 @@ def test_the_kept_ledger_always_says_what_the_gate_says_of_the_whole_journal(tmp
 
 def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
     site = Site(tmp_path, "cgl", {"    good: s=Res.Good": "    #"})
+    pages = Pages(AgentReports(site.line), Web())
+    assert "has no coil" in pages.results({}) and "No coil was found" in pages.coils(Search(only="bad"))
     site.roll(5)
     assert "no coil has both its prediction and a result" in site.report()
 

@@ -40,9 +40,8 @@ def axis(values: Iterable[float | None], *including: float) -> Axis:
         known = [value for value in known if low - reach <= value <= high + reach]
     ends = [*known, *including] or [0]
     levels = grid(min(ends), max(ends))
-    return Axis(
-        levels[0], levels[-1], {level: f"{level:.10g}".replace("-", "\N{MINUS SIGN}") for level in levels}
-    )
+    marks = {level: f"{level:.10g}".replace("-", "\N{MINUS SIGN}") for level in levels}
+    return Axis(levels[0], levels[-1], marks)
 
 
 def coil_axis(times: list[str]) -> Axis:
@@ -85,11 +84,8 @@ def plot(
     x = axis(xs)
     if spell and xs:
         first, span = min(xs), max(xs) - min(xs) or 1
-        x = Axis(
-            first,
-            first + span,
-            {first + share * span: spell(first + share * span) for share in (0.15, 0.5, 0.85)},
-        )
+        marked = [first + share * span for share in (0.15, 0.5, 0.85)]
+        x = Axis(first, first + span, {time: spell(time) for time in marked})
     return Plot(x, axis(ys, *band or ()), points, joined, band)
 
 

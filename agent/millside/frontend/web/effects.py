@@ -11,8 +11,6 @@ OF_REJECTING = (
     "Mend the gauge first. Its results since the shift began are then not believed, "
     "and the setpoints go back to where they were before."
 )
-
-
 STEERS = {"model": "the model's setpoints", "formula": "the formula", "none": "the PLC's own presets"}
 
 
@@ -53,9 +51,8 @@ def outcome(switched: Switched) -> str:
     sentences = []
     for latch in (Fault.named(change.name) for change in switched.changes if change.name in before.latches):
         again = status and status.alarm(latch)
-        sentences.append(
-            f"Latch {latch.code} closed again: {again}." if again else f"Latch {latch.code} is reset."
-        )
+        what = f"closed again: {again}" if again else "is reset"
+        sentences.append(f"Latch {latch.code} {what}.")
     if ended := [str(ask) for ask in before.asks if ask not in state.asks]:
         sentences.append(f"Ended: {'; '.join(ended)}.")
     sentences.append(f"The fallback is ON, by {state.who_asks}." if state.asks else "The fallback is off.")

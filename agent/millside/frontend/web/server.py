@@ -201,7 +201,7 @@ class Routes:
             done = await self.controls.reset(user, why, await _field(request, "latch"))
         else:
             named = (await _field(request, "named")).split("\n")  # the requests that the dialog showed
-            done = await self.controls.switch(user, "web", action == "on", why, [*filter(None, named)])
+            done = await self.controls.switch(user, "web", action == "on", why, *filter(None, named))
         return web.Response(text=effects.outcome(done))
 
     async def correction(self, request: web.Request) -> web.Response:
