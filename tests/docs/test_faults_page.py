@@ -1,17 +1,17 @@
 """docs/reference/faults.md is written from the fault table: `python -m tests.docs.test_faults_page`."""
 
-from millside.core.faults import Fault
+from millside.core.faults import THEN_RESET, Fault
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "reference" / "faults.md"
 HEAD = """# Faults
 
 Each answer carries one of these as its reason: the code in the PLC, and the name on MQTT. Those whose NAMUR
-NE 107 status is not good also stand as alarms, which are raised and cleared on change. The agent's own status
-is that of its most severe alarm.
+NE 107 status is not good are also alarms, and the most severe gives the agent's status.
 
-"Formula" means that the formula answers if its own inputs are good, and that nothing does otherwise. A fault
-holds for this coil only, or stands until its cause ends, or is latched until a person resets it.
+"Formula" means that the formula answers if its own inputs are good, and that nothing does otherwise. A
+standing fault ends with its cause. Once a latched one is dealt with, reset it on the web page or with
+`millside fallback reset`.
 
 | Code | Name | What happened | Effect | Scope | NE 107 | What to do |
 |---|---|---|---|---|---|---|
@@ -20,8 +20,9 @@ holds for this coil only, or stands until its cause ends, or is latched until a 
 
 def page():
     status = {fault: fault.health.name.lower().replace("_", " ") for fault in Fault}
+    action = {fault: fault.action.removesuffix(THEN_RESET) for fault in Fault}
     return HEAD + "".join(
-        f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {f.scope} | {status[f]} | {f.action} |\n"
+        f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {f.scope} | {status[f]} | {action[f]} |\n"
         for f in sorted(Fault, key=lambda fault: fault.code)
     )
 

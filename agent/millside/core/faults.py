@@ -27,6 +27,7 @@ def _until(end: str) -> tuple[Scope, str]:
 
 
 _STANDING, _COIL, _LATCHED = _until(""), ("this coil", ""), ("latched", "the latch is reset")
+THEN_RESET = " Then reset it on the web page or with `millside fallback reset`."
 _CHECK_THE_GAUGE = (
     "Check the gauge against a sample. If its latest readings are right, accept the shift on the page "
     "or with `millside correction accept`. If it was wrong, mend it and use `millside correction reset`."
@@ -44,17 +45,15 @@ class Fault(Enum):
         "Nothing. An engineer sets `mode: live` in the line file.")
     FALLBACK_ON = (2, "formula", _CHECK, _until("the fallback is switched off"),
         "The fallback is switched on.",
-        "Switch it off where it was switched on, once its reason has passed.")
+        "Once its reason has passed, switch it off at the same place.")
     FALLBACK_LATCHED = (3, "formula", _SERVICE, _LATCHED,
-        "The model failed repeatedly under an earlier release, which latched the fallback.",
-        "Tell the process engineer. "
-        "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
+        "An earlier release latched the fallback after the model failed repeatedly.",
+        "Have the process engineer fix the cause.")
     NO_MODEL = (4, "formula", _GOOD, _STANDING,
         "The line file names no bundle.", "Nothing, if the formula alone is wanted.")
     SWITCHES_LOST = (5, "formula", _SERVICE, _LATCHED,
         "The fallback may have been on: the journal was lost, or another agent may have served the PLC.",
-        "Ask whether the model may run, and check `millside bundle list`. "
-        "Then reset it on the web page or with `millside fallback reset`.")
+        "Ask whether the model may run, and check `millside bundle list`.")
 
     INPUT_BAD = (10, "formula", _OFF_SPEC, _COIL,
         "An input is missing, has a bad status or is not a finite number.",
@@ -67,29 +66,29 @@ class Fault(Enum):
     INPUT_FROZEN = (13, "formula", _OFF_SPEC, _COIL,
         "An input that should move has stopped changing.", "Check the named sensor.")
     INPUT_UNTRAINED = (14, "formula", _OFF_SPEC, _COIL,
-        "An input is outside what the model was trained on, so the product is on probation.",
-        "Nothing, if the value is true: the model answers once the product's own results allow it.")
+        "An input is new to the model, so the product is on probation.",
+        "Nothing, if the value is true: the model answers once this product's results allow.")
     INPUTS_MOVING = (15, "no answer", _OFF_SPEC, _COIL,
         "The PLC was still writing its inputs when it asked.",
-        "Have the PLC program write the inputs first and the trigger last, then hold them.")
+        "Have the PLC program write the inputs before the trigger, and hold them.")
     HISTORY_INCOMPLETE = (16, "formula", _OFF_SPEC, _COIL,
-        "The roll campaign's sums cannot be worked out or estimated for this bar.",
+        "The roll campaign's sums cannot be estimated for this bar.",
         "Nothing for the first bars. If it lasts, check the campaign's tag and the results.")
     COIL_ID_BAD = (17, "no answer", _OFF_SPEC, _COIL,
         "The coil id is empty or unreadable.", "Check the coil id tag in the PLC.")
     INPUT_IMPLAUSIBLE = (18, "no answer", _OFF_SPEC, _COIL,
-        "An input is so far from the line's history that the formula may not take it either.",
+        "An input is too far from the line's history even for the formula.",
         "Check the named sensor and its unit. If the value is true, have the model retrained.")
 
     MODEL_MISSING = (20, "formula", _SERVICE, _until("a good bundle is activated"),
         "The bundle is missing, damaged or refused.",
-        "Have an engineer run `millside bundle activate` with a good bundle, or `millside bundle rollback`.")
+        "Have an engineer run `millside bundle activate` or `millside bundle rollback`.")
     MODEL_STARTING = (21, "formula", _GOOD, _STANDING,
         "The model is still loading.", "Nothing: it takes a moment.")
     MODEL_SLOW = (22, "formula", _SERVICE, _COIL,
-        "The model missed its deadline.", "If it happens again, check the load on the IPC.")
+        "The model missed its deadline.", "If it recurs, check the load on the IPC.")
     MODEL_CRASHED = (23, "formula", _SERVICE, _COIL,
-        "The model's process died.", "If it happens again, have an engineer run `millside doctor`.")
+        "The model's process died.", "If it recurs, have an engineer run `millside doctor`.")
     MODEL_WILD = (24, "formula", _SERVICE, _COIL,
         "The model's result is not finite or is outside the limits.", "Tell the process engineer.")
     MODEL_FAR = (25, "formula", _SERVICE, _COIL,
@@ -99,18 +98,18 @@ class Fault(Enum):
         "Have the model retrained on this line's own history.")
     MODEL_DRIFT = (27, "formula", _SERVICE, _until("the model does better again, or is replaced"),
         "The model does worse than the formula, or than the plant's own practice.",
-        "Nothing at first: it clears by itself. If it lasts, have an engineer run `millside retrain`.")
+        "Unless it clears by itself, have an engineer run `millside retrain`.")
     BUNDLE_REFUSED = (28, "none", _SERVICE, _STANDING,
         "A new bundle was refused, and the old one keeps running.",
         "Copy the bundle again, and activate it.")
     CORRECTION_AT_LIMIT = (29, "none", _SERVICE, _STANDING,
-        "The results ask for more than the agent may do on one gauge's word. It goes as far as it may.",
+        "The results ask for more than one gauge's word allows. The agent goes only that far.",
         _CHECK_THE_GAUGE)
     SHIFT_UNCONFIRMED = (60, "no answer", _SERVICE, _until("the gauge has been checked"),
-        "Either the gauge is wrong, or the plant has shifted so far that the setpoints would spoil coils.",
+        "The gauge is wrong, or the plant has shifted so far that setpoints would spoil coils.",
         f"Set the coils by hand. {_CHECK_THE_GAUGE}")
     CORRECTION_TOO_LARGE = (62, "no answer", _OFF_SPEC, _COIL,
-        "The results ask for a setpoint for this coil that the agent may not give on one gauge's word.",
+        "The results ask for more for this coil than one gauge's word allows.",
         "Set this coil by hand. If it recurs and the gauge is right, run `millside correction accept`.")
     FORMULA_OFF = (61, "no formula", _SERVICE, _STANDING,
         "By the latest results the formula would do harm, so it does not answer.",
@@ -134,8 +133,7 @@ class Fault(Enum):
         "The bar's set-up is not plausible.", "Check Level 2's presets, thicknesses and gains.")
     TRIMS_HARM = (36, "no trim", _SERVICE, _LATCHED,
         "The crown moves against the trims, so trimming has stopped.",
-        "Have an engineer check the gain with `millside steptest`. "
-        "Then reset it on the web page or with `millside fallback reset`.")
+        "Have an engineer check the gain with `millside steptest`.")
     STEP_TEST = (37, "none", _CHECK, _STANDING,
         "A step test is running.", "Nothing. `millside steptest stop` ends it early.")
     GAUGE_STUCK = (38, "none", _SERVICE, _STANDING,
@@ -143,8 +141,7 @@ class Fault(Enum):
         "Check the gauge that gives the results.")
     SETPOINTS_HARM = (39, "no answer", _SERVICE, _LATCHED,
         "The agent's setpoints spoil coils, or would, so it gives none.",
-        "Set the coils by hand, and tell the process engineer. "
-        "Once it is fixed, reset it on the web page or with `millside fallback reset`.")
+        "Set the coils by hand, and have the process engineer fix the cause.")
 
     NO_TABLE_ROW = (70, "no answer", _OFF_SPEC, _COIL,
         "No row of the formula's table fits this coil.", "Set this coil by hand, and have the row added.")
@@ -167,14 +164,14 @@ class Fault(Enum):
         "The PLC has refused several valid answers in a row.",
         "If the operators did not refuse them, compare the PLC's limits with the line file's.")
     TAG_UNREADABLE = (46, "none", _SERVICE, _STANDING,
-        "A tag that the line file names cannot be read.",
+        "A mapped tag cannot be read.",
         "Run `millside tags check`, and correct the tag or the line file.")
     NO_MEASUREMENT = (47, "none", _SERVICE, _STANDING,
         "Bars end with no believable crown, so the agent cannot check its trims.",
         "Check the profile gauge, and tell the process engineer if it stays out.")
     SECOND_AGENT = (48, "no answer", _FAILED, _STANDING,
         "Another agent is serving this PLC, so this one writes nothing.",
-        "Find the other agent, on this or another computer, and stop the one that should not run.")
+        "Find the other agent, on any computer, and stop the wrong one.")
     JOURNAL_DOWN = (50, "no answer", _FAILED, _STANDING,
         "The journal cannot be written.", "Free disk space, or repair the disk. The agent keeps trying.")
     MQTT_DOWN = (51, "none", _SERVICE, _STANDING,
@@ -189,29 +186,29 @@ class Fault(Enum):
         "The agent has not looked at the PLC for 5 s, so the rest of its status may be out of date.",
         "If it lasts, check the load on the IPC, and restart the agent.")
     SUPERSEDED = (55, "no answer", _GOOD, _COIL,
-        "A newer request came before this one was answered.", "Nothing.")
+        "A newer request came before this answer.", "Nothing.")
 
     PLC_LOGIN = (80, "no answer", _FAILED, _STANDING,
         "The agent cannot log in to the PLC.",
         "Check plc.username and its password against the PLC's users. "
-        "The agent waits up to 2 minutes between tries, so that the PLC does not lock it out. "
+        "To avoid a lockout, the agent waits up to 2 minutes between tries. "
         "Restart it after correcting the name, or a password that only root may read.")
     PLC_MAPPING = (81, "no answer", _FAILED, _STANDING,
         "The PLC answers, but its tags do not fit the line file.",
         "Run `millside tags check`, and correct the tag or the line file. "
         "`millside tags browse` lists the node ids and namespaces.")
     CERTIFICATE_UNREADABLE = (82, "no answer", _FAILED, _STANDING,
-        "A certificate or key for the link to the PLC cannot be used.",
+        "A certificate or key for the PLC link is unusable.",
         "Replace the named file. If it is the PLC's certificate, make a new one in its engineering tool.")
     PLC_SLOW = (83, "no answer", _FAILED, _STANDING,
-        "The PLC is there, but it answers too slowly.",
+        "The PLC answers too slowly.",
         "Run `millside doctor`, which times a call. Give the PLC's server more CPU time, or fewer clients.")
     PLC_REFUSES_AGENT = (84, "no answer", _FAILED, _STANDING,
         "The PLC refuses the agent's certificate.",
         "Import the certificate that `millside cert` names into the PLC's trusted clients, "
         "and check the PLC's clock.")
     PLC_SECURITY = (85, "no answer", _FAILED, _STANDING,
-        "The PLC does not offer the security that the line file asks for.",
+        "The PLC does not offer the line file's security.",
         "Switch on sign-and-encrypt with Basic256Sha256 or newer in the PLC, and take `security: none` out.")
     PLC_FULL = (86, "no answer", _FAILED, _STANDING,
         "The PLC has no room for another session.",
@@ -222,8 +219,7 @@ class Fault(Enum):
     PLC_TOOK_OLD_ANSWER = (88, "no answer", _FAILED, _LATCHED,
         "The PLC took an old answer for a new request, or may have, so the agent gives no more.",
         "Check the named coil's setpoint. Have the PLC program wait until `done` has dropped, "
-        "or map its count of answers as plc.ack.sequence. "
-        "Then reset it on the web page or with `millside fallback reset`.")
+        "or map its count of answers as plc.ack.sequence.")
     MQTT_DENIED = (56, "none", _SERVICE, _STANDING,
         "The MQTT broker denies the agent's messages.",
         "Have the named topic allowed in the broker's access list. Missed decisions are sent later.")
@@ -232,17 +228,17 @@ class Fault(Enum):
         "The PLC's result counter has jumped, so results were missed.",
         "If the agent was running, have the PLC hold each result longer.")
     RESULTS_OVERDUE = (79, "none", _SERVICE, _STANDING,
-        "No result to learn from has come for longer than usual, so the correction is held.",
+        "Results to learn from are overdue, so the correction is held.",
         "Check the gauge, or import the lab's latest file.")
     RECORD_DAMAGED = (58, "none", _SERVICE, _STANDING,
-        "A record in the journal is damaged, and is left out.", "Have the IPC's disk checked.")
+        "A damaged journal record is left out.", "Have the IPC's disk checked.")
 
     FEED_DOWN = (90, "formula", _SERVICE, _until("the feed answers again"),
-        "A database or broker that supplies inputs does not answer.",
-        "Run `millside doctor`, and check the named feed's source. The agent keeps trying.")
+        "A feed of inputs does not answer.",
+        "Run `millside doctor`, and check its database or broker. The agent keeps trying.")
     RESULT_FEED_DOWN = (91, "none", _SERVICE, _STANDING,
-        "A database or broker that supplies results does not answer.",
-        "Run `millside doctor`, and check the named feed's source. The results are fetched later.")
+        "A feed of results does not answer.",
+        "Run `millside doctor`, and check its database or broker. The results are fetched later.")
     FEED_DATA = (92, "none", _SERVICE, _STANDING,
         "Results or messages are being left out.",
         "Compare the example with the line file, and with the coil's id and time on the page.")
@@ -265,7 +261,7 @@ class Fault(Enum):
         self.health = health
         self.scope, self.until = scope
         self.text = text
-        self.action = action
+        self.action = action + THEN_RESET if self.scope == "latched" else action
 
     @property
     def key(self) -> str:
