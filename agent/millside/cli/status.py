@@ -34,11 +34,11 @@ def status(path: Path | None, as_json: bool) -> None:
 
 def _stopped(path: Path, where: Whereabouts) -> BasicStatus:
     from millside.journal.database import FILE
-    from millside.journal.seal import SEAL_FILE
+    from millside.journal.switch_copy import SWITCHES_FILE
     from millside.journal.switches import fallback_state
 
     line, switches = load_line(path), {}
-    if any((where.state_dir / name).exists() for name in (FILE, SEAL_FILE)):
+    if any((where.state_dir / name).exists() for name in (FILE, SWITCHES_FILE)):
         with where.open_journal() as journal:
             switches = journal.switches()
     return BasicStatus(line=line.line, online=False, mode=line.mode, fallback=fallback_state(switches))

@@ -16,10 +16,11 @@ from millside.core.line import Line
 from millside.core.records import Ack, Decision, Delivery, Outcome, Record, Switch
 from millside.journal import format1
 from millside.journal.bodies import encode, insert
+from millside.journal.entry import Entry
 from millside.journal.intake import FeedBatch, Intake, index_coil_ids, take
 from millside.journal.matching import match_follow_up
-from millside.journal.reader import Entry, JournalError, JournalReader, sqlite_errors
-from millside.journal.seal import SEAL_FILE, repairs, write_seal
+from millside.journal.reader import JournalError, JournalReader, sqlite_errors
+from millside.journal.switch_copy import SWITCHES_FILE, repairs, write_copy
 from millside.system.files import inherit_owner, inode, locked, make_folder, replacing
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ __all__ = ["Entry", "Journal", "JournalError", "keep_scales", "set_aside"]
 FORMAT = 3  # it has the tables of 2, and those of `INTAKE`
 FILE = "journal.sqlite"
 FILES = (FILE, f"{FILE}-wal", f"{FILE}-shm")
-SEALED = "sealed"  # a mark
+HAS_COPY = "sealed"  # a mark: the switches have a second copy
 UPGRADED = "upgraded"  # a mark: no record up to it has format 2
 REHEARSED = "rehearsed"  # a mark of earlier releases: the records up to it are simulated
 COMMITS_TO_A_CHECKPOINT = 20
@@ -96,8 +97,8 @@ class Journal(JournalReader):
             self.db.execute("PRAGMA wal_autocheckpoint = 0")
             self._durable: bool | None = None
             self._commits = 0
-            if create and (self.mark(SEALED) is None or self._repairs()):
-                self.seal()
+            if create and (self.mark(HAS_COPY) is None or self._repairs()):
+                self.record_switches()
             self._inodes = {file: inode(file) for file in map(state_dir.joinpath, FILES)}
             self._schema = self._one("PRAGMA schema_version")
 
@@ -164,7 +165,7 @@ class Journal(JournalReader):
         """Returns the record's id, or 0 for a follow-up that is left out as it tells nothing new. A record
         that is not durable survives a crash, but maybe not a power cut."""
         if isinstance(record, Switch):
-            return self.seal(record, at=at)
+            return self.record_switches(record, at=at)
         if isinstance(record, Outcome):
             return self.take(FeedBatch(record.origin, [record]), durable=durable, at=at).number
         self._upgrade_if_no_agent_runs()
@@ -210,7 +211,7 @@ class Journal(JournalReader):
             # A simulator that was killed left its mark past the end, where it would cover real coils.
             self.db.execute("UPDATE marks SET id = min(id, ?) WHERE name = ?", (self.last_id(), REHEARSED))
             self.db.execute(f"PRAGMA user_version = {FORMAT}")
-        self.seal()
+        self.record_switches()
 
     def copy_to(self, path: Path) -> None:
         """Whole, while the agent goes on. A plain copy would lack the records in the write-ahead log."""
@@ -227,8 +228,8 @@ class Journal(JournalReader):
                 self.db.executemany("INSERT OR IGNORE INTO line_files VALUES (?, ?, ?)", rows)
             del self._known_files
 
-    def seal(self, *changes: Switch, at: float | None = None) -> int:
-        """Records these switches, and renews the seal. A journal that does not match it is repaired first."""
+    def record_switches(self, *changes: Switch, at: float | None = None) -> int:
+        """Also renews their second copy. A journal that does not match that copy is repaired first."""
         when = at or time.time()
         with self.writing(durable=True):
             for switch in [*self._repairs(), *changes]:
@@ -237,14 +238,14 @@ class Journal(JournalReader):
                 self.db.execute(
                     "INSERT INTO records (time, kind, body) VALUES (?, 'switch', ?)", (when, body)
                 )
-            # While the journal has format 1, release 0.1.0 may still change switches, and renews no seal.
-            if self.version() > 1 or self.path.with_name(SEAL_FILE).exists():
-                self.db.execute("REPLACE INTO marks VALUES (?, 1)", (SEALED,))
-                write_seal(self.path.parent, self.last_id(), self.switches())
+            # While the journal has format 1, release 0.1.0 may still change switches, and renews no copy.
+            if self.version() > 1 or self.path.with_name(SWITCHES_FILE).exists():
+                self.db.execute("REPLACE INTO marks VALUES (?, 1)", (HAS_COPY,))
+                write_copy(self.path.parent, self.last_id(), self.switches())
             return self.last_id()
 
     def _repairs(self) -> list[Switch]:
-        return repairs(self.path.parent, self.last_id(), self.switches(), self.mark(SEALED) is not None)
+        return repairs(self.path.parent, self.last_id(), self.switches(), self.mark(HAS_COPY) is not None)
 
     def set_mark(self, name: str, number: int) -> None:
         with self.writing(durable=False):

@@ -6,31 +6,16 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from millside.core.account import Fate, fate_of, was_applied
-from millside.core.answer import answer_of
 from millside.core.coil_ids import id_key
-from millside.core.line import Line
-from millside.core.records import (
-    PLC,
-    Ack,
-    Decision,
-    Delivery,
-    FollowUp,
-    Outcome,
-    Record,
-    Switch,
-    merge,
-)
-from millside.core.status import Answer
+from millside.core.records import PLC, Decision, FollowUp, Outcome, Switch
 from millside.errors import MillsideError
 from millside.journal import format1
 from millside.journal.bodies import DAMAGE, decode
-from millside.system import clock
+from millside.journal.entry import Entry
 
 log = logging.getLogger(__name__)
 
@@ -51,39 +36,6 @@ class JournalError(MillsideError):
 
     def _is(self, *names: str) -> bool:
         return str(getattr(self.__cause__, "sqlite_errorname", "")).startswith(names)
-
-
-@dataclass
-class Entry:
-    """A decision with all that is known of it."""
-
-    id: int
-    decision: Decision
-    delivery: Delivery | None = None
-    ack: Ack | None = None
-    outcome: Outcome | None = None  # its parts, merged
-    parts: list[Outcome] = field(default_factory=list)
-    result_id: int = 0  # of the latest part
-
-    @property
-    def applied(self) -> bool:
-        return was_applied(self.decision, self.delivery, self.ack)
-
-    @property
-    def fate(self) -> Fate:
-        return fate_of(self.decision, self.delivery, self.ack)
-
-    def answer(self, line: Line) -> Answer:
-        return answer_of(line, self.id, self.decision, self.delivery, self.ack, clock.iso)
-
-    def note(self, record: Record) -> None:
-        if isinstance(record, Delivery):
-            self.delivery = record
-        elif isinstance(record, Outcome):
-            self.outcome = merge(self.outcome, record)
-            self.parts.append(record)
-        elif isinstance(record, Ack) and record.sequence == self.decision.request.sequence:
-            self.ack = record  # format 1 may have filed it under another request for the same coil
 
 
 class JournalReader:
@@ -248,7 +200,7 @@ class JournalReader:
         return next((result for _, _, result in found), None)
 
     def switches(self) -> dict[str, Switch]:
-        """Those that are on. They outlast the records that set them. The seal makes up for a damaged one."""
+        """Those that are on. They outlast their records, and the second copy makes up for a damaged one."""
         every: list[Switch] = []
         for (body,) in self._rows("SELECT CAST(body AS BLOB) FROM switches"):
             with suppress(*DAMAGE):

@@ -17,7 +17,7 @@ def settle_shift(line: Line, where: Whereabouts, word: str, who: str, why: str) 
         switches = settle(state, word, who, one_line(why))
         if not switches:
             return "No shift is waiting for a word, so nothing changes."
-        journal.seal(*switches)
+        journal.record_switches(*switches)
     agent = confirmed(where, lambda status: not any(map(status.alarm, SHIFT_ALARMS)))
     shift, unit = Shift.of_switch(switches[0]), line.predicted_unit
     if word != ACCEPTED:

@@ -68,7 +68,7 @@ def set_switches(
         if left := [(ask.who, ask.why) for ask in asks if str(ask) not in only]:
             changes.append(Switch(changes[0].name, True, *left[-1], json.dumps(left[:-1])))
         if changes:
-            journal.seal(*changes)
+            journal.record_switches(*changes)
         state = fallback_state(journal.switches())
     agent = confirmed(where, taken)
     if on and agent and agent.alarm(Fault.SECOND_AGENT):

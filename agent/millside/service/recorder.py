@@ -78,8 +78,8 @@ class Recorder:
             journal.set_mark("probe", 0)
         journal.upgrade()
         switches = journal.switches()
-        if journal.last_id() == 0 or Fault.SWITCHES_LOST.key in switches:  # the seal may be lost or old, too
-            journal.seal(
+        if journal.last_id() == 0 or Fault.SWITCHES_LOST.key in switches:  # their copy may be old or lost
+            journal.record_switches(
                 *(known for name, known in self.state.switches.items() if switches.get(name) != known)
             )
         if self.line.mqtt and journal.mark(MQTT_MARK) is None:
@@ -170,6 +170,6 @@ class Recorder:
             log.error("%d records could not be written to the journal", len(self.waiting))
         if self.journal:
             with self.guarded():
-                self.opened().seal()  # so that any older copy of the journal is known for one
+                self.opened().record_switches()  # so that any older copy of the journal is known for one
         if self.journal:
             self.journal.close()

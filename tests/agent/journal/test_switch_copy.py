@@ -76,24 +76,24 @@ WHILE_STOPPED = {
     "cut short": lambda state, backup: (state / FILE).write_bytes((state / FILE).read_bytes()[:9000]),
     "copied over": lambda state, backup: shutil.copy(backup / FILE, state),
 }
-WITH_THE_SEAL = {
+WITH_THE_COPY = {
     "folder restored": restore_folder,
     "folder copied over": lambda state, backup: shutil.copytree(backup, state, dirs_exist_ok=True),
     "journal restored alone": restore_into_new_folder,
 }
 
 
-@pytest.mark.parametrize("mishap", JOURNAL_ONLY | WHILE_STOPPED | WITH_THE_SEAL)
+@pytest.mark.parametrize("mishap", JOURNAL_ONLY | WHILE_STOPPED | WITH_THE_COPY)
 def test_after_a_mishap_the_agent_starts_latched_until_a_person_resets_it(running, line, mishap, tmp_path):
     running.journal.close()
-    (JOURNAL_ONLY | WHILE_STOPPED | WITH_THE_SEAL)[mishap](line.state_dir, tmp_path / "backup")
+    (JOURNAL_ONLY | WHILE_STOPPED | WITH_THE_COPY)[mishap](line.state_dir, tmp_path / "backup")
     start(line).journal.close()
     recorder = start(line)
     assert LOST in recorder.state.switches
     recorder.record(Switch(LOST, False, "anna"))
     switches = start(line).state.switches
     assert LOST not in switches
-    assert mishap in WITH_THE_SEAL or switches == {ON.name: ON}
+    assert mishap in WITH_THE_COPY or switches == {ON.name: ON}
 
 
 def test_another_command_does_not_wipe_out_the_doubt(running, line, tmp_path):
@@ -106,7 +106,7 @@ def test_another_command_does_not_wipe_out_the_doubt(running, line, tmp_path):
 
 @pytest.mark.parametrize("mishap", [*JOURNAL_ONLY, "folder restored"])
 def test_a_running_agent_keeps_its_switches(running, line, mishap, tmp_path):
-    (JOURNAL_ONLY | WITH_THE_SEAL)[mishap](line.state_dir, tmp_path / "backup")
+    (JOURNAL_ONLY | WITH_THE_COPY)[mishap](line.state_dir, tmp_path / "backup")
     assert running.catch_up()
     assert {ON.name, LOST} <= running.state.switches.keys()
     running.journal.close()
@@ -115,7 +115,7 @@ def test_a_running_agent_keeps_its_switches(running, line, mishap, tmp_path):
 
 def test_a_running_agent_does_not_follow_the_records_of_a_longer_backup(running, line, tmp_path):
     with Journal(tmp_path / "older", create=True) as older:
-        older.seal(*[Switch(ON.name, False, "ben")] * 20)
+        older.record_switches(*[Switch(ON.name, False, "ben")] * 20)
     copy_database(tmp_path / "older" / FILE, line.state_dir / FILE)
     assert running.catch_up()
     assert {ON.name, LOST} <= running.state.switches.keys()

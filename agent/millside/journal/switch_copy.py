@@ -11,46 +11,46 @@ from millside.core.state import LATCHES, asking
 from millside.core.trust import VERDICTS
 from millside.system.files import birth_time, replacing, sync_folder
 
-SEAL_FILE = "switches.json"
+SWITCHES_FILE = "switches.json"
 TRACES_OF_A_RUN = ("bundles", "status.sock", "damaged-*")
 
 
 @dataclass
-class Seal:
+class SwitchCopy:
     born: int  # when its own file was made. A copy of the file, as from a backup, is younger
     last_id: int
     switches: dict[str, Switch]
 
 
-_CODEC = TypeAdapter(Seal)
+_CODEC = TypeAdapter(SwitchCopy)
 
 
-def write_seal(state_dir: Path, last_id: int, switches: dict[str, Switch]) -> None:
-    with replacing(state_dir / SEAL_FILE) as file:
-        file.write(_CODEC.dump_json(Seal(birth_time(Path(file.name)), last_id, switches)))
+def write_copy(state_dir: Path, last_id: int, switches: dict[str, Switch]) -> None:
+    with replacing(state_dir / SWITCHES_FILE) as file:
+        file.write(_CODEC.dump_json(SwitchCopy(birth_time(Path(file.name)), last_id, switches)))
     sync_folder(state_dir)
 
 
-def repairs(state_dir: Path, last_id: int, switches: dict[str, Switch], was_sealed: bool) -> list[Switch]:
-    """Nothing, if the journal can be believed. Otherwise the latch, and the switches as the seal has them."""
-    path = state_dir / SEAL_FILE
+def repairs(state_dir: Path, last_id: int, switches: dict[str, Switch], had_copy: bool) -> list[Switch]:
+    """Nothing, if the journal can be believed. Otherwise the latch, and the switches as the copy has them."""
+    path = state_dir / SWITCHES_FILE
     try:
-        seal = _CODEC.validate_json(path.read_bytes())
+        copy = _CODEC.validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
-        if was_sealed or path.exists():
-            return [_latch(f"{SEAL_FILE} is missing or damaged")]
+        if had_copy or path.exists():
+            return [_latch(f"{SWITCHES_FILE} is missing or damaged")]
         has_run = any(any(state_dir.glob(name)) for name in TRACES_OF_A_RUN)
         return [_latch("the journal was missing or empty")] if has_run and not last_id else []
-    if last_id < seal.last_id or switches != seal.switches:
+    if last_id < copy.last_id or switches != copy.switches:
         latch = _latch("the journal was lost, damaged or restored from a backup")
-    elif seal.born != birth_time(path):
+    elif copy.born != birth_time(path):
         latch = _latch("the state folder was copied or restored from a backup")
     else:
         return []
     # Whatever holds the model back stays on, as either of the two files may be the older one.
     kept_on = {ask.name for ask in asking(switches).values()} | {fault.key for fault in (*LATCHES, *VERDICTS)}
-    ended = sorted(switches.keys() - seal.switches.keys() - kept_on)
-    lost = [switch for name, switch in seal.switches.items() if switches.get(name) != switch]
+    ended = sorted(switches.keys() - copy.switches.keys() - kept_on)
+    lost = [switch for name, switch in copy.switches.items() if switches.get(name) != switch]
     return [*lost, *(Switch(name, False, AGENT, latch.why) for name in ended), latch]
 
 
