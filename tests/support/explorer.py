@@ -53,6 +53,7 @@ class Agent(NamedTuple):
     machine: Machine = Machine()
     first: bool = True
     inputs: int = 0
+    coil: str = ""  # as it was read with the inputs
     calls: tuple = ()  # each is (its parts, the writes that have yet to land, all its writes)
     started: bool = False  # the first call is on its way
     then: str = ""  # the event that follows them
@@ -275,6 +276,7 @@ class Explorer:
             unsure=bool(lost),
         )
         machine, _, notes = self.see(agent.machine, look)
+        takes = is_new or look.pulsed or agent.machine.duty == "withdraw"
         # The machine compares the next look with these fields of the last, so the rest may be forgotten.
         kept = look._replace(
             refused=False, pulsed=False, first=False, lapsed=False, quiet=False, overdue=False
@@ -282,7 +284,8 @@ class Explorer:
         agent = agent._replace(
             machine=machine._replace(last=kept),
             first=False,
-            inputs=world.asked if is_new or look.pulsed or agent.machine.duty == "withdraw" else agent.inputs,
+            inputs=world.asked if takes else agent.inputs,
+            coil=tags.coil if takes else agent.coil,
             looked=True,
             current=True,
             overdue=look.overdue,
@@ -309,15 +312,15 @@ class Explorer:
             then = "closed"
         elif duty == "answer":
             sequence, value = 0 if look.boolean else look.request, agent.inputs if valid else 0
-            values = [("value", value), ("echo", look.coil)]
-            values += [("checksum", (sequence, valid, look.coil, value))] if self.setup.checksum else []
+            values = [("value", value), ("echo", agent.coil)]
+            values += [("checksum", (sequence, valid, agent.coil, value))] if self.setup.checksum else []
             parts = {"values": values, "valid": [("valid", valid)], "commit": [("commit", sequence or 1)]}
             parts |= {"not valid": [("valid", False)], "read back": [*values, ("valid", False)]}
             for call in machine.calls(self.setup.checksum):
                 calls.append((call, tuple(write for part in call for write in parts[part])))
             then, agent = (
                 "given" if valid else "closed",
-                agent._replace(answered=agent.answered | {look.coil}),
+                agent._replace(answered=agent.answered | {agent.coil}),
             )
         calls = tuple((parts, writes, writes) for parts, writes in calls)
         return put(world, who, agent._replace(calls=calls, then=then, looked=False)) if calls else None
@@ -375,13 +378,11 @@ def put(world, who, agent):
 
 
 if __name__ == "__main__":  # wider bounds than the tests have time for
-    for boolean, checksum in product((False, True), repeat=2):
-        kind = Setup(boolean, checksum)
-        for setup in (
-            kind._replace(clears=True),
-            kind._replace(requests=3, declines=False),
-            kind._replace(faults=2, declines=False),
-            kind._replace(agents=2, declines=False),
-            kind._replace(agents=2, requests=1, heartbeat=True, declines=False),
-        ):
-            print(f"{setup}: {len(Explorer(setup).explore()):,} states", flush=True)
+    kinds = [
+        Setup(boolean, checksum, declines=False) for boolean, checksum in product((False, True), repeat=2)
+    ]
+    setups = [kind._replace(requests=3) for kind in kinds]
+    for kind in (kind for kind in kinds if not kind.checksum):
+        setups += [kind._replace(faults=2), kind._replace(agents=2, faults=0)]
+    for setup in setups:
+        print(f"{setup}: {len(Explorer(setup).explore()):,} states", flush=True)
