@@ -24,14 +24,14 @@ _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE IF NOT EXISTS coils (id UNIQUE, time, cells, used);
-CREATE TABLE waiting (id UNIQUE, key, time, cells);
-CREATE INDEX by_key ON waiting (key);
+DELETE FROM coils WHERE used IS NOT NULL;
+ALTER TABLE coils RENAME used TO key;
+UPDATE coils SET key = id_key(id);
+CREATE INDEX by_key ON coils (key);
 CREATE TABLE notes (name PRIMARY KEY, value);
-INSERT INTO waiting SELECT id, id_key(id), time, cells FROM coils WHERE used IS NULL ORDER BY rowid;
-DROP TABLE coils;
 PRAGMA user_version = {FORMAT};
 COMMIT;
-"""  # format 1 had only `coils`, and no number
+"""  # a new file starts as format 1, which had no number, and kept the inputs that were used
 
 
 class Inbox:
@@ -63,21 +63,21 @@ class Inbox:
 
     def waiting(self, coil_id: str) -> dict[str, Cells]:
         """Under each spelling of this id."""
-        query = "SELECT id, cells FROM waiting WHERE key = ? AND time > ?"
+        query = "SELECT id, cells FROM coils WHERE key = ? AND time > ?"
         rows = self._run(query, id_key(coil_id), time.time() - KEPT_S)
         return {written: json.loads(cells) for written, cells in rows}
 
     def put(self, coil_id: str, cells: Cells) -> None:
         merged = json.dumps(self.waiting(coil_id).get(coil_id, {}) | cells)
-        self._run("REPLACE INTO waiting VALUES (?, ?, ?, ?)", coil_id, id_key(coil_id), time.time(), merged)
-        self._run("DELETE FROM waiting WHERE rowid <= last_insert_rowid() - ?", MAX_COILS)
+        self._run("REPLACE INTO coils VALUES (?, ?, ?, ?)", coil_id, time.time(), merged, id_key(coil_id))
+        self._run("DELETE FROM coils WHERE rowid <= last_insert_rowid() - ?", MAX_COILS)
 
     def forget(self, coil_ids: Iterable[str]) -> None:
         keys = json.dumps([id_key(coil_id) for coil_id in coil_ids])
-        self._run("DELETE FROM waiting WHERE key IN (SELECT value FROM json_each(?))", keys)
+        self._run("DELETE FROM coils WHERE key IN (SELECT value FROM json_each(?))", keys)
 
     def clear(self) -> None:
-        self._run("DELETE FROM waiting")
+        self._run("DELETE FROM coils")
         self.serve("", {})
 
     @property
