@@ -3,13 +3,10 @@
 The data is that of the simulated galvannealing line. A command's time includes starting Python.
 """
 
-import asyncio
 import shutil
-import sqlite3
 import statistics
 import tempfile
 import time
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +21,6 @@ from millside.linefile import load_line, parse_line
 from millside.system.files import shipped_folder
 from millside_sim.closed_loop.loop import Loop, Model
 from millside_sim.plants.history import make_plant, write_history
-from tests.agent.feeds.test_databases import Rig
 from tests.agent.frontend.browsing import fetch
 from tests.benchmarks.pages import grow
 from tests.benchmarks.timing import print_table, seconds
@@ -49,26 +45,6 @@ def formula_request(folder, rows):
         assert decide(state.open(NO_MODEL, Request("C1", 1, 0, 0, values)), NO_MODEL).valid
 
     return {"A request to a formula with a table, ms": median_ms(seconds(request) for _ in range(REQUESTS))}
-
-
-def feed_request(folder, rows):
-    with closing(sqlite3.connect(folder / "level2.db")) as db, db:
-        db.execute("CREATE TABLE coils (id TEXT PRIMARY KEY, carbon REAL)")
-        db.executemany("INSERT INTO coils VALUES (?, 0.05)", ([f"C{number}"] for number in range(rows)))
-    feed = {"sql": "sqlite:///level2.db", "query": "SELECT carbon FROM coils WHERE id = :coil_id"}
-    feed |= {"inputs": {"carbon": {}}, "timeout_ms": 2000}
-
-    async def requests():
-        feeds, times = Rig(folder, feed).feeds, []
-        feeds.sources[0].query.prepare()  # the agent does this as it starts
-        for number in range(0, rows, rows // REQUESTS):
-            request, began = Request(f"C{number}", 1, 0, 0, {}), time.perf_counter()
-            await feeds.complete(request)
-            times.append(time.perf_counter() - began)
-            assert request.values == {"carbon": 0.05}, request.flaws
-        return times
-
-    return {"A request to an SQLite feed, ms": median_ms(asyncio.run(requests()))}
 
 
 def median_ms(times):
@@ -190,7 +166,6 @@ def main(quick: bool) -> None:
         features = Features(Path(scratch, "site"))
         runs = [  # each with what is counted, its usual size, and its size with --quick
             (formula_request, "table rows", 100, 100),
-            (feed_request, "database rows", 10_000, 200),
             (features.results_import, "results", 100, 20),
             (features.predict, "rows", 1000, 100),
             (features.journal_commands, "coils", 300, 100),
