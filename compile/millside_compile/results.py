@@ -71,7 +71,8 @@ def import_results(
         {name: _as_in_a_history(line.results.get(name, InputRules()), table) for name in columns},
         rules,
     )
-    coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)))
+    journal.take(FeedBatch(FILES), durable=False)  # so that it knows the latest coils
+    coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)), journal)
     nameless = [_no_id(origin, row) for row in coils.pop("", []) if row.has_result]
     parts = [with_the_rest_unknown(part, line) for rows in coils.values() for part in reader.parts(rows)]
     journal.take(FeedBatch(FILES, left_out=nameless), durable=False)
@@ -150,6 +151,8 @@ def _rows(table: Table, line: Line, columns: dict[str, str], time_name: str | No
     times, dated, time_columns = lab_times(table, named)
     for row, seconds in zip(rows, times, strict=True):
         row.time, row.dated = None if math.isnan(seconds) else seconds, dated
+        if dated and row.time is None and row.coil_id:
+            row.flaw = "the row has no time that can be read"
     for name, column in columns.items():
         rules = line.results.get(name) or InputRules()
         for row, value, written in zip(rows, table.require(column).tolist(), texts[column], strict=True):

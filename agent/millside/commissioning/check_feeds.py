@@ -58,7 +58,7 @@ async def _ask_database(line: Line, name: str, coil_id: str | None, found: FeedS
     settings = line.feeds[name]
     query, reader = CoilQuery(settings), RowReader(line, name, settings.results, settings.rows)
     coil_id = coil_id if settings.asks_by_coil else None
-    await query.ask(coil_id)  # this one has to connect first
+    await query.ask(None)  # this one has to connect first
     began = time.perf_counter()
     rows = list(filter(reader.chooses, await query.ask(coil_id)))
     took_ms = 1000 * (time.perf_counter() - began)
@@ -88,7 +88,7 @@ async def _ask_broker(line: Line, name: str, coil_id: str | None, found: FeedSam
     found.about = f"the broker accepts the subscription to {settings.mqtt}"
     if coil_id and inbox.path.exists():
         with inbox.opened():
-            offered |= dict([inbox.served]) | inbox.waiting(coil_id)
+            offered |= {written: row.inputs for written, row in inbox.waiting(coil_id).items()}
     found.inputs = offered.get(match_id(coil_id or "", offered) or "") or None
     if not found.inputs:
         raise NoCoilData("no message")

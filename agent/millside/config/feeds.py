@@ -66,9 +66,12 @@ class FeedSettings(Section):
     coil_id: str = "coil_id"
     """The key or column with the coil's id, in messages and in a list of results."""
     time: str | None = None
-    """The key or column with the time of a test, or of a row's change. Default: `time` or `timestamp`."""
+    """The key or column with the time of a test, or of a row's change. Default: `time` or `timestamp`.
+    Write '' for none."""
     rows: RowRules = ()
     """For several rows of one test: `mean`, `last`, a choice such as `Analyte=Fe`, or a list of these."""
+    reused_ids: bool = True
+    """Set it to false if no two coils ever share an id, and the PLC comes back to a coil after others."""
     queue_limit: Annotated[int, Field(ge=1)] = 1000
     """How many messages the broker keeps for a client that is away or slow."""
     inputs: Annotated[dict[str, FeedValue], AfterValidator(_expanded)] = {}

@@ -147,7 +147,7 @@ class RecentCoils:
         if not request.refusal:
             self.note(coil_of(decision), request.sequence)
             return
-        if self.asked_again(request.coil_id):  # the PLC has cleared the earlier answer
+        if self._asked_again(request.coil_id):  # the PLC has cleared the earlier answer
             coil = self.coils[-1]
             coil.request, coil.ack = decision.id, Ack(coil.id, request.sequence, accepted=False)
             judge(coil, self.line.law)
@@ -214,13 +214,13 @@ class RecentCoils:
     def _missed_before(self, sequence: int | None) -> int | None:
         return _sum(self._missed, skipped(self.sequence, sequence))
 
-    def asked_again(self, coil_id: str) -> bool:
+    def _asked_again(self, coil_id: str) -> bool:
         return bool(self.coils) and self.coils[-1].id == coil_id and not self.coils[-1].outcome
 
     def _others(self, coil: Coil) -> Iterator[Coil]:
         """The coils before this one, newest first."""
         earlier = reversed(self.coils)
-        if self.asked_again(coil.id):
+        if self._asked_again(coil.id):
             next(earlier)
         return earlier
 
@@ -229,7 +229,7 @@ class RecentCoils:
         self.pass_the_gate()
         coil.missed = self._missed_before(sequence)
         in_step = coil.missed == 0
-        repeated = self.asked_again(coil.id)
+        repeated = self._asked_again(coil.id)
         previous = next(self._others(coil), None)
         if not self.coils:
             coil.missed = None

@@ -47,7 +47,8 @@ def _value(name: str, rules: InputRules, cell: Value | Finding, quality: Quality
         bound = remarked["bound"] if remarked else ""
         number = written_number(remarked["number"] if remarked else cell)
         cell = cell if number is None else number
-    if name != "good" and (isinstance(cell, bool) or (cell in HIGH_CODES and not rules.range)):
+    is_code = not rules.range and isinstance(cell, float) and (cell in HIGH_CODES or abs(cell) >= 1e38)
+    if name != "good" and (is_code or isinstance(cell, bool)):
         return Finding.of(Fault.INPUT_BAD, f"{name} is {written}, which is no reading")
     value = engineering_value(name, rules, cell)
     if isinstance(value, Finding):

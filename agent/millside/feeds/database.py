@@ -15,17 +15,18 @@ from millside.core.coil_ids import match_id
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.feeds.retests import by_coil
-from millside.feeds.source import KEPT_S, FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import Cells, Row, column_named, columns_for, raw_input, read_row
-from millside.journal.intake import BATCH, FeedBatch
-from millside.journal.reader import SAME_ID, JournalError
+from millside.feeds.source import FeedHost, FeedSource, NoCoilData
+from millside.feeds.values import Row, column_named, columns_for, read_row
+from millside.journal.intake import BATCH, FeedBatch, LeftOut
+from millside.journal.reader import JournalError
 from millside.system.files import read_secret
-from millside.system.sql import PATIENCE_S, Database, LooseMatch
+from millside.system.sql import PATIENCE_S, Database
 
 MAX_QUERIES = 4  # that have run for less than `PATIENCE_S`, and have not returned
 MAX_HUNG = 200  # that never return. A login to Oracle has no time limit
 MAX_LISTED, MAX_FOR_A_COIL = 20_000, 100  # rows
 COILS_A_ROUND = 50
+IN_VAIN = 60  # coils with no row since the start, which hint at ids that the database spells in its own way
 OLDER_REQUESTS = 20_000  # before the recent coils, whose results are still asked for
 CHECK_S = 10  # between two queries that only show whether the database still answers
 LONGEST_POLL_S = 900
@@ -83,15 +84,15 @@ class CoilQuery:
     def _rows_of(self, coil_id: str) -> list[Row]:
         """The database may be stricter about ids than our rule, or looser."""
         rows: list[Row] = []
-        for spelling in dict.fromkeys(
-            [coil_id, coil_id.lstrip("0") or "0", coil_id.upper(), coil_id.lower()]
-        ):
-            with suppress(LooseMatch):
+        spellings = coil_id, coil_id.lstrip("0") or "0", coil_id.upper(), coil_id.lower()
+        for spelling in dict.fromkeys(spellings):
+            try:
                 rows += self._select(spelling)
-            if any(row.coil_id == coil_id for row in rows):
-                break
-            if any(row.coil_id != spelling for row in rows):
-                break  # it is loose, and would only give the same rows again
+            except MillsideError as error:  # one that quotes the id says that its column holds only numbers
+                if f"'{spelling}'" not in str(error).replace('"', "'"):
+                    raise
+            if any(row.coil_id == coil_id or row.coil_id != spelling for row in rows):
+                break  # it is found, or the database is loose and would give the same rows again
         coils = by_coil(rows)
         return coils.get(match_id(coil_id, coils) or "", [])
 
@@ -137,34 +138,16 @@ class DatabaseFeed(FeedSource):
         with suppress(MillsideError, OSError):  # `run` raises the alarm
             self.query.prepare()
         self._latest: str | None = None  # the coil id of the last request
-        self._down = False
+        self._down = self._has_rows = False
         self._check_at = 0.0
         self._poll_at: dict[str, float] = {}
         self._older = self._older_coils()
         self._listed: dict[str, list[Row]] = {}
 
-    async def inputs(self, coil_id: str) -> Cells:
+    async def row_for(self, coil_id: str) -> Row:
         self._latest = coil_id
         rows = await self._ask(coil_id, self.timeout_s)
-        row = only_row([row for row in rows if self.means(row.coil_id, coil_id)])
-        if self._is_an_earlier_coils(row, coil_id):
-            cure = "" if row.time else " (a `time` column would tell them apart)"
-            raise NoCoilData(f"only the row of an earlier coil with the same id{cure}, and none")
-        return row.inputs
-
-    def _is_an_earlier_coils(self, row: Row, coil_id: str) -> bool:
-        """An id that is used again needs a row that has changed since the earlier coil was made."""
-        if self.host.recent().asked_again(coil_id):
-            return False
-        for entry in self.host.journal().entries(coil_id=coil_id, newest_first=True, limit=SAME_ID):
-            request = entry.decision.request
-            if request.coil_id == coil_id and (entry.applied or entry.outcome):
-                if row.time is not None and not row.has_result:
-                    return row.time < request.time - 1
-                before, wanted = request.values | request.raw, self.settings.inputs.items()
-                same = all(before.get(name) == raw_input(rules, row.inputs[name]) for name, rules in wanted)
-                return same and request.time > time.time() - KEPT_S
-        return False
+        return only_row([row for row in rows if self.means(row.coil_id, coil_id)])
 
     async def _ask(self, coil_id: str | None, timeout_s: float = PATIENCE_S) -> list[Row]:
         try:
@@ -198,8 +181,13 @@ class DatabaseFeed(FeedSource):
             # It counts as back only once it is quick enough for a request.
             await self._ask(self._latest, self.timeout_s if self._down and self._latest else PATIENCE_S)
         if self.settings.result:
+            if len(self._poll_at) >= IN_VAIN and not self._has_rows:
+                example = f"coil {self._latest or next(reversed(self._poll_at))}"
+                note = LeftOut("the query has found no row for any coil", example, time.strftime("%F"))
+                self.host.take(FeedBatch(self.name, left_out=[note]))
             for coil_id in [*self._due_coils(), *filter(None, [next(self._older)])]:
                 if rows := await self._ask(coil_id):
+                    self._has_rows = True
                     self._hand_in([rows])
 
     def _due_coils(self) -> list[str]:
@@ -225,7 +213,7 @@ class DatabaseFeed(FeedSource):
             yield None
 
     async def _read_list(self) -> None:
-        listed = by_coil(await self._ask(None))
+        listed = by_coil(await self._ask(None), self.host.journal())
         changed = [rows for coil_id, rows in listed.items() if rows != self._listed.get(coil_id)]
         for start in range(0, len(changed), BATCH):
             self._hand_in(changed[start : start + BATCH])

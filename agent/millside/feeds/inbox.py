@@ -1,24 +1,23 @@
-"""The inputs that wait for their request. They are in a file, so that a restart loses none.
-
-A coil takes the values that wait under its id, and they serve no other coil.
-"""
+"""What a topic has said of each coil. It is a file, so that a restart loses nothing."""
 
 import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from millside.core.coil_ids import id_key
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside.feeds.retests import ONE_TEST_S
 from millside.feeds.source import KEPT_S
-from millside.feeds.values import Cells
+from millside.feeds.values import Row
 from millside.system.files import make_folder
 
-MAX_COILS = 10_000
+MAX_COILS, MAX_ROWS = 10_000, 20
 FORMAT = 2
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -26,7 +25,11 @@ BEGIN;
 CREATE TABLE IF NOT EXISTS coils (id UNIQUE, time, cells, used);
 DELETE FROM coils WHERE used IS NOT NULL;
 ALTER TABLE coils RENAME used TO key;
-UPDATE coils SET key = id_key(id);
+UPDATE coils SET key = id_key(id), cells = (
+    SELECT json_group_object(key, json_array(value, time, NULL)) FROM json_each(cells));
+CREATE TABLE tests (key, time, row);
+CREATE INDEX by_time ON tests (time);
+CREATE INDEX by_coil ON tests (key);
 CREATE INDEX by_key ON coils (key);
 CREATE TABLE notes (name PRIMARY KEY, value);
 PRAGMA user_version = {FORMAT};
@@ -61,16 +64,45 @@ class Inbox:
         assert self._db
         return self._db.execute(sql, arguments).fetchall()
 
-    def waiting(self, coil_id: str) -> dict[str, Cells]:
-        """Under each spelling of this id."""
+    def _values(self, coil_id: str) -> dict[str, dict[str, list[Any]]]:
+        """Under each spelling of this id: each value, when it came, and the time that its message gave."""
         query = "SELECT id, cells FROM coils WHERE key = ? AND time > ?"
         rows = self._run(query, id_key(coil_id), time.time() - KEPT_S)
         return {written: json.loads(cells) for written, cells in rows}
 
-    def put(self, coil_id: str, cells: Cells) -> None:
-        merged = json.dumps(self.waiting(coil_id).get(coil_id, {}) | cells)
-        self._run("REPLACE INTO coils VALUES (?, ?, ?, ?)", coil_id, time.time(), merged, id_key(coil_id))
+    def waiting(self, coil_id: str) -> dict[str, Row]:
+        """A row is as old as its oldest value."""
+        rows = {}
+        for written, values in self._values(coil_id).items():
+            inputs = {name: value for name, (value, _, _) in values.items()}
+            rows[written] = Row(written, inputs=inputs, time=min(came for _, came, _ in values.values()))
+        return rows
+
+    def put(self, row: Row, *, may_be_old: bool = False) -> None:
+        values = self._values(row.coil_id).get(row.coil_id, {})
+        for name, value in row.inputs.items():
+            known, _, stamp = values.get(name, (None, 0, None))
+            if may_be_old:
+                values.setdefault(name, [value, 0, None])
+            elif row.time and stamp and row.time < stamp and value != known:  # which plan holds is in doubt
+                values[name] = [None, time.time(), stamp]
+            else:
+                values[name] = [value, time.time(), row.time]
+        cells = row.coil_id, time.time(), json.dumps(values), id_key(row.coil_id)
+        self._run("REPLACE INTO coils VALUES (?, ?, ?, ?)", *cells)
         self._run("DELETE FROM coils WHERE rowid <= last_insert_rowid() - ?", MAX_COILS)
+
+    def with_earlier_rows(self, rows: list[Row]) -> list[Row]:
+        """The positions of one test may come in a message each. A row replaces one with the same labels."""
+        key, labels = rows[0].coil_id, [row.others for row in rows]
+        self._run("DELETE FROM tests WHERE time < ?", time.time() - 4 * ONE_TEST_S)
+        stored = self._run("SELECT row FROM tests WHERE key = ? ORDER BY rowid", key)
+        self._run("DELETE FROM tests WHERE key = ?", key)
+        earlier = [Row(**json.loads(text)) for (text,) in stored]
+        rows = [row for row in earlier if row.others not in labels][-MAX_ROWS:] + rows
+        for row in rows:
+            self._run("INSERT INTO tests VALUES (?, ?, ?)", key, time.time(), json.dumps(asdict(row)))
+        return rows
 
     def forget(self, coil_ids: Iterable[str]) -> None:
         keys = json.dumps([id_key(coil_id) for coil_id in coil_ids])
@@ -78,16 +110,6 @@ class Inbox:
 
     def clear(self) -> None:
         self._run("DELETE FROM coils")
-        self.serve("", {})
-
-    @property
-    def served(self) -> tuple[str, Cells]:
-        """The latest coil that the PLC asked about, and its inputs."""
-        coil_id, cells = self.note("served") or ("", {})
-        return coil_id, cells
-
-    def serve(self, coil_id: str, cells: Cells) -> None:
-        self.set_note("served", (coil_id, cells))
 
     def note(self, name: str) -> Any:
         rows = self._run("SELECT value FROM notes WHERE name = ?", name)

@@ -16,15 +16,14 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.feeds.inbox import inbox_of
 from millside.feeds.payloads import MAX_BYTES, rows_in
-from millside.feeds.retests import ONE_TEST_S, by_coil
+from millside.feeds.retests import by_coil
 from millside.feeds.source import FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import Cells, Row
+from millside.feeds.values import Row
 from millside.journal.intake import BATCH, LOST, UNREADABLE, FeedBatch, LeftOut
 from millside.mqtt.connection import BROKER_ERRORS, MAX_UNREAD, BrokerConnection, connected
 from millside.system.files import write_atomically
 
 RETRY_S = 2
-REMEMBERED = 1000  # of the latest rows with results, to which a further row of the same test may belong
 IN_FLIGHT = 100  # at most so many that a broker had sent as we left come on top of its queue
 
 
@@ -47,43 +46,31 @@ class MessageFeed(FeedSource):
         super().__init__(name, line, host)
         self.inbox = inbox_of(line, name)
         self._failure: str | None = "the broker is not yet connected"
-        self._latest: deque[tuple[float, Row]] = deque(maxlen=REMEMBERED)  # with the time of arrival
         self._unread: deque[MQTTMessage] = deque()
         self._wake = asyncio.Event()  # a message has come, or a request wants to be sure that none has
         self._asked_at = 0.0  # when the broker was last asked for more
         self._whole_at = 0.0  # all that the broker had at this time is stored
 
-    async def inputs(self, coil_id: str) -> Cells:
+    async def row_for(self, coil_id: str) -> Row:
         """A message that is sent together with the request may come just after it."""
-        asked = time.monotonic()
-        with self.inbox.opened():
-            if not self._is_open(coil_id):
-                self.inbox.serve(coil_id, {})
+        asked, row = time.monotonic(), None
         self._wake.set()
-        while True:
-            cells = self._take_waiting(coil_id) if self._whole_at > asked else {}
-            if cells.keys() >= self.settings.inputs.keys() or time.monotonic() > asked + self.timeout_s:
-                break
+        while time.monotonic() < asked + self.timeout_s:
             await asyncio.sleep(0.001)
-        if self._failure and not cells:
+            if self._whole_at < asked:
+                continue
+            with self.inbox.opened():
+                waiting = self.inbox.waiting(coil_id)
+            row = waiting.get(match_id(coil_id, waiting) or "")
+            row = row if row and self.means(row.coil_id, coil_id) else None
+            if row and row.inputs.keys() >= self.settings.inputs.keys():
+                if not self.is_an_earlier_coils(row, coil_id):
+                    break
+        if self._failure and not row:
             raise MillsideError(self._failure)
-        if not cells:
-            raise NoCoilData("no new message" if self._whole_at > asked else "unread messages that may be")
-        return cells
-
-    def _is_open(self, coil_id: str) -> bool:
-        """Whether a request for this id would be for the same coil as the last one."""
-        return self.inbox.served[0] == coil_id and self.host.recent().asked_again(coil_id)
-
-    def _take_waiting(self, coil_id: str) -> Cells:
-        with self.inbox.opened():
-            waiting, cells = self.inbox.waiting(coil_id), self.inbox.served[1]
-            written = match_id(coil_id, waiting)
-            if written is not None and self.means(written, coil_id):
-                cells |= waiting[written]
-                self.inbox.serve(coil_id, cells)
-                self.inbox.forget([written])
-        return cells
+        if not row:
+            raise NoCoilData("no message" if self._whole_at > asked else "unread messages that may be")
+        return row
 
     async def run(self) -> None:
         assert self.line.mqtt
@@ -163,48 +150,23 @@ class MessageFeed(FeedSource):
 
     def _add(self, batch: FeedBatch, payload: bytes, *, may_be_old: bool) -> None:
         try:
-            rows = [row for row in rows_in(self.settings, payload) if self.reader.chooses(row)]
-        except MillsideError as error:
+            found = rows_in(self.settings, payload)
+            rows = [row for row in found if self.reader.chooses(row)]
+        except Exception as error:  # the broker would send it again and again
             batch.left_out.append(LeftOut.now(UNREADABLE, str(error)))
-            self._doubt_coils_in(payload)
+            text = payload[: 16 * MAX_BYTES].decode(errors="replace") if self.settings.inputs else ""
+            self.inbox.forget(
+                {*re.findall(r"[\w.-]+", text), *text.split('"')}
+            )  # it may have planned them anew
             return
+        if not found:
+            batch.left_out.append(LeftOut.now(UNREADABLE, f"none of the feed's keys is in {payload[:200]!r}"))
         for row in rows:
             if row.inputs:
-                self._keep_inputs(row, may_be_old=may_be_old)
+                self.inbox.put(row, may_be_old=may_be_old)
                 batch.inputs += 1
+            if row.time is None:  # it counts by its arrival
+                row.time, row.dated = time.time(), False
         for own in by_coil(row for row in rows if row.result).values():
-            parts = self.reader.parts(self._with_earlier_rows(own))
+            parts = self.reader.parts(self.inbox.with_earlier_rows(own))
             batch.parts += [replace(part, may_be_old=may_be_old) for part in parts]
-
-    def _doubt_coils_in(self, payload: bytes) -> None:
-        """A message that cannot be read may have planned anew any coil that it names."""
-        text = payload[: 16 * MAX_BYTES].decode(errors="replace") if self.settings.inputs else ""
-        words = {*re.findall(r"[\w.-]+", text), *text.split('"')}
-        self.inbox.forget(words)
-        if self.inbox.served[0] in words:
-            self.inbox.serve(self.inbox.served[0], {})
-
-    def _keep_inputs(self, row: Row, *, may_be_old: bool) -> None:
-        served, cells = self.inbox.served
-        if may_be_old:
-            was_asked_about = next(self.host.journal().entries(coil_id=row.coil_id, limit=1), None)
-            if was_asked_about or self.inbox.waiting(row.coil_id) or self.means(row.coil_id, served):
-                return
-        if match_id(row.coil_id, [served]) and self._is_open(served) and self.means(row.coil_id, served):
-            self.inbox.serve(served, cells | row.inputs)  # it is no plan for a later coil of this id
-        else:
-            self.inbox.put(row.coil_id, row.inputs)
-
-    def _with_earlier_rows(self, rows: list[Row]) -> list[Row]:
-        """The positions of one test may come in a message each. A row with no time counts by its arrival."""
-        now = time.time()
-        rows = [replace(row, time=now, dated=False) if row.time is None else row for row in rows]
-        labels = [row.others for row in rows]
-        earlier = [
-            row
-            for arrived, row in self._latest
-            if row.coil_id == rows[0].coil_id and arrived > now - ONE_TEST_S
-        ]
-        newest = {str(row.others): row for row in earlier if row.others not in labels}
-        self._latest.extend((now, row) for row in rows)
-        return [*newest.values(), *rows]

@@ -38,8 +38,6 @@ def _rows(settings: FeedSettings, item: dict[str, object]) -> list[Row]:
         shared = {key: cell for key, cell in cells.items() if not isinstance(cell, list)}
         rows = [read_row(settings, shared | _flat(each)) for each in listed if isinstance(each, dict)]
     rows = [row for row in rows if row.inputs or row.result]
-    if not rows:
-        raise MillsideError(f"a message has none of the feed's keys, only {as_text(', '.join(cells))}")
     if not all(row.coil_id for row in rows):
         raise MillsideError(f"a message has no {settings.coil_id}, only {as_text(', '.join(cells))}")
     return rows
@@ -58,5 +56,5 @@ def _paths(item: dict[str, object], above: tuple[str, ...]) -> Iterator[tuple[tu
         path = (*above, as_text(key))
         if isinstance(cell, dict) and len(path) < MAX_DEPTH:
             yield from _paths(cell, path)
-        elif len(key) <= MAX_TEXT:
+        if len(key) <= MAX_TEXT:
             yield path, cell

@@ -5,6 +5,7 @@ may differ only if the line says what to make of them.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -12,14 +13,17 @@ from statistics import fmean
 
 from millside.config.feeds import ROW_RULE
 from millside.config.inputs import InputRules
+from millside.core.coil_ids import id_key, match_id
 from millside.core.line import Line
 from millside.core.records import Outcome, merge
 from millside.core.results import read_result
 from millside.errors import MillsideError
 from millside.feeds.values import Row
-from millside.text import category_text, find_name, name_key
+from millside.journal.reader import JournalReader
+from millside.text import category_text, find_name, name_key, written_number
 
-ONE_TEST_S = 900  # within which rows that differ in another column are no retests
+ONE_TEST_S = 900  # within which rows that differ in another text are no retests
+_KIND = re.compile(r"(?i)pos(?!t)|side|seite|location|place|analyte|element|param|merkmal|位置|项目")
 
 
 @dataclass(frozen=True)
@@ -44,18 +48,24 @@ class RowReader:
 
     def parts(self, rows: Sequence[Row]) -> list[Outcome]:
         """From the rows for one coil id. The latest test comes first, so that no earlier one is stored."""
-        filled = [row for row in rows if row.has_result]
-        parts = [self._part(test) for test in _tests(filled or rows[-1:])]
-        given = {name for part in parts for name in part.values()}
-        for part in parts:  # a retest that has no value yet takes back nothing
-            part.withdrawn = [name for name in part.withdrawn if name not in given]
-        if parts[0].tested is not None:
-            return parts[::-1]
-        return [replace(reduce(merge, parts), flaws=parts[-1].flaws)]
+        origin, usable = self.origin, [row for row in rows if not row.flaw]
+        flawed = [Outcome(row.coil_id, origin=origin, flaws=[row.flaw]) for row in rows if row.flaw]
+        if usable and all(row.dated and row.time is not None for row in usable):
+            parts = [self._part(test) for test in reversed(_tests(usable))]
+        else:  # only the outcome of the whole series can be stored, and an empty row is a test to come
+            filled = [row for row in usable if row.has_result] or usable[-1:]
+            series = [replace(self._part(test), tested=None) for test in _tests(filled) if test]
+            parts = [replace(reduce(merge, series), flaws=series[-1].flaws)] if series else []
+        for part in parts:
+            part.only_test = len(parts) == 1
+            part.withdrawn = [name for name in part.withdrawn if name not in part.values()]
+        return parts + flawed
 
     def _part(self, test: list[Row]) -> Outcome:
-        first, quality = test[0], self.line.law.quality
-        part = Outcome(first.coil_id, origin=self.origin, tested=first.time if first.dated else None)
+        part, quality = (
+            Outcome(test[-1].coil_id, origin=self.origin, tested=test[-1].time),
+            self.line.law.quality,
+        )
         read = [read_result(Outcome(row.coil_id), self.wanted, row.result, quality) for row in test]
         for name in dict.fromkeys(name for row in test for name in row.result):
             values = [each.values()[name] for each in read if name in each.values()]
@@ -74,10 +84,14 @@ class RowReader:
         return part
 
 
-def by_coil(rows: Iterable[Row]) -> dict[str, list[Row]]:
+def by_coil(rows: Iterable[Row], journal: JournalReader | None = None) -> dict[str, list[Row]]:
+    """With the journal, two spellings of one coil's id come together."""
+    listed = list(rows)
+    spellings = Counter(map(id_key, {row.coil_id for row in listed}))
     coils: dict[str, list[Row]] = {}
-    for row in rows:
-        coils.setdefault(row.coil_id, []).append(row)
+    for row in listed:
+        known = journal.requests_like(row.coil_id) if journal and spellings[id_key(row.coil_id)] > 1 else ()
+        coils.setdefault(match_id(row.coil_id, known) or row.coil_id, []).append(row)
     return coils
 
 
@@ -87,16 +101,21 @@ def _tests(rows: Sequence[Row]) -> list[list[Row]]:
         return [list(rows)]
     tests: list[list[Row]] = []
     for row in sorted(rows, key=lambda row: row.time or 0):
-        if tests and _are_one_test(tests[-1][-1], row):
+        if tests and _belongs_to(tests[-1], row):
             tests[-1].append(row)
         else:
             tests.append([row])
     return tests
 
 
-def _are_one_test(earlier: Row, later: Row) -> bool:
-    apart_s = (later.time or 0) - (earlier.time or 0)
-    return apart_s == 0 or (apart_s < ONE_TEST_S and bool(_what_differs([earlier, later])))
+def _belongs_to(test: list[Row], row: Row) -> bool:
+    """A retest is of the same position or analyte as a row before it. Without such a column, time decides."""
+    apart_s = (row.time or 0) - (test[-1].time or 0)
+    kinds = list(filter(_KIND.search, row.others))
+    if kinds and apart_s:
+        return all(set(kinds) & set(_what_differs([row, other])) for other in test)
+    texts = [name for name in _what_differs([row, test[-1]]) if written_number(row.others[name]) is None]
+    return apart_s == 0 or (apart_s < ONE_TEST_S and bool(texts))
 
 
 def _what_differs(rows: list[Row]) -> list[str]:

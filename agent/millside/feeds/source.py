@@ -1,5 +1,6 @@
 """What the two kinds of feed have in common."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from millside.core.faults import Fault, Finding
 from millside.core.line import Line
 from millside.core.recent_coils import RecentCoils
 from millside.feeds.retests import RowReader
-from millside.feeds.values import Cells
+from millside.feeds.values import Cells, Row, raw_input
 from millside.journal.database import Journal
 from millside.journal.intake import FeedBatch
+from millside.journal.reader import SAME_ID
 
 KEPT_S = 7 * 86400  # for which inputs wait for their coil
 
@@ -44,8 +46,31 @@ class FeedSource(ABC):
         """Keeps the link, and hands in the results that come."""
 
     @abstractmethod
-    async def inputs(self, coil_id: str) -> Cells:
+    async def row_for(self, coil_id: str) -> Row:
         """Returns within `timeout_s`. Raises NoCoilData, or a MillsideError if the source is down."""
+
+    async def inputs(self, coil_id: str) -> Cells:
+        row = await self.row_for(coil_id)
+        if self.is_an_earlier_coils(row, coil_id):
+            raise NoCoilData("only the inputs of an earlier coil with the same id, and none")
+        return row.inputs
+
+    def is_an_earlier_coils(self, row: Row, coil_id: str) -> bool:
+        """An id that is used again needs inputs from after the earlier coil, or, with no time, other ones."""
+        journal, wanted = self.host.journal(), self.settings.inputs
+        has_time = row.time is not None and row.time <= time.time() and not row.has_result
+        for entry in journal.entries(coil_id=coil_id, newest_first=True, limit=SAME_ID):
+            request = entry.decision.request
+            over = journal.over_at(entry.id, coil_id) if self.settings.reused_ids else None
+            if request.coil_id != coil_id or over is None:
+                continue
+            if has_time:
+                return (row.time or 0) < over
+            served = {name: (request.values | request.raw).get(name) for name in wanted}
+            if set(served.values()) != {None}:
+                same = all(served[name] == raw_input(wanted[name], row.inputs[name]) for name in wanted)
+                return same and over > time.time() - KEPT_S
+        return False
 
     def report_link(self, failure: str | None) -> None:
         fault = Fault.FEED_DOWN if self.settings.inputs else Fault.RESULT_FEED_DOWN

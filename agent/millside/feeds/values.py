@@ -1,16 +1,19 @@
 """What a database's row or a message says about one coil."""
 
+import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+
+from dateutil.parser import parse
 
 from millside.config.feeds import FeedSettings
 from millside.config.inputs import InputRules
 from millside.core.records import Value
-from millside.errors import MillsideError
 from millside.text import find_name, written_number
 
 # Raw values, by the line file's names. None is a NULL, and an absent value is left out.
@@ -18,7 +21,8 @@ Cells = dict[str, Value | None]
 
 MAX_TEXT = 256
 TIME_NAMES = ("time", "timestamp", "ts")
-_SPELLINGS = ("%Y%m%d%H%M%S", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d.%m.%Y", "%Y/%m/%d %H:%M:%S")
+_YEAR_FIRST = re.compile(r"20\d\d([-/.]\d\d?[-/.]\d|\d{4}(\d{6}|\b|T))")
+_YEAR_LAST = re.compile(r"\w+[-/. ]\w+[-/., ]+\d\d")
 _EPOCHS = 1e9, 4e9  # 2001 to 2096
 
 
@@ -29,6 +33,7 @@ class Row:
     inputs: Cells = field(default_factory=dict)
     time: float | None = None  # s
     dated: bool = True  # whether `time` counts from 1970. Else it only orders a coil's rows
+    flaw: str = ""  # why its result cannot be used
     others: dict[str, str] = field(default_factory=dict)  # the cells that may tell a coil's rows apart
 
     @property
@@ -40,14 +45,16 @@ def read_row(settings: FeedSettings, cells: Mapping[str, object]) -> Row:
     names = tuple(cells)
     inputs, results = columns_for(settings.inputs, names), columns_for(settings.results, names)
     id_column = column_named((settings.coil_id,), names)
-    time_column = column_named((settings.time,) if settings.time else TIME_NAMES, names)
+    time_names = TIME_NAMES if settings.time is None else (settings.time,)
+    time_column = column_named(time_names, names)
     row = Row(as_text(cells[id_column]) if id_column else "")
     row.inputs = {name: plain(cells[column]) for name, column in inputs.items()}
     row.result = {name: plain(cells[column]) for name, column in results.items()}
-    if time_column and (written := cells[time_column]) is not None:
+    if time_column and time_column not in (*inputs.values(), *results.values()):
+        written = as_text(cells[time_column])
         row.time = seconds_in(written)
-        if row.time is None and settings.time:
-            raise MillsideError(f"{time_column} is {as_text(written)!r}: write it like 2027-01-31 14:05:00")
+        if written and row.time is None:
+            row.flaw = f"{time_column} is {written!r}, and no time like 2027-01-31 14:05:00"
     read = {id_column, time_column, *inputs.values(), *results.values()}
     row.others = {name: as_text(cell) for name, cell in cells.items() if name not in read}
     return row
@@ -83,17 +90,17 @@ def as_text(cell: object) -> str:
     return data.decode(errors="backslashreplace").strip(" \t\r\n\0")[:MAX_TEXT]
 
 
-def seconds_in(cell: object) -> float | None:
-    """A time with no zone is this machine's. A date alone stands for the end of its day."""
-    text = cell.isoformat() if isinstance(cell, date) else as_text(cell)
-    for spelling in ("", *_SPELLINGS) if len(text) >= 14 or not text[8:].isdigit() else ():
-        with suppress(ValueError, OverflowError):
-            when = datetime.strptime(text, spelling) if spelling else datetime.fromisoformat(text)
-            if _EPOCHS[0] < (seconds := end_of_a_bare_day(when)) < _EPOCHS[1]:
-                return seconds
+def seconds_in(text: str) -> float | None:
+    """A time with no zone is this machine's. Of two readings of a date, the nearer to now is meant."""
     count = written_number(text) or 0
-    readings = (count / per_second for per_second in (1, 1e3, 1e6, 1e9))
-    return next((seconds for seconds in readings if _EPOCHS[0] < seconds < _EPOCHS[1]), None)
+    readings = [count / per_second for per_second in (1, 1e3, 1e6, 1e9)]
+    with suppress(ValueError, ArithmeticError):
+        if _YEAR_FIRST.match(text):
+            readings = [end_of_a_bare_day(parse(text))]
+        elif _YEAR_LAST.match(text):
+            readings = [end_of_a_bare_day(parse(text, dayfirst=first)) for first in (True, text[2] == ".")]
+    possible = [seconds for seconds in readings if _EPOCHS[0] < seconds < _EPOCHS[1]]
+    return min(possible, key=lambda seconds: abs(seconds - time.time()), default=None)
 
 
 def end_of_a_bare_day(when: datetime) -> float:

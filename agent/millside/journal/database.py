@@ -49,7 +49,8 @@ INTAKE = """
 CREATE TABLE IF NOT EXISTS coil_keys (id INTEGER PRIMARY KEY, key TEXT NOT NULL);
 CREATE INDEX IF NOT EXISTS by_key ON coil_keys (key);
 CREATE TABLE IF NOT EXISTS left_out (
-    id INTEGER PRIMARY KEY, time, source, why, example, key, UNIQUE (why, key));
+    id INTEGER PRIMARY KEY, time, source, due, why, example, key, UNIQUE (why, key));
+CREATE INDEX IF NOT EXISTS still_due ON left_out (source) WHERE due > 0;
 """
 _LINE_FILES = "CREATE TABLE IF NOT EXISTS line_files (hash TEXT PRIMARY KEY, last_id INTEGER, scales TEXT)"
 # A record that release 0.2.0 rewrote for 0.1.0 carries its original inside.

@@ -10,7 +10,13 @@ from millside.core.faults import Fault, Finding
 from millside.core.records import PLC, Outcome
 from millside.core.status import LeftOutCount
 from millside.journal.bodies import insert
-from millside.journal.matching import Unmatched, match_result, news_in, still_in_the_plc
+from millside.journal.matching import (
+    Unmatched,
+    match_result,
+    news_in,
+    repeats_an_earlier_coils,
+    still_in_the_plc,
+)
 from millside.journal.reader import JournalReader
 from millside.system import clock
 
@@ -65,7 +71,7 @@ def take(journal: JournalReader, batch: FeedBatch, when: float) -> Intake:
         if part.origin == PLC:  # one that fits no request is kept too: it shows what the PLC held last
             news: Outcome | None = replace(part, withdrawn=[])
         else:
-            why = why or _came_before_its_coil(journal, part, key)
+            why = why or _doubt_with_no_time(journal, part, key)
             news = None if why else news_in(journal, part)
         if news:
             taken.number = insert(journal.db, news, when)
@@ -95,29 +101,31 @@ def index_coil_ids(journal: JournalReader) -> None:
     journal.db.executemany("INSERT INTO coil_keys VALUES (?, ?)", keys)
 
 
-def _came_before_its_coil(journal: JournalReader, part: Outcome, key: str) -> Unmatched | None:
-    """A result with no time shows that by having been listed while no coil had its id."""
+def _doubt_with_no_time(journal: JournalReader, part: Outcome, key: str) -> Unmatched | None:
+    """A result that was listed while no coil had its id is from before its coil."""
+    if part.tested is not None or not part.values():
+        return None
     query = "SELECT 1 FROM left_out WHERE why = ? AND key = ?"
-    if part.tested is None and journal.db.execute(query, (Unmatched.UNKNOWN, key)).fetchone():
+    if journal.db.execute(query, (Unmatched.UNKNOWN, key)).fetchone():
         return Unmatched.TOO_EARLY
-    return None
+    return Unmatched.IN_DOUBT if repeats_an_earlier_coils(journal, part) else None
 
 
 def _count(journal: JournalReader, source: str, left_out: list[LeftOut], taken: int) -> None:
-    rows = [(time.time(), source, *each) for each in left_out]
-    if journal.db.executemany("INSERT OR IGNORE INTO left_out VALUES (NULL, ?, ?, ?, ?, ?)", rows).rowcount:
+    if taken:
+        journal.db.execute("UPDATE left_out SET due = due - ? WHERE source = ? AND due > 0", (taken, source))
+    rows = [(time.time(), source, CALM, *each) for each in left_out]
+    if journal.db.executemany(
+        "INSERT OR IGNORE INTO left_out VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows
+    ).rowcount:
         journal.db.execute("DELETE FROM left_out WHERE id <= (SELECT max(id) FROM left_out) - ?", (KEPT,))
-        journal.db.execute("REPLACE INTO marks VALUES (?, 0)", (f"taken from {source}",))
-    elif taken:
-        update = "UPDATE marks SET id = id + ? WHERE name = ? AND id < ?"
-        journal.db.execute(update, (taken, f"taken from {source}", CALM))
 
 
 def left_out_counts(journal: JournalReader) -> list[LeftOutCount]:
     """Of the last week, each with its latest example."""
     counts = []
-    for source, why, count, example, when in journal.left_out_since(time.time() - COUNTED_S):
-        goes_on = when > time.time() - ALARM_S and (journal.mark(f"taken from {source}") or 0) < CALM
+    for source, why, count, example, due, when in journal.left_out_since(time.time() - COUNTED_S):
+        goes_on = when > time.time() - ALARM_S and due > 0
         counts.append(LeftOutCount(source=source, why=why, count=count, example=example, goes_on=goes_on))
     return counts
 

@@ -1,8 +1,10 @@
 """Which request a delivery, an acknowledgement or a result belongs to. It is settled as it is written."""
 
+import time
 from dataclasses import replace
 from enum import StrEnum
 from functools import reduce
+from typing import Any
 
 from millside.core.coil_ids import match_id
 from millside.core.records import PLC, Ack, Delivery, Outcome, merge
@@ -10,6 +12,7 @@ from millside.journal.reader import SAME_ID, JournalReader
 
 OVERDUE = 100  # requests; an older one is no longer expected to get its result from the PLC
 CLOCK_SLACK_S = 300  # by which a lab's clock may be behind
+FAR_AHEAD_S = 2 * 86400
 
 
 class Unmatched(StrEnum):
@@ -51,7 +54,7 @@ def match_result(journal: JournalReader, result: Outcome) -> Unmatched | None:
     times = known[coil_id]
     number = max(times)
     if (tested := result.tested) is not None:
-        before = [number for number, time in times.items() if time <= tested + CLOCK_SLACK_S]
+        before = [number for number, asked in times.items() if asked <= tested + CLOCK_SLACK_S]
         if not before:
             return Unmatched.TOO_EARLY
         number = _last_of_its_coil(journal, min(before, key=lambda each: abs(tested - times[each])), times)
@@ -110,24 +113,34 @@ def still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:
 
 def news_in(journal: JournalReader, part: Outcome) -> Outcome | None:
     """What a matched part changes for its coil. A later test beats an earlier one, whichever comes first."""
-    own = journal.results_of(part.request or 0)
-    holder = {name: old for old in own for name in (*old.values(), *old.withdrawn)}
-    withdrawn = [
-        name
-        for name in part.withdrawn
-        if name in holder and name in holder[name].values()
-        if holder[name].origin == part.origin and not _is_later(holder[name], part)
-    ]
-    outdated = [name for name in part.values() if name in holder and _is_later(holder[name], part)]
-    news = replace(part, withdrawn=withdrawn, **dict.fromkeys(outdated))  # type: ignore[arg-type]
-    if part.tested is None:  # the lab may still list an earlier coil of this id
-        numbers = sorted(journal.requests_like(part.coil_id)[part.coil_id])
-        own = [*(old for number in numbers[:-1] for old in journal.results_of(number)), *own]
-    return news if withdrawn or (news.values() and not _said_before(own, news)) else None
+    earlier = journal.results_of(part.request or 0)
+    latest = {name: old for old in earlier for name in (*old.values(), *old.withdrawn)}
+    holder = {name: old for name, old in latest.items() if name in old.values()}
+    withdrawn = [name for name in part.withdrawn if name in holder and _takes_back(part, holder[name])]
+    outdated: dict[str, Any] = {name: None for name in holder if _is_later(holder[name], part)}
+    news = replace(part, withdrawn=withdrawn, **outdated)
+    is_repeat = news.values().keys() <= holder.keys() and _said_before(earlier, news)
+    return news if withdrawn or (news.values() and not is_repeat) else None
+
+
+def repeats_an_earlier_coils(journal: JournalReader, part: Outcome) -> bool:
+    """The lab may still list an earlier coil of this id, and with no time nothing tells the two apart."""
+    numbers = sorted(journal.requests_like(part.coil_id)[part.coil_id])[:-1]
+    earlier = [old for number in numbers for old in journal.results_of(number)]
+    return any(part.values().items() <= old.values().items() for old in earlier)
+
+
+def _takes_back(part: Outcome, old: Outcome) -> bool:
+    is_about_it = old.tested == part.tested or (part.only_test and not _is_later(old, part))
+    return old.origin == part.origin and is_about_it
 
 
 def _is_later(one: Outcome, other: Outcome) -> bool:
-    return one.tested is not None and other.tested is not None and one.tested > other.tested
+    """A time far ahead is a slip, and does not beat one that has come to pass."""
+    if one.tested is None or other.tested is None:
+        return False
+    is_slip = one.tested > time.time() + FAR_AHEAD_S and other.tested < time.time() + CLOCK_SLACK_S
+    return one.tested > other.tested and not is_slip
 
 
 def _said_before(earlier: list[Outcome], part: Outcome) -> bool:

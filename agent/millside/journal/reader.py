@@ -180,18 +180,27 @@ class JournalReader:
         found = self._read("WHERE decision = ? AND kind = 'outcome' ORDER BY id", number)
         return [part for _, _, part in found]
 
+    def over_at(self, number: int, coil_id: str) -> float | None:
+        """When this request's coil got a result, or the PLC asked about another. None if it is still open."""
+        ends = "(kind = 'decision' AND coil_id != ?2 COLLATE BINARY) OR (kind = 'outcome' AND decision = ?1)"
+        query = f"SELECT time FROM records NOT INDEXED WHERE id > ?1 AND ({ends}) ORDER BY id LIMIT 1"
+        when: float | None = self._one(query, number, coil_id)
+        return when
+
     def missed_since(self, number: int, coil_id: str) -> bool:
         """Whether a later request for a coil of this name is known to have gone unanswered."""
         query = "SELECT 1 FROM records WHERE kind = 'gap' AND id > ? AND coil_id = ? COLLATE BINARY"
         return bool(self._one(query, number, coil_id))
 
-    def left_out_since(self, since: float) -> list[tuple[str, str, int, str, float]]:
-        """For each source and reason: the count, the latest example and its time."""
-        query = "SELECT source, why, count(*), example, max(time) FROM left_out WHERE time > ? GROUP BY 1, 2"
+    def left_out_since(self, since: float) -> list[tuple[str, str, int, str, int, float]]:
+        """For each source and reason: the count, and of the latest note its example, how many good results
+        are due before its alarm ends, and its time."""
+        query = "SELECT source, why, count(*), example, due, max(time) FROM left_out"
+        query += " WHERE time > ? GROUP BY source, why"
         return list(self._rows(query, since)) if self.version() > 2 else []
 
     def left_out_changes(self) -> list[int]:
-        query = "SELECT max(id) FROM left_out UNION ALL SELECT id FROM marks WHERE name LIKE 'taken from %'"
+        query = "SELECT max(id) FROM left_out UNION ALL SELECT count(*) FROM left_out WHERE due > 0"
         return list(self._rows(query))
 
     def last_plc_result(self) -> Outcome | None:

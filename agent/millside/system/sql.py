@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ DRIVERS: dict[str, tuple[str, dict[str, int], str]] = {
     "mariadb+pymysql": _MYSQL,
     "oracle+oracledb": ("oracledb", {"tcp_connect_timeout": 5, "expire_time": 1}, ""),
 }
-_MYSQL_TRUNCATED = 1292
+_MYSQL_TRUNCATED = 1292  # it has taken a text such as 123B for the number at its start
 
 
 def without_password(url: str) -> str:
@@ -38,10 +39,6 @@ def packages_for(url: str) -> list[str]:
     """What must be installed to reach this database, as far as that is known."""
     driver, _, _ = DRIVERS.get(url.partition(":")[0], ("", {}, ""))
     return ["sqlalchemy", driver] if driver else ["sqlalchemy"]
-
-
-class LooseMatch(MillsideError):
-    """The database has taken a bound text such as 123B for the number at its start."""
 
 
 class Database:
@@ -69,6 +66,8 @@ class Database:
                 options = {"poolclass": sqlalchemy.NullPool, "connect_args": limits}
                 at_rest = address.update_query_dict({"immutable": "1"})
                 self._at_rest = sqlalchemy.create_engine(at_rest, **options)
+            if address.get_driver_name() == "oracledb":  # else a first login that hangs blocks all others
+                import_module("oracledb").enable_thin_mode()
             self._engine = sqlalchemy.create_engine(address, **options)
 
     @contextmanager
@@ -90,7 +89,9 @@ class Database:
                 with streaming.execute(sqlalchemy.text(query), dict(values)) as result:
                     yield list(result.keys()), result
                 if values and self._is_mysql:
-                    _refuse_loose_match(connection.exec_driver_sql("SHOW WARNINGS").all(), values)
+                    for _, code, text in connection.exec_driver_sql("SHOW WARNINGS").all():
+                        if code == _MYSQL_TRUNCATED and any(f"'{each}'" in text for each in values.values()):
+                            raise MillsideError(text)
             if resting and resting != self._resting_since():
                 raise MillsideError("the file was written to while it was read")
 
@@ -105,12 +106,6 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
-
-
-def _refuse_loose_match(warnings: Iterable[Sequence[Any]], values: Mapping[str, object]) -> None:
-    for _, code, text in warnings:
-        if code == _MYSQL_TRUNCATED and any(f"'{value}'" in text for value in values.values()):
-            raise LooseMatch(text)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def lab_times(table: Table, name: TimeName) -> tuple[list[float], bool, list[str
     if _ZONED.fullmatch(str(written)):
         return ((column - np.datetime64(0, "ms")) / np.timedelta64(1, "s")).tolist(), True, used
     times: list[datetime | None] = column.tolist()
-    return [end_of_a_bare_day(when) if when else np.nan for when in times], True, used
+    return [end_of_a_bare_day(when) if when and when.year > 1970 else np.nan for when in times], True, used
 
 
 def _times_of_day(table: Table) -> tuple[list[float], bool, list[str]]:

@@ -123,7 +123,8 @@ async def test_an_id_that_is_used_again_needs_a_row_that_has_changed(level2, tmp
     rig = Rig(tmp_path, feed)
     assert (await rig.ask("4711")).values == (await rig.ask("4711")).values != {}
     rig.finish("4711")
-    assert "earlier coil" in (await rig.ask("4711")).flaws["carbon"].detail
+    for _ in range(2):
+        assert "earlier coil" in (await rig.ask("4711")).flaws["carbon"].detail
     with connect() as db:
         db.execute("UPDATE coils SET kohle = 0.07 WHERE id = '4711'")
     assert (await rig.ask("4711")).values["carbon"] == 0.07

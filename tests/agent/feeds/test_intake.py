@@ -108,6 +108,19 @@ async def test_a_late_result_goes_to_its_own_coil_of_an_id_that_is_used_again(ne
     assert [entry.outcome and entry.outcome.quality for entry in lab.rig.journal.entries()] == [9, None, None]
 
 
+async def test_a_retest_that_is_taken_back_or_dated_far_ahead_does_not_stay(new_lab):
+    lab = new_lab()
+    lab.rig.request("A", "B", "C", at=NOW - 5 * HOUR)
+    rows = [("A", -4, 9), ("A", -2, 11.4), ("B", 9000, 11.4), ("C", -1, 9.5), ("C", -1e5, 11.4)]
+    await lab.deliver([{"coil_id": coil, "time": NOW + hours * HOUR, "fe": fe} for coil, hours, fe in rows])
+    lab.batches = 0  # the same file again
+    if lab.way == "sql":
+        (lab.folder / "lab.db").unlink()
+    rows = [("A", -2, None), ("A", -4, 9), ("B", -1, 10)]
+    await lab.deliver([{"coil_id": coil, "time": NOW + hours * HOUR, "fe": fe} for coil, hours, fe in rows])
+    assert lab.rig.qualities() == {"A": 9, "B": 10, "C": 9.5}
+
+
 async def test_values_as_a_lab_writes_them(new_lab):
     taken = {">15": 15, "> 11.5": 11.53, "<5": 5, "13.1 H": 13.1, "10,2": 10.2, "9.5 %": 9.5, "10": 10}
     refused = ["-9999", "9999", ">9", "pending", "10 to 11"]
@@ -128,7 +141,13 @@ async def test_rows_that_are_no_retests_need_a_rule(new_lab, rules, wanted):
     tests = [("Fe", 1, 10.5), ("Al", 1, 8), ("Fe", 2, 9.5), ("Fe", 3, 10)]
     await lab.deliver(
         [
-            {"coil_id": "A", "time": NOW + 60 * number, "analyte": analyte, "place": place, "fe": fe}
+            {
+                "coil_id": "A",
+                "time": NOW + 1200 * (number % 3) + number,
+                "analyte": analyte,
+                "place": place,
+                "fe": fe,
+            }
             for number, (analyte, place, fe) in enumerate(tests)
         ]
     )
@@ -176,7 +195,7 @@ def test_an_id_matches_its_other_spellings_and_no_other_coil(coil_id, other):
     assert match_id(f"00{coil_id}", [coil_id, f"0{coil_id}"]) is None
 
 
-@pytest.mark.parametrize("cell", ["soon", 17, "03/04/2026", True, 1e300, "0001-01-01"])
+@pytest.mark.parametrize("cell", ["soon", "17", "11:00", "1e300", "0001-01-01", "0000-00-00 00:00:00"])
 def test_what_is_no_sure_time_is_none(cell):
     assert seconds_in(cell) is None
 
@@ -187,3 +206,9 @@ def test_a_result_in_shadow_with_no_setpoint_is_counted_as_it_cannot_teach(repor
     furnace.run(8)
     counts = cannot_teach(furnace.line, furnace.state.recent.coils)
     assert [(count.count, count.goes_on) for count in counts] == ([] if reports_setpoint else [(8, True)])
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%m/%d/%Y", "%d-%b-%y", "%Y/%m/%d"])
+def test_a_date_alone_stands_for_the_end_of_its_day(spelling):
+    today = datetime.now().replace(hour=23, minute=59, second=59, microsecond=0)
+    assert seconds_in(today.strftime(spelling)) == today.timestamp()

@@ -18,6 +18,7 @@ from millside.core.faults import Fault
 from millside.errors import MillsideError
 from millside.feeds.inbox import Inbox
 from millside.feeds.payloads import rows_in
+from millside.feeds.values import Row
 from millside.linefile import parse_line
 from tests.support import wait_for
 from tests.support.agent import formula, line_settings
@@ -182,7 +183,7 @@ async def test_a_shared_subscription_is_refused(tmp_path, broker):
         (b'[{"coil_id": "A", "fe": 1}, {"Coil_ID": 7.0, "FE": "2"}]', [("A", 1), ("7", "2")]),
         (b'{"tags": {"coil_id": "A"}, "fields": {"fe": 1}, "errors": {}}', [("A", 1)]),
         (b'{"coil_id": "A", "tests": [{"fe": 1}, {"fe": 2}]}', [("A", 1), ("A", 2)]),
-        (b'{"coil_id": "A", "top": {"fe": 1}, "bottom": {"fe": 2}}', "only coil_id, top.fe, bottom.fe"),
+        (b'{"coil_id": "A", "top": {"fe": 1}, "bottom": {"fe": 2}}', []),
         (b'{"coil_id": "A", "fe": nan}', "not JSON"),
         (b"[" * 60_000, "not JSON"),
         (b"[1]", "no JSON object"),
@@ -206,9 +207,9 @@ def test_the_inbox_of_the_last_release_opens_and_keeps_only_the_latest_coils(tmp
     monkeypatch.setattr("millside.feeds.inbox.MAX_COILS", 3)
     inbox = Inbox(tmp_path / "inbox")
     with inbox.opened():
-        assert (inbox.waiting("used"), inbox.waiting("c0")) == ({}, {"C0": {"width": 0}})
+        assert (inbox.waiting("used"), inbox.waiting("c0")["C0"].inputs) == ({}, {"width": 0})
         for number in range(1, 5):
-            inbox.put(f"C{number}", {"width": number})
+            inbox.put(Row(f"C{number}", inputs={"width": number}))
         assert [len(inbox.waiting(f"C{number}")) for number in range(5)] == [0, 0, 1, 1, 1]
 
 
