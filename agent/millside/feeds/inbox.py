@@ -65,7 +65,7 @@ class Inbox:
         return self._db.execute(sql, arguments).fetchall()
 
     def _values(self, coil_id: str) -> dict[str, dict[str, list[Any]]]:
-        """Under each spelling of this id: each value, when it came, and the time that its message gave."""
+        """Under each spelling of this id: each value, a time before it came, and its message's own time."""
         query = "SELECT id, cells FROM coils WHERE key = ? AND time > ?"
         rows = self._run(query, id_key(coil_id), time.time() - KEPT_S)
         return {written: json.loads(cells) for written, cells in rows}
@@ -78,16 +78,17 @@ class Inbox:
             rows[written] = Row(written, inputs=inputs, time=min(came for _, came, _ in values.values()))
         return rows
 
-    def put(self, row: Row, *, may_be_old: bool = False) -> None:
+    def put(self, row: Row, after: float) -> None:
+        """`after` is a time at which the message had not yet come, or 0. One that old undoes no other."""
         values = self._values(row.coil_id).get(row.coil_id, {})
         for name, value in row.inputs.items():
             known, _, stamp = values.get(name, (None, 0, None))
-            if may_be_old:
+            if not after:
                 values.setdefault(name, [value, 0, None])
             elif row.time and stamp and row.time < stamp and value != known:  # which plan holds is in doubt
-                values[name] = [None, time.time(), stamp]
+                values[name] = [None, after, stamp]
             else:
-                values[name] = [value, time.time(), row.time]
+                values[name] = [value, after, row.time]
         cells = row.coil_id, time.time(), json.dumps(values), id_key(row.coil_id)
         self._run("REPLACE INTO coils VALUES (?, ?, ?, ?)", *cells)
         self._run("DELETE FROM coils WHERE rowid <= last_insert_rowid() - ?", MAX_COILS)

@@ -20,7 +20,7 @@ from millside.feeds.retests import by_coil
 from millside.feeds.source import FeedHost, FeedSource, NoCoilData
 from millside.feeds.values import Row
 from millside.journal.intake import BATCH, LOST, UNREADABLE, FeedBatch, LeftOut
-from millside.mqtt.connection import BROKER_ERRORS, MAX_UNREAD, BrokerConnection, connected
+from millside.mqtt.connection import BROKER_ERRORS, KEEP_ALIVE_S, MAX_UNREAD, BrokerConnection, connected
 from millside.system.files import write_atomically
 
 RETRY_S = 2
@@ -49,6 +49,7 @@ class MessageFeed(FeedSource):
         self._unread: deque[MQTTMessage] = deque()
         self._wake = asyncio.Event()  # a message has come, or a request wants to be sure that none has
         self._asked_at = 0.0  # when the broker was last asked for more
+        self._away_since: float | None = None  # until all that the broker has kept meanwhile is read
         self._whole_at = 0.0  # all that the broker had at this time is stored
 
     async def row_for(self, coil_id: str) -> Row:
@@ -63,9 +64,9 @@ class MessageFeed(FeedSource):
                 waiting = self.inbox.waiting(coil_id)
             row = waiting.get(match_id(coil_id, waiting) or "")
             row = row if row and self.means(row.coil_id, coil_id) else None
-            if row and row.inputs.keys() >= self.settings.inputs.keys():
-                if not self.is_an_earlier_coils(row, coil_id):
-                    break
+            is_whole = row and row.inputs.keys() >= self.settings.inputs.keys()
+            if row and is_whole and not self.is_an_earlier_coils(row, coil_id):
+                break
         if self._failure and not row:
             raise MillsideError(self._failure)
         if not row:
@@ -82,6 +83,7 @@ class MessageFeed(FeedSource):
                     await self._read(broker)
             except BROKER_ERRORS as error:
                 self._failure = str(error)
+                self._away_since = self._away_since or time.time() - 2 * KEEP_ALIVE_S
                 self.report_link(self._failure)
             await asyncio.sleep(RETRY_S)
             self._unread.clear()  # the broker sends them again
@@ -107,7 +109,7 @@ class MessageFeed(FeedSource):
         while True:
             if may_be_cut:
                 self._lost(f"{backlog:,} had queued up, which reaches the feed's `queue_limit`")
-            self._whole_at = self._asked_at
+            self._whole_at, self._away_since = self._asked_at, None
             while not self._wake.is_set():
                 broker.check()
                 with suppress(TimeoutError):
@@ -155,15 +157,16 @@ class MessageFeed(FeedSource):
         except Exception as error:  # the broker would send it again and again
             batch.left_out.append(LeftOut.now(UNREADABLE, str(error)))
             text = payload[: 16 * MAX_BYTES].decode(errors="replace") if self.settings.inputs else ""
-            self.inbox.forget(
-                {*re.findall(r"[\w.-]+", text), *text.split('"')}
-            )  # it may have planned them anew
+            named = {*re.findall(r"[\w.-]+", text), *text.split('"')}
+            self.inbox.forget(named)  # it may have planned these coils anew
             return
         if not found:
             batch.left_out.append(LeftOut.now(UNREADABLE, f"none of the feed's keys is in {payload[:200]!r}"))
         for row in rows:
             if row.inputs:
-                self.inbox.put(row, may_be_old=may_be_old)
+                self.inbox.put(
+                    row, 0 if may_be_old else self._away_since or self.host.journal().latest_time()
+                )
                 batch.inputs += 1
             if row.time is None:  # it counts by its arrival
                 row.time, row.dated = time.time(), False

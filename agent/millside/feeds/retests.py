@@ -23,7 +23,9 @@ from millside.journal.reader import JournalReader
 from millside.text import category_text, find_name, name_key, written_number
 
 ONE_TEST_S = 900  # within which rows that differ in another text are no retests
-_KIND = re.compile(r"(?i)pos(?!t)|side|seite|location|place|analyte|element|param|merkmal|位置|项目")
+_KIND = re.compile(
+    r"(?i)(?<![a-z])(pos(?!t)|side|place)|seite|location|analyte|element|param|merkmal|位置|项目"
+)
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ class RowReader:
 
     def parts(self, rows: Sequence[Row]) -> list[Outcome]:
         """From the rows for one coil id. The latest test comes first, so that no earlier one is stored."""
-        origin, usable = self.origin, [row for row in rows if not row.flaw]
-        flawed = [Outcome(row.coil_id, origin=origin, flaws=[row.flaw]) for row in rows if row.flaw]
+        usable = [row for row in rows if not row.flaw]
+        flawed = [row for row in rows if row.flaw and row.has_result]
         if usable and all(row.dated and row.time is not None for row in usable):
             parts = [self._part(test) for test in reversed(_tests(usable))]
         else:  # only the outcome of the whole series can be stored, and an empty row is a test to come
@@ -59,13 +61,11 @@ class RowReader:
         for part in parts:
             part.only_test = len(parts) == 1
             part.withdrawn = [name for name in part.withdrawn if name not in part.values()]
-        return parts + flawed
+        return parts + [Outcome(row.coil_id, origin=self.origin, flaws=[row.flaw]) for row in flawed]
 
     def _part(self, test: list[Row]) -> Outcome:
-        part, quality = (
-            Outcome(test[-1].coil_id, origin=self.origin, tested=test[-1].time),
-            self.line.law.quality,
-        )
+        part = Outcome(test[-1].coil_id, origin=self.origin, tested=test[-1].time)
+        quality = self.line.law.quality
         read = [read_result(Outcome(row.coil_id), self.wanted, row.result, quality) for row in test]
         for name in dict.fromkeys(name for row in test for name in row.result):
             values = [each.values()[name] for each in read if name in each.values()]
@@ -109,13 +109,11 @@ def _tests(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _belongs_to(test: list[Row], row: Row) -> bool:
-    """A retest is of the same position or analyte as a row before it. Without such a column, time decides."""
+    """A retest is of the same position or analyte as a row before it, and takes its time."""
     apart_s = (row.time or 0) - (test[-1].time or 0)
-    kinds = list(filter(_KIND.search, row.others))
-    if kinds and apart_s:
-        return all(set(kinds) & set(_what_differs([row, other])) for other in test)
+    is_new_kind = all(any(map(_KIND.search, _what_differs([row, other]))) for other in test)
     texts = [name for name in _what_differs([row, test[-1]]) if written_number(row.others[name]) is None]
-    return apart_s == 0 or (apart_s < ONE_TEST_S and bool(texts))
+    return is_new_kind or apart_s == 0 or (apart_s < ONE_TEST_S and bool(texts))
 
 
 def _what_differs(rows: list[Row]) -> list[str]:

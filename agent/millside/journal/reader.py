@@ -180,6 +180,10 @@ class JournalReader:
         found = self._read("WHERE decision = ? AND kind = 'outcome' ORDER BY id", number)
         return [part for _, _, part in found]
 
+    def latest_time(self) -> float:
+        """Of the latest records. What is taken in now is known to be later than they are."""
+        return self._one("SELECT max(time) FROM (SELECT time FROM records ORDER BY id DESC LIMIT 5)") or 1.0
+
     def over_at(self, number: int, coil_id: str) -> float | None:
         """When this request's coil got a result, or the PLC asked about another. None if it is still open."""
         ends = "(kind = 'decision' AND coil_id != ?2 COLLATE BINARY) OR (kind = 'outcome' AND decision = ?1)"

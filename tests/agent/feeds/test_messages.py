@@ -209,7 +209,7 @@ def test_the_inbox_of_the_last_release_opens_and_keeps_only_the_latest_coils(tmp
     with inbox.opened():
         assert (inbox.waiting("used"), inbox.waiting("c0")["C0"].inputs) == ({}, {"width": 0})
         for number in range(1, 5):
-            inbox.put(Row(f"C{number}", inputs={"width": number}))
+            inbox.put(Row(f"C{number}", inputs={"width": number}), 1)
         assert [len(inbox.waiting(f"C{number}")) for number in range(5)] == [0, 0, 1, 1, 1]
 
 
