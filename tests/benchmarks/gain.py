@@ -7,18 +7,21 @@ from millside_sim.plants.plant import Variant
 from tests.benchmarks.timing import print_table
 from tests.support.gains import stated_and_true
 
-FIRST_SEED = 1000  # the method was worked out on seeds under 100
-CASES = {  # the plant, its coils in shadow and live, and how it differs
-    "Mill": ("hsm", 0, 600, Variant()),
-    "Mill whose trims act 30 % less than stated": ("hsm", 0, 600, Variant(gain=0.7)),
-    "Heater": ("cgl", 400, 600, Variant()),
+TRAINING_SEED = 1000
+# The first seed, on none of which the method was worked out. Then the plant, its coils in shadow and live,
+# and how it differs.
+CASES = {
+    "Mill": (1000, "hsm", 0, 600, Variant()),
+    "Mill whose trims act 30 % less than stated": (1000, "hsm", 0, 600, Variant(gain=0.7)),
+    "Heater": (2000, "cgl", 400, 600, Variant()),
 }
 
 
 def main(quick: bool) -> None:
-    seeds, rows = range(FIRST_SEED, FIRST_SEED + (2 if quick else 40)), []
-    models = {kind: trained_apart(kind, shipped_line(kind), FIRST_SEED) for kind in ("hsm", "cgl")}
-    for name, (kind, *run) in CASES.items():
+    rows = []
+    models = {kind: trained_apart(kind, shipped_line(kind), TRAINING_SEED) for kind in ("hsm", "cgl")}
+    for name, (first, kind, *run) in CASES.items():
+        seeds = range(first, first + (2 if quick else 40))
         trials = [stated_and_true(kind, *models[kind], seed, *run) for seed in seeds]
         inside = sum(stated.low <= true <= stated.high for stated, true, _ in trials)
         figures = [(stated.value, (stated.high - stated.low) / 2, *true) for stated, *true in trials]

@@ -104,6 +104,8 @@ def _by_grade(own: Column, grades: Column, others: Column, their_grades: Column)
     scatter = scatter[np.isfinite(scatter)]
     if len(scatter) < FEWEST_COILS:
         return None
-    doubt = _chance(scatter) * len(scatter) / np.isfinite(usual).sum()
+    # Chance played a part in the plant's own coils, and would have in these too.
+    share = len(scatter) / np.isfinite(usual).sum()
+    doubt = _chance(scatter) * share * math.sqrt(1 + share)
     one_more = np.nanmax(own) / len(scatter)  # the plant may only have been spared its worst coil so far
     return Paired.of(own, usual, max(doubt, STUDENT * one_more))
