@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from millside.text import name_key
 
@@ -9,6 +10,7 @@ _WHOLE = re.compile(r"(\d+)[.,]00?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ]\d{3})+")
 
 
+@lru_cache(maxsize=1024)
 def id_key(coil_id: str) -> str:
     """Letter case and padding do not count, nor what a spreadsheet does to an id that looks like a number."""
     key = name_key(coil_id.strip("\0").upper()).replace("\N{COMBINING DOT ABOVE}", "")

@@ -174,7 +174,7 @@ class Outcome:
     corrects: bool = True  # whether it counts for a coil that has a result already
     tested: float | None = None  # the lab's time, s since 1970
     withdrawn: list[str] = field(default_factory=list)  # values that its origin takes back
-    only_test: bool = True  # its origin lists no other, so it may take back what an earlier test gave
+    other_tests: list[float | None] = field(default_factory=list)  # their times; it takes back none of those
     flaws: list[str] = field(default_factory=list)  # why values could not be read
     may_be_old: bool = False  # a broker has kept it, for no one knows how long
     request: int | None = None

@@ -113,7 +113,8 @@ class MessageFeed(FeedSource):
             while not self._wake.is_set():
                 broker.check()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), 0.5)
+                    async with asyncio.timeout(0.5):
+                        await self._wake.wait()
             backlog = await self._catch_up(broker)
             may_be_cut = backlog >= limit + room
 

@@ -59,13 +59,16 @@ class RowReader:
             series = [replace(self._part(test), tested=None) for test in _tests(filled) if test]
             parts = [replace(reduce(merge, series), flaws=series[-1].flaws)] if series else []
         for part in parts:
-            part.only_test = len(parts) == 1
-            part.withdrawn = [name for name in part.withdrawn if name not in part.values()]
+            if part.withdrawn:
+                part.withdrawn = [name for name in part.withdrawn if name not in part.values()]
+                part.other_tests = [other.tested for other in parts if other is not part]
         return parts + [Outcome(row.coil_id, origin=self.origin, flaws=[row.flaw]) for row in flawed]
 
     def _part(self, test: list[Row]) -> Outcome:
         part = Outcome(test[-1].coil_id, origin=self.origin, tested=test[-1].time)
         quality = self.line.law.quality
+        if len(test) == 1:
+            return read_result(part, self.wanted, test[0].result, quality)
         read = [read_result(Outcome(row.coil_id), self.wanted, row.result, quality) for row in test]
         for name in dict.fromkeys(name for row in test for name in row.result):
             values = [each.values()[name] for each in read if name in each.values()]

@@ -131,8 +131,7 @@ def repeats_an_earlier_coils(journal: JournalReader, part: Outcome) -> bool:
 
 
 def _takes_back(part: Outcome, old: Outcome) -> bool:
-    is_about_it = old.tested == part.tested or (part.only_test and not _is_later(old, part))
-    return old.origin == part.origin and is_about_it
+    return old.origin == part.origin and old.tested not in part.other_tests and not _is_later(old, part)
 
 
 def _is_later(one: Outcome, other: Outcome) -> bool:

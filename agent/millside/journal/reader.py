@@ -200,7 +200,7 @@ class JournalReader:
         """For each source and reason: the count, and of the latest note its example, how many good results
         are due before its alarm ends, and its time."""
         query = "SELECT source, why, count(*), example, due, max(time) FROM left_out"
-        query += " WHERE time > ? GROUP BY source, why"
+        query += " WHERE time > ? GROUP BY source, why ORDER BY 6"
         return list(self._rows(query, since)) if self.version() > 2 else []
 
     def left_out_changes(self) -> list[int]:
