@@ -65,12 +65,8 @@ def import_results(
     time_name: str | None = None,
 ) -> ImportReport:
     columns = _result_columns(table, line)
-    reader = RowReader(
-        line,
-        origin,
-        {name: _as_in_a_history(line.results.get(name, InputRules()), table) for name in columns},
-        rules,
-    )
+    wanted = {name: _as_in_a_history(line.results.get(name, InputRules()), table) for name in columns}
+    reader = RowReader(line, origin, wanted, rules)
     journal.take(FeedBatch(FILES), durable=False)  # so that it knows the latest coils
     coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)), journal)
     nameless = [_no_id(origin, row) for row in coils.pop("", []) if row.has_result]
@@ -83,9 +79,8 @@ def import_results(
     added: set[int | None] = set()
     known: set[int | None] = set()
     for start in range(0, len(parts), BATCH):
-        taken = journal.take(
-            FeedBatch(FILES, parts[start : start + BATCH]), durable=start + BATCH >= len(parts)
-        )
+        end = start + BATCH
+        taken = journal.take(FeedBatch(FILES, parts[start:end]), durable=end >= len(parts))
         added |= {part.request for part in taken.new if part.values()}
         known |= {part.request for part in taken.known}
         report.withdrawn += [part.coil_id for part in taken.new if part.withdrawn]
