@@ -23,7 +23,7 @@ from millside.journal.intake import BATCH, LOST, UNREADABLE, FeedBatch, LeftOut
 from millside.mqtt.connection import BROKER_ERRORS, KEEP_ALIVE_S, MAX_UNREAD, BrokerConnection, connected
 from millside.system.files import write_atomically
 
-RETRY_S = 2
+RETRY_S, LONG_AGO = 2, 1.0
 IN_FLIGHT = 100  # at most so many that a broker had sent as we left come on top of its queue
 
 

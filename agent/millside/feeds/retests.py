@@ -42,6 +42,8 @@ class RowReader:
     def chooses(self, row: Row) -> bool:
         for column, _, value in (rule.partition("=") for rule in self.rules if "=" in rule):
             own = find_name(column.strip(), row.others)
+            if own is None and not row.result:
+                continue
             if own is None:
                 raise MillsideError(f"there is no {column} to choose by, only {', '.join(row.others)[:200]}")
             if name_key(category_text(row.others[own])) != name_key(category_text(value)):

@@ -68,7 +68,7 @@ class FeedSource(ABC):
                 return (row.time or 0) < over
             served = {name: (request.values | request.raw).get(name) for name in wanted}
             if set(served.values()) != {None}:
-                same = all(served[name] == raw_input(wanted[name], row.inputs[name]) for name in wanted)
+                same = all(served[name] == raw_input(wanted[name], row.inputs.get(name)) for name in wanted)
                 return same and over > time.time() - KEPT_S
         return False
 

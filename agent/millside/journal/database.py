@@ -139,7 +139,7 @@ class Journal(JournalReader):
         self.close()
 
     @contextmanager
-    def writing(self, *, durable: bool) -> Iterator[None]:
+    def writing(self, *, durable: bool, awaited: bool = True) -> Iterator[None]:
         with sqlite_errors(self.path):
             if durable != self._durable:
                 self.db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -149,7 +149,7 @@ class Journal(JournalReader):
                 yield
         self._commits += 1
         # A checkpoint is slow, so it never follows the commit that a PLC is waiting for.
-        if not durable and self._commits >= COMMITS_TO_A_CHECKPOINT:
+        if not (durable and awaited) and self._commits >= COMMITS_TO_A_CHECKPOINT:
             self._checkpoint()
 
     def _checkpoint(self) -> None:
@@ -180,7 +180,7 @@ class Journal(JournalReader):
 
     def take(self, batch: FeedBatch, *, durable: bool = True, at: float | None = None) -> Intake:
         self._upgrade_if_no_agent_runs()
-        with self.writing(durable=durable):
+        with self.writing(durable=durable, awaited=False):
             return take(self, batch, at or time.time())
 
     def _upgrade_if_no_agent_runs(self) -> None:

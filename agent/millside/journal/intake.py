@@ -24,6 +24,7 @@ FILES = "files"  # the source of all that `results import` takes
 UNREADABLE = "it cannot be read"
 LOST = "messages may be lost"
 KEPT = 50_000  # notes of what was left out
+LONGEST = 600  # characters
 COUNTED_S, ALARM_S = 7 * 86400, 86400
 BATCH = 50  # coils or messages at a time, so that a request never waits long for the journal
 CALM = 5  # so many taken from a source, with none left out, end its alarm
@@ -114,11 +115,16 @@ def _doubt_with_no_time(journal: JournalReader, part: Outcome, key: str) -> Unma
 def _count(journal: JournalReader, source: str, left_out: list[LeftOut], taken: int) -> None:
     if taken:
         journal.db.execute("UPDATE left_out SET due = due - ? WHERE source = ? AND due > 0", (taken, source))
-    rows = [(time.time(), source, CALM, *each) for each in left_out]
-    if journal.db.executemany(
-        "INSERT OR IGNORE INTO left_out VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows
-    ).rowcount:
+    rows = [
+        (time.time(), source, CALM, why, _shown(example), key[:LONGEST]) for why, example, key in left_out
+    ]
+    statement = "INSERT OR IGNORE INTO left_out VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+    if journal.db.executemany(statement, rows).rowcount:
         journal.db.execute("DELETE FROM left_out WHERE id <= (SELECT max(id) FROM left_out) - ?", (KEPT,))
+
+
+def _shown(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text[:LONGEST])
 
 
 def left_out_counts(journal: JournalReader) -> list[LeftOutCount]:

@@ -16,7 +16,7 @@ from millside.core.faults import Fault
 from millside.core.records import Outcome
 from millside.core.results import cannot_teach
 from millside.feeds.values import seconds_in
-from millside.journal.intake import CALM
+from millside.journal.intake import CALM, FeedBatch
 from millside_compile.results import id_columns, import_results
 from millside_compile.tables import read_table
 from tests.support.furnace import Furnace
@@ -214,3 +214,12 @@ def test_a_result_in_shadow_with_no_setpoint_is_counted_as_it_cannot_teach(repor
 def test_a_date_alone_stands_for_the_end_of_its_day(spelling):
     today = datetime.now().replace(hour=23, minute=59, second=59, microsecond=0)
     assert seconds_in(today.strftime(spelling)) == today.timestamp()
+
+
+def test_junk_on_an_idle_line_does_not_grow_the_journals_log_nor_work_a_terminal(tmp_path, broker):
+    rig = Lab("sql", tmp_path, broker).rig
+    for number in range(300):
+        rig.agent.take(FeedBatch("lab", [Outcome(f"\x1b[2J{number}", quality=9, origin="lab")]))
+    rig.agent.upkeep()
+    assert rig.journal.path.with_name("journal.sqlite-wal").stat().st_size < 2e6
+    assert [(count.count, count.example) for count in rig.agent.status().left_out] == [(300, "coil ?[2J299")]
