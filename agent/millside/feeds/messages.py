@@ -165,9 +165,9 @@ class MessageFeed(FeedSource):
             batch.left_out.append(LeftOut.now(UNREADABLE, f"none of the feed's keys is in {payload[:200]!r}"))
         for row in rows:
             if row.inputs:
-                self.inbox.put(
-                    row, 0 if may_be_old else self._away_since or self.host.journal().latest_time()
-                )
+                after = self._away_since or self.host.journal().latest_time()
+                after = LONG_AGO if row.has_result else after  # then it is no plan for a later coil
+                self.inbox.put(row, 0 if may_be_old else after)
                 batch.inputs += 1
             if row.time is None:  # it counts by its arrival
                 row.time, row.dated = time.time(), False

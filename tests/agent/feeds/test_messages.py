@@ -116,7 +116,7 @@ def rig(tmp_path, broker):
         "mqtt": "l2",
         "inputs": {"width": {}, "gauge": {}},
         "result": {"quality": "fe"},
-        "timeout_ms": 200,
+        "timeout_ms": 500,
     }
     return Rig(tmp_path, feed | {"queue_limit": 30}, broker)
 
@@ -140,6 +140,17 @@ async def test_an_input_serves_one_coil_and_is_the_newest_that_the_broker_has(ri
             values = (await rig.ask(coil_id)).values
             assert values == held or (len(held) < 2 and not values)
             await rig.caught_up()
+
+
+async def test_a_finished_coils_row_is_no_plan_for_the_next_coil_of_its_id(rig):
+    async with rig.running():
+        await rig.send({"coil_id": "A", "width": 1, "gauge": 1})
+        await rig.caught_up()
+        assert (await rig.ask("A")).values
+        rig.request("B")
+        await rig.send({"coil_id": "A", "width": 1, "gauge": 1, "fe": 10})
+        await rig.caught_up()
+        assert "earlier coil" in (await rig.ask("A")).flaws["width"].detail
 
 
 async def test_a_message_is_acknowledged_only_once_it_is_stored(rig):
