@@ -11,6 +11,8 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?|\d*\.\d+|0,\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?
 # What gauges and databases write for "no reading". A high one may also be a true force or length.
 LOW_CODES = (-999, -999.25, -999.9, -999.99, -9999, -9999.9, -9999.99, -32767, -32768, -99999, -999999)
 HIGH_CODES = (9999, 9999.9, 9999.99, 32767, 65535, 99999, 999999)
+# The label of a row that sums up a table, as a bare name.
+TOTAL = "(grand|sub)?totals?|sum(me)?|gesamt(summe)?|average|avg|mittelwert|合计|总计|平均值?"
 _GOOD = {"1", "true", "wahr", "yes", "ja", "ok", "io", "good", "gut", "pass", "合格"}
 _NOT_GOOD = {"0", "false", "falsch", "no", "nein", "nok", "nio", "ng", "bad", "schlecht", "fail", "不合格"}
 

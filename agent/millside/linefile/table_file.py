@@ -10,7 +10,7 @@ from typing import Any
 
 from millside.config.table import ANY, MAX_ROWS, UP_TO
 from millside.system.encoding import decode_as
-from millside.text import find_name
+from millside.text import TOTAL, bare_name, find_name
 
 MAX_BYTES = 1 << 20
 SEPARATORS = (";", "\t", ",", "|")
@@ -54,7 +54,7 @@ def _rows(path: Path, name: str, by: list[str]) -> list[list[Any]]:
     rows = []
     for number, cells in enumerate(csv.reader(lines[top + 1 :], delimiter=separator), top + 2):
         cells = [cell.strip() for cell in cells]
-        if not any(cells):
+        if not any(cells) or re.fullmatch(f"({TOTAL}):?", bare_name(next(filter(None, cells)))):
             continue
         if len(cells) != width:
             raise ValueError(f"line {number} has another number of cells than the header")

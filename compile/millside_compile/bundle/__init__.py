@@ -18,7 +18,7 @@ from millside.core.fit import check_fit, history_settings
 from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.bundle.card import describe_model, named, with_listed
+from millside_compile.bundle.card import check_units, describe_model, named, with_listed
 from millside_compile.bundle.files import Trained, check_out, framework_of, read_train_folder, write_bundle
 from millside_compile.bundle.inputs import Note, Predict
 from millside_compile.errors import naming
@@ -58,6 +58,7 @@ def compile_model(
         specs = with_listed(named(stated, inputs, line), categories or {})
         unnamed = source.unnamed if source else {}
         described, sample = describe_model(framework, specs, predict, data, line, note, unnamed)
+        check_units(described, line)
         # The answers' spread stands in for the labels'. It is smaller, which makes the gate stricter.
         answers = np.ravel(predict(sample)).astype(float) if len(sample) else np.zeros(0)
         finite = answers[np.isfinite(answers)]

@@ -90,14 +90,12 @@ def describe_model(
 ) -> tuple[Card, Floats]:
     """Also some real rows for the parity gate. `unnamed` has the codes of categories that have no names."""
     if not data:
-        _check_units(inputs, line)
         if framework != "lightgbm":
             raise MillsideError(
                 "this kind of model file holds no training ranges: give its training rows with --data"
             )
         return Card(model=framework, inputs=tuple(inputs)), np.zeros((0, len(inputs)))
-    table, inputs = find_inputs(read_rows(data, inputs, line, note), inputs, line, predict, note)
-    _check_units(inputs, line)
+    table, inputs = find_inputs(read_rows(data, inputs, line), inputs, line, predict, note)
     for at, used in unnamed.items():
         _check_codes(inputs[at], used, table.require(inputs[at].name))
     sample = encode(table.take(spread(table.rows, SAMPLE_ROWS)), inputs)
@@ -111,11 +109,10 @@ def describe_model(
     return Card(model=framework, inputs=described, origin="simulated" if simulated else "unknown"), sample
 
 
-def _check_units(inputs: list[CardInput], line: Line | None) -> None:
-    rules = line.inputs if line else {}
-    if scaled := [
-        spec.name for spec in inputs if spec.name in rules and rules[spec.name].column_scale not in (None, 1)
-    ]:
+def check_units(card: Card, line: Line | None) -> None:
+    mapped = line.inputs if line else {}
+    converted = [name for name, rules in mapped.items() if rules.column_scale not in (None, 1)]
+    if scaled := [spec.name for spec in card.inputs if spec.name in converted]:
         raise MillsideError(
             f"the history has {some(scaled)} in another unit than the agent, and nothing says which of "
             "them this model takes. Train it on engineering values, and compile it without `column_scale`"

@@ -75,24 +75,23 @@ def framework_of(file: Path) -> str:
 def check_out(out: Path, model: Path) -> None:
     """Only nothing, an empty folder or an earlier bundle may be written over."""
     empty = out.is_dir() and not any(out.iterdir())
-    if out.exists() and not empty and not _is_bundle(out):
+    if out.exists() and not empty and not _manifest_in(out):
         raise MillsideError(f"{out} exists and is not a bundle, so it is left alone; choose another --out")
     if model.resolve().parent == out.resolve() and model.name in MODEL_FILES.values():
         raise MillsideError(f"the bundle would overwrite {model}; choose another --out")
 
 
-def _is_bundle(folder: Path) -> bool:
+def _manifest_in(folder: Path) -> dict[str, str]:
     try:
-        return {"format", "engine", "golden"} <= set(json.loads((folder / MANIFEST).read_bytes()).keys())
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        return manifest if {"format", "engine", "golden"} <= manifest.keys() else {}
     except (OSError, ValueError, AttributeError):
-        return False
+        return {}
 
 
 def write_bundle(out: Path, manifest: Manifest, model: bytes) -> None:
     """Of an earlier bundle only its own files go. Its signature does not cover the new one."""
-    earlier = None
-    if _is_bundle(out):
-        earlier = MODEL_FILES.get(json.loads((out / MANIFEST).read_bytes())["engine"])
+    earlier = MODEL_FILES.get(_manifest_in(out).get("engine", ""))
     if manifest.model_file != earlier and (out / manifest.model_file).exists():
         raise MillsideError(f"the bundle would overwrite {out / manifest.model_file}; choose another --out")
     # The manifest comes first, so that a folder which was cut short is known as ours next time.

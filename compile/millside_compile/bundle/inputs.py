@@ -26,21 +26,19 @@ PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 TRIAL_ROWS = 64
 
 
-def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | None, note: Note) -> Table:
+def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | None) -> Table:
     # Grade 007 must not become the number 7, but class 3.0 must become class 3.
     text = [spec.name for spec in inputs if not all(map(PLAIN_NUMBER.fullmatch, spec.categories or ()))]
     headers = [tag.column or name for name, tag in (line.inputs.items() if line else ()) if name in text]
     headers += [f"Column_{at}" for at, spec in enumerate(inputs) if spec.name in text]
     table = read_table(paths, text=text + headers)
-    for remark in table.notes:
-        note(remark)
     if not table.headerless:
         return table
     names = [spec.name for spec in inputs]
     # pandas numbers its columns, and a header of numbers is taken for data.
     first = [category_text(column.item(0)) for column in table.columns.values() if column.dtype.kind == "f"]
     if set(names) <= set(first) and len(set(first)) == len(table.columns):
-        note("its first row names the model's inputs, so it is taken as the header after all")
+        table.notes.append("its first row names the model's inputs, so it is taken as the header after all")
         table = replace(table, columns=dict(zip(first, table.columns.values(), strict=True)))
         return table.take(slice(1, None))
     if list(table.columns) != [f"Column_{at}" for at in range(len(names))]:
@@ -48,7 +46,7 @@ def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | N
             f"{paths[0]} has no header and {len(table.columns)} columns with values, and the model has "
             f"{len(names)} inputs: add a header that names them ({some(names)})"
         )
-    note(f"its columns are taken as the model's inputs, in order: {some(names)}")
+    table.notes.append(f"its columns are taken as the model's inputs, in order: {some(names)}")
     return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
 
@@ -57,9 +55,9 @@ def find_inputs(
 ) -> tuple[Table, list[CardInput]]:
     """The table with a line's derived inputs added, and the inputs under the names of their columns."""
     if line:
-        known, table = len(table.notes), add_derived(as_served(table, line), line)
-        for remark in table.notes[known:]:
-            note(remark)
+        table = add_derived(as_served(table, line), line)
+    for remark in table.notes:
+        note(remark)
     names = [spec.name for spec in inputs]
     columns = [find_name(name, table.columns) for name in names]
     if all(map(NAMELESS.fullmatch, names)) and not any(columns):

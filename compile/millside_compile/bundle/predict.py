@@ -44,7 +44,7 @@ def predict_table(
     if line:
         check_fit(line, bundle.card)
     own = parse_line(bundle.card.history, Path()) if bundle.card.history else None
-    given = read_rows(data, bundle.card.inputs, line or own, note)
+    given = read_rows(data, bundle.card.inputs, line or own)
     if not line and (result_lag is not None or not all(given.find(name) for name in bundle.inputs)):
         line = own
     if line and result_lag is not None:
@@ -79,9 +79,8 @@ def _corrected_columns(
     limit = correction_limit(bundle.card, line)
     if math.isinf(limit):  # a user's own model has no score, so the spread of its answers must do
         limit = float(np.ptp([vector.expected for vector in bundle.manifest.golden])) / 2
-    table = correct_rows(
-        Corrector(bundle.card, limit, lag), rows, answers, rights, authority(bundle.card, line)
-    )
+    corrector = Corrector(bundle.card, limit, lag)
+    table = correct_rows(corrector, rows, answers, rights, authority(bundle.card, line))
     prediction, half_width = answers + table[:, AMOUNT], table[:, HALF_WIDTH]
     return {"low": prediction - half_width, "high": prediction + half_width, "prediction": prediction}
 

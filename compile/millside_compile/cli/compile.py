@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from millside.cli.options import PATH, encoding_option, json_option, note
+from millside_compile.cli.learning import names_option
 
 
 def _lists(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -27,9 +28,7 @@ def _lists(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     "--data", multiple=True, type=PATH, metavar="DATA", help="The training rows. Repeat for more files."
 )
 @click.option("--config", type=PATH, metavar="LINE.yaml", help="Check that this line supplies every input.")
-@click.option(
-    "--inputs", default="", metavar="A,B,...", help="The inputs' names in order, if the model has none."
-)
+@names_option("--inputs", "A,B,...", "The inputs' names in order, if the model has none.")
 @click.option(
     "--categories",
     multiple=True,
@@ -47,7 +46,7 @@ def compile(
     out: Path,
     data: tuple[Path, ...],
     config: Path | None,
-    inputs: str,
+    inputs: tuple[str, ...],
     categories: dict[str, list[str]],
     target: str | None,
     as_json: bool,
@@ -67,7 +66,7 @@ def compile(
         data=data,
         line=load_line(config) if config else None,
         target=target,
-        inputs=[name.strip() for name in inputs.split(",") if name.strip()],
+        inputs=inputs,
         categories=categories,
         note=note,
     )

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.text import name_key
 from millside_compile.features.inputs import Flags, Indexes, as_text, is_missing
-from millside_compile.features.served import as_served, counts_as_good, in_time, is_export
+from millside_compile.features.served import as_served, counts_as_good, doubt_units, in_time, is_export
+from millside_compile.tables.dates import date_readings
 from millside_compile.tables.joining import join, kind_of
 from millside_compile.tables.table import Column, Table
 
@@ -16,15 +18,14 @@ from millside_compile.tables.table import Column, Table
 def join_history(files: list[tuple[str, Table]], line: Line) -> Table:
     """As served, and with its time. Each file may have its own columns, units and time column."""
     tables = [in_time(as_served(table, line), line) for _, table in files]
+    doubt_units(tables, line)
     if len(tables) == 1:
         return tables[0]
     time = next((table.time for table in tables if table.time), None)
     texts = {name for table in tables for name in table.columns if kind_of(table, name) == "O"}
-    for (name, _), table in zip(files, tables, strict=True):
-        if table.ambiguous_time:
-            raise MillsideError(
-                f"{name} does not settle the order of day and month: write dates like 2024-01-31"
-            )
+    for (name, as_read), table in zip(files, tables, strict=True):
+        if table.ambiguous_time and not _has_one_place(as_read.columns[table.time or ""], table, tables):
+            raise MillsideError(f"{name} leaves the order of day and month open: write dates like 2024-01-31")
         if time and table.time:
             table.columns[time] = table.columns[table.time]
         # A file that says nothing of `good` must not look like one that does not know.
@@ -35,7 +36,15 @@ def join_history(files: list[tuple[str, Table]], line: Line) -> Table:
         lacking = [each for each in (*line.inputs, line.target) if not table.find(each)]
         if absent := [each for each in lacking if any(other.find(each) for other in tables)]:
             table.notes.append(f"{name}: no column for {', '.join(absent)}")
-    return _each_coil_once(replace(join(tables), time=time), tables, line)
+    ambiguous = any(table.ambiguous_time for table in tables)
+    return _each_coil_once(replace(join(tables), time=time, ambiguous_time=ambiguous), tables, line)
+
+
+def _has_one_place(dates: Column, table: Table, tables: list[Table]) -> bool:
+    """Whether each way to read its dates puts its rows in the same places among the other files' rows."""
+    others = np.sort(np.concatenate([each.seconds for each in tables if each is not table]))
+    readings = np.array(date_readings(pa.chunked_array([dates], pa.string())), "datetime64[s]")
+    return not np.ptp(np.searchsorted(others, readings.astype(float)), axis=0).any()
 
 
 def _each_coil_once(table: Table, parts: list[Table], line: Line) -> Table:
@@ -49,11 +58,8 @@ def _each_coil_once(table: Table, parts: list[Table], line: Line) -> Table:
         return table
     places = np.argsort(exported, kind="stable")  # where a file has no times, it comes before the exports
     times = table.columns[table.time][places]
-    table, file, exported = (
-        table.take(places).with_columns({table.time: times}),
-        file[places],
-        exported[places],
-    )
+    table = table.take(places).with_columns({table.time: times})
+    file, exported = file[places], exported[places]
     twin = _twins(table.require("coil_id"), times, file, exported)
     doubled = twin >= 0
     clock_gaps = (times[twin] - times)[doubled & ~exported & ~np.isnat(times)]

@@ -117,28 +117,39 @@ def absurd(values: Floats) -> Flags:
     return np.asarray((values < low - reach) | (values > high + reach))
 
 
-def dead(name: str, values: Floats) -> Flags:
+def dead(name: str, values: Floats, *, many: bool = False) -> Flags:
     """A failed sensor's readings: a few beyond a gap, at under a third or over three times the next value.
 
-    Fewer may lie above, where they can be a rare alloy's. A law's totals do start from 0.
+    Fewer may lie above, where they can be a rare alloy's. A law's totals do start from 0. With `many`,
+    they may be up to half, if they all but stand still.
     """
     known = np.sort(values[~np.isnan(values)])
     if len(known) < 20 or any(name in law.derivable for law in LAWS):
         return np.zeros(len(values), bool)
     if np.median(known) < 0:
-        return dead(name, -values)
+        return dead(name, -values, many=many)
     low, high = 1 + len(known) // 20, len(known) - 2 - len(known) // 100
     least_gap = max(np.ptp(known[[low, high]]) / 20, 0 if np.any(known % 1) else 1)  # a count steps by 1
+    if many:
+        low = high = len(known) // 2
     lower, upper, at = known[:-1], known[1:], np.arange(len(known) - 1)
     is_gap = (upper - lower > least_gap) & (upper > 3 * lower)
     least = upper[is_gap & (at < low) & (upper > 0)].max(initial=-np.inf)
     most = lower[is_gap & (at >= high) & (lower > 0)].min(initial=np.inf)
-    return np.asarray((values < least) | (values > most))
+    apart: Flags = (values < least) | (values > most)
+    moves = many and apart.any() and np.ptp(values[apart]) > np.nanstd(values[~apart]) / 10
+    return apart & (not moves)
 
 
 def spread(rows: int, most: int) -> Indexes:
     """Positions at even distances."""
     return np.linspace(0, rows - 1, min(rows, most)).round().astype(np.intp)
+
+
+def known_values(table: Table, name: str) -> Floats:
+    """None of a column that is absent, or holds no numbers."""
+    column = table.columns.get(name, np.zeros(0))
+    return column[np.isfinite(column)] if column.dtype.kind == "f" else np.zeros(0)
 
 
 def known_mean(values: Floats) -> float:
@@ -151,11 +162,11 @@ def _describe(table: Table, name: str) -> CardInput:
     if column.dtype.kind == "O":
         return CardInput(name=name, categories=tuple(sorted(filter(None, distinct(column)[0]), key=name_key)))
     values = numbers(table, name)
-    levels = np.unique(values[~np.isnan(values)])
+    levels = np.unique(known := values[~np.isnan(values)])
     if not len(levels):
         return CardInput(name=name)
     low, high = float(levels[0]), float(levels[-1])
-    steps = np.abs(np.diff(values[~np.isnan(values)]))
+    steps = np.abs(np.diff(known))
     step = float(np.median(steps)) if len(steps) else None
     few = len(levels) <= min(STEADY_VALUES, max(1, len(values) // STEADY_ROWS))
     steady = few and high - low <= STEADY_SPAN * max(abs(low), abs(high))

@@ -11,13 +11,14 @@ from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside.system.csvfile import plain_cell
 from millside.text import category_text, name_key, truth_of
-from millside_compile.features.inputs import Flags, Floats, as_text, distinct, known_mean, optional, unit_of
+from millside_compile.features.inputs import Flags, Floats, as_text, distinct, known_values, optional, unit_of
 from millside_compile.tables.table import Column, Table
 from millside_compile.tables.times import timed
 
 FEW_CODES = 5
 FEW_VALUES, NEARLY_ALL = 20, 0.9  # outside a range. More than both are in another unit
 STRAY_SHARE = 0.01  # so few unreadable cells are mishaps, and no code
+UNIT_CURE = "Another unit needs a `column_scale` (tonnes: 9.81, or 19.62 a side). Convert °F and the like."
 
 
 def is_export(table: Table) -> bool:
@@ -66,6 +67,35 @@ def as_served(table: Table, line: Line) -> Table:
     return table
 
 
+def doubt_units(tables: list[Table], line: Line) -> None:
+    """The agent cannot tell another unit from a new product, so the formula would take such values."""
+    exports, presets = list(filter(is_export, tables)), line.law.roles().get("preset", [])
+    unstated = [name for name, rules in line.inputs.items() if not rules.column_scale]
+    low, high = line.law.outputs()["setpoint"].span
+    for table in (table for table in tables if not is_export(table)):
+        known = {name: known_values(table, name) for name in unstated}
+        known = {name: values for name, values in known.items() if len(values)}
+        unsure = [name for name in known if _is_unsure(name, known[name], line.inputs[name], exports)]
+        # Tonnes fit a `range` in kN, but then the presets never leave the bottom of the actuators' span.
+        means = [known[name].mean() for name in presets if name in known]
+        if 0 < max(means, default=0) < max(low, 0) + (high - low) / 10:
+            unsure += [name for name in presets if name in known and name not in unsure]
+        said = f"the history may have {', '.join(unsure)} in another unit than the line. {UNIT_CURE}"
+        table.doubts.update(dict.fromkeys(unsure, f"{said} For the line's own, say `column_scale: 1`."))
+
+
+def _is_unsure(name: str, old: Floats, rules: InputRules, exports: list[Table]) -> bool:
+    """Whether an export has values of another size, or these could as well be the tag's raw ones."""
+    for new in (known_values(export, name) for export in exports if rules.model):
+        if len(new) >= FEW_VALUES and np.mean((new < old.min()) | (new > old.max())) > 0.2:
+            less, more = np.sort(np.abs([np.median(old), np.median(new)]))
+            if 0 < 1.5 * less < more:
+                return True
+    live = old * rules.scale + rules.offset
+    is_noticed = rules.model and abs(rules.scale) < 1 and live.max() < old.min() / 2  # the agent refuses them
+    return rules.is_scaled and not is_noticed and bool(_outside(live, rules).mean() < 0.5)
+
+
 def counts_as_good(table: Table, line: Line) -> Floats:
     """1, 0 or NaN for unknown. If the table says it of no coil, every coil counts as good."""
     good = optional(table, line.history.good)
@@ -96,13 +126,13 @@ def _checked(table: Table, name: str, rules: InputRules) -> Column:
     if not is_export(table):  # an export has meanings and engineering values already
         if rules.map:
             column = _meanings(table, name, column, rules)
-        elif column.dtype.kind == "f":
-            column = _in_engineering_units(table, name, rules)
+        elif column.dtype.kind == "f" and rules.column_scale:
+            column, table.units[name] = column * rules.column_scale, ""
     if rules.range and column.dtype.kind == "f" and (outside := _outside(column, rules)).any():
         said = f"{outside.sum()} values of {name} are outside {rules.range[0]:g} to {rules.range[1]:g}"
         table.notes.append(f"{said}, and count as missing.")
         if outside.sum() > max(FEW_VALUES, NEARLY_ALL * np.isfinite(column).sum()):
-            table.doubts[name] = f"{said}. If the history has another unit, give it a `column_scale`."
+            table.doubts[name] = f"{said}. {UNIT_CURE}"
         column = np.where(outside, np.nan, column)
     return as_text(column) if rules.category else column
 
@@ -110,20 +140,6 @@ def _checked(table: Table, name: str, rules: InputRules) -> Column:
 def _outside(values: Floats, rules: InputRules) -> Flags:
     low, high = widened(*rules.range or (-np.inf, np.inf))
     return (values < low) | (values > high)
-
-
-def _in_engineering_units(table: Table, name: str, rules: InputRules) -> Floats:
-    values = table.columns[name]
-    if rules.column_scale:
-        table.units[name] = ""
-        return values * rules.column_scale
-    if rules.scale != 1 and _outside(values * rules.scale + rules.offset, rules).mean() < 0.5:
-        table.notes.append(
-            f"Warning: {name} is about {known_mean(values):.4g}, and is taken as it stands, although its "
-            f"tag has a scale. If the history has the tag's unit, add `column_scale: {rules.scale:g}`, else "
-            "`column_scale: 1`."
-        )
-    return values
 
 
 def _meanings(table: Table, name: str, column: Column, rules: InputRules) -> Column:

@@ -27,11 +27,8 @@ def sample_of(cells: pa.ChunkedArray, size: int = 200) -> list[str]:
     """Some of the filled cells, from the whole length of the column."""
     if not pa.types.is_string(cells.type) or cells.null_count == len(cells):
         return []
-    sample: list[str] = []
-    for chunk in cells.drop_null().chunks:
-        share = min(len(chunk), -(-size * len(chunk) // (len(cells) - cells.null_count)))
-        sample += chunk.take(np.linspace(0, len(chunk) - 1, share).astype(int)).to_pylist()
-    return sample
+    filled = cells.drop_null()
+    return [filled[at].as_py() for at in np.linspace(0, len(filled) - 1, min(size, len(filled)), dtype=int)]
 
 
 def split_unit(cells: pa.ChunkedArray, sample: list[str]) -> tuple[pa.ChunkedArray, str]:
@@ -99,9 +96,8 @@ def _typed(cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple
         )
     unread = _count(cells, np.isnan(values))
     if not _fits(values, unread):
-        if np.isnan(values).all():
-            return to_text(cells), ""
-        return to_text(cells), "kept as text, as too many of its cells are not values"
+        note = "kept as text, as too many of its cells are not values"
+        return to_text(cells), note if np.isfinite(values).any() else ""
     if not dated:
         unread.update(blank_codes(values))
     return values, _report(unread)

@@ -45,15 +45,20 @@ def date_readings(cells: pa.ChunkedArray) -> list[Column]:
     readings = [_days(parts, order) + clock for order in ("dmy", "mdy", "ymd")]
     most = max(np.isfinite(times).sum() for times in readings)
     readings = [times for times in readings if np.isfinite(times).sum() == most]
-    # A day that is taken for the year scatters the rows over many years.
-    years = [len(np.unique(times.astype("datetime64[Y]"))) for times in readings]
-    left = {times.tobytes(): times for times, n in zip(readings, years, strict=True) if n <= min(years) + 1}
+    # A day that is taken for the year scatters the rows over many years, even in 24.01.31 or 24-Jan-31.
+    fewest, turned = min(map(_years, readings)), _days(parts, "always ymd") + clock
+    if np.isfinite(turned).sum() >= most and _years(turned) < fewest - 1:
+        return [turned]
+    left = {times.tobytes(): times for times in readings if _years(times) <= fewest + 1}
     return sorted(left.values(), key=lambda times: np.fmax.reduce(times) - np.fmin.reduce(times))
 
 
-def from_digits(column: Column, *, counted: bool = True) -> Column | None:
-    """Times such as 20240131063000, or `counted` from 1970 in seconds or their thousandths. None unless
-    nearly every cell is one."""
+def _years(times: Column) -> int:
+    return len(np.unique(times.astype("datetime64[Y]")))
+
+
+def from_digits(column: Column) -> Column | None:
+    """Times such as 20240131063000, or counted from 1970. None unless nearly every cell is one."""
     cells = pa.array(column, from_pandas=True)
     if column.dtype.kind == "f":
         cells = pc.floor(cells).cast(pa.int64(), safe=False).cast(pa.string())
@@ -61,13 +66,8 @@ def from_digits(column: Column, *, counted: bool = True) -> Column | None:
     digits = pc.if_else(pc.match_substring_regex(digits, r"^\d{8,19}$"), digits, None)
     stamps = pc.utf8_slice_codeunits(pc.utf8_rpad(digits, 14, "0"), 0, 14)
     readings = [pc.strptime(stamps, "%Y%m%d%H%M%S", "ms", error_is_null=True).to_numpy(zero_copy_only=False)]
-    if counted:
-        count = (
-            column if column.dtype.kind == "f" else digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        )
-        readings += [
-            np.round(count * ms).clip(0, 1e15).astype("datetime64[ms]") for ms in (1e3, 1, 1e-3, 1e-6)
-        ]
+    count = column if column.dtype.kind == "f" else digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    readings += [np.round(count * ms).clip(0, 1e15).astype("datetime64[ms]") for ms in (1e3, 1, 1e-3, 1e-6)]
     filled = np.count_nonzero(column > 0 if column.dtype.kind == "f" else column)
     for times in readings:
         plausible = (times > _PLAUSIBLE[0]) & (times < _PLAUSIBLE[1])
@@ -112,7 +112,7 @@ def _days(parts: dict[str, pa.Array], order: str) -> Column:
     first, second, third = (_ints(parts[name]) for name in ("first", "second", "third"))
     named_first = _among(parts["first"], *_MONTHS)
     free = ~(named_first | _among(parts["second"], *_MONTHS) | _among(parts["mark"], ".") | (first > 999))
-    year_first = (first > 999) | (free & (order == "ymd"))
+    year_first = (first > 999) | (free & (order == "ymd")) | (order == "always ymd")
     month_first = named_first | (free & (order == "mdy"))
     year = np.where(year_first, first, third)
     year += np.select([year < 70, year < 100], [2000, 1900])

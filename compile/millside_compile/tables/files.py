@@ -6,7 +6,6 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain, islice, zip_longest
@@ -30,6 +29,7 @@ MAX_SHEET_CELLS = 80_000_000
 MAX_LINE = 2**20
 _LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
 _WINCC_EVENT = re.compile(rb"(?<![^\r\n])[^\r\n$]*\$RT_\w+\$[^\r\n]*")  # such as $RT_OFF$ or $RT_COUNT$
+_LINKS, _STYLES = "_rels/workbook.xml.rels", "xl/styles.xml"
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format. A % in there is only a label
 
 Row = TypeVar("Row")
@@ -75,14 +75,14 @@ def _workbook(path: Path) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        _check_workbook_size(path)
-        with path.open("rb") as file:
+        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+            _check_workbook_size(archive)
             book = CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
-        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-        percents = _percent_cells(path, sheet.name, sheet.start or (0, 0))
-    except (CalamineError, zipfile.BadZipFile, ValueError, ElementTree.ParseError) as error:
-        raise MillsideError(f"it cannot be opened as a workbook ({error}).") from None
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+            sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+            percents = _percent_cells(archive, sheet.name, sheet.start or (0, 0))
+    except (CalamineError, zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError) as error:
+        raise MillsideError(f"it cannot be opened as a workbook ({error}). Save it as xlsx or CSV.") from None
     check_limit(sheet.width, MAX_COLUMNS, "columns")
     others = [other for other in sheets if other is not sheet and other.height]
     if twins := [other.name for other in others if other.width == sheet.width and other.height > 1]:
@@ -105,29 +105,24 @@ def _as_shown(cell: object, in_percent: bool) -> str:
     return cell_text(round(cell * 100, 12) if in_percent and isinstance(cell, int | float) else cell)
 
 
-def _percent_cells(path: Path, sheet: str, start: tuple[int, int]) -> dict[int, set[int]]:
-    """The row numbers of each column's cells in percent. The workbook's reader tells no formats."""
+def _percent_cells(archive: zipfile.ZipFile, sheet: str, start: tuple[int, int]) -> dict[int, set[int]]:
+    """The row numbers of each column's cells in percent. The reader tells no formats, so it takes xlsx."""
+    book, links = (ElementTree.XML(archive.read(f"xl/{part}")) for part in ("workbook.xml", _LINKS))
+    styles = ElementTree.XML(archive.read(_STYLES) if _STYLES in archive.namelist() else "<none/>")
+    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("*/{*}numFmt")}
+    formats = {"9", "10"} | {key for key, code in codes.items() if "%" in _LITERAL.sub("", code)}
+    used = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+    wanted = {str(at) for at, style in used if style.get("numFmtId") in formats}
+    if not wanted:
+        return {}
+    entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
+    link = next(value for key, value in entry.items() if key.endswith("}id"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
     found: dict[int, set[int]] = {}
-    if not zipfile.is_zipfile(path):
-        return found
-    with zipfile.ZipFile(path) as archive, suppress(KeyError):  # only xlsx has these parts
-        book, links, styles = (
-            ElementTree.fromstring(archive.read(f"xl/{part}"))
-            for part in ("workbook.xml", "_rels/workbook.xml.rels", "styles.xml")
-        )
-        codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("*/{*}numFmt")}
-        formats = {"9", "10"} | {key for key, code in codes.items() if "%" in _LITERAL.sub("", code)}
-        used = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-        wanted = {str(at) for at, style in used if style.get("numFmtId") in formats}
-        if not wanted:
-            return found
-        entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
-        link = next(value for key, value in entry.items() if key.endswith("}id"))
-        target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-        for _, cell in ElementTree.iterparse(archive.open(posixpath.join("/xl", target)[1:])):
-            if cell.get("s") in wanted and (place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", ""))):
-                found.setdefault(_column_number(place[1]) - 1 - start[1], set()).add(int(place[2]))
-            cell.clear()
+    for _, cell in ElementTree.iterparse(archive.open(posixpath.join("/xl", target)[1:])):
+        if cell.get("s") in wanted and (place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", ""))):
+            found.setdefault(_column_number(place[1]) - 1 - start[1], set()).add(int(place[2]))
+        cell.clear()
     return found
 
 
@@ -157,18 +152,15 @@ def text_columns(rows: Iterator[list[str]]) -> list[pa.ChunkedArray]:
     return [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
 
 
-def _check_workbook_size(path: Path) -> None:
+def _check_workbook_size(archive: zipfile.ZipFile) -> None:
     """A sheet is loaded as a full rectangle, so one stray cell far away can take all memory."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        check_limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-            if corner:
-                width = _column_number(corner[1].decode())
-                check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
+    check_limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
+    for name in archive.namelist():
+        with archive.open(name) as part:
+            corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+        if corner:
+            width = _column_number(corner[1].decode())
+            check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
 
 
 def cell_text(cell: object) -> str:

@@ -34,17 +34,16 @@ def timed(table: Table, name: TimeName = None) -> Table:
 
 
 def _first_time(table: Table) -> str | None:
-    names = sorted(
-        (name for name in table.columns if holds_dates(table, name)), key=table.doubts.__contains__
-    )
-    return next(iter(names), None) or next((name for name in table.columns if _are_stamps(table, name)), None)
+    dated = (name for name in table.columns if holds_dates(table, name))
+    stamped = (name for name in table.columns if _are_stamps(table, name))
+    return min(dated, key=table.doubts.__contains__, default=None) or next(stamped, None)
 
 
 def _are_stamps(table: Table, name: str) -> bool:
     """Fourteen digits that always make a date and a time need no telling name."""
     column = table.columns[name][:1000]
-    long = column.dtype.kind == "f" and np.any(column > 1e13)
-    return bool(long) and from_digits(column, counted=False) is not None
+    long = column.dtype.kind == "f" and np.any((column > 1e13) & (column < 1e14))
+    return bool(long) and from_digits(column) is not None
 
 
 def holds_dates(table: Table, name: str) -> bool:
@@ -59,9 +58,8 @@ def _with_likeliest_dates(table: Table, name: str) -> Table:
     order = np.argsort(likeliest, kind="stable")
     if any(not np.array_equal(np.argsort(other, kind="stable"), order) for other in others):
         raise MillsideError(table.doubts[name])
-    return with_times(
-        replace(table.ignoring([name]).with_columns({name: likeliest}), ambiguous_time=bool(others))
-    )
+    table = table.ignoring([name]).with_columns({name: likeliest})
+    return with_times(replace(table, ambiguous_time=bool(others)))
 
 
 def with_times(table: Table) -> Table:

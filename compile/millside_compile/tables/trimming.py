@@ -8,17 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from millside.errors import MillsideError
-from millside.text import bare_name
+from millside.text import TOTAL, bare_name
 from millside_compile.tables.cells import tidy
 from millside_compile.tables.columns import plain_cells, sample_of
 from millside_compile.tables.files import Sheet
 from millside_compile.tables.table import Column
 
 MOST_SUMMARY_ROWS = 6
-_SUMMARY = re.compile(
-    r"((grand|sub)?totals?|sum(me)?|gesamt(summe)?|average|avg|mean|mittelwert|min(imum)?|max(imum)?|count"
-    r"|合计|总计|平均值?):?"
-)
+_SUMMARY = re.compile(rf"({TOTAL}|mean|min(imum)?|max(imum)?|count):?")
 
 
 def name_columns(sheet: Sheet) -> dict[int, str]:

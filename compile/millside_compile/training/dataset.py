@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -12,17 +13,7 @@ from millside.core.names import APPLIED
 from millside.errors import MillsideError
 from millside_compile.features.derive import add_derived, counter_column
 from millside_compile.features.history import join_history
-from millside_compile.features.inputs import (
-    Flags,
-    Floats,
-    Indexes,
-    absurd,
-    dead,
-    is_simulated,
-    numbers,
-    optional,
-    unit_of,
-)
+from millside_compile.features.inputs import Floats, Indexes, is_simulated, numbers, optional, unit_of
 from millside_compile.features.labels import right_labels
 from millside_compile.features.served import is_export
 from millside_compile.tables import Query, Table, read_table
@@ -62,25 +53,6 @@ class Dataset:
         """What is added to the model's answer to give the measured value."""
         return self.aim if self.form == "error" else np.zeros(self.table.rows)
 
-    def faults(self, rows: Indexes | slice) -> dict[str, Flags]:
-        """Of these rows, those with a value that is far from the others', for the label and each quantity."""
-        rules = self.line.inputs if self.line else {}
-        found = {}
-        for name in (name for name in self.names if self.table.require(name).dtype.kind == "f"):
-            values, span = numbers(self.table, name)[rows], rules[name].range if name in rules else None
-            has_judged = span and span[0]  # a `range` that does not start at a dead sensor's 0
-            found[name] = absurd(values) if has_judged else absurd(values) | dead(name, values)
-        return found | {
-            self.target: absurd(numbers(self.table, self.target)[rows]) | self.outside_limits[rows]
-        }
-
-    @property
-    def outside_limits(self) -> Flags:
-        """The rows whose label the agent would refuse as an answer."""
-        low, high = self.line.law.limits if self.line else (-np.inf, np.inf)
-        label = self.measured - self.aim
-        return (label < low) | (label > high)
-
     @property
     def groups(self) -> Indexes:
         """Rows with the same number stay together in a split by time."""
@@ -119,7 +91,7 @@ def load_dataset(data: Data, line: Line | None, options: Options) -> Dataset:
     order = table.order
     label = right_labels(table, line, order) if line else numbers(table, target)
     if line:
-        rows.check_believable(table, line)
+        rows.check_believable(table, label, line)
     usable = rows.usable_rows(unfit | rows.unfit_rows(table, target, label, line), table.notes)
     if options.held_out:
         exported = np.flatnonzero(~np.isnan(optional(table, APPLIED))[order])
@@ -151,7 +123,13 @@ def _read(data: Table | Sequence[Path | Query], line: Line | None, options: Opti
             if rules.map or rules.category or (classes and classes.input == name):
                 text.append(rules.column or name)
         check_sources(data)
-        files = [(short_name(source), read_table([source], text=text)) for source in data]
+        files, read = [], {source: read_table([source], text=text) for source in data}
+        for _, run in groupby(data, lambda source: list(read[source].columns)):
+            alike = list(run)
+            if len(alike) > 1 and any(read[source].doubts for source in alike):  # one may settle the others
+                files.append((short_name(alike[0]), read_table(alike, text=text)))
+            else:
+                files += [(short_name(source), read[source]) for source in alike]
     files = [(name, table.ignoring(options.ignore)) for name, table in files]
     first, rows_read = files[0][1], sum(table.rows for _, table in files)
     if line is None:

@@ -67,7 +67,7 @@ class TrainingResult:
 
     @cached_property
     def unanswered(self) -> Unanswered:
-        return unanswered(self.later.task)
+        return unanswered(self.later)
 
     @property
     def _objections(self) -> Iterator[str]:

@@ -9,7 +9,7 @@ from millside.errors import MillsideError
 from millside.journal.database import FILE, Journal
 from millside.journal.old_and_new import ANY_TIME_ZONE_S
 from millside.text import name_key
-from millside_compile.features.inputs import Flags, Floats, as_text, distinct, known_mean, numbers, optional
+from millside_compile.features.inputs import Flags, Floats, as_text, distinct, numbers, optional
 from millside_compile.features.labels import doubts_in
 from millside_compile.features.served import counts_as_good
 from millside_compile.tables import Table
@@ -65,25 +65,15 @@ def unfit_rows(table: Table, target: str, label: Floats, line: Line | None) -> d
     }
 
 
-def check_believable(table: Table, line: Line) -> None:
-    impossible = np.count_nonzero(doubts_in(table) == Doubt.IMPOSSIBLE)
+def check_believable(table: Table, label: Floats, line: Line) -> None:
+    (low, high), answers = line.law.limits, label - np.nan_to_num(optional(table, line.law.aim_input))
+    impossible = np.count_nonzero((doubts_in(table) == Doubt.IMPOSSIBLE) | (answers < low) | (answers > high))
     if impossible > table.rows / 2:
         name, key = (line.history.quality, "quality.good") if line.law.quality else (line.target, "limits")
         raise MillsideError(
-            f"{impossible} rows have a {name} far outside setpoint.{key}: "
+            f"{impossible} rows have a {name} outside setpoint.{key}: "
             "is it the right column, in the right unit?"
         )
-    # Tonnes fit a `range` in kN, but then the presets never leave the bottom of the actuators' span.
-    presets = [name for name in line.law.roles().get("preset", []) if table.find(name)]
-    if presets and not line.inputs[presets[0]].column_scale:
-        usual = max(known_mean(numbers(table, name)) for name in presets)
-        low, high = line.law.outputs()["setpoint"].span
-        if 0 < usual < max(low, 0) + (high - low) / 10:
-            raise MillsideError(
-                f"the history's {presets[0]} to {presets[-1]} average {usual:.4g} at most, and the actuators "
-                f"go from {low:g} to {high:g} {line.unit}. State their `column_scale`: 9.81 for tonnes, "
-                "19.62 for tonnes a side, or 1 if they are right"
-            )
 
 
 def steered_rows(table: Table, line: Line) -> Flags:

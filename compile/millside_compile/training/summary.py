@@ -1,6 +1,6 @@
 """A result in words and as a table, for the terminal and the page alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,17 +15,16 @@ from millside_compile.training.line_update import as_yaml
 from millside_compile.training.result import TrainingResult
 from millside_compile.training.task import Task
 
-# A score's key, its heading, and its format (None for four significant digits).
-COLUMNS: dict[str, tuple[str, str | None]] = {
-    "hit5": ("hit ±5", "{:.1f}%"),
-    "hit10": ("hit ±10", "{:.1f}%"),
-    "rmse": ("RMSE", None),
-    "mae": ("MAE", None),
-    "mape": ("MAPE", "{:.2f}%"),
-    "r2": ("R²", "{:.3f}"),
-    "coverage": ("cover", "{:.1f}%"),
-    "train_s": ("train s", "{:.1f}"),
-    "predict_us": ("µs/row", "{:.1f}"),
+COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {  # a score's key, its heading and its format
+    "hit5": ("hit ±5", "{:.1f}%".format),
+    "hit10": ("hit ±10", "{:.1f}%".format),
+    "rmse": ("RMSE", number_text),
+    "mae": ("MAE", number_text),
+    "mape": ("MAPE", "{:.2f}%".format),
+    "r2": ("R²", "{:.3f}".format),
+    "coverage": ("cover", "{:.1f}%".format),
+    "train_s": ("train s", "{:.1f}".format),
+    "predict_us": ("µs/row", "{:.1f}".format),
 }
 BIAS_SHARE = 0.4  # of the RMSE
 MANY_TURNED_AWAY = 5  # percent
@@ -91,15 +90,13 @@ def score_table(result: TrainingResult) -> tuple[list[str], list[list[str]]]:
         later = {candidate.name: candidate for candidate in result.later.candidates}
         header += ["validation RMSE", "RMSE by time"]
         for row, candidate in zip(rows, result.evaluation.candidates, strict=True):
-            row += [_cell(candidate, "validation_rmse", None), _cell(later[candidate.name], "rmse", None)]
+            row += [_cell(candidate, "validation_rmse"), _cell(later[candidate.name], "rmse")]
     return header, rows
 
 
-def _cell(candidate: Candidate, key: str, form: str | None) -> str:
+def _cell(candidate: Candidate, key: str, form: Callable[[float], str] = number_text) -> str:
     value = candidate.scores.get(key)
-    if value is None:
-        return "-"
-    return form.format(value) if form else number_text(value)
+    return "-" if value is None else form(value)
 
 
 def verdict(evaluation: Evaluation) -> str:
@@ -147,7 +144,7 @@ def findings(result: TrainingResult) -> list[str]:
     missed = result.unanswered
     warning = "Warning: " if missed.share > MANY_TURNED_AWAY else ""
     causes = f" ({missed.causes})" if missed.causes else ""
-    said.append(f"{warning}{missed.share:.1f} % of later rows would be turned away for their inputs{causes}.")
+    said.append(f"{warning}{missed.share:.1f} % of later rows would be turned away{causes}.")
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")

@@ -7,17 +7,13 @@ import numpy as np
 
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
-from millside_compile.features.inputs import (
-    Flags,
-    Floats,
-    Indexes,
-    describe_inputs,
-    encode,
-    numbers,
-)
+from millside_compile.features.inputs import Flags, Floats, Indexes, absurd, dead, describe_inputs, encode
 from millside_compile.papers.cleaning import clean
+from millside_compile.scores import clearly_better
+from millside_compile.tables import Table
 from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.options import Options
+from millside_compile.training.regression import linear_answers
 from millside_compile.training.splits import Split, make_split
 
 
@@ -37,7 +33,7 @@ class Task:
 
     @cached_property
     def test_faults(self) -> dict[str, Flags]:
-        return {name: rows[self.split.test] for name, rows in self.dataset.faults(slice(None)).items()}
+        return {name: rows[self.split.test] for name, rows in _faults(self.dataset, slice(None)).items()}
 
 
 def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
@@ -63,16 +59,34 @@ def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
     return Task(dataset, split, inputs, encode(dataset.table, inputs), y, uncleaned, notes)
 
 
+def _faults(dataset: Dataset, rows: Indexes | slice) -> dict[str, Flags]:
+    """Of these rows, those with a value that is far from the others', for each quantity and the label."""
+    table, line, y = dataset.table.take(rows), dataset.line, (dataset.measured - dataset.aim)[rows]
+    found = {}
+    for name in (name for name in dataset.names if table.require(name).dtype.kind == "f"):
+        values, rules = table.require(name), line.inputs.get(name) if line else None
+        found[name] = absurd(values)
+        if not (rules and rules.range and rules.range[0]):  # else its `range` has judged a dead sensor's 0
+            apart = dead(name, values, many=True)
+            are_dead = apart.any() and _misleads(table, dataset.names, y, name, apart)
+            found[name] |= dead(name, values) | (apart & are_dead)
+    low, high = line.law.limits if line else (-np.inf, np.inf)
+    return found | {dataset.target: absurd(table.require(dataset.target)) | (y < low) | (y > high)}
+
+
+def _misleads(table: Table, names: list[str], y: Floats, name: str, apart: Flags) -> bool:
+    """Many zeros may be real. They are dead if the label follows the input only in the other rows."""
+    specs, sound = describe_inputs(table, names), np.flatnonzero(~apart)
+    choices = specs, tuple(spec for spec in specs if spec.name != name)
+    with_it, without = (linear_answers(encode(table, each), each, y, sound) - y for each in choices)
+    return clearly_better(with_it[sound], without[sound]) and clearly_better(without[apart], with_it[apart])
+
+
 def _without_faults(dataset: Dataset, split: Split, notes: list[str]) -> Split:
     """They would widen the training range, and one 9999 would bend the whole model."""
-    if (wild := dataset.outside_limits[split.train].sum()) > len(split.train) / 2:
-        raise MillsideError(
-            f"{wild} training rows have a {dataset.target} outside setpoint.limits: is it the right column, "
-            "in the right unit?"
-        )
-    faults = {name: split.train[rows] for name, rows in dataset.faults(split.train).items() if rows.any()}
+    faults = {name: split.train[rows] for name, rows in _faults(dataset, split.train).items() if rows.any()}
     for name, rows in faults.items():
-        example = numbers(dataset.table, name)[rows[0]]
+        example = dataset.table.require(name)[rows[0]]
         notes.append(
             f"{name} is out of bounds in {len(rows)} rows, such as {example:g}. They are not learned."
         )

@@ -6,10 +6,11 @@ import numpy as np
 
 from millside.core.line import ModelRules
 from millside.core.model_card import CardInput
+from millside.correction.model import usual_gap
 from millside_compile.features.inputs import Flags, describe_inputs, encode, is_missing
 from millside_compile.tables import Table
 from millside_compile.training.columns import follows_the_rows
-from millside_compile.training.task import Task
+from millside_compile.training.evaluation import Evaluation
 
 KEEPS_COMING = 0.1  # the share of the rows before the later ones in which an input was new as well
 
@@ -21,7 +22,8 @@ class Unanswered:
     causes: str  # the worst, each with its cure
 
 
-def unanswered(task: Task) -> Unanswered:
+def unanswered(evaluation: Evaluation) -> Unanswered:
+    task = evaluation.task
     table, line, names = task.dataset.table, task.dataset.line, [spec.name for spec in task.inputs]
     margin = (line.model if line else ModelRules()).range_margin
     later = table.take(task.split.test)
@@ -44,6 +46,14 @@ def unanswered(task: Task) -> Unanswered:
             lasting[f"{spec.name} keeps taking new values, like an id: leave it out with {leave_out}"] = new
         else:
             once[f"{spec.name} is outside its training"] = new
+    if line:  # the agent's two checks of an answer
+        answers, fallback = evaluation.best.predicted, evaluation.formula.predicted
+        asked = ~np.any(list((lasting | once).values()), axis=0)
+        own = answers - task.dataset.aim[task.split.test]
+        lasting["its answer is outside setpoint.limits"] = asked & (own != own.clip(*line.law.limits))
+        seen = usual_gap(answers, fallback, evaluation.measured, line.max_gap)
+        far = abs(answers - fallback) > (line.model.max_gap or max(line.max_gap, seen))
+        lasting["it is further from the formula than model.max_gap"] = asked & far & evaluation.has_formula
     causes = sorted(((rows.sum(), why) for why, rows in (lasting | once).items() if rows.any()), reverse=True)
     listed = "; ".join(f"in {count}, {why}" for count, why in causes[:5])
     return Unanswered(_percent(lasting | once), _percent(lasting), listed)

@@ -168,6 +168,7 @@ def test_a_slip_is_named_when_the_file_is_loaded(line_with, formula, cause):
     [
         b'family,thickness,base\nIF,"[0, 0.7]",395\nIF,"[0.7, *]",400.5\nDP,*,410\n',
         b"family,thickness,base\nIF,0..0.7,395\nIF,0.7..*,400.5\nDP,*,410\n",
+        b"note,family,thickness,base\n,IF,0..0.7,395\n,IF,0.7..*,400.5\n,DP,*,410\nGrand Total:,,,1205.5\n",
         "Heater table\r\n\r\nFamily;Thickness [mm];Soll (°C)\r\n"
         "if;<0,7;395\r\n;;\r\nIF;>=0,7;400,5\r\nDP;*;410\r\n".encode("utf-8-sig"),
         "BASE\tfamily\tthickness_from\tthickness to\tnote\n"

@@ -2,6 +2,7 @@
 
 import csv
 import math
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -234,6 +235,59 @@ def test_a_history_in_its_own_unit_goes_together_with_the_export(tmp_path):
     line = line_with(tmp_path, old="column: Tempo", new="column: Tempo, column_scale: 60")
     dataset = load_dataset([old, export_file(tmp_path / "new.csv", rows[150:])], line, Options())
     assert dataset.table.columns["speed"] == pytest.approx([row["Tempo"] for row in rows])
+
+
+def test_an_export_shows_that_the_history_has_another_unit(tmp_path):
+    rows = coils()
+    old = plant_file(tmp_path / "mes.csv", [row | {"Tempo": row["Tempo"] / 2} for row in rows[:200]])
+    files = [old, export_file(tmp_path / "new.csv", rows[150:])]
+    with pytest.raises(MillsideError, match=r"speed in another unit.*column_scale"):
+        load_dataset(files, line_with(tmp_path), Options())
+    line = line_with(tmp_path, old="column: Tempo", new="column: Tempo, column_scale: 2")
+    assert load_dataset(files, line, Options()).table.rows == 300
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_open"),
+    [
+        ("scale: 2, range: [0, 400]", True),
+        ("scale: 9.81", True),
+        ("offset: -20", True),
+        ("scale: 2, range: [0, 400], column_scale: 1", False),
+        ("scale: 60, range: [0, 400]", False),
+        ("scale: 0.1", False),
+    ],
+)
+def test_a_column_that_also_fits_as_raw_values_must_state_its_unit(tmp_path, keys, is_open):
+    line, file = (
+        line_with(tmp_path, old="range: [20, 200]", new=keys),
+        plant_file(tmp_path / "a.csv", coils()),
+    )
+    with pytest.raises(MillsideError, match="column_scale") if is_open else nullcontext():
+        load_dataset(file, line, Options())
+
+
+def slashed(path, rows):
+    """The days are from 1 March on, written as 01/03/2026."""
+    plant_file(path, rows).write_text(path.read_text().replace(".03.2026", "/03/2026"))
+    return path
+
+
+@pytest.mark.parametrize("count", [300, 700])  # the second reaches 13/03, which settles the first file too
+def test_open_dates_in_several_files_are_read_together(tmp_path, count):
+    rows = coils(count)
+    files = [slashed(tmp_path / "new.csv", rows[150:]), slashed(tmp_path / "old.csv", rows[:150])]
+    dataset = load_dataset(files, line_with(tmp_path), Options())
+    assert (numbers_of(dataset), dataset.table.ambiguous_time) == (list(range(count)), count == 300)
+
+
+def test_open_dates_go_with_an_export_only_if_they_keep_their_place_beside_it(tmp_path):
+    rows, line = coils(), line_with(tmp_path)
+    old = slashed(tmp_path / "old.csv", rows[:150])
+    with pytest.raises(MillsideError, match="order of day and month"):
+        load_dataset([old, export_file(tmp_path / "a.csv", rows[200:])], line, Options())
+    next_year = [row | {"Bund": str(int(row["Bund"]) + 20_000)} for row in rows[200:]]
+    assert load_dataset([old, export_file(tmp_path / "b.csv", next_year)], line, Options()).table.rows == 250
 
 
 @pytest.mark.parametrize(("operators_miss", "may_go_live"), [(0.5, False), (6, True)])

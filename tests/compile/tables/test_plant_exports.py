@@ -1,5 +1,6 @@
 import datetime
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import numpy as np
@@ -119,6 +120,7 @@ def test_an_sqlite_file_is_read_whole_or_by_a_query(tmp_path):
         ),
         *("%d%b%y:%H:%M", "EPOCH", "EPOCH.0", "EPOCH000", "EPOCH000000", "EPOCH000000000"),
         *("%d-%m-%y %H:%M", "%y-%m-%d %H:%M", "%m/%d/%y %H:%M", "%d/%m/%y,%H:%M", "%Y%m%d,%H:%M"),
+        *("%d.%m.%y %H:%M", "%y.%m.%d %H:%M", "%y-%b-%d %H:%M"),
     ],
 )
 def test_shuffled_rows_get_their_times_in_any_spelling(read, spelling):
@@ -129,6 +131,21 @@ def test_shuffled_rows_get_their_times_in_any_spelling(read, spelling):
     found = timed(read(f"{header},speed\n" + "".join(f"{cell},80\n" for cell in cells)))
     assert (found.time, found.ambiguous_time) == ("prod_start", False)
     np.testing.assert_array_equal(found.seconds, seconds)
+
+
+@pytest.mark.parametrize("kind", ["xls", "ods"])
+def test_a_workbook_whose_percent_cells_cannot_be_told_is_refused(tmp_path, kind):
+    path = tmp_path / f"lab.{kind}"
+    path.write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600))
+    if kind == "ods":
+        cell = '<table:table-cell office:value-type="percentage" office:value="0.105"/>'
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest/>")
+            sheet = f'<table:table table:name="a"><table:table-row>{cell}</table:table-row></table:table>'
+            archive.writestr("content.xml", sheet)
+    with pytest.raises(MillsideError, match="Save it as xlsx"):
+        read_table([path])
 
 
 def test_a_count_of_seconds_needs_a_telling_name_or_to_be_named(read):

@@ -11,7 +11,9 @@ from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.registry import MODELS
 from millside_compile.training.summary import findings, go_live, verdict
+from millside_compile.training.task import prepare
 from millside_compile.training.train import compare, train
+from millside_compile.training.unanswered import unanswered
 from tests.compile.training.histories import FEW, changed, curved, run, save, shipped
 from tests.support.lines import line_of
 
@@ -102,6 +104,26 @@ def test_real_zeros_and_rare_alloys_are_not_dead(seed):
         random.choice([0.04, 0.25, 0.65], 400, p=[0.5, 0.495, 0.005]),
     ]
     assert not any(dead("x", values).any() for values in columns)
+
+
+@pytest.mark.parametrize(("reading", "every"), [(0, 12), (0, 3), (-1, 7), (6553.5, 10)])
+def test_many_dead_readings_are_told_from_real_ones_by_the_label(reading, every):
+    true = np.random.default_rng(every).uniform(900, 1900, 400)
+    logged = np.where(np.arange(400) % every, true, reading)
+    for width, span in (true, (900, 1900)), (logged, (logged.min(), logged.max())):
+        table = curved(width=logged)
+        table.columns["y"] += 0.03 * width
+        spec = prepare(load_dataset(table, None, FEW), "all", FEW).inputs[-1]
+        assert (spec.low, spec.high) == pytest.approx(span, abs=30)
+
+
+@pytest.mark.parametrize(("max_gap", "may_go_live"), [(None, True), (1, False)])
+def test_answers_that_the_agent_would_refuse_count_as_missed(max_gap, may_go_live):
+    law = {"law": "direct", "limits": [0, 999], "formula": {"terms": {"a": 1, "b": 1}}}
+    result = train(curved(), None, line=line_of(["a", "b"], [], law, model={"max_gap": max_gap}), options=FEW)
+    assert result.later.proven and ("model.max_gap" not in go_live(result)) == may_go_live
+    result.later.best.predicted[:40] = 1000
+    assert "in 40, its answer is outside setpoint.limits" in unanswered(result.later).causes
 
 
 ROW = np.arange(400.0)
