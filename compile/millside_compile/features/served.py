@@ -86,14 +86,14 @@ def doubt_units(tables: list[Table], line: Line) -> None:
 
 def _is_unsure(name: str, old: Floats, rules: InputRules, exports: list[Table]) -> bool:
     """Whether an export has values of another size, or these could as well be the tag's raw ones."""
+    live = old * rules.scale + rules.offset
     for new in (known_values(export, name) for export in exports if rules.model):
         if len(new) >= FEW_VALUES and np.mean((new < old.min()) | (new > old.max())) > 0.2:
             less, more = np.sort(np.abs([np.median(old), np.median(new)]))
             if 0 < 1.5 * less < more:
                 return True
-    live = old * rules.scale + rules.offset
-    is_noticed = rules.model and abs(rules.scale) < 1 and live.max() < old.min() / 2  # the agent refuses them
-    return rules.is_scaled and not is_noticed and bool(_outside(live, rules).mean() < 0.5)
+    agent_refuses = rules.model and np.quantile(live, 0.95) < np.quantile(old, 0.05) / 2
+    return bool(rules.is_scaled and not agent_refuses and _outside(live, rules).mean() < 0.5)
 
 
 def counts_as_good(table: Table, line: Line) -> Floats:
