@@ -12,7 +12,7 @@ from millside.core.formula import Calculation
 from millside.core.inputs import Inputs
 from millside.core.model_card import Card
 from millside.errors import MillsideError
-from millside.journal.database import Entry
+from millside.journal.database import Journal
 from millside.journal.explain import explain
 from millside.linefile import fingerprint, load_line
 from tests.support.agent import line_settings, merged
@@ -122,7 +122,8 @@ def test_a_coil_with_no_value_gets_no_recommendation_even_from_the_model(line_wi
 def test_explain_shows_the_row_that_was_used(line_with):
     line = line_with(expression="base + 130", tables={"base": BASE})
     decision = Bench(line, card=CARD).ask(model=530, **COIL)
-    why = dict(explain(line, None, Entry(1, decision, None, None, None)))["Why"]
+    with Journal(line.state_dir, create=True) as journal:
+        why = dict(explain(line, journal, journal.entry(journal.append(decision))))["Why"]
     assert "In table base, row 2 (IF, 0.7 and above) gave 400.5." in why
 
 
