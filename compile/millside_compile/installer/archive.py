@@ -96,8 +96,10 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
     files: Files = {}
     left_out = []
     for place, path in named_files(line).items():
-        is_table = place[0] == "setpoint"  # the engineer will bring new ones, under the same name
-        name = f"{line.line}/" + (path.name if is_table else "-".join(map(str, place)).removesuffix("_file"))
+        name = f"{line.line}/" + "-".join(map(str, place)).removesuffix("_file")
+        if place[0] == "setpoint":  # the engineer will bring new tables, under the same name
+            files[f"renamed/{name}"] = f"{line.line}/{path.name}".encode()
+            name = f"{line.line}/{path.name}"
         if not path.exists() and str(path) in text:  # an absolute path that only the IPC has
             left_out.append(str(path))
             continue

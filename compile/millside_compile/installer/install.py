@@ -19,6 +19,7 @@ import venv
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 FORMAT = 1
 SUMS = "SHA256SUMS"
@@ -86,8 +87,8 @@ def write(path: Path, data: bytes, mode: int = 0o644) -> None:
     draft.replace(path)
 
 
-def journal_format(release: Path) -> int:
-    return int(json.loads((release / "release.json").read_text()).get("journal_format", 1))
+def facts(release: Path) -> Any:
+    return {"journal_format": 1} | json.loads((release / "release.json").read_text())
 
 
 class Site:
@@ -120,11 +121,13 @@ class Site:
         """Nothing that the running agent uses changes until the release has passed its trial."""
         old = self.current.resolve() if self.current.exists() else None
         replaced, kept = self._settings(old, release)
-        if old and journal_format(release) < journal_format(old):
+        newer_by = facts(release)["journal_format"] - facts(old or release)["journal_format"]
+        if newer_by > 0:  # it needs the old line file's scales to read old records
+            with suppress(InstallError):
+                run(release / "runtime/bin/millside", "bundle", "list", "--config", self.line_file)
+        if newer_by < 0:
             self._try_out_older(release, replaced)
         else:
-            if old and journal_format(release) > journal_format(old):
-                self._show_line_file(release)
             self._try_out(release, replaced)
         if self.real:
             os.sync()
@@ -230,11 +233,13 @@ class Site:
         if edited - after.keys():  # the new line file would no longer name a file that the site has edited
             edited.add(self.line_file)
         replaced = {path: data for path, data in after.items() if path not in edited}
-        changed = {
-            path: data for path, data in after.items() if data not in (before.get(path), here.get(path))
-        }
-        kept = {path: data for path, data in changed.items() if path in edited}
-        return replaced, kept
+        for note in new.glob("renamed/*/*"):  # an edited line file may name a table as release 0.2.0 did
+            name = f"{self.name}/{note.name}"
+            if self.line_file in edited and self.root / ETC / name in here.keys() - edited:
+                text = replaced.get(self.line_file, here[self.line_file])
+                replaced[self.line_file] = text.replace(name.encode(), note.read_bytes())
+        changed = (path for path, data in after.items() if data not in (before.get(path), here.get(path)))
+        return replaced, {path: after[path] for path in changed if path in edited}
 
     def _shipped(self, release: Path) -> dict[Path, bytes]:
         files = (path for path in (release / "etc").rglob("*") if path.is_file())
@@ -268,7 +273,7 @@ class Site:
         state = self.line_file.parent / (named[1].strip() if named else "state")
         newer = f"journal-until-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
         names = [(f"journal.sqlite{side}", f"{newer}{side}") for side in ("", "-wal", "-shm")]
-        names.append((f"journal-format{journal_format(release)}.sqlite", "journal.sqlite"))
+        names.append((f"journal-format{facts(release)['journal_format']}.sqlite", "journal.sqlite"))
         self.systemctl("stop")
         moves = [(state / old, state / new) for old, new in names if (state / old).exists()]
         for old, new in moves:
@@ -283,11 +288,6 @@ class Site:
             self.systemctl("start")
             raise
         print(f"The journal is as it was at the upgrade. The newer one is kept as {state / newer}.")
-
-    def _show_line_file(self, release: Path) -> None:
-        """Lets the new release see the old line file. It needs that file's scales to read old records."""
-        with suppress(InstallError):
-            run(release / "runtime/bin/millside", "bundle", "list", "--config", self.line_file)
 
     def _put(self, path: Path, data: bytes) -> None:
         write(path, data, 0o644 if path.parent == self.line_file.parent else 0o640)
@@ -318,7 +318,7 @@ def check_machine(release: dict[str, str], real: bool) -> None:
 
 def act(action: str, source: Path, root: Path) -> None:
     sums = verified(source) if action in ("install", "upgrade") and (source / SUMS).exists() else {}
-    release = json.loads((source / "release.json").read_text())
+    release = facts(source)
     site = Site(root, release["line"])
     if release["format"] != FORMAT:
         raise InstallError(
@@ -346,7 +346,7 @@ def act(action: str, source: Path, root: Path) -> None:
             site.install(source, sums)
     finally:
         site.tidy()
-    now = json.loads((site.current / "release.json").read_text())
+    now = facts(site.current)
     print(f"Line {site.name} has Millside {now['version']} and bundle {now['bundle'] or 'none'}.")
     for path in (Path(os.fsdecode(site.rooted(os.fsencode(name)))) for name in now["left_out"]):
         if not path.exists():

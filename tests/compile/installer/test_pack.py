@@ -220,7 +220,7 @@ def test_secrets_are_packed_only_when_asked_for(tmp_path):
     assert files["etc/cgl2/plc-password"] == b"hunter2"
 
 
-def test_a_table_keeps_its_name_and_one_that_the_site_edited_under_its_old_name_stays_in_use(tmp_path):
+def test_a_table_keeps_its_name_and_replaces_its_old_name_unless_the_site_edited_it(tmp_path):
     (tmp_path / "base.csv").write_text("speed,base\n80,530\n")
     formula = {"expression": "base", "tables": {"base": {"file": "base.csv", "by": ["speed"]}}}
     path = write_line(tmp_path, 1, setpoint={"formula": {"intercept": None, "terms": None} | formula})
@@ -234,8 +234,13 @@ def test_a_table_keeps_its_name_and_one_that_the_site_edited_under_its_old_name_
         write(folder / "cgl2.yaml", old_name.encode())
         write(folder / old_name, files["etc/cgl2/base.csv"])
     assert site.line_file in site._settings(tmp_path / "old", tmp_path / "new")[0]
+    write(site.line_file, f"mode: live\nfile: {old_name}".encode())
+    replaced, kept = site._settings(tmp_path / "old", tmp_path / "new")
+    assert (replaced[site.line_file], list(kept)) == (b"mode: live\nfile: cgl2/base.csv", [site.line_file])
+    write(site.line_file, old_name.encode())
     write(site.line_file.parent / old_name, b"speed,base\n80,535\n")
-    assert list(site._settings(tmp_path / "old", tmp_path / "new")[1]) == [site.line_file]
+    replaced, kept = site._settings(tmp_path / "old", tmp_path / "new")
+    assert site.line_file not in replaced and list(kept) == [site.line_file]
 
 
 def test_the_settings_of_a_rehearsal_do_not_reach_the_ipc(tmp_path):
