@@ -21,6 +21,7 @@ from millside_sim.plants.plant import Value
 
 LOOPBACK = "127.0.0.1"
 STATE = "simulated-state"
+KEPT_OF_A_FEED = ("inputs", "result", "timeout_ms", "reused_ids")  # the rest describes the real source
 HEADING = "# Written anew by each `millside simulate plc`. Make changes in your own line file.\n"
 
 
@@ -36,7 +37,8 @@ def write_line_file(line: Line, source: Path, folder: Path, live: bool) -> Path:
             section = section[key]
         section[place[-1]] = file and str(file)
     for name, feed in line.feeds.items():
-        settings["feeds"][name] |= _stand_in(feed)
+        kept = {key: value for key, value in settings["feeds"][name].items() if key in KEPT_OF_A_FEED}
+        settings["feeds"][name] = kept | _stand_in(feed)
     if line.mqtt:
         settings["mqtt"] |= {"topic": f"rehearsal/{line.mqtt.topic}", "client_id": None}
         if line.mqtt.sparkplug:
@@ -71,8 +73,7 @@ def _stand_in(feed: FeedSettings) -> dict[str, Any]:
         for column, key in columns.items()
     ]
     query = f"SELECT {', '.join(cells)} FROM cells WHERE coil_id = :coil_id GROUP BY coil_id"
-    url = f"sqlite:///{STATE}/feed.sqlite"
-    return {"sql": url, "query": query, "poll_s": 0.1, "mqtt": None, "password_file": None}
+    return {"sql": f"sqlite:///{STATE}/feed.sqlite", "query": query, "poll_s": 0.1}
 
 
 def _quoted(text: str) -> str:

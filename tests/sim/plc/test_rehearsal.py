@@ -16,7 +16,8 @@ def test_a_line_with_feeds_is_rehearsed_without_its_database(rehearsal):
         feed = {"sql": f"postgresql://mes@127.0.0.1:{database.getsockname()[1]}/mes", "query": ":coil_id"}
         feed |= {"inputs": {"coating": {"column": "Auflage: 'g'", "scale": 0.1, "range": [40, 200]}}}
         agent.configure(plc={"inputs": {"coating": None}}, history={"coil_id": "Bund", "quality": "Fe"})
-        agent.configure(feeds={"mes": feed | {"result": {"quality": "fe"}}})
+        lab = {"result": {"quality": "fe"}, "time": "sampled", "rows": ["Analyte=Fe", "mean"]}
+        agent.configure(feeds={"mes": feed | lab})
         coils = rehearsal.coils("--replay", agent.folder / "coils.csv")
         assert not select.select([database], [], [], 0)[0]
     assert [coil["setpoint"] for coil in coils] == pytest.approx([formula(80, 90), formula(90, 110)])
