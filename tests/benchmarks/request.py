@@ -134,7 +134,7 @@ async def own_computing(agent, coils):
     line = load_line(shipped_folder("configs") / "hsm.yaml").model_copy(
         update={"state_dir": agent.folder / "hsm"}
     )
-    coordinator, plant, times = Coordinator(line, "", lambda: None), make_plant("hsm", 1), defaultdict(list)
+    coordinator, plant, times = Coordinator(line, ""), make_plant("hsm", 1), defaultdict(list)
     worker = await start_worker(line := load_line(agent.path), agent.folder / "bundle", LineState(line))
     inputs = [name for name, tag in line.plc.inputs.items() if tag.model] + ["NO", "Lm", "Lw", "Lr"] * 6
     specs = [

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from millside.plc.machine import Look, Machine
 
 OLD_BEAT = 99
+NO_PROOF = (("value", None),)  # of a lost write that no read can show to have landed
 
 
 class Setup(NamedTuple):
@@ -188,7 +189,7 @@ class Explorer:
             cut = agent._replace(first=True, calls=(), started=False, then="", looked=False)
             late = world._replace(late=world.late | set(left))
             if agent.machine.is_risky(parts) if parts else ("commit", 1) in whole:
-                cut = cut._replace(lost=whole)
+                cut = cut._replace(lost=whole if parts and agent.machine.shows_landing(parts) else NO_PROOF)
             yield f"{who} loses its link", put(late, who, cut)
             fresh = Agent(answered=agent.answered, notes=agent.notes)
             if self.setup.proof or not world.late:
@@ -329,7 +330,12 @@ class Explorer:
         agent = world.agents[who]
         (parts, left, whole), *rest = agent.calls
         differs = parts == ("read back",) and any(getattr(world.tags, tag) != value for tag, value in left)
-        if differs or (parts and agent.overdue and not agent.started and self.setup.agents == 1):
+        if differs and not world.tags.valid:  # it commits, so that the PLC need not wait
+            yield (
+                f"{who} commits nothing",
+                put(world, who, finished(agent._replace(then="given up"), rest[-1:])),
+            )
+        elif differs or (parts and agent.overdue and not agent.started and self.setup.agents == 1):
             yield f"{who} gives up", put(world, who, finished(agent._replace(then="given up"), ()))
         elif parts == ("read back",):
             yield f"{who} reads back", put(world, who, finished(agent, rest))

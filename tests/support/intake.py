@@ -25,7 +25,7 @@ class Rig:
         if broker:
             settings["mqtt"] = {"url": broker.url, "topic": "t"}
         self.line, self.broker = parse_line(settings, folder), broker
-        self.agent = Coordinator(self.line, "", lambda: None)
+        self.agent = Coordinator(self.line, "")
         self.alarms, recorder = self.agent.alarms, self.agent.recorder
         self.journal = recorder.opened()
         host = FeedHost(self.alarms.report, self.agent.take, lambda: recorder.state.recent, recorder.opened)

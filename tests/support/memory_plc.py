@@ -178,8 +178,9 @@ class MemoryAgent:
     def writes(self):
         return [tags for kind, _, tags in self.calls if kind == "write"]
 
-    def pulse(self):
-        pass
+    def pulse(self, interval_ms, findings):
+        self.plc_interval_ms = interval_ms
+        self.alarms.report("plc", *findings)
 
     def plc_asks(self, flag):
         pass
@@ -188,8 +189,8 @@ class MemoryAgent:
         self.state.note(Switch(cause.reason, True, "agent", cause.detail))
         self.alarms.report("switches", *self.state.restrictions(None))
 
-    def connected(self, sequence, coil_id, has_asked):
-        self.linked(sequence, coil_id)
+    def connected(self, found):
+        self.linked(found.sequence, found.coil_id)
         return False
 
     def has_answered(self, sequence, coil_id):

@@ -2,9 +2,11 @@
 
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
-from millside_sim.cli.plc import serve
+from millside_sim.cli.plc import plc
 
 if __name__ == "__main__":
     path, pause, *coils = sys.argv[1:]
-    serve(Path(path), None, int(coils[0]) if coils else None, float(pause), 0, trust=False, as_json=True)
+    with patch("millside_sim.plc.rehearsal.write_line_file", return_value=Path(path)):
+        plc(["--json", "--config", path, "--pause", pause, *(f"--coils={count}" for count in coils)])

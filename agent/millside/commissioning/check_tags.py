@@ -94,11 +94,8 @@ def _breaches(tags: dict[str, Variable]) -> Iterator[tuple[str, Level, str]]:
         yield "begin", "fail", f"it is {begin.value}, and must be the trigger's {count} or the next count"
     ack = tags.get("ack.sequence")
     if ack and ack.value not in (0, count) and not follows(ack.value, count):
-        yield (
-            "ack.sequence",
-            "warn",
-            f"it is {ack.value}, and names neither request {count} nor the one before",
-        )
+        note = f"it is {ack.value}, and names neither request {count} nor the one before"
+        yield "ack.sequence", "warn", note
     if (sequence := tags.get("outputs.sequence")) and INTEGERS[sequence.type][-1] < top:
         yield "outputs.sequence", "warn", f"it is {sequence.type}, and the trigger can count to {top}"
 

@@ -3,7 +3,6 @@
 import os
 import platform
 from collections.abc import AsyncIterator, Callable, Collection
-from dataclasses import replace
 from pathlib import Path
 
 from millside.bundle.store import Store
@@ -13,7 +12,6 @@ from millside.commissioning.diagnosis import Diagnosis, Level
 from millside.core.faults import Health
 from millside.core.line import Line
 from millside.core.live import objections
-from millside.core.model_card import Card
 from millside.core.state import LineState
 from millside.errors import MillsideError
 from millside.journal.state_folder import locate
@@ -51,14 +49,11 @@ async def examine(path: Path, only: Collection[str]) -> AsyncIterator[tuple[str,
                     give_up_root(line.state_dir)  # root could read what the agent cannot
                 async for check in examination(line):
                     yield name, check
+            except PermissionError as error:
+                remedy = "Run this with sudo. If you did, give the agent's user access."
+                yield name, Diagnosis("fail", str(error), remedy)
             except (MillsideError, OSError) as error:
-                yield name, _unexpected(error)
-
-
-def _unexpected(error: Exception) -> Diagnosis:
-    if isinstance(error, PermissionError):
-        return Diagnosis("fail", str(error), "Run this with sudo. If you did, give the agent's user access.")
-    return Diagnosis("fail", str(error), "Repair or restore what the message names.")
+                yield name, Diagnosis("fail", str(error), "Repair or restore what the message names.")
 
 
 async def _agent(line: Line, path: Path) -> AsyncIterator[Diagnosis]:
@@ -93,27 +88,21 @@ async def _model(line: Line) -> AsyncIterator[Diagnosis]:
             "warn", "the line file names no bundle", "Set `bundle`, unless the formula is to answer."
         )
     else:
-        card, found = await _bundle(line, path)
-        for diagnosis in found:
-            yield diagnosis
+        try:  # first in a process of its own, where it may crash
+            await stop((await start_worker(line, path, LineState(line))).process)
+        except MillsideError as error:
+            remedy = "Compile the model for this line and machine, and copy it again."
+            yield Diagnosis("fail", str(error), remedy)
+        else:
+            bundle = Store(line).load(path)
+            card, signed = bundle.card, "signature, " if line.trusted_keys else ""
+            golden = f"{signed}hash and {len(bundle.manifest.golden)} golden vectors are good"
+            yield Diagnosis("ok", f"bundle {bundle.id} ({card.model}) fits the line; its {golden}")
+            cpu = f"CPU path {bundle.cpu} on {platform.machine()}"
+            if "MILLSIDE_CPU" in os.environ and bundle.manifest.engine == "trees":
+                yield Diagnosis("warn", cpu, "Unset MILLSIDE_CPU to get the fastest.")
+            else:
+                yield Diagnosis("ok", cpu)
     level: Level = "fail" if line.mode == "live" else "warn"
     for objection in objections(line, card):
         yield Diagnosis(level, f"it may not run live: {objection}", "Correct that, or stay in shadow.")
-
-
-async def _bundle(line: Line, path: Path) -> tuple[Card | None, list[Diagnosis]]:
-    try:
-        # First in a process of its own, where it may crash.
-        worker = await start_worker(line, path, LineState(line))
-        await stop(worker.process)
-    except MillsideError as error:
-        remedy = "Compile the model for this line and machine, and copy it again."
-        return None, [Diagnosis("fail", str(error), remedy)]
-    bundle = Store(line).load(path)
-    signed = "signature, " if line.trusted_keys else ""
-    golden = f"{signed}hash and {len(bundle.manifest.golden)} golden vectors are good"
-    sound = Diagnosis("ok", f"bundle {bundle.id} ({bundle.card.model}) fits the line; its {golden}")
-    cpu = Diagnosis("ok", f"CPU path {bundle.cpu} on {platform.machine()}")
-    if "MILLSIDE_CPU" in os.environ and bundle.manifest.engine == "trees":
-        cpu = replace(cpu, level="warn", remedy="Unset MILLSIDE_CPU to get the fastest.")
-    return bundle.card, [sound, cpu]

@@ -6,6 +6,7 @@ import shutil
 import statistics
 import tempfile
 import time
+import timeit
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
@@ -62,14 +63,9 @@ def named_files(value: object, place: Place = ()) -> dict[Place, Path]:
 
 
 def _sync_ms(folder: Path) -> float:
-    times = []
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        for _ in range(5):
-            began = time.perf_counter()
-            file.write(bytes(8192))
-            os.fsync(file.fileno())
-            times.append(1000 * (time.perf_counter() - began))
-    return statistics.median(times)
+        times = timeit.repeat(lambda: os.fsync(file), setup=lambda: file.write(bytes(8192)), number=1)
+    return 1000 * statistics.median(times)
 
 
 async def clock(line: Line) -> AsyncIterator[Diagnosis]:

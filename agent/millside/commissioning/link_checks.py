@@ -127,9 +127,8 @@ async def _tags(driver: OpcUaDriver, line: Line) -> Diagnosis:
 def _writes(line: Line) -> Diagnosis:
     """The doctor writes nothing, so only a running agent can tell whether writes work."""
     status = read_status(line.state_dir)
-    for alarm in status.alarms if status else ():
-        if alarm.fault == Fault.PLC_WRITE:
-            return Diagnosis("fail", f"the agent's writes fail: {alarm.detail}", alarm.action)
+    if status and (alarm := status.alarm(Fault.PLC_WRITE)):
+        return Diagnosis("fail", f"the agent's writes fail: {alarm.detail}", alarm.action)
     if status and status.links.plc and status.mode == "live":
         return Diagnosis("ok", "it takes the running agent's writes")
     todo = "Run this again once the agent runs live, and has its link."

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from millside.config.plc import Input
 from millside.core.line import Line
 from millside.plc.driver import TagType
 from millside.plc.inspection import FLAGS, NUMBERS, unfit_output, unfit_trigger
@@ -42,13 +41,9 @@ class TypeRules:
             return f"is {held}, which cannot hold the {name or key}"
         if key == "trigger":
             return unfit_trigger(self.line, TRIGGER_VALUES.get(held, "text"), answering=True)
-        return _unfit_value(value, self.words.get(key, []), held) if value else None
-
-
-def _unfit_value(tag: Input, words: list[str], held: str) -> str | None:
-    if held in TEXT and tag.index is None:
-        return f"is {held}, and its `range` needs a number" if tag.range else None
-    return None if tag.map else never_a_word(words)
+        if value and held in TEXT and value.index is None:
+            return f"is {held}, and its `range` needs a number" if value.range else None
+        return never_a_word(self.words.get(key, [])) if value and not value.map else None
 
 
 def never_a_word(words: Sequence[str]) -> str | None:

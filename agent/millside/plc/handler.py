@@ -5,25 +5,18 @@ from typing import Protocol
 from millside.core.faults import Finding
 from millside.core.records import Delivery, Outcome, Request
 from millside.journal.database import Entry
-
-
-class AlarmList(Protocol):
-    def report(self, part: str, *findings: Finding) -> None: ...
+from millside.plc.signals import Snapshot
 
 
 class Handler(Protocol):
-    plc_interval_ms: float | None  # None until the next request is sure to be answered
-
-    @property
-    def alarms(self) -> AlarmList: ...
-
-    def pulse(self) -> None: ...  # the request loop is alive
+    def pulse(self, interval_ms: float | None, findings: list[Finding]) -> None:
+        """The request loop is alive. It gives no interval until the next request is sure to be answered."""
 
     async def decide(self, request: Request) -> Entry: ...
 
     def delivered(self, entry: Entry, delivery: Delivery) -> None: ...
 
-    def connected(self, sequence: int | None, coil_id: str, has_asked: bool) -> bool:
+    def connected(self, found: Snapshot) -> bool:
         """The request that a session finds. Returns whether the PLC is just as this agent left it."""
 
     def has_answered(self, sequence: int | None, coil_id: str) -> bool:

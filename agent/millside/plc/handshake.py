@@ -70,7 +70,7 @@ class Handshake:
         await self.signals.subscribe()
 
     async def _serve_requests(self) -> None:
-        self.next_beat = clock.steady()
+        self.next_beat, self.is_ready = clock.steady(), False
         self.request = (await self._read(first=True)).request  # the one that is being served, or has been
         while True:
             while self.latest.request != self.request:
@@ -90,7 +90,7 @@ class Handshake:
     async def _read(self, with_inputs: bool = False, first: bool = False) -> Snapshot:
         unsure = self.outputs is not None and await self.outputs.may_still_land()
         self.latest = snapshot = await self.signals.read(with_inputs)
-        as_left = first and self.handler.connected(snapshot.sequence, snapshot.coil_id, snapshot.has_asked)
+        as_left = first and self.handler.connected(snapshot)
         if self.signals.has_just_stopped() or snapshot.pulsed:
             self.handler.linked(None, "")
         asked_for = snapshot.coil_id if snapshot.pulsed else self.watch.machine.last.coil
@@ -115,7 +115,6 @@ class Handshake:
         beating = "outputs.heartbeat" in self.latest.signals
         if clock.steady() >= self.next_beat:
             self.next_beat = clock.steady() + BEAT_S
-            self.handler.pulse()
             if self.outputs and beating and self.watch.may_write:
                 await self.outputs.put(heartbeat=self.watch.next_beat(self.outputs.type("heartbeat").name))
         role, findings = self.watch.machine.role, self.signals.findings()
@@ -123,9 +122,8 @@ class Handshake:
             findings.append(Finding.of(Fault.PLC_HASTY, f"coil {self.hasty}"))
         if role == "standby":
             findings.append(Finding.of(Fault.SECOND_AGENT, self.line.plc.url))
-        self.handler.alarms.report("plc", *findings)
-        if not (role == "watching" and beating):
-            self.handler.plc_interval_ms = self.signals.interval_ms
+        self.is_ready |= not (role == "watching" and beating)
+        self.handler.pulse(self.signals.interval_ms if self.is_ready else None, findings)
 
     async def _tidy(self) -> None:
         """Takes back whatever must not stand, a write that has landed late included."""

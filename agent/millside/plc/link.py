@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 
 from millside.core.faults import Fault, Finding
 from millside.plc.driver import LINK_ERRORS, Driver, LinkError, describe
@@ -12,7 +12,6 @@ from millside.plc.handshake import Handshake
 
 log = logging.getLogger(__name__)
 
-PULSE_S = 0.5
 RETRY_S = 0.5  # while nothing answers, so that a cable that comes back is found within 5 s
 SETTLED_S = 5.0  # a session that lasted this long was no refusal
 # The pauses after one refusal, two in a row, and so on. The last one is repeated.
@@ -48,7 +47,6 @@ def fault_of(error: Exception) -> Fault:
 async def keep_linked(
     handshake: Handshake, connect: Callable[[], AbstractAsyncContextManager[Driver]]
 ) -> None:
-    handler = handshake.handler
     back_off = BackOff()
     while True:
         opened, pause_s = None, RETRY_S
@@ -57,26 +55,8 @@ async def keep_linked(
                 opened = time.monotonic()
                 await handshake.run(driver)
         except Exception as error:  # a protocol's library lets all kinds through when a peer sends nonsense
-            handler.plc_interval_ms = None
             detail = f"{handshake.line.plc.url}: {describe(error)}"
-            handler.alarms.report("plc", Finding.of(fault_of(error), detail))
+            handshake.handler.pulse(None, [Finding.of(fault_of(error), detail)])
             log.debug("the link ended", exc_info=not isinstance(error, LINK_ERRORS))
             pause_s = back_off.pause_s(error, None if opened is None else time.monotonic() - opened)
-        with pulsing(handler.pulse):
-            await asyncio.sleep(pause_s)
-
-
-@contextmanager
-def pulsing(pulse: Callable[[], None]) -> Iterator[None]:
-    """Feeds the service's watchdog through a long wait that has a limit of its own."""
-
-    async def repeat() -> None:
-        while True:
-            pulse()
-            await asyncio.sleep(PULSE_S)
-
-    task = asyncio.create_task(repeat())
-    try:
-        yield
-    finally:
-        task.cancel()
+        await asyncio.sleep(pause_s)

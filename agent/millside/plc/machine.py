@@ -161,3 +161,7 @@ class Machine(NamedTuple):
     def is_risky(self, call: tuple[str, ...]) -> bool:
         """Whether it could spoil a later answer by landing late. One with the sequence in it could not."""
         return call != ("not valid",) and (self.last.boolean or "commit" not in call)
+
+    def shows_landing(self, call: tuple[str, ...]) -> bool:
+        """Whether a read can prove that it has landed. The same coil's values may have stood already."""
+        return "values" not in call or self.last.echo != self.last.coil

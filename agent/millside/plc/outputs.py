@@ -30,7 +30,7 @@ class Outputs:
         self.scales = {name: tag.scale for name, tag in line.plc.output_tags.items()}
         self.tags = output_nodes(line)
         self.checked = [tag for name in checked_outputs(line) for tag in self.tags[name]]
-        self.lost: Sequence[Write] = ()  # a part of an answer that got no reply
+        self.lost: Sequence[Write] = ()  # a part of an answer that got no reply, if a read can show it land
         self.lost_until = -math.inf
 
     def type(self, name: str) -> TagType:
@@ -42,7 +42,7 @@ class Outputs:
 
     async def close(self) -> None:
         await self.put(valid=False)
-        await self._send(self._writes({"done": True}), risky=True)
+        await self._send(self._writes({"done": True}), risky=True, shows=False)
 
     async def answer(self, decision: Decision, echo: str, machine: Machine, deadline: float) -> str | None:
         """Returns why the answer was not given, if it was not. `echo` is the coil id as the PLC wrote it."""
@@ -57,27 +57,29 @@ class Outputs:
             if clock.steady() >= deadline:
                 break
             if call != ("read back",):
-                await self._send([write for part in call for write in parts[part]], machine.is_risky(call))
+                writes = [write for part in call for write in parts[part]]
+                await self._send(writes, machine.is_risky(call), machine.shows_landing(call))
             elif wrong := await self._read_back(parts["values"] + parts["not valid"], deadline):
-                await self.driver.write(parts["commit"])  # so that the PLC need not wait for its timeout
+                if self.tags["valid"][0] not in wrong:  # so that the PLC need not wait for its timeout
+                    await self._send(parts["commit"], machine.is_risky(("commit",)), shows=True)
                 return f"the PLC did not store {', '.join(wrong)} as sent"
         if clock.steady() < deadline:
             return None
         await self.put(valid=False)
         return "the answer would have come after the PLC's timeout"
 
-    async def _send(self, writes: list[Write], risky: bool) -> None:
+    async def _send(self, writes: list[Write], risky: bool, shows: bool) -> None:
         try:
             if writes:
                 await self.driver.write(writes)
         except LINK_ERRORS as error:
             refused = isinstance(error, LinkError) and error.fault is Fault.PLC_WRITE
             if risky and not refused:
-                self.lost, self.lost_until = writes, clock.steady() + LATE_WRITE_S
+                self.lost, self.lost_until = writes if shows else (), clock.steady() + LATE_WRITE_S
             raise
 
     async def may_still_land(self) -> bool:
-        if clock.steady() < self.lost_until and not await self._differing(self.lost):
+        if self.lost and clock.steady() < self.lost_until and not await self._differing(self.lost):
             self.lost_until = -math.inf
         return clock.steady() < self.lost_until
 

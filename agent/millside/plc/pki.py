@@ -79,15 +79,13 @@ class Pki:
 
     def own(self) -> Certificate:
         """Made on first use, and then kept."""
-        if not self._complete():
+        pair = self.certificate_path, self.key_path
+        if not all(map(Path.exists, pair)):
             make_folder(self.folder)
             with locked(self.folder):  # the agent's two processes may both get here at the first start
-                if not self._complete():
+                if not all(map(Path.exists, pair)):
                     self.renew()
         return _read(self.certificate_path, "own", True)
-
-    def _complete(self) -> bool:
-        return self.certificate_path.exists() and self.key_path.exists()
 
     def application_uri(self) -> str:
         return read_identity(self.own().path, self.key_path).uri
@@ -179,9 +177,6 @@ class Pki:
         paths = [path for path in (self.certificate_path, self.plc.cert_file) if path and path.exists()]
         own = [_read(path, "own", True) for path in paths]
         return [c for c in own + self.peers() + self.by_authority() if c.trusted]
-
-    def expiring(self) -> list[Certificate]:
-        return [certificate for certificate in self.in_use() if certificate.expiring]
 
 
 def _read(path: Path, role: str, trusted: bool) -> Certificate:

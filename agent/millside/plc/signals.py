@@ -42,10 +42,8 @@ class Snapshot:
         return self.text("coil_id")
 
     @property
-    def has_asked(self) -> bool:
-        """Whether the PLC shows any trace of a request."""
-        counts = map(self.value, ("trigger", "ack.sequence", "ack.accepted", "result.trigger"))
-        return any(counts) or bool(self.text("outputs.coil_id"))
+    def echo(self) -> str:
+        return self.text("outputs.coil_id")
 
 
 class EdgeCounter:

@@ -7,11 +7,14 @@ from collections import deque
 from millside.plc.handler import Handler
 from millside.plc.machine import Duty, Look, Machine, Note
 from millside.plc.signals import DEAD_S, Snapshot
+from millside.plc.values import INTEGERS
 from millside.system import clock
 
 BEAT_S = 0.5
 WATCH_S = 1.5  # if the heartbeat stands still this long, no agent is serving
 LAPSE_S = WATCH_S - BEAT_S  # after this long with no read, another agent may have taken over
+# Release 0.2.0 left one of these words in the echo when it stopped, by the tag's type.
+NO_ECHO = {"", "~0", str(2**24), *(str(numbers[-1]) for numbers in INTEGERS.values())}
 
 
 class Watch:
@@ -30,7 +33,7 @@ class Watch:
         self.last_read = snapshot.began
         beat, beating = snapshot.value("outputs.heartbeat"), "outputs.heartbeat" in snapshot.signals
         counting = beating and not isinstance(beat, bool)
-        echo, sequence = snapshot.text("outputs.coil_id"), snapshot.sequence
+        echo, sequence = snapshot.echo, snapshot.sequence
         in_sequence = bool(sequence) and snapshot.value("outputs.sequence") == sequence
         answers = sequence if in_sequence and echo == snapshot.coil_id else None
         look = Look(
@@ -40,7 +43,7 @@ class Watch:
             committed=in_sequence or bool(snapshot.value("outputs.done")),
             valid=bool(snapshot.value("outputs.valid")),
             echo=echo,
-            foreign=bool(echo) and not self.handler.has_answered(answers, echo),
+            foreign=echo not in NO_ECHO and not self.handler.has_answered(answers, echo),
             beat=0 if counting and beat in self.beats else int(beat or 0),
             counting=counting,
             acks=snapshot.value("ack.sequence"),

@@ -31,6 +31,7 @@ from millside.core.status import CoilCount, LeftOutCount, LinkStates, RunningBun
 from millside.journal.database import Entry
 from millside.journal.intake import FeedBatch, alarms_for
 from millside.journal.switches import fallback_state
+from millside.plc.signals import Snapshot
 from millside.service.alarms import Alarms
 from millside.service.announcer import Announcer
 from millside.service.recorder import Recorder
@@ -41,14 +42,14 @@ log = logging.getLogger(__name__)
 
 SEEN_MARK, SEEN_EVERY_S = "plc seen", 60
 LONG_STRETCH_COILS, LONG_STRETCH_S = 50, 3600
+TRACES_OF_A_REQUEST = ("trigger", "ack.sequence", "ack.accepted", "result.trigger")
 STALLED_S = 5  # the request loop pulses twice a second
 
 
 class Coordinator:
-    def __init__(self, line: Line, line_hash: str, watchdog: Callable[[], None]) -> None:
+    def __init__(self, line: Line, line_hash: str) -> None:
         self.line = line
         self.line_hash = line_hash
-        self.watchdog = watchdog
         self.pulsed, self.marked = math.inf, -math.inf
         self.alarms = Alarms()
         self.recorder = Recorder(line, self.alarms)
@@ -56,21 +57,22 @@ class Coordinator:
         self.announcer = Announcer(self.recorder)
         self.add_feed_inputs: Callable[[Request], Awaitable[None]] | None = None
         self.plc_interval_ms: float | None = None  # as the PLC revised it; None with no link
-        self.broker_linked = False
+        self.has_linked = self.broker_linked = False
         self.started = time.time()
         self.last_request: tuple[int | None, str | None] | None = None  # its sequence and coil id
 
-    def pulse(self) -> None:
-        """The request loop is alive."""
-        self.watchdog()
-        self.pulsed = clock.steady()
-        if self.plc_interval_ms is not None and self.pulsed - self.marked > SEEN_EVERY_S:
+    def pulse(self, interval_ms: float | None, findings: list[Finding]) -> None:
+        self.pulsed, self.plc_interval_ms = clock.steady(), interval_ms
+        self.alarms.report("plc", *findings)
+        if interval_ms is not None and self.pulsed - self.marked > SEEN_EVERY_S:
             self.marked = self.pulsed
             with self.recorder.guarded():
                 self.recorder.opened().set_mark(SEEN_MARK, round(self.pulsed))
 
     async def decide(self, request: Request) -> Entry:
-        self._note_missed_requests(request)
+        if (missed := skipped(self._last_request()[0], request.sequence)) != 0:
+            self.recorder.keep(Gap(missed))
+        self.last_request = request.sequence, request.coil_id
         if self.add_feed_inputs and not request.refusal:
             await self.add_feed_inputs(request)
         caught_up = self.recorder.catch_up()
@@ -99,32 +101,39 @@ class Coordinator:
         recent = self.recorder.state.recent
         return self.last_request or (recent.sequence, recent.coil_id)
 
-    def _note_missed_requests(self, request: Request) -> None:
-        missed = skipped(self._last_request()[0], request.sequence)
-        if missed != 0:
-            self.recorder.keep(Gap(missed))
-        self.last_request = request.sequence, request.coil_id
-
-    def connected(self, sequence: int | None, coil_id: str, has_asked: bool) -> bool:
+    def connected(self, found: Snapshot) -> bool:
         """Another agent may have served the PLC in the meantime, with its own fallback switched on."""
+        request, last = (found.sequence, found.coil_id), self.announcer.last
+        was_shadow = last is not None and last.mode == "shadow" and not self.has_linked
+        self.has_linked = True
+        if request == self._last_request() and not was_shadow:
+            return bool(found.sequence) or found.echo == found.coil_id  # an idle PLC always looks the same
+        if self.line.mode == "live" and (why := self._why_unsure(found, was_shadow)):
+            self.close_latch(Finding.of(Fault.SWITCHES_LOST, why))
+            if self._last_request()[1] is None:  # so that the next start knows this request
+                self.recorder.record(Gap(None, *request))
+        self.linked(*request)
+        return False
+
+    def _why_unsure(self, found: Snapshot, was_shadow: bool) -> str | None:
         last_sequence, last_coil = self._last_request()
-        if (sequence, coil_id) == (last_sequence, last_coil):
-            return not (self.announcer.last and self.announcer.last.mode == "shadow")
-        seen, why = None, ""
+        if last_coil is None:
+            has_asked = found.echo or any(map(found.value, TRACES_OF_A_REQUEST))
+            return "the journal is new, and the PLC has already been asking" if has_asked else None
+        if was_shadow and found.value("outputs.heartbeat"):
+            return "another agent has left its heartbeat in the PLC"
+        between = skipped(last_sequence, found.sequence)
+        if (between or 0) + 1 >= LONG_STRETCH_COILS:
+            return f"{LONG_STRETCH_COILS} coils or more went by unseen"
+        if found.sequence is None:  # any other agent's answer would have replaced this one's echo
+            went_on = found.coil_id not in ("", last_coil) and found.echo != last_coil
+        else:  # the request that stands shows its own answer
+            went_on = found.sequence not in (0, 1, last_sequence) and between != 0
         with self.recorder.guarded():
             seen = self.recorder.opened().mark(SEEN_MARK)
-        if last_coil is None:
-            why = "the journal is new, and the PLC has already been asking" if has_asked else ""
-        elif (skipped(last_sequence, sequence) or 0) + 1 >= LONG_STRETCH_COILS:
-            why = f"{LONG_STRETCH_COILS} coils or more went by unseen"
-        elif seen and clock.steady() - seen > LONG_STRETCH_S and coil_id and sequence != 0:
-            why = "the line went on unseen for over an hour"
-        if why and self.line.mode == "live":
-            self.close_latch(Finding.of(Fault.SWITCHES_LOST, why))
-            if last_coil is None:  # so that the next start knows this request
-                self.recorder.record(Gap(None, sequence, coil_id))
-        self.linked(sequence, coil_id)
-        return False
+            if went_on and seen and clock.steady() - seen > LONG_STRETCH_S:
+                return "the line went on unseen for over an hour"
+        return None
 
     def has_answered(self, sequence: int | None, coil_id: str) -> bool:
         """The request that is being decided does not count: it has no answer from here yet."""

@@ -20,11 +20,12 @@ from millside.service import host
 from millside.service.broadcast import Broadcast
 from millside.service.coordinator import Coordinator
 from millside.service.supervisor import stop
-from millside.system import processes
+from millside.system import clock, processes
 
 log = logging.getLogger(__name__)
 
 TICK_S = 0.5
+RENEWING_S, RECONNECTING_S = 20, 400  # how long a slow PLC may hold the request loop, on top of WatchdogSec
 FIRST_LOAD_S = 5
 CERTIFICATES_S = 60
 FRONTEND_START_S = 5
@@ -32,7 +33,7 @@ FRONTEND_STOP_S = 0.8
 
 
 async def serve(line: Line, path: Path) -> None:
-    coordinator = Coordinator(line, fingerprint(path), lambda: host.notify("WATCHDOG=1"))
+    coordinator = Coordinator(line, fingerprint(path))
     log.info("Line %s starts in %s mode", line.line, line.mode)
     _resume(coordinator)
     stopping = asyncio.Event()
@@ -65,7 +66,7 @@ async def serve(line: Line, path: Path) -> None:
             await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
         gc.collect()
         gc.freeze()  # a full collection over the start-up objects would take 70 ms
-        connect = partial(open_driver, Connector(line, coordinator.pulse))
+        connect = partial(open_driver, Connector(line))
         start("plc", keep_linked(Handshake(line, coordinator), connect))
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
@@ -104,6 +105,9 @@ async def _keep_up(coordinator: Coordinator) -> None:
         await broadcast.listen()
         coordinator.upkeep()
         broadcast.send()
+        patience_s = RECONNECTING_S if coordinator.plc_interval_ms is None else RENEWING_S
+        if clock.steady() - coordinator.pulsed < patience_s:
+            host.notify("WATCHDOG=1")
         await asyncio.sleep(TICK_S)
 
 
@@ -112,9 +116,8 @@ async def _watch_certificates(coordinator: Coordinator) -> None:
 
     while True:
         try:
-            ends = [
-                f"{c.role}: {c.x509.not_valid_after_utc:%Y-%m-%d}" for c in Pki(coordinator.line).expiring()
-            ]
+            in_use = Pki(coordinator.line).in_use()
+            ends = [f"{c.role}: {c.x509.not_valid_after_utc:%Y-%m-%d}" for c in in_use if c.expiring]
         except (MillsideError, OSError) as error:
             ends = [str(error)]
         expiring = Finding.of(Fault.CERTIFICATE_EXPIRING, ", ".join(ends))

@@ -34,33 +34,29 @@ if TYPE_CHECKING:
 )
 @encoding_option
 @json_option
-def plc(line: "Line", out: Path | None, live: bool, **options: Any) -> None:
+def plc(
+    line: "Line", out: Path | None, live: bool, coils: int | None, pause: float, as_json: bool, **options: Any
+) -> None:
     """Serve a simulated PLC for a line file, and print what it applies for each coil.
 
     It writes a line file for the rehearsal, with a state folder, feeds and a loopback address of its own.
     It has that file's tags, and the rules of the shipped PLC blocks. Coils start once `millside run` has
     connected. With --json, each coil is one line of JSON.
     """
-    from millside_sim.plc.rehearsal import write_line_file
-
-    serve(write_line_file(line, line_file(), out or Path(f"rehearsal-{line.line}"), live), **options)
-
-
-def serve(
-    path: Path, replay: Path | None, coils: int | None, pause: float, seed: int, trust: bool, as_json: bool
-) -> None:
     import asyncio
 
     from millside.linefile import load_line
     from millside_sim.plc.formatting import HEADING, coil_text, summary_text
     from millside_sim.plc.opcua.access import PlcPki
     from millside_sim.plc.program import simulated_plc
+    from millside_sim.plc.rehearsal import write_line_file
     from millside_sim.stopping import run_until_signal
 
+    path = write_line_file(line, line_file(), out or Path(f"rehearsal-{line.line}"), live)
     line, config = load_line(path), f"--config {shlex.quote(str(path))}"
-    feed = _feed(line, replay, seed)
+    feed = _feed(line, options["replay"], options["seed"])
     pki = PlcPki(line)
-    if line.plc.security != "none" and not pki.introduce(trust):
+    if line.plc.security != "none" and not pki.introduce(options["trust"]):
         note(f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} {config}")
     tally: Counter[tuple[str, str | None]] = Counter()
     limit = min((n for n in (coils, feed.length) if n is not None), default=None)

@@ -52,7 +52,9 @@ class Simulated:
         self.note = f"the simulated {kind} plant" if self.sources else "random draws"
         if drawn and self.sources:
             self.note += f", with random draws for {', '.join(drawn)}"
-        for _ in range(_coils_made(line)):
+        # The plant goes on from where an earlier rehearsal ended, so that no campaign starts twice.
+        earlier = re.fullmatch(r"[HG]00(\d{5})", last_coil_id(line) or "")
+        for _ in range(int(earlier[1]) if earlier else 0):
             self.plant.next_coil()
             self.plant.finish()
 
@@ -126,9 +128,3 @@ def _plant_names(line: Line, columns: set[str]) -> dict[str, str]:
         for stand, name in enumerate(inputs, skipped + 1):
             names[name] = stem if stem in columns else f"{stem}{stand}"
     return {name: names.get(name, name) for name in line.inputs}
-
-
-def _coils_made(line: Line) -> int:
-    """How many an earlier rehearsal made. The plant goes on from there, so that no campaign starts twice."""
-    match = re.fullmatch(r"[HG]00(\d{5})", last_coil_id(line) or "")
-    return int(match[1]) if match else 0

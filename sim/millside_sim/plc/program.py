@@ -94,7 +94,7 @@ class Program:
     async def let_agent_finish(self) -> None:
         """So that the last acknowledgement is read before the server goes."""
         self.tags.expect_reads("trigger", "trigger")
-        await self.tags.until(lambda: not self.tags.awaited, self.line.answer_life_s)
+        await self._let_agent_read()
 
     async def _ask(self, order: Order) -> None:
         self.requests = next_count(self.requests)

@@ -36,7 +36,7 @@ def resetting(status):
 def test_what_the_dialog_says(tmp_path, monkeypatch, mode, switches, action, promise):
     monkeypatch.setattr("millside.service.supervisor.Supervisor.card", CARD)
     line = heater_line().model_copy(update={"state_dir": tmp_path, "mode": mode})
-    coordinator = Coordinator(line, "", lambda: None)
+    coordinator = Coordinator(line, "")
     for name in switches:
         coordinator.recorder.record(Switch(name, True, "anna"))
     coordinator.upkeep()

@@ -120,6 +120,39 @@ async def test_without_a_checksum_nothing_is_valid_while_a_write_with_no_reply_m
 
 
 @in_no_time
+async def test_values_that_stood_already_do_not_show_that_a_lost_write_has_landed():
+    async def lose(writes):
+        if "s=Setpoint" in [each.tag for each in writes]:
+            raise TimeoutError
+        await write(writes)
+
+    plc, agent = await started(plc=NO_CHECKSUM)
+    assert await plc.ask(1, "C", Speed=60)
+    write, agent.driver.write = agent.driver.write, lose
+    plc.raise_request(2, "C", Speed=60)
+    await sleep(2)
+    assert await plc.ask(3, "C", Speed=100) is None
+    await sleep(5)
+    assert await plc.ask(4, "C", Speed=100) == approx(formula(100))
+
+
+@in_no_time
+async def test_values_that_were_not_stored_are_not_committed_beside_an_old_valid_flag():
+    plc, _ = await started(plc=NO_CHECKSUM)
+    assert await plc.ask(1, Speed=60)
+    plc.store = lambda Valid=None, Setpoint=None, **others: plc.set(**others)
+    plc.set(Begin=2, CoilId="C2", Speed=100, ReqSeq=2)
+    assert await plc.answer(lambda: plc["RspSeq"] == 2) is None
+
+
+@pytest.mark.parametrize("left", [("String", "~0"), ("Int32", 2**31 - 1), ("Float", 2**24)])
+@in_no_time
+async def test_what_release_0_2_left_in_the_echo_is_no_other_agents_answer(left):
+    _, agent = await started(MemoryPlc(CoilIdEcho=left))
+    assert agent.faults == set()
+
+
+@in_no_time
 async def test_a_valid_flag_that_lands_late_is_taken_back():
     plc, _ = await started()
     plc.set(Valid=True)

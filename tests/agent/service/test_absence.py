@@ -1,5 +1,6 @@
 """When an agent that was away cannot know the fallback's state, and how it stops."""
 
+import asyncio
 import signal
 import subprocess
 import sys
@@ -8,6 +9,9 @@ import pytest
 
 from millside.core.faults import Fault
 from millside.core.records import Delivery, Request
+from millside.plc.driver import Reading
+from millside.plc.signals import Snapshot
+from millside.service import host, main
 from millside.service.coordinator import Coordinator
 from millside.system import clock
 from tests.support.memory_plc import memory_line
@@ -17,17 +21,21 @@ class Site:
     def __init__(self, folder):
         self.folder, self.agent, self.seconds = folder, None, 1e9
 
-    def start(self, sequence, coil_id, mode="live"):
+    def start(self, sequence, coil_id, mode="live", echo="", beat=0):
         """Returns whether the agent is in doubt."""
         if self.agent:
             self.agent.recorder.close()
-        self.agent = agent = Coordinator(memory_line(mode=mode, state_dir=str(self.folder)), "", lambda: None)
+        self.agent = agent = Coordinator(memory_line(mode=mode, state_dir=str(self.folder)), "")
         agent.upkeep()
         agent.announcer.recall_last_coil()
-        self.as_left = agent.connected(sequence, coil_id, has_asked=bool(sequence))
-        agent.plc_interval_ms = 10
-        agent.pulse()
-        return Fault.SWITCHES_LOST.key in agent.status().fallback.latches
+        tags = {"trigger": sequence, "coil_id": coil_id, "outputs.coil_id": echo, "outputs.heartbeat": beat}
+        self.found = Snapshot(0, {key: Reading(value) for key, value in tags.items()}, [], sequence=sequence)
+        self.as_left = agent.connected(self.found)
+        agent.pulse(10, [])
+        return self.is_in_doubt()
+
+    def is_in_doubt(self):
+        return Fault.SWITCHES_LOST.key in self.agent.status().fallback.latches
 
     async def coil(self, sequence, coil_id):
         entry = await self.agent.decide(Request(coil_id, sequence, 0, 0, {"speed": 80.0, "coating": 100.0}))
@@ -55,22 +63,46 @@ def test_a_new_journal_is_in_doubt_on_a_live_line_that_has_been_asking(site, seq
 @pytest.mark.parametrize(
     ("last", "found", "away_s", "in_doubt"),
     [
-        (1, (1, "C1"), 1e6, False),
-        (1, (50, "C50"), 3000, False),
-        (1, (51, "C51"), 60, True),
-        (1, (3, "C3"), 4000, True),
-        (1, (0, ""), 1e6, False),
+        (7, (7, "C1"), 1e6, False),
+        (7, (7, "the next, from tracking"), 1e6, False),
+        (7, (8, "C8"), 1e6, False),
+        (7, (0, ""), 1e6, False),
+        (7, (1, "the first after a boot"), 1e6, False),
+        (7, (56, "C56"), 3000, False),
+        (7, (57, "C57"), 60, True),
+        (7, (9, "C9"), 4000, True),
+        (7, (3, "C3"), 4000, True),
         (None, (None, "C9"), 3000, False),
         (None, (None, "C9"), 4000, True),
+        (None, (None, "C9", "live", "C1"), 1e6, False),
     ],
 )
 async def test_only_a_long_stretch_that_was_missed_needs_a_person(site, last, found, away_s, in_doubt):
     site.start(last and 0, "")
     await site.coil(last, "C1")
     site.seconds += 1e5  # the line stands, with the agent at hand
-    site.agent.pulse()
+    site.agent.pulse(10, [])
     site.seconds += away_s
     assert site.start(*found) == in_doubt
+
+
+@pytest.mark.parametrize("idle", [(None, ""), (None, "NONE"), (0, "")])
+async def test_an_idle_plc_is_no_proof_that_no_other_agent_has_served_it(site, idle):
+    site.start(0, "")
+    await site.coil(None if idle[0] is None else 1, "C1")
+    site.start(*idle, echo="C1")
+    site.start(*idle, echo="another's")
+    assert not site.as_left
+
+
+@pytest.mark.parametrize("beat", [0, 417])
+async def test_going_live_from_shadow_is_in_doubt_only_where_a_dead_agents_heartbeat_stands(site, beat):
+    site.start(3, "C3", "shadow")
+    await site.coil(4, "C4")
+    assert site.start(4, "C4", beat=beat) == bool(beat)
+    site.found.signals["outputs.heartbeat"] = Reading(5)  # its own, after an outage
+    site.agent.connected(site.found)
+    assert site.is_in_doubt() == bool(beat)
 
 
 async def test_the_journal_knows_its_own_answers_and_one_in_shadow_is_none(site):
@@ -81,6 +113,25 @@ async def test_the_journal_knows_its_own_answers_and_one_in_shadow_is_none(site)
     asked = [(1, "C1"), (None, "C2"), (9, "C1"), (3, "C3"), (None, "C4")]
     assert [site.agent.has_answered(*answer) for answer in asked] == [True, True, False, False, False]
     assert not site.as_left
+
+
+@pytest.mark.parametrize(("interval_ms", "patience_s"), [(10, main.RENEWING_S), (None, main.RECONNECTING_S)])
+async def test_the_watchdog_starves_once_the_request_loop_is_overdue(
+    site, monkeypatch, interval_ms, patience_s
+):
+    fed = []
+    monkeypatch.setattr(host, "notify", fed.append)
+    monkeypatch.setattr(main, "TICK_S", 0)
+    site.start(0, "")
+    site.agent.pulse(interval_ms, [])
+    upkeep = asyncio.create_task(main._keep_up(site.agent))
+    for pause_s, is_fed in [(patience_s - 1, True), (2, False)]:
+        site.seconds += pause_s
+        fed.clear()
+        for _ in range(10):
+            await asyncio.sleep(0)
+        assert bool(fed) == is_fed
+    upkeep.cancel()
 
 
 def test_a_status_whose_request_loop_has_stalled_says_so(site):

@@ -36,7 +36,7 @@ class Site:
         if self.agent:
             self.agent.recorder.close()
         self.line = line or self.line
-        self.agent = Coordinator(self.line, "hash", lambda: None)
+        self.agent = Coordinator(self.line, "hash")
         self.agent.recorder.check_clock()
         self.agent.announcer.recall_last_coil()
 

@@ -19,7 +19,7 @@ async def test_a_mill_that_missed_a_bar_keeps_its_model_and_a_latch_outlasts_a_r
     line = mill_line(campaign="campaign", bar_number="bar").model_copy(update={"state_dir": tmp_path})
 
     def start():
-        coordinator = Coordinator(line, "", lambda: None)
+        coordinator = Coordinator(line, "")
         coordinator.upkeep()
         coordinator.announcer.recall_last_coil()
         return coordinator

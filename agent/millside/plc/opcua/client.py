@@ -1,7 +1,7 @@
 """asyncua's client, mended for what real PLCs do. It reaches into the internals of a pinned version."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -14,7 +14,6 @@ from millside.config.plc import Plc
 from millside.core.faults import Fault
 from millside.plc.certificates import read_certificate
 from millside.plc.driver import LinkError
-from millside.plc.link import pulsing
 
 DEFAULT_PORT = 4840
 CALL_S = 1.5  # short, so that a link that returns is found again within 5 s
@@ -43,14 +42,13 @@ def as_link_errors() -> Iterator[None]:
 
 
 class PlcClient(Client):
-    def __init__(self, plc: Plc, patience_s: float, pulse: Callable[[], None]) -> None:
+    def __init__(self, plc: Plc, patience_s: float) -> None:
         """`patience_s` is for each step of connecting after Hello."""
         super().__init__(plc.url, timeout=CALL_S)
         self.name = self.description = "Millside"
         self.application_uri = self.product_uri = "urn:millside"
         self.plc = plc
         self.patience_s = patience_s
-        self.pulse = pulse
         self.greeted = False  # the PLC has answered Hello, so the cable is good
 
     @property
@@ -86,8 +84,7 @@ class PlcClient(Client):
         usual_s = protocol.timeout
         self.wait_at_most(SLOWEST_RSA_S)  # a PLC may answer no call while it renews
         try:
-            with pulsing(self.pulse):
-                await self._open_channel(renew)
+            await self._open_channel(renew)
         except (OSError, ua.UaError):
             self.disconnect_socket()  # the next call reports it
         finally:

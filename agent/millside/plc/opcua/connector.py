@@ -4,7 +4,7 @@ asyncua's own reconnection is not used. It keeps old namespace indexes, and then
 """
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from asyncua import ua
@@ -16,7 +16,6 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.plc.certificates import read_certificate
 from millside.plc.driver import LinkError
-from millside.plc.link import pulsing
 from millside.plc.opcua.client import CALL_S, SLOWEST_RSA_S, PlcClient, as_link_errors
 from millside.plc.opcua.session import PlcSession
 from millside.plc.pki import Pki
@@ -35,10 +34,9 @@ POLICIES = (  # best first
 class Connector:
     """It remembers from one session to the next how slow the PLC is, and which session was cut off."""
 
-    def __init__(self, line: Line, pulse: Callable[[], None] = lambda: None, call_s: float = CALL_S) -> None:
+    def __init__(self, line: Line, call_s: float = CALL_S) -> None:
         self.plc = line.plc
         self.pki = Pki(line)
-        self.pulse = pulse
         self.call_s = call_s
         self.patience_s = SLOWEST_RSA_S  # until the PLC has shown that it needs less
         self.client = self._new_client()  # the latest
@@ -51,8 +49,7 @@ class Connector:
         stalled_before, self.stalled = self.stalled, False
         with as_link_errors():
             try:
-                with pulsing(self.pulse):
-                    session = await self._open()
+                session = await self._open()
                 try:
                     await session.read_capabilities()
                     yield session
@@ -151,7 +148,7 @@ class Connector:
             client.disconnect_socket()
 
     def _new_client(self) -> PlcClient:
-        self.client = PlcClient(self.plc, self.patience_s, self.pulse)
+        self.client = PlcClient(self.plc, self.patience_s)
         return self.client
 
     async def secured_client(self) -> PlcClient:

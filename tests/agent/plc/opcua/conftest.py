@@ -8,6 +8,4 @@ from millside.plc.opcua.driver import open_driver
 @pytest.fixture
 def connect(agent):
     """Opens a driver in this process, with these changes to the line file's `plc` section."""
-    return lambda pulse=lambda: None, **plc: open_driver(
-        Connector(load_line(agent.configure(plc=plc).path), pulse)
-    )
+    return lambda **plc: open_driver(Connector(load_line(agent.configure(plc=plc).path)))

@@ -133,31 +133,27 @@ async def test_a_url_with_no_port_means_the_standard_one(plc, connect, monkeypat
     assert await works(connect(url="opc.tcp://127.0.0.1"))
 
 
-async def test_slow_rsa_is_waited_for_with_the_watchdog_fed(plc, agent, cable, connect, monkeypatch):
+async def test_slow_rsa_is_waited_for(plc, agent, cable, connect, monkeypatch):
     plc.start(modes=["SignAndEncrypt"])
     await failure(connect(security=None))
     trust(agent)
-    pulses, rsa_s = [], client.CALL_S + 0.3
+    rsa_s = client.CALL_S + 0.3
 
     def slow(message):
         time.sleep(rsa_s if message[:3] == b"OPN" and b"#None" not in message else 0)
         return message
 
     cable.to_plc = slow
-    same = Connector(load_line(agent.path), lambda: pulses.append(None))
+    same = Connector(load_line(agent.path))
     same.patience_s = 1  # as after a PLC that was quick the last time
     assert (await failure(open_driver(same))).fault == Fault.PLC_SLOW
     with pytest.raises(TimeoutError):  # an agent that is stopped meanwhile just leaves
         await asyncio.wait_for(works(open_driver(same)), 0.5)
-    pulses.clear()
     async with open_driver(same) as driver:
-        assert len(pulses) > 1
-        pulses.clear()
         renewal = asyncio.create_task(driver.session.client.open_secure_channel(renew=True))
         await asyncio.sleep(0.1)
         assert (await driver.read(["s=Speed"]))[0].good
         await renewal
-        assert len(pulses) > 1
     assert same.patience_s < connector.SLOWEST_RSA_S
 
 
@@ -224,7 +220,7 @@ async def test_the_plants_ca_vouches_for_both_sides(plc, agent, connect, tmp_pat
     assert x509.load_pem_x509_certificate(seen.read_bytes()) == ours
     unrelated = certificate("another-ca", days=900)
     saved(tmp_path, "ca.pem", unrelated.public_bytes(PEM) + authority.public_bytes(PEM))
-    assert [c.x509 for c in Pki(load_line(agent.path)).expiring()] == [theirs, authority]
+    assert [c.x509 for c in Pki(load_line(agent.path)).in_use() if c.expiring] == [theirs, authority]
     assert not Pki(load_line(agent.path)).peers()
 
     another = certificate("ca", key=(key := rsa.generate_private_key(65537, 2048)), issuer_key=key)
