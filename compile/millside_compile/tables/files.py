@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain, islice, zip_longest
@@ -75,12 +76,17 @@ def _workbook(path: Path) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
-            _check_workbook_size(archive)
-            book = CalamineWorkbook.from_filelike(file)
+        with ExitStack() as stack:
+            archive = stack.enter_context(zipfile.ZipFile(path)) if zipfile.is_zipfile(path) else None
+            if archive:
+                _check_workbook_size(archive)
+            book = CalamineWorkbook.from_filelike(stack.enter_context(path.open("rb")))
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
             sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-            percents = _percent_cells(archive, sheet.name, sheet.start or (0, 0))
+            is_xlsx = archive and "xl/workbook.xml" in archive.namelist()
+            percents = (
+                _percent_cells(archive, sheet.name, sheet.start or (0, 0)) if archive and is_xlsx else {}
+            )
     except (CalamineError, zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError) as error:
         raise MillsideError(f"it cannot be opened as a workbook ({error}). Save it as xlsx or CSV.") from None
     check_limit(sheet.width, MAX_COLUMNS, "columns")
@@ -97,6 +103,8 @@ def _workbook(path: Path) -> Sheet:
     top = _top_rows(rows, any)
     layout = find_layout(top)
     notes = [f"read sheet {sheet.name!r}, the largest"] if others else []
+    if not is_xlsx:
+        notes.append("a cell that shows 10.5 % is read as 0.105, unless the file is saved as xlsx")
     return Sheet(layout, text_columns(chain(top[layout.start :], rows)), notes=notes, percents=set(percents))
 
 

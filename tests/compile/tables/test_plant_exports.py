@@ -133,21 +133,6 @@ def test_shuffled_rows_get_their_times_in_any_spelling(read, spelling):
     np.testing.assert_array_equal(found.seconds, seconds)
 
 
-@pytest.mark.parametrize("kind", ["xls", "ods"])
-def test_a_workbook_whose_percent_cells_cannot_be_told_is_refused(tmp_path, kind):
-    path = tmp_path / f"lab.{kind}"
-    path.write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600))
-    if kind == "ods":
-        cell = '<table:table-cell office:value-type="percentage" office:value="0.105"/>'
-        with zipfile.ZipFile(path, "w") as archive:
-            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-            archive.writestr("META-INF/manifest.xml", "<manifest/>")
-            sheet = f'<table:table table:name="a"><table:table-row>{cell}</table:table-row></table:table>'
-            archive.writestr("content.xml", sheet)
-    with pytest.raises(MillsideError, match="Save it as xlsx"):
-        read_table([path])
-
-
 def test_a_count_of_seconds_needs_a_telling_name_or_to_be_named(read):
     table = read("vendor,bar\n1751328900,2\n1751328000,1\n")
     assert timed(table).time is None
@@ -168,3 +153,17 @@ def test_a_header_alone_is_a_table_where_the_caller_allows_it(read, text):
     assert read(text, "Coil,Fe\nA1,9.5\n", as_written=True).require("Fe").tolist() == [9.5]
     with pytest.raises(MillsideError, match="no rows of data"):
         read("", as_written=True)
+
+
+def test_a_workbook_that_is_no_xlsx_is_read_with_a_note_about_percent_cells(tmp_path):
+    cell = '<table:table-cell office:value-type="{}" office:value="{}"><text:p>{}</text:p></table:table-cell>'
+    cells = [cell.replace(' office:value="{}"', "").format("string", "Fe"), cell.format("float", 9.5, 9.5)]
+    rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
+    with zipfile.ZipFile(tmp_path / "lab.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr(
+            "content.xml", f'<office:body><table:table table:name="A">{rows}</table:table></office:body>'
+        )
+    table = read_table([tmp_path / "lab.ods"])
+    assert table.require("Fe").tolist() == [9.5] and "saved as xlsx" in table.notes[0]
