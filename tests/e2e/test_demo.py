@@ -118,7 +118,7 @@ def test_it_compares_with_the_plants_practice_and_says_that_this_is_simulated(ru
         assert f"{figures['rmse']:.2f} {figures['unit']}" in run.text.partition("SIMULATED")[2]
     assert re.search(r"was followed; .* came at coil \d+", run.text)
     assert int(re.search(r"was held for (\d+) coils", run.text)[1]) > 250
-    assert (run.out / "comparison.png").read_bytes().startswith(b"\x89PNG")
+    assert (run.out / "comparison.html").read_text("utf-8").count("<path") == 5
 
 
 def test_it_stays_up_with_a_page_for_each_line(run):

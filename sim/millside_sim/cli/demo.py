@@ -7,7 +7,7 @@ import click
 
 from millside.errors import MillsideError
 
-NEEDED = ("amqtt", "lightgbm", "matplotlib", "torch", "treelite")
+NEEDED = ("amqtt", "lightgbm", "torch", "treelite")
 
 
 @click.command()

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from millside.frontend.web import drawing
+from millside.frontend.web.rendering import environment
 from millside.linefile import load_line
 from millside_sim.closed_loop import trial
-from millside_sim.demo.office import TITLES
 from millside_sim.plants.cgl.alloying import GOOD_IRON, IDEAL_IRON
 from millside_sim.plants.plant import ORDINARY, Variant
 
@@ -22,7 +21,6 @@ VARIANTS = {"cgl": EVENTS, "hsm": ORDINARY}
 CHECKED_AFTER = 30  # coils from an alarm until the simulated engineer has checked the gauge
 MEASURES = {"hsm": "crown error", "cgl": "distance of the coating's iron from its target"}
 BASELINES = {"hsm": "Level 2 alone", "cgl": "operators"}
-WITHOUT, WITH = "0.68", "tab:blue"
 BAR = 30
 
 
@@ -34,13 +32,10 @@ def main() -> None:
         comparisons[kind] = trial.compare(
             kind, line, trial.from_bundle(line.bundle, line), COILS, SEED, variant, CHECKED_AFTER
         )
-    figure = Figure(figsize=(12, 4.6), layout="constrained")
-    heater, mill = figure.subplots(1, 2, width_ratios=[3, 2])
-    _draw_iron(heater, comparisons["cgl"])
-    _draw_crown(mill, comparisons["hsm"])
-    figure.supxlabel(f"SIMULATED: {COILS:,} new coils a line. No evidence about a real plant.", color="0.35")
-    figure.savefig("comparison.png", dpi=110)
     figures = {kind: comparison.figures for kind, comparison in comparisons.items()}
+    page = environment(Path(__file__).parent).get_template("comparison.html")
+    plots = _plots(comparisons["cgl"], comparisons["hsm"])
+    Path("comparison.html").write_text(page.render(plots=plots, events=EVENTS, **figures), "utf-8")
     Path("comparison.json").write_text(json.dumps(figures, indent=2))
     summary = [f"   {text}\n" for kind in figures for text in _summary(kind, figures[kind])]
     Path("comparison.txt").write_text("".join(summary))
@@ -64,46 +59,16 @@ def _summary(kind: str, figures: dict[str, Any]) -> Iterator[str]:
         yield f"     then the gauge froze, and was not followed: the correction was held for {held} coils"
 
 
-def _draw_iron(axes: Axes, comparison: trial.Comparison) -> None:
-    figures = comparison.figures
-    axes.axhspan(*GOOD_IRON, color="tab:green", alpha=0.1, label="good coating")
-    for errors, name, colour in (
-        (comparison.baseline_errors, BASELINES["cgl"], WITHOUT),
-        (comparison.errors, "with Millside", WITH),
-    ):
-        axes.plot(IDEAL_IRON + np.array(errors), ".", color=colour, markersize=4, label=name)
-    frozen = range(int(EVENTS.frozen_after), COILS)
-    axes.plot(frozen, comparison.readings[frozen.start :], "r", linewidth=1, label="the frozen gauge")
-    for coil, text in (
-        (EVENTS.drift_after, f"a drift of {EVENTS.drift} K: followed"),
-        (frozen.start, "the gauge freezes:\n not followed"),
-    ):
-        axes.axvline(coil, color="0.2", linestyle="--", linewidth=1)
-        axes.annotate(f" {text}", (coil, 12.15), va="top")
-    accepted = figures["accepted"]
-    axes.plot(
-        accepted, [8.2] * len(accepted), "^", color="0.2", markersize=3, label="a person accepts the shift"
-    )
-    gain = f"{100 * figures['improvement']:.0f} % less iron error"
-    axes.set_title(f"{TITLES['cgl']}: {gain}", loc="left", weight="bold")
-    axes.set(xlabel="coil", ylabel="iron in the coating, %", ylim=(7, 12.2))
-    axes.legend(loc="lower center", ncols=3, framealpha=1, markerscale=2.5)
-
-
-def _draw_crown(axes: Axes, comparison: trial.Comparison) -> None:
-    figures = comparison.figures
-    bins = np.linspace(-4, 4, 41) * figures["baseline_rmse"]
-    for errors, name, rmse, colour, kind in (
-        (comparison.baseline_errors, BASELINES["hsm"], figures["baseline_rmse"], WITHOUT, "stepfilled"),
-        (comparison.errors, "with Millside", figures["rmse"], WITH, "step"),
-    ):
-        shown = np.clip(errors, bins[0], bins[-1])  # outliers show in the end bins
-        style: dict[str, Any] = {"color": colour, "histtype": kind, "linewidth": 2}
-        axes.hist(shown, bins.tolist(), label=f"{name}\nRMS {rmse:.2f} µm", **style)
-    gain = f"{100 * figures['improvement']:.0f} % less crown error"
-    axes.set_title(f"{TITLES['hsm']}: {gain}", loc="left", weight="bold")
-    axes.set(xlabel="crown error, µm", ylabel="bars")
-    axes.legend(frameon=False, loc="upper left")
+def _plots(heater: trial.Comparison, mill: trial.Comparison) -> dict[str, drawing.Plot]:
+    coils = np.arange(COILS)
+    frozen = {"the frozen gauge": np.where(coils >= EVENTS.frozen_after, heater.readings, np.nan)}
+    ours, theirs = (IDEAL_IRON + np.array(errors) for errors in (heater.errors, heater.baseline_errors))
+    crown = {"with Millside": np.array(mill.errors), BASELINES["hsm"]: np.array(mill.baseline_errors)}
+    return {
+        "Iron in %, under the operators": drawing.plot(coils, {"each coil": theirs}, band=GOOD_IRON),
+        "Iron in %, with Millside": drawing.plot(coils, {"each coil": ours} | frozen, frozen, GOOD_IRON),
+        "The mill's bars by their crown error, µm": drawing.histogram(crown),
+    }
 
 
 if __name__ == "__main__":

@@ -46,9 +46,8 @@ class Demo:
             for station in self.stations:
                 station.report()
             _heading("5. Against each plant's own practice (SIMULATED: no evidence about a real plant)")
-            click.echo(
-                (self.folder / "comparison.txt").read_text() + f"   Plot: {self.folder}/comparison.png"
-            )
+            click.echo((self.folder / "comparison.txt").read_text(), nl=False)
+            click.echo(f"   Plots: {self.folder}/comparison.html")
             click.echo(f"\nDone in {time.monotonic() - began:.0f} s. Reports and logs are in {self.folder}")
             self.complete = True
             if self.stay:
