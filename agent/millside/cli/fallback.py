@@ -8,8 +8,9 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.state import fallback_switch
 from millside.errors import MillsideError
+from millside.frontend.web import effects
 from millside.journal.state_folder import Whereabouts, check_owner, locate
-from millside.journal.switches import ALL_LATCHES, Switched, set_switches, shell_user
+from millside.journal.switches import ALL_LATCHES, set_switches, shell_user
 from millside.linefile import find_line, load_line
 
 
@@ -33,11 +34,11 @@ def fallback(action: str, reason: str, everywhere: bool, path: Path | None) -> N
     }[action]
     where = locate(path)
     switched = set_switches(where, names, action == "on", shell_user(), reason)
-    _report(action, switched, where.line)
+    click.echo(effects.outcome(switched))
+    for latch in map(Fault.named, switched.state.latches):
+        click.echo(f"{latch.text} {latch.action}")
     if switched.agent is None:
-        click.echo(
-            f"No agent is running. This holds for one that starts with the state in {where.state_dir}."
-        )
+        click.echo(f"It must start with the state in {where.state_dir}.")
     elif action == "on" and (line := _moved(path, where.state_dir)):
         set_switches(Whereabouts(line.state_dir, line=line), names, True, shell_user(), reason)
         click.echo(f"It is also on in {line.state_dir}, which the line file now names as state_dir.")
@@ -50,21 +51,3 @@ def _moved(path: Path, in_use: Path) -> Line | None:
         check_owner(line)
         return line if line.state_dir.resolve() != in_use.resolve() else None
     return None
-
-
-def _report(action: str, switched: Switched, line: Line | None) -> None:
-    state = switched.state
-    if action == "reset":
-        opened = ", ".join(latch.name for latch in switched.changes)
-        click.echo(f"Reset: {opened}." if opened else "Nothing was latched.")
-    if state.on:
-        has_formula = switched.agent.has_formula if switched.agent else line and line.law.formula
-        asks = "; ".join(f"{ask.who} from {ask.place}" for ask in state.asks)
-        gets = "the formula" if has_formula else "no recommendation, as the line has no formula"
-        still = "" if action == "on" else "still "
-        click.echo(f"The fallback is {still}ON, by {asks}. The next coil gets {gets}.")
-    else:
-        click.echo("The fallback is off.")
-    for latch in state.latches:
-        again = "It closed again, because its cause stands. " if action == "reset" else ""
-        click.echo(f"{again}{Fault.named(latch).text} {Fault.named(latch).action}")

@@ -145,4 +145,4 @@ def test_refusals_end_with_shadow_mode_and_a_latch_whose_cause_stands_says_so(ag
     form = {"name": "anna", "password": PASSWORD, "reason": "a try", "latch": Fault.SETPOINTS_HARM.key}
     said = fetch(f"http://127.0.0.1:{port}/fallback/reset", form).text
     assert "Latch 39 closed again" in said and "the history shows -0.1" in said and "own presets" in said
-    assert "It closed again" in agent.cli("fallback", "reset").stdout
+    assert "Latch 39 closed again" in agent.cli("fallback", "reset").stdout

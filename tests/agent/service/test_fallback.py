@@ -64,7 +64,7 @@ def test_the_switch_reaches_the_running_agent_whatever_was_done_to_its_files(
     agent.start().alarm(Fault.SWITCHES_LOST)
     agent.wait(lambda status: status["bundle"])
     assert plc.ask().reason == Fault.FALLBACK_ON.code
-    assert command("fallback", "off", config=agent.path).output == "The fallback is off.\n"
+    assert "The fallback is off." in command("fallback", "off", config=agent.path).output
     assert plc.ask().source == MODEL
 
 
@@ -77,7 +77,7 @@ def test_no_channel_succeeds_while_an_agent_runs_and_does_not_confirm(tmp_path, 
         assert "NOT CONFIRMED" in command("fallback", "on", config=path).output
         with pytest.raises(MillsideError, match="NOT CONFIRMED"):
             asyncio.run(controls.switch(controls.users.find("anna"), "web", True, "powdering"))
-    assert "No agent is running" in command("fallback", "on", config=path).output
+    assert "Millside is not running" in command("fallback", "on", config=path).output
 
 
 def test_a_state_folder_belongs_to_one_line_until_that_is_renamed(tmp_path):

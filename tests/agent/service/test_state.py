@@ -32,7 +32,7 @@ def test_the_fallback_is_on_while_anyone_asks_and_survives_a_kill(plc, agent, bu
     agent.start().wait(lambda status: status["bundle"])
     plc.call("set", Fallback=True)
     assert (plc.ask().source, asking(), agent.status()["health"]) == (2, ["cli", "plc"], "function_check")
-    assert "still ON, by PLC" in agent.cli("fallback", "off").stdout
+    assert "is ON, by PLC" in agent.cli("fallback", "off").stdout
     assert (plc.ask().source, asking()) == (2, ["plc"])
     plc.call("set", Fallback=False)
     assert (plc.ask().source, asking()) == (1, [])
@@ -117,7 +117,7 @@ def test_systemd_hears_ready_and_a_watchdog_with_or_without_a_plc(plc, agent, tm
 def test_a_slip_in_the_line_file_does_not_lock_maintenance_out_of_a_running_agent(plc, agent):
     plc.start()
     agent.start().configure(mode="lve")
-    assert "The next coil gets the formula" in agent.cli("fallback", "on").stdout
+    assert "The next coil runs on the formula" in agent.cli("fallback", "on").stdout
     assert plc.ask().reason == Fault.FALLBACK_ON.code
     assert "CHANGED" in agent.cli("status").stdout
     agent.configure(state_dir=None, statedir="elsewhere").stop()
