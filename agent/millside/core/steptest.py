@@ -6,7 +6,7 @@ model's own mistakes. Here a coin decides each coil's direction, and nothing els
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from random import Random
 from typing import Literal
 
@@ -123,6 +123,13 @@ class StepTest:
         if gain is None or gain.high - gain.value > SHARP * gain.value:
             return None
         return gain.high * self.plan.stated
+
+    def against(self, today: StepDesign | None) -> Gain | None:
+        """The gain as a multiple of the figure that the line file has now. None while it is still open."""
+        gain = self.gain
+        if gain is None or today is None or (self.running and gain.verdict == "undecided"):
+            return None
+        return Gain(*(each * self.plan.stated / today.stated for each in astuple(gain)))
 
     def conclusion(self) -> str:
         if (gain := self.gain) is None:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from millside.core.coil import Coil
+from millside.core.coil import Coil, Doubt
 from millside.core.faults import Fault
 from millside.core.line import Line
 
@@ -34,7 +34,7 @@ def verdict_of(line: Line, coil: Coil) -> CoilVerdict:
     """Bad is out of tolerance, or marked as not good. `Law.spoilt` asks what the setpoint is to blame for."""
     if coil.outcome is None or not coil.trusted or not _is_ours(coil):
         return CoilVerdict.NONE
-    if coil.doubt:
+    if coil.doubt and not (coil.doubt is Doubt.FAR and coil.outcome.spoilt):  # the mark bears that out
         return CoilVerdict.DOUBTED
     signs = {coil.outcome.good, in_tolerance(line, coil)} - {None}
     if not signs:

@@ -6,7 +6,7 @@ from millside.core.faults import Fault
 from millside.core.formatting import number_text, rough_text, setpoint_text
 from millside.core.line import Line
 from millside.core.records import Decision, Value
-from millside.core.verdict import CoilVerdict, in_tolerance, verdict_of, window_of
+from millside.core.verdict import in_tolerance, verdict_of, window_of
 from millside.journal.database import Entry, Journal
 from millside.journal.queries import judged_between
 from millside.system import clock
@@ -106,8 +106,9 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
 
 def _verdict(line: Line, coil: Coil) -> list[str]:
     verdict, window, inside = verdict_of(line, coil), window_of(line, coil), in_tolerance(line, coil)
-    if verdict is CoilVerdict.DOUBTED:
-        return [f"That result is not believed: {coil.doubt}."]
+    if verdict and coil.doubt:
+        marked = ["It was marked as not good."] if coil.outcome and coil.outcome.spoilt else []
+        return [f"That result is not believed: {coil.doubt}.", *marked]
     sentences = [f"The coil came out {verdict.lower()}."] if verdict else []
     if verdict and coil.outcome and coil.outcome.spoilt:
         sentences.append("It was marked as not good.")

@@ -87,7 +87,7 @@ def _outcomes(review: Review) -> Iterator[Criterion]:
         elif (share := steered.bad_share) is not None:
             limit = review.line.watch.max_spoilt
             name = f"At most {limit:.0%} of coils come out bad on the {source}'s setpoint"
-            yield Criterion(name, share <= limit, f"{share:.1%}")
+            yield Criterion(name, share <= limit, f"{share:.1%} of {len(steered.rows):,}")
     if misses := review.latest.misses:
         cut = misses.rms_cut()
         yield Criterion(
@@ -123,9 +123,9 @@ def _set_up(review: Review) -> Iterator[Criterion]:
     yield Criterion("The PLC's output tags are mapped", mapped, "plc.outputs" if mapped else "no plc.outputs")
     latches = [latch.key for latch in (*RESETTABLE, *SHIFT_ALARMS) if latch.key in review.standing]
     yield Criterion("No latch is closed, and no shift waits", not latches, ", ".join(latches) or "none")
-    if review.step_test and (gain := review.step_test.gain):
-        name = "The last step test found no reversed sign"
-        yield Criterion(name, gain.verdict != "reversed", f"gain {gain.value:.2f}")
+    if gain := review.tested:
+        name = "The last step test agrees with the line file"
+        yield Criterion(name, not review.disputed, f"{gain.value:.2f} times the stated effect")
     card, name = None, "The line and its bundle may run live"
     with suppress(MillsideError, OSError):  # beside a copied journal, there may be no bundle
         path = Store(line).wanted(review.standing.get(ACTIVE))

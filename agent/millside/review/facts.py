@@ -1,9 +1,11 @@
 """What the review keeps of each request."""
 
+from contextlib import suppress
 from dataclasses import asdict
 
 from millside.core.coil import Coil
-from millside.core.faults import Fault
+from millside.core.faults import Fault, Refusal
+from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import Decision
 from millside.core.scores import score
@@ -21,7 +23,11 @@ def facts_of(line: Line, entry: Entry, coil: Coil) -> dict[str, str | bool | flo
     decision, trim = entry.decision, entry.decision.trim
     obstacles = [each for each in decision.findings if next_source([each], has_formula=True) != "model"]
     inside, window, reading = in_tolerance(line, coil), window_of(line, coil), line.law.reading(coil)
-    return asdict(score(line, coil)) | {
+    scored, effect = score(line, coil), trim.effect if trim else 0.0
+    if trim:  # today's gains count, since a step test may have corrected them
+        with suppress(Refusal, ValueError):  # unless the line file now has other inputs or stands
+            effect = line.law.trim_effect(Inputs.of(decision.request), trim.trim)
+    return asdict(scored) | {
         "id": entry.id,
         "time": decision.request.time,
         "live": decision.mode == "live",
@@ -37,7 +43,8 @@ def facts_of(line: Line, entry: Entry, coil: Coil) -> dict[str, str | bool | flo
         "grade": grade_of(line, decision),
         "probation": decision.product if coil.is_new_product else "",
         "binding": trim.binding if trim else "",
-        "effect": trim.effect if trim else None,  # whether it was applied or not
+        "effect": effect,  # whether it was applied or not
+        "untrimmed": None if scored.truth is None else scored.truth + coil.trim_effect - effect,  # if it was
         "verdict": verdict_of(line, coil),
         "doubt": coil.doubt or "",
         "in_tolerance": None if inside is None else float(inside),

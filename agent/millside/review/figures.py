@@ -12,13 +12,15 @@ import numpy as np
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.journal.database import Journal
+from millside.journal.intake import left_out_counts
 from millside.journal.queries import last_simulated
 from millside.journal.step_tests import last_step_test
-from millside.review.gain import Paired, bad_of, mean, paired_bad, paired_misses
+from millside.review.gain import Paired, bad_of, by_grade, mean
 from millside.review.ledger import Column, Ledger, Rows, key
 
 CHECKED_COILS = 20_000
 BINS, MOST_GROUPS = 10, 40
+TRIM_DOUBT = 0.1  # a trim may always act so much more or less than the line file's gains say
 QUARTER_HOUR = 900  # every time zone begins its months at one
 
 Period = tuple[float, float]
@@ -56,11 +58,27 @@ class Tally:
 
     @cached_property
     def misses(self) -> Paired | None:
-        return paired_misses(self.review.line, self.rows[self.rows.applied], self.review.plant)
+        """A mill takes the trim out of the same bars. Other lines go by the plant's own coils."""
+        rows, plant = self._compared, self.review.plant
+        if not self.review.line.law.gives_trims:
+            return by_grade(rows.miss**2, rows.grade, plant.miss**2, plant.grade)
+        doubt = 2 * self.review.trim_doubt * abs(mean(rows.untrimmed * rows.effect) or 0)
+        return Paired.of(rows.miss**2, rows.untrimmed**2, doubt)
 
     @cached_property
     def bad(self) -> Paired | None:
-        return paired_bad(self.review.line, self.rows[self.rows.applied], self.review.plant)
+        rows, plant, line = self._compared, self.review.plant, self.review.line
+        if not line.law.gives_trims:
+            return by_grade(bad_of(rows), rows.grade, bad_of(plant), plant.grade)
+        # A bar that was marked as not good has no crown to judge, and stays bad.
+        usual = np.where(np.isnan(rows.untrimmed), bad_of(rows), abs(rows.untrimmed) > line.watch.tolerance)
+        return Paired.of(bad_of(rows), usual)
+
+    @property
+    def _compared(self) -> Rows:
+        """Those that Millside set. While a mill's gains are disputed, no trim can be taken out."""
+        unknown = self.review.disputed and self.review.line.law.gives_trims
+        return self.rows[:0] if unknown else self.rows[self.rows.applied]
 
     @property
     def expected(self) -> Paired | None:
@@ -87,6 +105,10 @@ class Review:
         self.whole, self.recent = Tally(self, rows), Tally(self, rows[-CHECKED_COILS:])
         self.simulated = bool(np.any(rows.id <= last_simulated(line, journal)))
         self.step_test, self.standing = last_step_test(line, journal), journal.switches()
+        self.tested = self.step_test.against(line.law.step_design()) if self.step_test else None
+        self.disputed = self.tested is not None and self.tested.verdict != "confirmed"
+        self.trim_doubt = max(TRIM_DOUBT, self.tested.high - self.tested.value if self.tested else 0)
+        self.left_out = left_out_counts(journal)
         self.gaps = [record for record in journal.records(kind="gap") if since <= record[1] < until]
         self.switches = [record for record in journal.records(kind="switch") if since <= record[1] < until]
         # A coil that came while no model ran belongs to the bundle before it.
@@ -121,9 +143,7 @@ class Review:
         if not self.by:
             return self._by_text(self.rows.grade, "No grade")
         if values.dtype.kind == "U":
-            names, places = np.unique(np.where(values == "nan", "", values), return_inverse=True)
-            self.texts |= {key(name): name for name in names.tolist()}
-            return self._by_text(np.array([*map(key, names)])[places], "No value")
+            return self._by_text(np.where(values == "nan", "", values), "No value")
         edges = np.unique(known := values[np.isfinite(values)])
         if len(edges) > 2 * BINS:
             edges = np.unique(np.quantile(known, np.arange(BINS) / BINS, method="higher"))
@@ -134,10 +154,10 @@ class Review:
         return self._tallies(groups | {"No value": ~np.isfinite(values)})
 
     def _by_text(self, keys: Column, nameless: str) -> dict[str, Tally]:
-        """The commonest texts, in the order in which they first came."""
+        """The commonest texts, or keys of texts, in the order in which they first came."""
         distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         shown = sorted(np.argsort(-counts)[:MOST_GROUPS], key=lambda at: firsts[at])
-        groups = {self.texts[distinct[at]] or nameless: keys == distinct[at] for at in shown}
+        groups = {self.texts.get(each, each) or nameless: keys == each for each in distinct[shown].tolist()}
         return self._tallies(groups | {"All others": ~np.isin(keys, distinct[shown])})
 
     def _tallies(self, groups: dict[str, Column]) -> dict[str, Tally]:

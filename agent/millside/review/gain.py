@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millside.core.line import Line
 from millside.core.verdict import CoilVerdict
 from millside.review.ledger import Column, Rows, key
 
 FEWEST_COILS, FEWEST_OF_A_GRADE = 40, 5
 STRETCHES, STUDENT = 20, 2.09  # Student's t for 95 %, from so many
-TRIM_DOUBT = 0.1  # a trim may act so much more or less than the line file's gains say
 
 
 @dataclass(frozen=True)
@@ -78,22 +76,7 @@ def bad_of(rows: Rows) -> Column:
     return np.where(bad | good, bad, np.nan)
 
 
-def paired_misses(line: Line, rows: Rows, plant: Rows) -> Paired | None:
-    """`plant` has the coils that ran on its own setpoints. A mill needs none: it takes the trim out."""
-    if line.law.gives_trims:
-        doubt = 2 * TRIM_DOUBT * abs(mean(rows.truth * rows.effect) or 0)
-        return Paired.of(rows.miss**2, rows.truth**2, doubt)
-    return _by_grade(rows.miss**2, rows.grade, plant.miss**2, plant.grade)
-
-
-def paired_bad(line: Line, rows: Rows, plant: Rows) -> Paired | None:
-    bad = bad_of(rows)
-    if line.law.gives_trims:  # a bar that was marked as not good has no crown to judge, and stays bad
-        return Paired.of(bad, np.where(np.isnan(rows.truth), bad, abs(rows.truth) > line.watch.tolerance))
-    return _by_grade(bad, rows.grade, bad_of(plant), plant.grade)
-
-
-def _by_grade(own: Column, grades: Column, others: Column, their_grades: Column) -> Paired | None:
+def by_grade(own: Column, grades: Column, others: Column, their_grades: Column) -> Paired | None:
     """Each coil beside the mean of the plant's own of its grade, so that the mix of grades plays no part."""
     usual, scatter = np.full(len(own), np.nan), np.full(len(others), np.nan)
     for grade in np.unique(grades):

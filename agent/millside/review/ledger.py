@@ -25,7 +25,8 @@ BLOCK = 8192  # journal ids: about 2,000 coils
 DAMAGE = (OSError, EOFError, LookupError, ValueError, RuntimeError, BadZipFile, zlib.error)
 SUMS = """
 SELECT count(*), total(time) FROM records WHERE kind = 'decision' AND id BETWEEN ?1 AND ?2
-UNION ALL SELECT count(*), total(id) FROM records WHERE decision BETWEEN ?1 AND ?2
+UNION ALL SELECT parts, time FROM records  -- a restored journal gives the same ids again, at other times
+JOIN (SELECT count(*) AS parts, max(id) AS id FROM records WHERE decision BETWEEN ?1 AND ?2) USING (id)
 """
 
 Column = NDArray[Any]

@@ -1,8 +1,9 @@
 """Finds coils in the journal, page by page, with the gaps in which coils were missed."""
 
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -27,8 +28,7 @@ class Search:
     text: str = ""  # a part of the coil id
     only: str = "all"  # or one of FILTERS
     at: str = ""  # the time that was jumped to, as it was typed
-    before: int = LAST_ID  # journal ids. With `after`, the page begins there and goes up
-    after: int | None = None
+    before: int = LAST_ID  # a journal id
 
 
 @dataclass(frozen=True)
@@ -42,33 +42,25 @@ class MissedCoils:
 @dataclass(frozen=True)
 class Listing:
     items: list[Entry | MissedCoils]  # newest first
-    older: int | None  # `before` for the next page down
-    newer: int | None  # `after` for the next page up
+    older: int | None  # `before` for the next page down, and up
+    newer: int | None
 
 
 def list_coils(line: Line, journal: Journal, search: Search, size: int) -> Listing:
-    after, before, upward = search.after or 0, search.before, search.after is not None
-    wanted, test = _search_key(search.text), FILTERS.get(search.only)
+    wanted, test, limit = _search_key(search.text), FILTERS.get(search.only), size + 1
     id_test = (lambda coil_id: wanted in _search_key(coil_id)) if wanted else None
-    numbers = journal.find_decisions(id_test, after, before, -1 if test else size + 1, not upward)
+    below = journal.find_decisions(id_test, 0, search.before, -1 if test else limit, newest_first=True)
+    above = journal.find_decisions(id_test, search.before - 1, LAST_ID, -1 if test else limit, False)
     if test:
         ledger = Ledger(line, journal)
-        passing = {
-            number for rows, _ in ledger.read(ledger.blocks) for number in rows.id[test(rows)].tolist()
-        }
-        numbers = [number for number in numbers if number in passing]
-    if len(numbers) > size and upward:
-        before = numbers[size - 1] + 1
-    elif len(numbers) > size:
-        after = numbers[size - 1] - 1
-    items: list[Entry | MissedCoils] = [*filter(None, map(journal.entry, numbers[:size]))]
+        passing = {each for rows, _ in ledger.read(ledger.blocks) for each in rows.id[test(rows)].tolist()}
+        below, above = ([each for each in side if each in passing] for side in (below, above))
+    older = below[size - 1] if below[size:] else None
+    newer = above[size] if above[size:] else journal.last_id() + 1 if above else None
+    items: list[Entry | MissedCoils] = [*filter(None, map(journal.entry, below[:size]))]
     if not wanted and not test:
-        items += _joined(items, [gap for gap in _gaps(journal, after) if gap.id < before])
-    return Listing(
-        sorted(items, key=lambda item: -item.id),
-        older=after + 1 if journal.decision_ids(0, after, 1) else None,
-        newer=before - 1 if journal.decision_ids(before - 1, LAST_ID, 1) else None,
-    )
+        items += [gap for gap in _gaps(journal, older or 0) if gap.id < search.before]
+    return Listing(list(_joined(sorted(items, key=lambda item: -item.id))), older, newer)
 
 
 def why_not_found(journal: Journal, coil_id: str) -> list[str]:
@@ -102,14 +94,9 @@ def _gaps(journal: Journal, after: int) -> list[MissedCoils]:
     return [MissedCoils(number, time, gap.requests, gap.coil_id) for number, time, gap in gaps]
 
 
-def _joined(entries: list[Entry | MissedCoils], gaps: list[MissedCoils]) -> list[MissedCoils]:
+def _joined(items: list[Entry | MissedCoils]) -> Iterator[Entry | MissedCoils]:
     """Gaps with no coil between them are one."""
-    joined: list[MissedCoils] = []
-    for gap in gaps:
-        if joined and not any(joined[-1].id < entry.id < gap.id for entry in entries):
-            earlier = joined.pop()
-            coils = earlier.coils + gap.coils if earlier.coils and gap.coils else None
-            joined.append(MissedCoils(gap.id, gap.time, coils))
-        else:
-            joined.append(gap)
-    return joined
+    for _, (first, *rest) in groupby(items, lambda item: isinstance(item, Entry) and item.id):
+        counts = [gap.coils or 0 for gap in (first, *rest) if isinstance(gap, MissedCoils)]
+        total = sum(counts) if all(counts) else None
+        yield first if isinstance(first, Entry) else replace(first, coils=total)

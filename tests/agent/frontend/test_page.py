@@ -10,6 +10,7 @@ from millside.core.authority import Shift
 from millside.core.faults import Fault
 from millside.core.records import Switch
 from millside.journal.database import Journal
+from millside.journal.intake import UNREADABLE, FeedBatch, LeftOut
 from tests.agent.frontend.browsing import fetch
 from tests.agent.frontend.site import PASSWORD
 
@@ -164,6 +165,19 @@ def test_a_phone_shows_source_and_result_and_the_results_tab_groups_by_an_input(
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+def test_what_was_left_out_takes_one_line_of_the_overview_however_much_it_is(site, page):
+    site.plc.ask()
+    with Journal(site.agent.state_dir) as journal:
+        for number in range(12):
+            note = LeftOut.now(UNREADABLE, f"coil {number}: " + "no number " * 9)
+            journal.take(FeedBatch(f"lab-{number}.csv", left_out=[note]))
+        journal.db.execute("UPDATE left_out SET due = 0")  # the files have been good since
+    expect(page.locator("#chart")).to_contain_text("Left out this week: 12")
+    expect(page.locator("#chart")).to_be_in_viewport(ratio=1)
+    page.get_by_role("link", name="Left out").tap()
+    expect(page.locator("#left-out + ul li")).to_have_count(12)
+
+
 def test_each_latch_is_named_with_its_cause_and_reset_by_itself(site, page):
     site.switch("fallback_latched", True, "3 model faults in a row")
     site.switch("model_drift", True, "a bias of 6 K")
@@ -194,7 +208,7 @@ def test_a_coil_is_found_by_a_part_of_its_id_and_the_way_back_leads_to_the_same_
     page.get_by_role("link", name="Back to the list").tap()
     expect(page.locator("td.coil")).to_have_text(["Ｗ７０"])
     page.get_by_role("link", name="Newer coils").tap()
-    expect(page.locator("td.coil")).to_have_text(["W701"])
+    expect(page.locator("td.coil")).to_have_text(["W701", "Ｗ７０"])
 
 
 def test_on_a_phone_an_update_leaves_the_table_where_it_was_scrolled_to(site, page):

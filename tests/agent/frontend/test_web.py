@@ -78,7 +78,7 @@ def test_odd_requests_get_plain_answers(site):
         "/coils?only=x": 400,
         "/coils?at=noon": 400,
         "/coils?at=0001-01-01T00:00": 400,
-        "/coils?at=2027-01-01T06:00&after=0": 200,
+        "/coils?at=2027-01-01T06:00&before=0": 200,
         "/results?by=Speed%00": 400,
         "/results?since=noon": 400,
         "/results?until=1990-01-01": 200,

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sqlite3
 from dataclasses import replace
 from html import unescape
 from random import Random
@@ -219,6 +220,46 @@ def test_the_kept_ledger_always_says_what_the_gate_says_of_the_whole_journal(tmp
     agree()
     monkeypatch.setattr(ledger, "judged_between", None)  # with no news, nothing is judged again
     agree()
+
+
+def test_a_restored_journal_with_other_results_under_the_same_ids_is_judged_anew(tmp_path):
+    lab = Lab(tmp_path, quality=QUALITY)
+    coil = lab.make("live", measured=530.0, quality=10.0).request.coil_id
+    backup = sqlite3.connect(":memory:")
+    lab.journal.db.backup(backup)
+    for quality, verdict in ((12.0, "Bad"), (10.5, "Good")):
+        backup.backup(lab.journal.db)
+        lab.journal.append(Outcome(coil, quality=quality, origin="lab"))
+        assert Review(lab.line, lab.journal).whole.count("verdict") == {verdict: 1}
+    backup.close()
+
+
+def test_a_reading_that_is_far_off_does_not_hide_a_coil_that_was_marked_as_not_good(tmp_path):
+    lab, draw = Lab(tmp_path, quality=QUALITY), Random(5)
+    for good in (False, None):
+        lab.make("live", measured=530.0, quality=15.0, good=good)
+        for _ in range(5):
+            lab.make("live", measured=530.0, quality=draw.gauss(10, 0.4))
+    assert Review(lab.line, lab.journal).whole.count("verdict") == {"Bad": 1, "Not believed": 1, "Good": 10}
+
+
+@pytest.mark.parametrize("acts", [0.0, 0.5])
+def test_a_mills_gain_follows_what_the_step_test_found(tmp_path, acts):
+    site = mill(tmp_path, gain=acts)
+    results = [turn.result.truth for turn in site.loop.run(200)]
+    assert "If the trims act as the line file says, the gain" in words(site.report())
+    site.command("steptest", "start", "--coils", 100, "--size", 8)
+    results += [turn.result.truth for turn in site.loop.run(130)]
+    said = words(site.report())
+    assert "No gain can be stated, because" in said and "needs a look" in said
+    if acts:
+        found = Review(site.line, site.journal).tested.value
+        mended = site.line.model_copy(
+            update={"setpoint": site.line.law.model_copy(update={"gain_scale": found})}
+        )
+        gain = Review(mended, site.journal).whole.misses.rms_cut()
+        own, usual = (rms(truth[name] for truth in results) for name in ("error", "untrimmed_error"))
+        assert gain.low < 1 - own / usual < gain.high
 
 
 def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):

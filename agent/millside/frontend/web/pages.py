@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 from urllib.parse import urlencode
 
@@ -29,6 +29,7 @@ from millside.journal.queries import judged_between
 from millside.review.figures import NoCoils, Review
 from millside.review.ledger import Ledger
 from millside.review.listing import LAST_ID, Listing, MissedCoils, Search, list_coils, why_not_found
+from millside.system import clock
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def query_of(search: Search, **changes: Any) -> str:
 
 def moment(text: str) -> float:
     try:
-        return datetime.fromisoformat(text).timestamp()
+        return clock.seconds(text)
     except (ValueError, OverflowError):
         raise MillsideError(f"{text!r} is not a time such as 2027-01-31T06:00") from None
 
@@ -59,7 +60,7 @@ class Pages:
         self.templates = environment()
         names = self.templates.globals
         names.update(line=line, law=line.law, outputs=line.law.outputs(), web=settings, effects=effects)
-        names.update(gap_text=gap_text, query_of=query_of, LAST_ID=LAST_ID, SHIFT_ALARMS=SHIFT_ALARMS)
+        names.update(gap_text=gap_text, query_of=query_of, SHIFT_ALARMS=SHIFT_ALARMS)
         self._drawn_from: object = None
         self._overview = "", ""
         self._drawing = asyncio.Lock()
@@ -77,7 +78,7 @@ class Pages:
                 log.warning("The results could not be prepared: %r", error)
             await asyncio.sleep(LEDGER_EVERY_S)
 
-    def _render(self, name: str, **values: Any) -> str:
+    def render(self, name: str, **values: Any) -> str:
         return self.templates.get_template(f"{name}.html").render(values)
 
     async def overview(self) -> tuple[str, str]:
@@ -112,7 +113,7 @@ class Pages:
         if status and status.last and status.last.id is None:  # the journal could not take it
             latest = CoilRow(status.last)
         values = {"latest": latest, "recent": items[:RECENT], "rows": rows, "trouble": trouble}
-        return self._render("overview", status=status, silent_since=silent_since, **values)
+        return self.render("overview", status=status, silent_since=silent_since, **values)
 
     def _rows(self, listing: Listing, verdicts: Mapping[int, str]) -> list[CoilRow | MissedCoils]:
         return [
@@ -122,7 +123,7 @@ class Pages:
 
     def coils(self, search: Search) -> str:
         with Journal(self.line.state_dir) as journal:
-            if (search.before, search.after) == (LAST_ID, None):  # so that a way back leads to these coils
+            if search.before == LAST_ID:  # so that a way back leads to these coils
                 later = list(journal.entries(since=moment(search.at) + 60, limit=1)) if search.at else []
                 search = replace(search, before=later[0].id if later else journal.last_id() + 1)
             listing = list_coils(self.line, journal, search, LISTED)
@@ -131,7 +132,7 @@ class Pages:
             elsewhere = unfound and list_coils(self.line, journal, Search(search.text), 1).items
             hints = why_not_found(journal, search.text) if unfound and not elsewhere else []
         values = {"rows": self._rows(listing, verdicts), "elsewhere": elsewhere, "hints": hints}
-        return self._render("coils", listing=listing, search=search, now=time.time(), **values)
+        return self.render("coils", listing=listing, search=search, now=time.time(), **values)
 
     def coil(self, number: int, search: Search) -> str | None:
         """`search` is the list that led here."""
@@ -140,7 +141,7 @@ class Pages:
             if entry is None:
                 return None
             parts = explain(self.line, journal, entry, self.reports.line_hash)
-        return self._render("coil", row=coil_row(self.line, entry), parts=parts, search=search)
+        return self.render("coil", row=coil_row(self.line, entry), parts=parts, search=search)
 
     def results(self, query: Mapping[str, str]) -> str:
         since, until, by = (query.get(name, "") for name in ("since", "until", "by"))
@@ -149,10 +150,4 @@ class Pages:
         period, values = (moment(since) if since else 0, moment(until) if until else math.inf), {}
         with suppress(NoCoils), Journal(self.line.state_dir) as journal:
             values = shown(Review(self.line, journal, period, by))
-        return self._render("results", since=since, until=until, by=by, **values)
-
-    def login(self, complaint: str) -> str:
-        return self._render("login", complaint=complaint)
-
-    def trouble(self, complaint: str) -> str:
-        return self._render("trouble", complaint=complaint)
+        return self.render("results", since=since, until=until, by=by, **values)

@@ -29,6 +29,6 @@ def _plots(review: Review) -> dict[str, drawing.Plot]:
         plots[f"The correction{unit}"] = drawing.plot(rows.time, series, ["authority", ""], spell=spell)
     if review.errors:
         errors = {review.subject: review.whole.errors}
-        plots[f"Predicted less right{unit}"] = drawing.plot(rows.time, errors, spell=spell)
+        plots[f"The {review.subject}'s error{unit}"] = drawing.plot(rows.time, errors, spell=spell)
         plots[f"The latest bundle's coils by their error{unit}"] = drawing.histogram(review.errors)
     return plots

@@ -82,15 +82,12 @@ def _sentence(error: Exception) -> str:
 
 
 def _search(request: web.Request) -> Search:
-    query = request.query
-    for name in ("before", "after"):
-        if name in query and not re.fullmatch(f"0|{JOURNAL_ID}", query[name]):
-            raise MillsideError(f"`{name}` must be a journal id")
+    query, before = request.query, request.query.get("before")
+    if before and not re.fullmatch(f"0|{JOURNAL_ID}", before):
+        raise MillsideError("`before` must be a journal id")
     if (only := query.get("only", "all")) not in ("all", *FILTERS):
         raise MillsideError(f"`only` must be all, or one of {', '.join(FILTERS)}")
-    after = int(query["after"]) if "after" in query else None
-    before = int(query.get("before", LAST_ID))
-    return Search(query.get("id", "").strip(), only, query.get("at", ""), before, after)
+    return Search(query.get("id", "").strip(), only, query.get("at", ""), int(before or LAST_ID))
 
 
 class Routes:
@@ -126,16 +123,19 @@ class Routes:
             await self.access.check(request)
             return await handler(request)
         except web.HTTPNotFound:
-            return _html(self.pages.trouble("There is no such page."), 404)
+            return self._page("trouble", "There is no such page.", 404)
         except (web.HTTPException, ConnectionError):
             raise
         except MillsideError as error:
             text, code = _sentence(error), STATUS_CODES.get(type(error), 400)
             is_page = request.path.startswith(LINKED)
-            return _html(self.pages.trouble(text), code) if is_page else web.Response(text=text, status=code)
+            return self._page("trouble", text, code) if is_page else web.Response(text=text, status=code)
         except Exception as error:
             log.error("The web page failed at %s: %r", request.rel_url.raw_path, error)
             raise
+
+    def _page(self, page: str, complaint: str, status: int) -> web.Response:
+        return _html(self.pages.render(page, complaint=complaint), status)
 
     async def _add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(HEADERS | {"Server": "Millside"})
@@ -154,7 +154,7 @@ class Routes:
     async def coil(self, request: web.Request) -> web.Response:
         page = await asyncio.to_thread(self.pages.coil, int(request.match_info["number"]), _search(request))
         missing = "The journal has no such coil. The oldest ones make room for new."
-        return _html(page) if page else _html(self.pages.trouble(missing), 404)
+        return _html(page) if page else self._page("trouble", missing, 404)
 
     async def results(self, request: web.Request) -> web.Response:
         async with self.turns["results"]:
@@ -175,13 +175,13 @@ class Routes:
         return web.json_response(summary | {"alarms": alarms}, status=code)
 
     async def login_form(self, _: web.Request) -> web.Response:
-        return _html(self.pages.login("" if self.controls.users.read() else "No user has been added yet."))
+        return self._page("login", "" if self.controls.users.read() else "No user has been added yet.", 200)
 
     async def log_in(self, request: web.Request) -> web.Response:
         try:
             user = await self._user(request)
         except Denied as error:
-            return _html(self.pages.login(_sentence(error)), STATUS_CODES[type(error)])
+            return self._page("login", _sentence(error), STATUS_CODES[type(error)])
         wanted = request.query.get("next", "/")
         response = web.Response(
             status=303, headers={"Location": wanted if OWN_PAGE.fullmatch(wanted) else "/"}
