@@ -14,7 +14,7 @@ LAWS = {law.__name__: f"setpoint, with law {law.__name__.lower()}" for law in la
 LAWS["Heater"] = "setpoint, with law direct and a heater"
 TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-FEWEST_SHARED = 3
+FEWEST_SHARED = 2
 
 
 def anchor(heading):

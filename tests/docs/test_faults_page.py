@@ -6,8 +6,9 @@ from tests.support import ROOT
 PAGE = ROOT / "docs" / "reference" / "faults.md"
 HEAD = """# Faults
 
-Each answer carries one of these as its reason: the code in the PLC, and the name on MQTT. Those whose NAMUR
-NE 107 status is not good are also alarms, and the most severe gives the agent's status.
+Each answer carries one of these as its reason: the code in the PLC, and the name on MQTT. Those with a NAMUR
+NE 107 status are also alarms: F is failure, C function check, S out of specification, and M maintenance
+required. The most severe gives the agent's status.
 
 "Formula" means that the formula answers if its own inputs are good, and that nothing does otherwise. A
 standing fault ends with its cause. Once a latched one is dealt with, reset it on the web page or with
@@ -16,10 +17,12 @@ standing fault ends with its cause. Once a latched one is dealt with, reset it o
 | Code | Name | What happened | Effect | Scope | NE 107 | What to do |
 |---|---|---|---|---|---|---|
 """
+LETTERS = {"GOOD": "", "FAILURE": "F", "FUNCTION_CHECK": "C", "OUT_OF_SPECIFICATION": "S"}
+LETTERS["MAINTENANCE_REQUIRED"] = "M"
 
 
 def page():
-    status = {fault: fault.health.name.lower().replace("_", " ") for fault in Fault}
+    status = {fault: LETTERS[fault.health.name] for fault in Fault}
     action = {fault: fault.action.removesuffix(THEN_RESET) for fault in Fault}
     return HEAD + "".join(
         f"| {f.code} | `{f.key}` | {f.text} | {f.consequence} | {f.scope} | {status[f]} | {action[f]} |\n"

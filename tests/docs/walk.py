@@ -29,6 +29,8 @@ HERE = {
     "/etc/millside/": "",
     "/var/lib/millside/": "state/",
     "cgl2-plc": "127.0.0.1",
+    "mill-plc": "127.0.0.1",
+    "postgresql://reader@level2/mill": "sqlite:///level2.db",
     "--target x86_64-linux": "",
     "--coils 3000": "--coils 800",
     "millside train": "millside train --quick",
@@ -84,8 +86,9 @@ class Reader:
         wait_for(lambda: "Waiting" in Path("plc.log").read_text(), 120)
 
     def start_agent(self):
-        if "agent" in self.terminals and load_line(self.line_file).mode == "live":
-            self.load_plc_program()  # now with the handshake
+        goes_live = "agent" in self.terminals and load_line(self.line_file).mode == "live"
+        if goes_live or "plc" not in self.terminals:
+            self.load_plc_program()
         self.terminal("agent", "millside run")
         wait_for(lambda: ((self.status() or {}).get("last") or {}).get("source") == "model", 120)
         if self.status()["mode"] == "live":
