@@ -56,9 +56,8 @@ def pack_line(
             wheels = [own, *dependencies(own, target, cache or Path(scratch), note, _sql_packages(line))]
             files |= {f"wheels/{wheel.name}": wheel.read_bytes() for wheel in wheels}
             files["bom.json"] = _json(_bill_of_materials(line, wheels, manifest, files))
-        files |= {
-            f"systemd/{path.name}": path.read_bytes() for path in shipped_folder("systemd").glob("millside*")
-        }
+        for path in shipped_folder("systemd").glob("millside*"):
+            files[f"systemd/{path.name}"] = path.read_bytes()
         files["install.py"] = Path(install.__file__).read_bytes()
         release = {
             "format": install.FORMAT,
@@ -114,7 +113,8 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
             left_out.append(f"/{install.ETC}/{line.line}/{name}-password")
     for name, feed in line.feeds.items():
         if feed.sql and feed.sql.startswith("sqlite"):  # a copy would be out of date at once
-            left_out.append(f"the database of feeds.{name} (a relative path starts at /{install.ETC})")
+            relative = f"the database of feeds.{name} (a relative path starts at /{install.ETC})"
+            left_out.append(feed.sql.partition(":///")[2] if feed.sql in text else relative)
         elif feed.sql and not feed.password_file:
             left_out.append(f"/{install.ETC}/{line.line}/sql-password")
     return files | {f"etc/{line.line}.yaml": with_values(text, changes).encode()}, left_out

@@ -243,6 +243,16 @@ def test_a_table_keeps_its_name_and_replaces_its_old_name_unless_the_site_edited
     assert site.line_file not in replaced and list(kept) == [site.line_file]
 
 
+def test_a_feeds_database_is_named_by_its_path_so_that_the_installer_can_look_for_it(tmp_path):
+    def left_out(url):
+        feed = {"sql": url, "query": "SELECT * FROM lab", "result": {"good": "good"}}
+        path = write_line(tmp_path, 1, feeds={"lab": feed})
+        return site_files(load_line(path), path.read_text(), False, with_secrets=False)[1]
+
+    assert left_out("sqlite:////srv/lab.db") == ["/srv/lab.db"]
+    assert "a relative path starts at /etc/millside" in left_out("sqlite:///lab.db")[0]
+
+
 def test_the_settings_of_a_rehearsal_do_not_reach_the_ipc(tmp_path):
     path = write_line(tmp_path, 1, mode="live", simulated=True)
     files, _ = site_files(load_line(path), path.read_text(), False, with_secrets=False)
