@@ -40,7 +40,7 @@ def test_grubbs_agrees_with_the_textbook_procedure(seed, count, outliers):
 
 def test_outliers_leave_the_training_rows_and_never_the_test_rows():
     table = curved()
-    table.columns["a"][[5, 390]] = 50
+    table.columns["a"][[5, 390]] = 25
     table.columns["b"][[7, 391]] = np.nan
     for step in "pauta", "grubbs", "zscore":
         task = cleaned(table, "missing", step)
@@ -71,11 +71,12 @@ def test_an_absurd_value_neither_trains_the_model_nor_widens_its_range():
     table.columns["a"][[5, 390]], table.columns["y"][7] = 1e6, 3e38
     task = cleaned(table)
     assert sorted(set(range(400)) - {*task.split.train, *task.split.test}) == [5, 7]
-    assert task.inputs[0].high < 10 and task.notes[0].endswith("(a 1e+06, y 3e+38).")
+    assert task.inputs[0].high < 10
+    assert "a is out of bounds in 1 rows, such as 1e+06" in task.notes[0] and "3e+38" in task.notes[1]
 
 
 def test_a_mere_outlier_or_twin_is_not_removed_unless_asked():
     table = curved()
-    table.columns["a"][5] = 50
+    table.columns["a"][5] = 25  # three times the next value would be a failed sensor's
     task = cleaned(changed(table, echo=table.columns["b"]))
     assert (len(task.split.train), len(task.inputs)) == (320, 4)
