@@ -38,6 +38,8 @@ def main(quick):
     idle_s, repeats = (3, 2) if quick else (30, 7)
     with rig() as (plc, agent, broker):
         ask, rows, starts = mill_of_72_tags(plc, agent, broker, interval_ms=10), [], []
+        agent.start()  # a new journal would doubt the fallback of a PLC that has been asking
+        first_answer(ask)
         for _ in range(repeats):
             agent.stop()
             agent.spawn()
