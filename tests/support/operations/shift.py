@@ -43,7 +43,7 @@ class Shift:
     def __init__(self, plant, folder, bundles, seed):
         self.dice, self.folder = random.Random(seed), folder
         self.bundles, boosters = models(plant, bundles)
-        self.plant = plant(self.dice, folder, boosters)
+        self.seed, self.plant = seed, plant(random.Random(f"plant {seed}"), folder, boosters)
         self.path, self.state = folder / "line.yaml", folder / "state"
         self.journal_file = self.state / "journal.sqlite"
         self.url = f"opc.tcp://127.0.0.1:{free_port()}"  # only a name: no socket is opened
@@ -62,8 +62,9 @@ class Shift:
     def run(self, coils, act_share):
         acts = ACTS + MILL_ACTS if isinstance(self.plant, Mill) else ACTS
         shutil.copytree(self.bundles / "A", self.folder / "own")
-        with Stage() as self.stage:
-            self.plc = Program(self.plant, self.dice)
+        with Stage(self.seed) as self.stage:
+            # With dice of its own, so that one more call by the agent does not change every later act.
+            self.plc = Program(self.plant, random.Random(f"plc {self.seed}"))
             self.edit()
             self.start()
             try:
@@ -207,13 +208,16 @@ class Shift:
         self.start()
 
     def put_right(self):
-        """People undo what keeps the model from answering, sooner or later."""
+        """People undo what keeps the corrected model from answering, sooner or later."""
         if self.dice.random() < 0.25:
             if self.wishes.fallback:
                 self.switch(self.dice.choice(sorted(self.wishes.fallback)), on=False)
             elif self.loaded.mode == "shadow" or self.running is None:
                 self.edit(mode="live", bundle="own")
                 self.restart()
+        if not self.loaded.corrected and self.dice.random() < 0.1:
+            self.edit(corrected=True)
+            self.restart()
         if self.number % 100 == 0 and (latches := self.agent.coordinator.status().fallback.latches):
             self.counts.update(latches)
             self.command("fallback", "reset")

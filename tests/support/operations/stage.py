@@ -1,9 +1,10 @@
-"""The real service and commands, with four stand-ins: the clock, the OPC UA driver, threads and `exec`."""
+"""The real service and commands, with stand-ins for the clocks, chance, the driver, threads and `exec`."""
 
 import asyncio
 import gc
 import logging
 import os
+import random
 import runpy
 import selectors
 import signal
@@ -177,9 +178,9 @@ class StagedAgent:
 
 
 class Stage(ExitStack):
-    def __init__(self):
+    def __init__(self, seed):
         super().__init__()
-        self.loop = QuickLoop()
+        self.loop, self.agents_dice = QuickLoop(), random.Random(seed)
         self.clock_step = 0
         self.starting = None
         self.crashes = []
@@ -199,6 +200,9 @@ class Stage(ExitStack):
 
         for module, name, stand_in in [
             (time, "time", lambda: WALL + self.clock_step + self.loop.seconds),
+            (time, "monotonic", self.loop.time),
+            (random, "uniform", self.agents_dice.uniform),
+            (random, "randint", self.agents_dice.randint),
             (clock, "steady", lambda: clock.BOOTED + self.loop.seconds),
             (clock, "BOOTED", WALL),
             (state_folder, "time", SimpleNamespace(monotonic=self.loop.time, sleep=self.pass_time)),
