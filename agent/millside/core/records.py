@@ -177,6 +177,7 @@ class Outcome:
     other_tests: list[float | None] = field(default_factory=list)  # their times; it takes back none of those
     flaws: list[str] = field(default_factory=list)  # why values could not be read
     may_be_old: bool = False  # a broker has kept it, for no one knows how long
+    line_hash: str | None = None  # of the line file that read it, if it was in the PLC before the session
     request: int | None = None
 
     @property

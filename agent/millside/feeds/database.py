@@ -15,8 +15,8 @@ from millside.core.coil_ids import match_id
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.feeds.retests import by_coil
-from millside.feeds.source import FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import Row, column_named, columns_for, read_row
+from millside.feeds.source import ONLY_EARLIER, FeedHost, FeedSource, NoCoilData
+from millside.feeds.values import Cells, Row, column_named, columns_for, read_row
 from millside.journal.intake import BATCH, FeedBatch, LeftOut
 from millside.journal.reader import JournalError
 from millside.system.files import read_secret
@@ -40,17 +40,12 @@ class CoilQuery:
 
     def prepare(self) -> Database:
         """Imports the driver, and connects to nothing."""
-        database = self._database or Database(
-            self.settings.sql or "", Path(), self._password(), MAX_LISTED + 1
-        )
-        self._database = database
+        if (database := self._database) is None:
+            settings, folder = self.settings, os.environ.get("CREDENTIALS_DIRECTORY")
+            has_password = settings.password_file or (folder and Path(folder, "sql-password").exists())
+            password = read_secret(settings.password_file, "sql-password") if has_password else ""
+            database = self._database = Database(settings.sql or "", Path(), password or None, MAX_LISTED + 1)
         return database
-
-    def _password(self) -> str | None:
-        folder = os.environ.get("CREDENTIALS_DIRECTORY")
-        if self.settings.password_file or (folder and Path(folder, "sql-password").exists()):
-            return read_secret(self.settings.password_file, "sql-password") or None
-        return None
 
     @property
     def waiting(self) -> int:
@@ -144,10 +139,13 @@ class DatabaseFeed(FeedSource):
         self._older = self._older_coils()
         self._listed: dict[str, list[Row]] = {}
 
-    async def row_for(self, coil_id: str) -> Row:
+    async def inputs(self, coil_id: str) -> Cells:
         self._latest = coil_id
         rows = await self._ask(coil_id, self.timeout_s)
-        return only_row([row for row in rows if self.means(row.coil_id, coil_id)])
+        row = only_row([row for row in rows if self.means(row.coil_id, coil_id)])
+        if self.is_an_earlier_coils(row, coil_id):
+            raise NoCoilData(ONLY_EARLIER)
+        return row.inputs
 
     async def _ask(self, coil_id: str | None, timeout_s: float = PATIENCE_S) -> list[Row]:
         try:

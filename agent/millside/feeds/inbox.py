@@ -74,13 +74,20 @@ class Inbox:
         """A row is as old as its oldest value."""
         rows = {}
         for written, values in self._values(coil_id).items():
-            inputs = {name: value for name, (value, _, _) in values.items()}
-            rows[written] = Row(written, inputs=inputs, time=min(came for _, came, _ in values.values()))
+            inputs, arrivals, stamps = zip(*values.values(), strict=True)
+            row = Row(written, inputs=dict(zip(values, inputs, strict=True)), came_after=min(arrivals))
+            row.time = min(stamps) if all(stamps) else None
+            rows[written] = row
         return rows
 
     def put(self, row: Row, after: float) -> None:
         """`after` is a time at which the message had not yet come, or 0. One that old undoes no other."""
-        values = self._values(row.coil_id).get(row.coil_id, {})
+        spellings = self._values(row.coil_id)
+        values = spellings.pop(row.coil_id, {})
+        for written, other in spellings.items():
+            if row.id_is_number:  # it may be a new plan for that coil, or another coil's
+                changed = [name for name in other if row.inputs.get(name, other[name][0]) != other[name][0]]
+                self.put(Row(written, inputs=dict.fromkeys(changed)), after)
         for name, value in row.inputs.items():
             known, _, stamp = values.get(name, (None, 0, None))
             if not after:

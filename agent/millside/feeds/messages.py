@@ -17,8 +17,8 @@ from millside.errors import MillsideError
 from millside.feeds.inbox import inbox_of
 from millside.feeds.payloads import MAX_BYTES, rows_in
 from millside.feeds.retests import by_coil
-from millside.feeds.source import FeedHost, FeedSource, NoCoilData
-from millside.feeds.values import Row
+from millside.feeds.source import ONLY_EARLIER, FeedHost, FeedSource, NoCoilData
+from millside.feeds.values import Cells
 from millside.journal.intake import BATCH, LOST, UNREADABLE, FeedBatch, LeftOut
 from millside.mqtt.connection import BROKER_ERRORS, KEEP_ALIVE_S, MAX_UNREAD, BrokerConnection, connected
 from millside.system.files import write_atomically
@@ -52,9 +52,9 @@ class MessageFeed(FeedSource):
         self._away_since: float | None = None  # until all that the broker has kept meanwhile is read
         self._whole_at = 0.0  # all that the broker had at this time is stored
 
-    async def row_for(self, coil_id: str) -> Row:
+    async def inputs(self, coil_id: str) -> Cells:
         """A message that is sent together with the request may come just after it."""
-        asked, row = time.monotonic(), None
+        asked, cells, lack = time.monotonic(), None, "unread messages that may be"
         self._wake.set()
         while time.monotonic() < asked + self.timeout_s:
             await asyncio.sleep(0.001)
@@ -63,15 +63,15 @@ class MessageFeed(FeedSource):
             with self.inbox.opened():
                 waiting = self.inbox.waiting(coil_id)
             row = waiting.get(match_id(coil_id, waiting) or "")
-            row = row if row and self.means(row.coil_id, coil_id) else None
-            is_whole = row and row.inputs.keys() >= self.settings.inputs.keys()
-            if row and is_whole and not self.is_an_earlier_coils(row, coil_id):
+            if not row or not self.means(row.coil_id, coil_id):
+                cells, lack = None, "no message"
+            elif self.is_an_earlier_coils(row, coil_id):
+                cells, lack = None, ONLY_EARLIER
+            elif (cells := row.inputs).keys() >= self.settings.inputs.keys():
                 break
-        if self._failure and not row:
-            raise MillsideError(self._failure)
-        if not row:
-            raise NoCoilData("no message" if self._whole_at > asked else "unread messages that may be")
-        return row
+        if cells is None:
+            raise MillsideError(self._failure) if self._failure else NoCoilData(lack)
+        return cells
 
     async def run(self) -> None:
         assert self.line.mqtt

@@ -16,6 +16,7 @@ from millside.journal.intake import FeedBatch
 from millside.journal.reader import SAME_ID
 
 KEPT_S = 7 * 86400  # for which inputs wait for their coil
+ONLY_EARLIER = "only the inputs of an earlier coil with the same id, and none"
 
 
 @dataclass(frozen=True)
@@ -46,24 +47,22 @@ class FeedSource(ABC):
         """Keeps the link, and hands in the results that come."""
 
     @abstractmethod
-    async def row_for(self, coil_id: str) -> Row:
+    async def inputs(self, coil_id: str) -> Cells:
         """Returns within `timeout_s`. Raises NoCoilData, or a MillsideError if the source is down."""
 
-    async def inputs(self, coil_id: str) -> Cells:
-        row = await self.row_for(coil_id)
-        if self.is_an_earlier_coils(row, coil_id):
-            raise NoCoilData("only the inputs of an earlier coil with the same id, and none")
-        return row.inputs
-
     def is_an_earlier_coils(self, row: Row, coil_id: str) -> bool:
-        """An id that is used again needs inputs from after the earlier coil, or, with no time, other ones."""
+        """An id that is used again needs inputs from after the earlier coil, and with no time, other ones."""
+        if not self.settings.reused_ids:
+            return False
         journal, wanted = self.host.journal(), self.settings.inputs
         has_time = row.time is not None and row.time <= time.time() and not row.has_result
         for entry in journal.entries(coil_id=coil_id, newest_first=True, limit=SAME_ID):
             request = entry.decision.request
-            over = journal.over_at(entry.id, coil_id) if self.settings.reused_ids else None
+            over = journal.over_at(entry.id, coil_id)
             if request.coil_id != coil_id or over is None:
                 continue
+            if row.came_after < over:
+                return True
             if has_time:
                 return (row.time or 0) < over
             served = {name: (request.values | request.raw).get(name) for name in wanted}

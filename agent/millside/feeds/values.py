@@ -1,5 +1,6 @@
 """What a database's row or a message says about one coil."""
 
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -33,6 +34,8 @@ class Row:
     inputs: Cells = field(default_factory=dict)
     time: float | None = None  # s
     dated: bool = True  # whether `time` counts from 1970. Else it only orders a coil's rows
+    came_after: float = math.inf  # a time at which a message had not yet come
+    id_is_number: bool = False  # then it cannot say how the id is spelt
     flaw: str = ""  # why its result cannot be used
     others: dict[str, str] = field(default_factory=dict)  # the cells that may tell a coil's rows apart
 
@@ -47,7 +50,8 @@ def read_row(settings: FeedSettings, cells: Mapping[str, object]) -> Row:
     id_column = column_named((settings.coil_id,), names)
     time_names = TIME_NAMES if settings.time is None else (settings.time,)
     time_column = column_named(time_names, names)
-    row = Row(as_text(cells[id_column]) if id_column else "")
+    coil_id = cells[id_column] if id_column else ""
+    row = Row(as_text(coil_id), id_is_number=not isinstance(coil_id, str))
     row.inputs = {name: plain(cells[column]) for name, column in inputs.items()}
     row.result = {name: plain(cells[column]) for name, column in results.items()}
     if time_column and time_column not in (*inputs.values(), *results.values()):

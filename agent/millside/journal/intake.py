@@ -10,13 +10,7 @@ from millside.core.faults import Fault, Finding
 from millside.core.records import PLC, Outcome
 from millside.core.status import LeftOutCount
 from millside.journal.bodies import insert
-from millside.journal.matching import (
-    Unmatched,
-    match_result,
-    news_in,
-    repeats_an_earlier_coils,
-    still_in_the_plc,
-)
+from millside.journal.matching import Unmatched, doubt_with_no_time, match_result, news_in, still_in_the_plc
 from millside.journal.reader import JournalReader
 from millside.system import clock
 
@@ -76,8 +70,8 @@ def take(journal: JournalReader, batch: FeedBatch, when: float) -> Intake:
             news = None if why else news_in(journal, part)
         if news:
             taken.number = insert(journal.db, news, when)
-        if part.origin == PLC and part.steady is None:
-            continue  # it was found on connecting, and may be from before the agent's time
+        if part.origin == PLC and part.steady is None and why is Unmatched.UNKNOWN:
+            continue  # it was found on connecting, and is from before the agent's time or a missed coil's
         left_out += [LeftOut(UNREADABLE, f"coil {written}: {flaw}", key + flaw) for flaw in part.flaws]
         if not part.values() and not news:
             taken.empty += 0 if part.flaws else 1
@@ -109,7 +103,7 @@ def _doubt_with_no_time(journal: JournalReader, part: Outcome, key: str) -> Unma
     query = "SELECT 1 FROM left_out WHERE why = ? AND key = ?"
     if journal.db.execute(query, (Unmatched.UNKNOWN, key)).fetchone():
         return Unmatched.TOO_EARLY
-    return Unmatched.IN_DOUBT if repeats_an_earlier_coils(journal, part) else None
+    return doubt_with_no_time(journal, part)
 
 
 def _count(journal: JournalReader, source: str, left_out: list[LeftOut], taken: int) -> None:

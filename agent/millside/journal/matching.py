@@ -4,13 +4,14 @@ import time
 from dataclasses import replace
 from enum import StrEnum
 from functools import reduce
+from itertools import islice, pairwise, starmap
 from typing import Any
 
 from millside.core.coil_ids import match_id
-from millside.core.records import PLC, Ack, Delivery, Outcome, merge
+from millside.core.records import PLC, Ack, Delivery, Outcome, follows, merge
 from millside.journal.reader import SAME_ID, JournalReader
 
-OVERDUE = 100  # requests; an older one is no longer expected to get its result from the PLC
+OVERDUE = 100  # coils; an older one is no longer expected to get its result
 CLOCK_SLACK_S = 300  # by which a lab's clock may be behind
 FAR_AHEAD_S = 2 * 86400
 
@@ -22,6 +23,8 @@ class Unmatched(StrEnum):
     AMBIGUOUS = "the id fits several coils"
     TOO_EARLY = "the result is older than its coil"
     IN_DOUBT = "the result may be of another coil with the same id"
+    UNDATED = "the result has no time, and differs from a test that has one"
+    EDITED = "the result was in the PLC before the line file was changed"
 
 
 def match_follow_up(journal: JournalReader, record: Ack | Delivery) -> bool:
@@ -59,11 +62,12 @@ def match_result(journal: JournalReader, result: Outcome) -> Unmatched | None:
             return Unmatched.TOO_EARLY
         number = _last_of_its_coil(journal, min(before, key=lambda each: abs(tested - times[each])), times)
     result.coil_id = coil_id
-    was_used_before = len(times) > 1 and tested is None
-    if _may_be_missed(journal, number, result) or (was_used_before and _may_be_late(journal, number, result)):
-        return Unmatched.IN_DOUBT
-    result.request = number
-    return None
+    why = _doubt_of_the_plcs(journal, number, result) if result.origin == PLC else None
+    may_be_late = len(times) > 1 and tested is None and _may_be_late(journal, number, result)
+    if may_be_late or journal.missed_since(number, coil_id):
+        why = Unmatched.IN_DOUBT
+    result.request = 0 if why else number
+    return why
 
 
 def _last_of_its_coil(journal: JournalReader, number: int, same_id: dict[int, float]) -> int:
@@ -75,20 +79,28 @@ def _last_of_its_coil(journal: JournalReader, number: int, same_id: dict[int, fl
     return number
 
 
-def _may_be_missed(journal: JournalReader, number: int, result: Outcome) -> bool:
-    """Ids are used again, so the result may be about a coil that went by unseen since this request."""
-    if journal.missed_since(number, result.coil_id):
-        return True
-    entry = journal.entry(number) if result.origin == PLC else None
-    if entry is None:
-        return False
-    finished = any(part.origin == PLC for part in entry.parts)
-    if finished and result.steady is None and entry.decision.request.sequence is None:
-        return True  # it was found on connecting, and no counter says that no coil came in between
+def _doubt_of_the_plcs(journal: JournalReader, number: int, result: Outcome) -> Unmatched | None:
+    """Ids are used again. Where a coil may have gone by unseen, this request's result must still be due."""
+    if (entry := journal.entry(number)) is None:
+        return None
+    if result.line_hash not in (None, entry.decision.line_hash):
+        return Unmatched.EDITED
+    since = [result, *islice(journal.plc_results(after=number), OVERDUE)]
     gaps = (gap for _, _, gap in journal.records(number, "gap"))
-    if all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps):  # every id is known
-        return False
-    return finished or len(journal.decision_ids(number, journal.last_id(), OVERDUE)) == OVERDUE
+    are_ids_known = all(gap.requests == 0 or (gap.requests == 1 and gap.coil_id) for gap in gaps)
+    was_away = any(each.steady is None for each in since)
+    if are_ids_known and not (was_away and entry.decision.request.sequence is None):
+        return None
+    since.append(next(journal.plc_results(before=number), Outcome("")))
+    is_due = len(since) <= OVERDUE and all(part.origin != PLC for part in entry.parts)
+    return None if is_due and all(starmap(_comes_next, pairwise(since))) else Unmatched.IN_DOUBT
+
+
+def _comes_next(later: Outcome, earlier: Outcome) -> bool:
+    """Whether the PLC has given no result in between. With no count, the agent must have seen it come."""
+    if None in (earlier.counter, later.counter):
+        return later.steady is not None
+    return follows(earlier.counter, later.counter)
 
 
 def _may_be_late(journal: JournalReader, number: int, result: Outcome) -> bool:
@@ -99,13 +111,14 @@ def _may_be_late(journal: JournalReader, number: int, result: Outcome) -> bool:
             return False
         if entry.decision.request.coil_id != result.coil_id:
             others_between = True
-        elif others_between:
-            return True
+        elif others_between:  # a result that was in doubt counts, or each doubt would cause the next
+            given = journal.plc_results(after=entry.id, before=number) if result.origin == PLC else ()
+            return all(each.coil_id != result.coil_id for each in given)
     return False
 
 
 def still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:
-    last = journal.last_plc_result()
+    last = next(journal.plc_results(), None)
     if last is None or last.counter != result.counter or not match_id(result.coil_id, [last.coil_id]):
         return False
     return result.counter is not None or last.values() == result.values()
@@ -114,8 +127,7 @@ def still_in_the_plc(journal: JournalReader, result: Outcome) -> bool:
 def news_in(journal: JournalReader, part: Outcome) -> Outcome | None:
     """What a matched part changes for its coil. A later test beats an earlier one, whichever comes first."""
     earlier = journal.results_of(part.request or 0)
-    latest = {name: old for old in earlier for name in (*old.values(), *old.withdrawn)}
-    holder = {name: old for name, old in latest.items() if name in old.values()}
+    holder = _holders(earlier)
     withdrawn = [name for name in part.withdrawn if name in holder and _takes_back(part, holder[name])]
     outdated: dict[str, Any] = {name: None for name in holder if _is_later(holder[name], part)}
     news = replace(part, withdrawn=withdrawn, **outdated)
@@ -123,11 +135,22 @@ def news_in(journal: JournalReader, part: Outcome) -> Outcome | None:
     return news if withdrawn or (news.values() and not is_repeat) else None
 
 
-def repeats_an_earlier_coils(journal: JournalReader, part: Outcome) -> bool:
-    """The lab may still list an earlier coil of this id, and with no time nothing tells the two apart."""
-    numbers = sorted(journal.requests_like(part.coil_id)[part.coil_id])[:-1]
-    earlier = [old for number in numbers for old in journal.results_of(number)]
-    return any(part.values().items() <= old.values().items() for old in earlier)
+def doubt_with_no_time(journal: JournalReader, part: Outcome) -> Unmatched | None:
+    """Nothing shows that it is not an earlier coil's, which the lab still lists, or an earlier test."""
+    values = part.values()
+    for number in sorted(journal.requests_like(part.coil_id)[part.coil_id])[:-1]:
+        if any(values.items() <= old.values().items() for old in journal.results_of(number)):
+            return Unmatched.IN_DOUBT
+    for name, old in _holders(journal.results_of(part.request or 0)).items():
+        if old.tested is not None and values.get(name) not in (None, old.values()[name]):
+            return Unmatched.UNDATED
+    return None
+
+
+def _holders(parts: list[Outcome]) -> dict[str, Outcome]:
+    """The part from which a coil has each of its values."""
+    latest = {name: part for part in parts for name in (*part.values(), *part.withdrawn)}
+    return {name: part for name, part in latest.items() if name in part.values()}
 
 
 def _takes_back(part: Outcome, old: Outcome) -> bool:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -207,10 +208,11 @@ class JournalReader:
         query = "SELECT max(id) FROM left_out UNION ALL SELECT count(*) FROM left_out WHERE due > 0"
         return list(self._rows(query))
 
-    def last_plc_result(self) -> Outcome | None:
-        clauses = "WHERE kind = 'outcome' AND (instr(body, ?) OR NOT instr(body, ?)) ORDER BY id DESC LIMIT 1"
-        found = self._read(clauses, f'"origin":"{PLC}"', '"origin":')  # format 1 had no other origin
-        return next((result for _, _, result in found), None)
+    def plc_results(self, after: int = 0, before: int = sys.maxsize) -> Iterator[Outcome]:
+        """The latest first. Format 1 had no other origin, and names none."""
+        clauses = "WHERE kind = 'outcome' AND id > ? AND id < ? AND (instr(body, ?) OR NOT instr(body, ?))"
+        found = self._read(f"{clauses} ORDER BY id DESC", after, before, f'"origin":"{PLC}"', '"origin":')
+        return (result for _, _, result in found)
 
     def switches(self) -> dict[str, Switch]:
         """Those that are on. They outlast their records, and the second copy makes up for a damaged one."""

@@ -178,8 +178,8 @@ class Coordinator:
 
     def finished(self, outcome: Outcome, found_on_connecting: bool = False) -> None:
         """Takes a result, or a part of one. The journal finds its request, and leaves out a repeat."""
-        if found_on_connecting:
-            outcome.steady = None  # no one knows when that coil ended
+        if found_on_connecting:  # no one knows when that coil ended, nor which scales held then
+            outcome.steady, outcome.line_hash = None, self.line_hash
         self.recorder.keep(with_the_rest_unknown(outcome, self.line))
         self.upkeep()
 

@@ -17,6 +17,7 @@ from millside.core.records import Outcome
 from millside.core.results import cannot_teach
 from millside.feeds.values import seconds_in
 from millside.journal.intake import CALM, FeedBatch
+from millside.journal.matching import Unmatched
 from millside_compile.results import id_columns, import_results
 from millside_compile.tables import read_table
 from tests.support.furnace import Furnace
@@ -121,6 +122,17 @@ async def test_a_retest_that_is_taken_back_or_dated_far_ahead_does_not_stay(new_
         rows += [("C", -1, 9.5), ("C", 0, None)]
     await lab.deliver([{"coil_id": coil, "time": NOW + hours * HOUR, "fe": fe} for coil, hours, fe in rows])
     assert lab.rig.qualities() == {"A": 9, "B": 10, "C": 9.5}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_test_with_a_time_beats_one_with_none_in_either_order(new_lab, order):
+    lab = new_lab()
+    lab.rig.request("A", at=NOW - 5 * HOUR)
+    for row in [{"coil_id": "A", "time": NOW - HOUR, "fe": 10.1}, {"coil_id": "A", "fe": 11.4}][::order]:
+        (lab.folder / "lab.db").unlink(missing_ok=True)
+        await lab.deliver([row])
+    assert lab.rig.qualities() == {"A": 10.1}
+    assert lab.left_out() == ({Unmatched.UNDATED: 1} if order == 1 else {})
 
 
 async def test_values_as_a_lab_writes_them(new_lab):

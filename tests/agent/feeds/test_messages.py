@@ -19,6 +19,7 @@ from millside.errors import MillsideError
 from millside.feeds.inbox import Inbox
 from millside.feeds.payloads import rows_in
 from millside.feeds.values import Row
+from millside.journal.matching import Unmatched
 from millside.linefile import parse_line
 from tests.support import wait_for
 from tests.support.agent import formula, line_settings
@@ -101,6 +102,8 @@ def test_import_matches_corrects_and_repeats_without_harm(plc, agent):
     assert (report["added"], report["empty"], report["unmatched"]) == (2, 1, ["0099"])
     with closing(sqlite3.connect(agent.folder / "lims.db", isolation_level=None)) as lims:
         lims.execute("CREATE TABLE retests AS SELECT 'b2' AS coil_id, 11.25 AS quality")
+        assert run("lims.db")["why_unmatched"] == {Unmatched.UNDATED: ["b2"]}
+        lims.execute(f"ALTER TABLE retests ADD time DEFAULT '{day} 12:00'")
     assert run("lims.db")["added"] == 1
     assert imported("monday.csv", first)["known"] == 2
     assert imported("excel.csv", "Bund-Nr.;Fe-Gehalt\n71;9,75\n")["known"] == 1
@@ -151,6 +154,29 @@ async def test_a_finished_coils_row_is_no_plan_for_the_next_coil_of_its_id(rig):
         await rig.send({"coil_id": "A", "width": 1, "gauge": 1, "fe": 10})
         await rig.caught_up()
         assert "earlier coil" in (await rig.ask("A")).flaws["width"].detail
+
+
+@pytest.mark.parametrize(
+    ("age_s", "width", "serves"), [(None, 1, False), (None, 2, True), (60, 2, False), (0, 1, True)]
+)
+async def test_a_plan_that_is_sent_again_does_not_serve_the_next_coil_of_its_id(rig, age_s, width, serves):
+    async with rig.running():
+        await rig.send({"coil_id": "A", "width": 1, "gauge": 1})
+        await rig.caught_up()
+        assert (await rig.ask("A")).values
+        rig.request("B")
+        stamp = {} if age_s is None else {"time": time.time() - age_s}
+        await rig.send({"coil_id": "A", "width": width, "gauge": 1} | stamp)
+        await rig.caught_up()
+        assert (await rig.ask("A")).values == ({"width": width, "gauge": 1} if serves else {})
+
+
+@pytest.mark.parametrize(("later", "width", "given"), [(123, 2, None), (123, 1, 1), ("123", 2, 1)])
+async def test_a_number_may_plan_any_spelling_of_its_id_anew(rig, later, width, given):
+    async with rig.running():
+        await rig.send({"coil_id": "00123", "width": 1, "gauge": 1}, {"coil_id": later, "width": width})
+        await rig.caught_up()
+        assert (await rig.ask("00123")).values.get("width") == given
 
 
 async def test_a_message_is_acknowledged_only_once_it_is_stored(rig):

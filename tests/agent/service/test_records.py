@@ -13,6 +13,7 @@ from millside.core.faults import Fault, Finding
 from millside.core.records import Ack, Delivery, Outcome, Request, Switch
 from millside.journal.database import FILE, Journal
 from millside.journal.export import Export
+from millside.journal.matching import Unmatched
 from millside.journal.queries import as_coil, settled
 from millside.linefile import parse_line
 from millside.service.coordinator import Coordinator
@@ -32,11 +33,11 @@ class Site:
         self.agent = None
         self.restart(line)
 
-    def restart(self, line=None):
+    def restart(self, line=None, line_hash="hash"):
         if self.agent:
             self.agent.recorder.close()
         self.line = line or self.line
-        self.agent = Coordinator(self.line, "hash")
+        self.agent = Coordinator(self.line, line_hash)
         self.agent.recorder.check_clock()
         self.agent.announcer.recall_last_coil()
 
@@ -169,6 +170,39 @@ def test_with_no_counter_a_result_from_an_outage_does_not_correct_an_earlier_coi
     site.agent.linked(None, "X")
     site.agent.finished(Outcome("X", site.counter + 1, 0.0, 520.0), found_on_connecting=True)
     assert site.exported("setpoint") == [(560,)]
+
+
+@pytest.mark.parametrize(("line_hash", "label"), [("hash", 560), ("edited", None)])
+def test_a_result_that_waited_in_the_plc_is_not_read_with_a_later_line_file(site, line_hash, label):
+    site.ask("X")
+    site.restart(line_hash=line_hash)
+    site.agent.finished(Outcome("X", 1, 0.0, 560.0), found_on_connecting=True)
+    assert site.exported("setpoint") == [(label,)]
+    assert [count.why for count in site.agent.status().left_out] == ([] if label else [Unmatched.EDITED])
+
+
+@pytest.mark.parametrize("boolean", [False, True])
+@pytest.mark.parametrize("seed", range(10, 20))
+def test_whatever_an_outage_hides_no_coil_gets_the_result_of_another_of_its_id(site, seed, boolean):
+    """Three ids, results that come a coil late, and an agent that is away at random."""
+    dice, coils, is_away, truth = Random(seed), [], False, []
+    for number in range(1, 61):
+        coil_id = dice.choice([name for name in "ABC" if name not in coils[-1:]])
+        coils.append(coil_id)
+        sequence = None if boolean else number
+        was_away, is_away = is_away, number > 2 and dice.random() < (0.6 if is_away else 0.25)
+        if not is_away and was_away:
+            site.restart()
+            site.agent.linked(None if boolean else number - 1, coils[-2])
+            site.agent.finished(Outcome(coils[-3], number - 2, 0, 498 + number), found_on_connecting=True)
+        if not is_away:
+            asyncio.run(site.agent.decide(Request(coil_id, sequence, number, number, dict(COIL))))
+            truth.append(500 + number)
+        if not is_away and number > 1:
+            site.agent.finished(Outcome(coils[-2], number - 1, number, 499 + number))
+    labels = [entry.outcome and entry.outcome.measured for entry in site.agent.recorder.journal.entries()]
+    assert [(label, own) for label, own in zip(labels, truth, strict=True) if label not in (None, own)] == []
+    assert sum(map(bool, labels)) > len(labels) / 3
 
 
 def test_parts_add_up_in_any_order_and_repeats_do_no_harm(lab_site):
