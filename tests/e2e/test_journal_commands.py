@@ -13,7 +13,7 @@ from millside.cli import millside
 from millside.core.model_card import Card
 from millside.errors import MillsideError
 from millside.journal.database import Journal
-from millside.laws.bending.names import CAMPAIGN
+from millside.laws.bending.features import CAMPAIGN
 from millside.linefile import load_line
 from millside.system.files import shipped_folder
 from millside_compile.features import derive

@@ -7,7 +7,7 @@ from millside.core.faults import Finding
 from millside.core.model_card import Card, CardInput
 from millside.core.records import Ack, Delivery, Outcome, Request
 from millside.core.state import LineState
-from millside.laws.bending.names import CAMPAIGN
+from millside.laws.bending.features import CAMPAIGN
 from millside.linefile import parse_line
 
 THICK = [20, 11.5, 7.4, 5.2, 4.0, 3.35, 3.0]

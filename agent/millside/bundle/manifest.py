@@ -80,7 +80,12 @@ def read_bundle(path: Path, trusted_keys: Sequence[Path] = ()) -> tuple[Manifest
     text = read_part(path, MANIFEST, MAX_MANIFEST_BYTES)
     if trusted_keys:
         _check_signature(path, text, trusted_keys)
-    manifest = parse_manifest(path, text)
+    return check_bundle(path, text)
+
+
+def check_bundle(path: Path, text: bytes) -> tuple[Manifest, bytes]:
+    """The manifest with this text, and the model's bytes if they match it."""
+    manifest = _parse(path, text)
     model = read_part(path, manifest.model_file, MAX_MODEL_BYTES)
     if digest(model) != manifest.files[manifest.model_file]:
         raise MillsideError(
@@ -113,7 +118,7 @@ def read_part(bundle: Path, name: str, limit: int) -> bytes:
         raise MillsideError(f"cannot read {file}: {error.strerror}") from error
 
 
-def parse_manifest(bundle: Path, text: bytes) -> Manifest:
+def _parse(bundle: Path, text: bytes) -> Manifest:
     try:
         fields = json.loads(text)
         # The version comes first, as a later format may differ in everything else.

@@ -6,14 +6,7 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from millside.bundle.keys import read_key
-from millside.bundle.manifest import (
-    MANIFEST,
-    MAX_MANIFEST_BYTES,
-    SIGNATURE,
-    digest,
-    read_manifest,
-    read_part,
-)
+from millside.bundle.manifest import MANIFEST, MAX_MANIFEST_BYTES, SIGNATURE, check_bundle, read_part
 from millside.errors import MillsideError
 from millside.system.files import write_atomically
 
@@ -38,6 +31,5 @@ def sign(bundle_path: Path, private_path: Path) -> None:
     if not isinstance(key, Ed25519PrivateKey):
         raise MillsideError(f"{private_path} is not an unencrypted private Ed25519 key in PEM form")
     text = read_part(bundle_path, MANIFEST, MAX_MANIFEST_BYTES)
-    if not digest(text).startswith(read_manifest(bundle_path).id):
-        raise MillsideError(f"{bundle_path} changed while it was being signed")
+    check_bundle(bundle_path, text)
     write_atomically(bundle_path / SIGNATURE, key.sign(text))

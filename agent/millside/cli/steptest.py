@@ -68,8 +68,8 @@ def _planned(line: Line, coils: int, size: float | None, hours: float | None) ->
     return plan, (
         f"{coils} coils get a step of up to ±{rough_text(size, unit)}, within {hours:g} hours. "
         "None gets one while the fallback is on, nor where a limit forbids it.\n"
-        f"If predictions scatter by {rough_text(design.usual_noise, unit)}, that gives the gain to about "
-        f"±{2 * design.usual_noise / size / math.sqrt(coils):.2f}."
+        f"If predictions scatter by {rough_text(design.usual_size, unit)}, that gives the gain to about "
+        f"±{2 * design.usual_size / size / math.sqrt(coils):.2f}."
     )
 
 

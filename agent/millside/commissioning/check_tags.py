@@ -9,7 +9,6 @@ from millside.commissioning.diagnosis import Level
 from millside.commissioning.tag_types import TypeRules, never_a_word
 from millside.config.inputs import InputRules
 from millside.core.faults import Fault, Finding, Refusal
-from millside.core.formula import by_formula
 from millside.core.inputs import Inputs, engineering_value
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
@@ -153,9 +152,8 @@ def judge_values(
 def _judge_for_model(row: TagCheck, line: Line, card: Card, value: Value) -> None:
     """`card` has this one input."""
     inputs = Inputs({card.inputs[0].name: value})
-    formula = by_formula(line.law.formula, inputs)
     try:
-        if untrained_input := product_of(line, card, inputs, model_row(card, inputs), formula).untrained:
+        if untrained_input := product_of(line, card, inputs, model_row(card, inputs)).untrained:
             row.level, row.note = "warn", untrained_input.detail
     except Refusal as refusal:
         untrained = refusal.finding.fault == Fault.INPUT_UNTRAINED

@@ -13,7 +13,6 @@ from pydantic_core.core_schema import ListSchema
 from millside.bundle.manifest import read_manifest
 from millside.core.formatting import number_text
 from millside.core.model_card import CardInput
-from millside.core.plausibility import believable
 from millside.errors import MillsideError
 from millside.linefile import Place
 from millside.linefile.editing import inline, with_values, write_new
@@ -89,7 +88,7 @@ def _input(spec: CardInput) -> str:
 
 def _plausible_range(spec: CardInput) -> tuple[float, float] | None:
     """Half as wide again as the training range on each side, in round figures, and never down to a dead 0."""
-    widest = believable(spec)
+    widest = spec.believable()
     if widest is None:
         return None
     low, high = spec.allowed(0.5) or widest

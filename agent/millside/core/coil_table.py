@@ -5,19 +5,17 @@ It comes from the latest coils' records alone, so a restart finds the same one, 
 
 import math
 import struct
-import zlib
 from array import array
 from collections.abc import Iterable
 
 from millside.core.authority import correction_limit
 from millside.core.coil import Coil
 from millside.core.correction import GUESSES, Correction
-from millside.core.faults import Fault, Refusal
-from millside.core.formula import by_formula
+from millside.core.decide import open_case
+from millside.core.faults import Fault, Finding
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.products import Product, model_row, product_of
 
 CHANGING = struct.Struct("3d")  # the columns that later records can change
 NO_CORRECTION = Correction(0.0, None)
@@ -39,14 +37,6 @@ class CorrectorRules:
         self.probation_results = QUALITY_PROBATION_RESULTS if quality else PROBATION_RESULTS
         # A product's baseline differs from the common one by at least this, or not at all.
         self.level_step = quality.spoiling_distance / 8 if quality else 0.0
-
-
-def product_number(product: Product) -> float:
-    """The column PRODUCT. A new class is below -1, and an input past its range between -1 and 0."""
-    number = 2.0 + zlib.crc32(product.name.encode(errors="replace"))
-    if product.untrained is None:
-        return number
-    return -number if product.new_class else -1 / number
 
 
 class CoilTable:
@@ -79,15 +69,13 @@ class CoilTable:
         decision, nothing = coil.decision, (b"", 0.0, False)
         if decision is None or decision.reason.fault in NOT_FOR_THE_MODEL:
             return nothing
-        inputs = Inputs(coil.values).within(decision.situation)
+        inputs = Inputs(dict(coil.values))
         unmapped = self.line.inputs.keys() - coil.values.keys() - decision.request.flaws.keys()
         for spec in self.card.inputs:
             if spec.name in unmapped:  # the line file did not have it yet, so it counts as unknown
                 inputs.good[spec.name] = spec.categories[0] if spec.categories else math.nan
-        try:
-            row = model_row(self.card, inputs)
-            product = product_of(self.line, self.card, inputs, row, by_formula(self.line.law.formula, inputs))
-        except Refusal:
+        case = open_case(self.line, self.card, decision.request, inputs, decision.situation)
+        if isinstance(case.row, Finding):
             return nothing
         # An absolute model's answer includes the law's aim. The law's prediction does not.
         aim = (coil.number(self.line.law.aim_input) or 0.0) if self.card.form == "absolute" else 0.0
@@ -101,5 +89,5 @@ class CoilTable:
             guesses = correction.hints if len(correction.hints) == len(GUESSES) else [0.0] * len(GUESSES)
             answer = [decision.model - correction.amount + aim, correction.amount, half_width, *guesses]
         formula = math.nan if decision.formula is None else decision.formula + aim
-        facts = [coil.serial, coil.informed, formula, product_number(product)]
-        return array("d", [*facts, *answer, *row]).tobytes(), aim, is_own or self.line.keeps_its_level
+        facts = [coil.serial, coil.informed, formula, case.product.number]
+        return array("d", [*facts, *answer, *case.row]).tobytes(), aim, is_own or self.line.keeps_its_level

@@ -4,19 +4,17 @@ The model runs elsewhere, so there are two steps: `open_case` gives its row, and
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 from millside.core.authority import TOO_FAR, correction_limit
 from millside.core.correction import Correction
 from millside.core.faults import Consequence, Fault, Finding, Refusal
 from millside.core.formatting import number_text, rough_text
-from millside.core.formula import FormulaAnswer, by_formula
+from millside.core.formula import by_formula
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.live import unfit_for_live
 from millside.core.model_card import Card
-from millside.core.plausibility import check_formula_inputs
 from millside.core.products import CLASS_IS_MISSING, Product, model_row, product_of
 from millside.core.records import Decision, Request, Situation
 from millside.core.scores import capped
@@ -29,28 +27,26 @@ ONLY_ALARMS = (Fault.GAUGE_STUCK, Fault.RESULTS_OVERDUE, Fault.CORRECTION_AT_LIM
 @dataclass
 class Case:
     line: Line
-    card: Card | Finding  # or why there is no model
+    card: Card | None
     request: Request
     situation: Situation
     inputs: Inputs
-    formula: FormulaAnswer
     row: list[float] | Finding  # or why the model is not asked
-    product: Product
+    product: Product = field(default_factory=Product)
 
 
 def open_case(
     line: Line, card: Card | Finding, request: Request, inputs: Inputs, situation: Situation
 ) -> Case:
+    """A finding in place of the card says why there is no model."""
     inputs = inputs.within(situation)
-    formula = by_formula(line.law.formula, inputs)
-    case_with = partial(Case, line, card, request, situation, inputs, formula)
     if isinstance(card, Finding):
-        return case_with(card, Product())
+        return Case(line, None, request, situation, inputs, card)
     try:
         row = model_row(card, inputs)
-        return case_with(row, product_of(line, card, inputs, row, formula))
+        return Case(line, card, request, situation, inputs, row, product_of(line, card, inputs, row))
     except Refusal as refusal:
-        return case_with(refusal.finding, Product())
+        return Case(line, card, request, situation, inputs, refusal.finding)
 
 
 def decide(case: Case, answer: float | Finding, correction: Correction | None = None) -> Decision:
@@ -83,12 +79,21 @@ def withdraw(decision: Decision, why: Finding) -> None:
 
 
 def _choose(case: Case, answer: float | Finding, correction: Correction | None, decision: Decision) -> None:
-    no_formula = _take_formula(case, decision)
+    no_formula = None
+    try:
+        decision.formula, decision.table_rows = by_formula(case.line, case.card, case.inputs)
+    except Refusal as refusal:
+        no_formula = refusal.finding
     decision.findings += [each for each in case.situation.restrictions if each.fault.consequence == "formula"]
-    if isinstance(case.card, Card) and (unfit := unfit_for_live(case.line, case.card)):
+    if case.card and (unfit := unfit_for_live(case.line, case.card)):
         decision.findings.append(unfit)
     source = next_source(decision.findings, has_formula=True)
-    objection = _take_model(case, answer, correction, decision, no_formula)
+    if isinstance(answer, Finding):
+        objection: Finding | None = answer
+    else:
+        objection = _take_model(case, answer, correction, decision, no_formula)
+        if case.product.untrained and not (correction and correction.proven):  # still on probation
+            objection = case.product.untrained
     if objection and objection not in decision.findings:
         decision.findings.append(objection)
 
@@ -126,42 +131,23 @@ def _check_the_formula(case: Case, decision: Decision, objection: Finding | None
         raise Refusal(Fault.FORMULA_OFF, "this product's baseline has been moved")
 
 
-def _take_formula(case: Case, decision: Decision) -> Finding | None:
-    """Records the formula's answer, or returns why there is none."""
-    try:
-        check_formula_inputs(case.line, case.card if isinstance(case.card, Card) else None, case.inputs)
-    except Refusal as refusal:
-        return refusal.finding
-    if isinstance(case.formula.value, Finding):
-        return case.formula.value
-    decision.formula, decision.table_rows = case.formula.value, case.formula.table_rows
-    return None
-
-
 def _take_model(
-    case: Case,
-    answer: float | Finding,
-    correction: Correction | None,
-    decision: Decision,
-    no_formula: Finding | None,
+    case: Case, answer: float, correction: Correction | None, decision: Decision, no_formula: Finding | None
 ) -> Finding | None:
     """Records the model's corrected answer, and returns the objection to it if there is one."""
-    if isinstance(answer, Finding):
-        return answer
-    assert isinstance(case.card, Card)
-    on_probation = None if correction and correction.proven else case.product.untrained
+    assert case.card
     if not math.isfinite(answer):
-        return on_probation or Finding.of(Fault.MODEL_WILD, str(answer))
+        return Finding.of(Fault.MODEL_WILD, str(answer))
     if case.card.form == "absolute":
         answer -= _aim(case)
     decision.model = answer
     low, high = case.line.law.limits
     if not low <= answer <= high:
-        return on_probation or Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
+        return Finding.of(Fault.MODEL_WILD, f"{answer:g}, outside {low:g} to {high:g}")
     if correction and math.isfinite(correction.amount):
         decision.correction = _bounded(case, case.card, answer, correction)
         decision.model = max(low, min(high, answer + decision.correction.amount))
-    return on_probation or _cross_check(case, case.card, answer, decision, no_formula)
+    return _cross_check(case, case.card, answer, decision, no_formula)
 
 
 def _bounded(case: Case, card: Card, answer: float, correction: Correction) -> Correction:
@@ -209,7 +195,7 @@ def _apply_law(case: Case, decision: Decision) -> None:
         decision.stepped = step.change
         decision.findings.append(Finding.of(Fault.STEP_TEST, f"step {step.number}"))
     law.set_point(decision, prediction + decision.stepped, case.inputs)
-    if decision.source != "model" or not isinstance(case.card, Card):
+    if decision.source != "model" or case.card is None:
         return
     if half_width := decision.correction.half_width if decision.correction else case.card.interval:
         centre = _aim(case) + prediction

@@ -5,7 +5,7 @@ prediction is its setpoint.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
@@ -15,11 +15,11 @@ from millside.config.fields import InputName, Section, Span
 from millside.config.formula import Formula
 from millside.config.inputs import InputRules
 from millside.config.quality import Quality
-from millside.core.coil import Coil, Doubt
+from millside.core.coil import Arrival, Coil, Doubt
 from millside.core.faults import Fault, Refusal
 from millside.core.inputs import Inputs
-from millside.core.law_memory import LawMemory
-from millside.core.records import Decision, Numbers, Outcome
+from millside.core.model_card import Card
+from millside.core.records import Decision, Numbers, Outcome, Situation
 from millside.core.steptest import StepDesign
 from millside.text import name_key
 
@@ -82,6 +82,16 @@ class HistoryRules:
     usual_terms: list[str] | None = None  # of the formula for a line file that has none
     usual_classes: bool = False  # that formula also has a constant for each steel class
     if_formula_fails: dict[str, float] = field(default_factory=dict)  # keys to set if it is no help
+
+
+class LawMemory:
+    """What a law carries from coil to coil. It learns only from records, so a restart rebuilds it."""
+
+    def describe(self, arrival: Arrival, situation: Situation) -> None:
+        """Adds this coil's derived inputs and restrictions to `situation`. The memory stays as it is."""
+
+    def note_coil(self, arrival: Arrival) -> None:
+        """The coil has been decided. Its result will show in that same coil."""
 
 
 class Law(Section):
@@ -242,13 +252,16 @@ class Law(Section):
         """For a law that trims: how much of an error its limits have let it remove from these coils."""
         return 0.0
 
+    def harm(self, coils: Sequence[Coil], card: Card | None) -> str | None:
+        """For a law that trims: why these coils show that its trims work backwards, if they do."""
+        return None
+
     def step_design(self) -> StepDesign | None:
         """How a step test runs on this line. None if no result would show a step's effect."""
         if self.quality is None:
             return None
-        distance = self.quality.spoiling_distance
-        sizes = {"usual_size": distance / 4, "largest_size": distance / 2, "usual_noise": distance / 4}
-        return StepDesign("setpoint.quality.slope", self.quality.slope, usual_hours=168, **sizes)
+        slope, size = self.quality.slope, self.quality.spoiling_distance / 4
+        return StepDesign("setpoint.quality.slope", slope, size, largest_size=2 * size, usual_hours=168)
 
     def right_value(self, coil: Coil) -> float | None:
         """What a finished coil's result says would have been the right prediction, if it says so."""

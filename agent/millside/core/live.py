@@ -1,9 +1,9 @@
 """May this run live? `run`, `doctor`, `bundle activate`, `train`, `report` and each decision ask here."""
 
 from millside.core.faults import Fault, Finding
+from millside.core.formula import formula_quantities, without_a_check
 from millside.core.line import Line
 from millside.core.model_card import Card
-from millside.core.plausibility import formula_quantities, without_a_check
 from millside.errors import MillsideError
 from millside.text import find_name, same_unit
 

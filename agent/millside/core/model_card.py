@@ -23,6 +23,15 @@ class CardInput(BaseModel, frozen=True):
         slack = margin * (self.high - self.low)
         return self.low - slack, self.high + slack
 
+    def believable(self) -> tuple[float, float] | None:
+        """Far wider than the training range. A value outside it is a dead sensor's, or in another unit."""
+        if self.low is None or self.high is None:
+            return None
+        if self.low > 0:
+            return self.low / 2, self.high * 2
+        width = self.high - self.low
+        return (self.low - width, self.high + width) if width else None
+
     def code(self, value: float | str) -> int | None:
         """The number that the model takes for a category, or None if it was not trained on it."""
         wanted = name_key(category_text(value))

@@ -1,14 +1,14 @@
 """A coil as the model takes it: its row of inputs, and the product to which it belongs."""
 
 import math
+import zlib
 from dataclasses import dataclass
 
 from millside.core.faults import Fault, Finding, Refusal
-from millside.core.formula import FormulaAnswer
+from millside.core.formula import Calculation
 from millside.core.inputs import Inputs, inside
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
-from millside.core.plausibility import believable
 from millside.text import name_key
 
 CLASS_IS_MISSING = (Fault.UNKNOWN_CLASS, Fault.NO_TABLE_ROW)
@@ -21,6 +21,14 @@ class Product:
     name: str = ""  # its classes; or else the input that lies furthest past the training range
     untrained: Finding | None = None
     new_class: bool = False
+
+    @property
+    def number(self) -> float:
+        """For the table of coils. A new class is below -1, and an input past its range between -1 and 0."""
+        number = 2.0 + zlib.crc32(self.name.encode(errors="replace"))
+        if self.untrained is None:
+            return number
+        return -number if self.new_class else -1 / number
 
 
 def model_row(card: Card, inputs: Inputs) -> list[float]:
@@ -35,7 +43,7 @@ def model_row(card: Card, inputs: Inputs) -> list[float]:
     return row
 
 
-def product_of(line: Line, card: Card, inputs: Inputs, row: list[float], formula: FormulaAnswer) -> Product:
+def product_of(line: Line, card: Card, inputs: Inputs, row: list[float]) -> Product:
     """Refuses a coil with an input that may be a dead sensor's, since no result can vouch for that."""
     classes, new_classes, beyond, margin = [], [], [], line.model.range_margin
     for spec, value in zip(card.inputs, row, strict=True):
@@ -45,7 +53,7 @@ def product_of(line: Line, card: Card, inputs: Inputs, row: list[float], formula
                 new_classes.append(f"{spec.name} {inputs.text(spec.name)!r} is new")
         elif (allowed := spec.allowed(margin)) and not (inside(value, *allowed) or math.isnan(value)):
             beyond.append(_beyond(line, spec, value, allowed))
-    if lacking := _class_that_both_lack(line, card, formula.value):
+    if lacking := _class_that_both_lack(line, card, inputs):
         classes.append(name_key(lacking))
         new_classes.append(f"{lacking} is new")
     if new_classes:
@@ -64,16 +72,20 @@ def _beyond(
     name = f"{'high' if value > high else 'low'} {spec.name}"
     if spec.name not in line.inputs:  # it is derived from inputs that have their own checks
         return 0.0, name, detail
-    possible = line.inputs[spec.name].range or believable(spec)
+    possible = line.inputs[spec.name].range or spec.believable()
     if value == 0 or possible is None or not possible[0] < value < possible[1]:
         raise Refusal(Fault.INPUT_UNTRAINED, detail)
     return max(low - value, value - high) / (high - low or 1), name, detail
 
 
-def _class_that_both_lack(line: Line, card: Card, answer: float | Finding) -> str | None:
+def _class_that_both_lack(line: Line, card: Card, inputs: Inputs) -> str | None:
     """A class that the formula has no figure for, and that the model cannot tell from the others."""
     formula = line.law.formula
-    if formula is None or not isinstance(answer, Finding) or answer.fault not in CLASS_IS_MISSING:
-        return None
     known = {spec.name for spec in card.inputs if spec.categories is not None}
-    return answer.detail if known.isdisjoint(formula.names(line.inputs)) else None
+    try:
+        if formula and (formula.classes or formula.tables) and known.isdisjoint(formula.names(line.inputs)):
+            Calculation(formula, inputs).total()
+    except Refusal as refusal:
+        if refusal.finding.fault in CLASS_IS_MISSING:
+            return refusal.finding.detail
+    return None

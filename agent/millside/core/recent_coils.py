@@ -180,7 +180,8 @@ class RecentCoils:
         judge(coil, self.line.law)
         if coil.outcome is None or before == (coil.outcome, coil.applied, coil.setpoint_used):
             return None
-        self.law_memory.note_result(coil)
+        if coil.outcome.gap is not None:
+            coil.gap = coil.outcome.gap
         self._news |= coil.claimed is not None
         if before[0] and coil.outcome.values() != before[0].values():
             coil.rejected = False

@@ -28,9 +28,8 @@ class StepDesign:
 
     key: str  # of the line file's figure that the test measures
     stated: float  # that figure
-    usual_size: float
+    usual_size: float  # about as much as predictions scatter
     largest_size: float
-    usual_noise: float  # by how much predictions scatter
     usual_hours: float  # in which a test of the usual length is surely done
 
 

@@ -110,7 +110,7 @@ class Trust:
             spoilt = f"the last {BAD_IN_A_ROW} coils all read bad"
         if cause := self._reversed_slope(card) or (None if shifted else spoilt):
             yield Fault.SETPOINTS_HARM, cause, ""
-        if cause := self.recent.law_memory.harm(self._evidence(Fault.TRIMS_HARM), card):
+        if cause := self.line.law.harm(self._evidence(Fault.TRIMS_HARM), card):
             yield Fault.TRIMS_HARM, cause, ""
         board = Scoreboard(self.line, self._evidence(Fault.MODEL_DRIFT))
         if card and board.has_scored("model") and Fault.SHIFT_UNCONFIRMED.key not in switches:

@@ -7,7 +7,7 @@ import numpy as np
 
 from millside.bundle.engines import Floats
 from millside.core.coil import Coil
-from millside.core.coil_table import CoilTable, CorrectorRules, product_number
+from millside.core.coil_table import CoilTable, CorrectorRules
 from millside.core.correction import FIRST_INPUT, FORMULA, MODEL, RIGHT, SERIAL, Correction
 from millside.core.decide import Case, decide
 from millside.core.faults import Finding
@@ -87,6 +87,6 @@ class LocalModel:
             decision = decide(case, case.row)
         else:
             self.model.learn(self.table.pack(coils))
-            decision = decide(case, *self.model.answer(case.row, product_number(case.product)))
+            decision = decide(case, *self.model.answer(case.row, case.product.number))
         decision.bundle = self.table.bundle
         return decision

@@ -8,8 +8,7 @@ from millside.config.fields import InputName, Positive, Section
 from millside.core.coil import Arrival, Coil
 from millside.core.formatting import number_text
 from millside.core.inputs import Inputs
-from millside.core.law import HistoryRules, Law, LawDefaults, LawOutput, LawWords, Mapped
-from millside.core.law_memory import LawMemory
+from millside.core.law import HistoryRules, Law, LawDefaults, LawMemory, LawOutput, LawWords, Mapped
 from millside.core.records import Decision, Numbers, Situation
 
 COATING_EXPECTED = "coating_expected"

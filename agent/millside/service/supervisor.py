@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from millside.bundle.store import ACTIVE, RUNNING, Store
-from millside.core.coil_table import CoilTable, CorrectorRules, product_number
+from millside.core.coil_table import CoilTable, CorrectorRules
 from millside.core.correction import Correction
 from millside.core.decide import Case
 from millside.core.faults import Fault, Finding
@@ -139,7 +139,7 @@ class Supervisor:
         self.worker.teach(self.recorder.state)  # usually there is nothing new, as `upkeep` has sent it
         try:
             async with asyncio.timeout(0.9 * self.line.deadline_s):  # the rest is for the formula's answer
-                return await self.worker.predict(case.row, product_number(case.product))
+                return await self.worker.predict(case.row, case.product.number)
         except TimeoutError:
             failure = Finding.of(Fault.MODEL_SLOW, f"{1000 * self.line.deadline_s:g} ms")
         except (asyncio.IncompleteReadError, OSError):

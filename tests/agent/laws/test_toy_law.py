@@ -13,8 +13,7 @@ from millside.cli import millside
 from millside.config.fields import InputName, Positive
 from millside.config.links import Web
 from millside.core.formatting import setpoint_text
-from millside.core.law import HistoryRules, Law, LawDefaults, LawOutput
-from millside.core.law_memory import LawMemory
+from millside.core.law import HistoryRules, Law, LawDefaults, LawMemory, LawOutput
 from millside.core.model_card import Card
 from millside.errors import MillsideError
 from millside.frontend.points import answer_points

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from millside.core.formula import FormulaAnswer
 from millside.core.inputs import Inputs
 from millside.core.products import model_row, product_of
 from millside_compile.tables import Table
@@ -60,7 +59,7 @@ def test_an_unknown_code_between_two_known_ones_goes_on_probation():
         line_of(["grade", "speed"], [], {"law": "direct", "limits": [0, 999]}),
         Inputs({"grade": 4711.0, "speed": 100.0}),
     )
-    product = product_of(line, result.card, new, model_row(result.card, new), FormulaAnswer(0.0, {}))
+    product = product_of(line, result.card, new, model_row(result.card, new))
     assert "'4711' is new" in product.untrained.detail
 
 

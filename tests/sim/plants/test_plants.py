@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from millside.cli import millside
-from millside.laws.bending.names import CAMPAIGN
+from millside.laws.bending.features import CAMPAIGN
 from millside.linefile import load_line
 from millside_sim.plants.cgl.control import HeaterControl, Recipe
 from millside_sim.plants.history import history_rows, make_plant

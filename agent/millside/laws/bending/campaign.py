@@ -4,10 +4,11 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from millside.core.coil import Coil
+from millside.core.coil import Arrival, Coil, clock_went_back
+from millside.core.faults import Fault, Finding
+from millside.core.law import LawMemory, Mapped
 from millside.core.records import Situation
 from millside.laws.bending import features
-from millside.laws.bending.names import LEVEL2_ERROR
 from millside.laws.bending.settings import MillSettings
 from millside.text import category_text
 
@@ -40,7 +41,7 @@ class Campaign:
         ]
         return Campaign(law, named, bars, self.last_bars)
 
-    def _with_missed_bars(self, new: Coil) -> list[Coil | None]:
+    def with_missed_bars(self, new: Coil) -> list[Coil | None]:
         """The bars before the new one, with None for each that the agent has missed."""
         places: list[Coil | None] = []
         for bar in [*self.bars, new]:
@@ -55,22 +56,8 @@ class Campaign:
             places += [*[None] * min(missed, LONGEST), bar]
         return places[:-1]
 
-    def describe(self, bar: Coil, situation: Situation, *, with_results: bool) -> None:
-        law, derived = self.law, situation.derived
-        derived |= features.changes(law, self.bars, bar)
-        expected, target = bar.number(law.level2_crown), bar.number(law.target)
-        if expected is not None and target is not None:
-            derived[LEVEL2_ERROR] = expected - target
-        unreadable = law.campaign not in bar.values and self.number_of(bar) is None
-        unplaced = unreadable and bool(law.campaign or law.bar_number)
-        if law.campaign and with_results:
-            derived |= features.error_history(self.bars, law.result_lag)
-            if not unplaced:
-                bars = self._with_missed_bars(bar)
-                derived |= features.campaign_totals(bars, self.last_bars, law.result_lag, situation.gap)
-        situation.no_trim = "the roll campaign is unknown" if unplaced else self._warm_up(bar, situation.gap)
-
-    def _warm_up(self, bar: Coil, gap_s: float | None) -> str | None:
+    def warm_up(self, bar: Coil, gap_s: float | None) -> str | None:
+        """Why the new bar may not be trimmed yet."""
         law = self.law
         number = self.number_of(bar) or (len(self.bars) + 1 if law.campaign else None)
         if number is not None and number <= law.warm_up_bars:
@@ -90,3 +77,47 @@ class Campaign:
     def _missed_between(self, earlier: Coil, later: Coil) -> bool:
         first, second = self.number_of(earlier), self.number_of(later)
         return later.missed != 0 if first is None or second is None else second > first + 1
+
+
+class MillMemory(LawMemory):
+    def __init__(self, law: MillSettings, inputs: Mapped, results: Mapped) -> None:
+        self.law, self.campaign = law, Campaign(law)
+        self.keeps_history = bool(law.campaign and results)
+        self.totals = set(features.CAMPAIGN).intersection(law.derived_inputs(results)) - inputs.keys()
+
+    def describe(self, arrival: Arrival, situation: Situation) -> None:
+        law, bar, derived = self.law, arrival.coil, situation.derived
+        campaign = self.campaign.before(bar)
+        situation.gap = gap_s = self._pause_before(arrival)
+        for change, name in law.compared().items():
+            if (new := bar.number(name)) is not None:
+                derived[change] = features.change_in(name, new, campaign.bars)
+        expected, target = bar.number(law.level2_crown), bar.number(law.target)
+        if expected is not None and target is not None:
+            derived[features.LEVEL2_ERROR] = expected - target
+        unreadable = law.campaign not in bar.values and campaign.number_of(bar) is None
+        unplaced = unreadable and bool(law.campaign or law.bar_number)
+        if self.keeps_history:
+            derived |= features.error_history(campaign.bars, law.result_lag)
+        if self.keeps_history and not unplaced:
+            bars = campaign.with_missed_bars(bar)
+            derived |= features.campaign_totals(bars, campaign.last_bars, law.result_lag, gap_s)
+        if not self.totals <= derived.keys():
+            situation.restrictions.append(Finding.of(Fault.HISTORY_INCOMPLETE))
+        situation.no_trim = "the roll campaign is unknown" if unplaced else campaign.warm_up(bar, gap_s)
+        if arrival.gauge_frozen:  # it would show no trim's effect, and Level 2 is misled by it too
+            situation.no_trim = "the measured crown has stopped changing"
+
+    def note_coil(self, arrival: Arrival) -> None:
+        self.campaign = self.campaign.before(arrival.coil)
+        self.campaign.bars.append(arrival.coil)
+
+    def _pause_before(self, arrival: Arrival) -> float | None:
+        bar, last = arrival.coil, arrival.previous
+        if (given := bar.number(self.law.pause)) is not None:
+            return given
+        if bar.steady is None or last is None or last.steady is None or clock_went_back(last, bar):
+            return None
+        if last.outcome and last.outcome.steady is not None:
+            return max(0.0, bar.steady - last.outcome.steady) + self.law.lead_time_s
+        return bar.steady - last.steady  # too long by one bar, so that no stop is overlooked

@@ -1,11 +1,17 @@
-"""A bar's inputs that come from the bars before it."""
+"""A bar's inputs that come from the bars before it. One that is mapped to a tag is read instead."""
 
 from collections.abc import Sequence
 from statistics import median
 
 from millside.core.coil import Coil
-from millside.laws.bending.names import SPANS, TOTALS
-from millside.laws.bending.settings import MillSettings
+
+SPANS = (1, 2, 4, 8, 15)
+TOTALS = {total: tuple(f"{total}{span}" for span in ("", *SPANS)) for total in ("Lm", "Lw", "Lr")}
+CAMPAIGN = ("NO", *TOTALS["Lm"], *TOTALS["Lw"], *TOTALS["Lr"])
+ERRORS = ("last_error", "smoothed_error")
+CHANGES = ("d_width", "d_thickness", "d_carbon", "d_target")
+LEVEL2_ERROR = "level2_error"
+DERIVED = (*CAMPAIGN, *ERRORS, *CHANGES, LEVEL2_ERROR)
 
 ERROR_WEIGHT = 0.4
 ERROR_MEMORY = 40  # bars; an older error has less than a billionth of its weight left
@@ -51,17 +57,12 @@ def error_history(bars: Sequence[Coil], awaited: int) -> dict[str, float]:
     return {"last_error": last, "smoothed_error": smoothed}
 
 
-def changes(law: MillSettings, bars: Sequence[Coil], now: Coil) -> dict[str, float]:
+def change_in(name: str, new: float, bars: Sequence[Coil]) -> float:
     """Since the last bar of the campaign that had a good value."""
-    steps = {}
-    for change, name in law.compared().items():
-        if (new := now.number(name)) is not None:
-            steps[change] = 0.0
-            for bar in reversed(bars):
-                if (old := bar.number(name)) is not None:
-                    steps[change] = new - old
-                    break
-    return steps
+    for bar in reversed(bars):
+        if (old := bar.number(name)) is not None:
+            return new - old
+    return 0.0
 
 
 def _amount(bar: Coil | None, part: str) -> float | None:

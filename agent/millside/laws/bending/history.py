@@ -1,7 +1,7 @@
 """How `train` finds what a mill's derived inputs come from in a history table."""
 
 from millside.core.law import HistoryRules, Mapped
-from millside.laws.bending.names import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR, TOTALS
+from millside.laws.bending.features import CAMPAIGN, CHANGES, DERIVED, ERRORS, LEVEL2_ERROR, TOTALS
 from millside.laws.bending.settings import MillSettings
 
 RESULT_PARTS = ("length", "rolling_time", "gap")

@@ -1,18 +1,20 @@
 """The mill's answers to what general code asks of a law."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import ClassVar, Literal
 
 from millside.core.coil import Coil, Doubt
 from millside.core.inputs import Inputs
-from millside.core.law import HistoryRules, LawDefaults, LawOutput, LawWords, Mapped
-from millside.core.law_memory import LawMemory
+from millside.core.law import HistoryRules, LawDefaults, LawMemory, LawOutput, LawWords, Mapped
+from millside.core.model_card import Card
 from millside.core.records import Decision, Numbers
 from millside.core.steptest import StepDesign
-from millside.laws.bending import history, names, physics, trim
-from millside.laws.bending.memory import MillMemory
+from millside.laws.bending import history, physics, trim
+from millside.laws.bending.backwards import works_backwards
+from millside.laws.bending.campaign import MillMemory
+from millside.laws.bending.features import DERIVED, ERRORS, LEVEL2_ERROR, TOTALS
 from millside.laws.bending.settings import MillSettings
 
 ROUNDING_KN = 0.5
@@ -40,7 +42,7 @@ class Bending(MillSettings):
         practice="Level 2 alone",
         shift="without trims the crown is {} {} than its target, and the caps bind",
     )
-    derivable = frozenset(names.DERIVED)
+    derivable = frozenset(DERIVED)
     setpoint_outputs = ("setpoint", "trim")
     template_terms = ({"level2_error": 0.94, "d_width": -0.0125, "d_carbon": 41.5},)
     gives_trims = True
@@ -49,20 +51,20 @@ class Bending(MillSettings):
     def derived_inputs(self, results: Mapped) -> list[str]:
         known = set(self.compared())
         if self.level2_crown:
-            known.add(names.LEVEL2_ERROR)
+            known.add(LEVEL2_ERROR)
         if self.campaign and results:
-            known.update(["NO", *names.TOTALS["Lr"], *names.ERRORS])
+            known.update(["NO", *TOTALS["Lr"], *ERRORS])
             if "length" in results:
-                known.update(names.TOTALS["Lm"])
+                known.update(TOTALS["Lm"])
             if "rolling_time" in results:
-                known.update(names.TOTALS["Lw"])
-        usual = [name for name in names.DERIVED if name in known]
+                known.update(TOTALS["Lw"])
+        usual = [name for name in DERIVED if name in known]
         return usual + sorted(known.difference(usual))
 
     def derived_from(self, name: str) -> list[str]:
-        if name == names.LEVEL2_ERROR and self.level2_crown:
+        if name == LEVEL2_ERROR and self.level2_crown:
             return [self.level2_crown, self.target]
-        if name in names.ERRORS:
+        if name in ERRORS:
             return [self.target]
         compared = self.compared()
         return [compared[name]] if name in compared else []
@@ -166,15 +168,12 @@ class Bending(MillSettings):
         held_back = [abs(each.effect) for each in trims if each.binding in trim.LIMITS]
         return fmean(held_back) if held_back else 0.0
 
+    def harm(self, coils: Sequence[Coil], card: Card | None) -> str | None:
+        noise_um = card.scores.get("rmse") if card else None
+        return "the crown moves against the trims" if works_backwards(coils, noise_um or 1) else None
+
     def step_design(self) -> StepDesign:
-        return StepDesign(
-            "setpoint.gain_scale",
-            self.gain_scale,
-            usual_size=3,
-            largest_size=10,
-            usual_noise=3,
-            usual_hours=24,
-        )
+        return StepDesign("setpoint.gain_scale", self.gain_scale, 3, largest_size=10, usual_hours=24)
 
     def history_rules(self, inputs: Mapped, results: Mapped, label: str) -> HistoryRules:
         return history.history_rules(self, inputs, results, label)

@@ -1,18 +1,18 @@
 """The `setpoint` section of a mill's line file."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from millside.config.fields import InputName, Positive, Share, Span, check_known
 from millside.core.law import Law
-from millside.laws.bending.names import CHANGES
+from millside.laws.bending.features import CHANGES
 
-DEFAULT_CAP_KN = 300
-LAST_CAPS_KN = (200, 150, 100)
-EARLY_GAP_GAIN, LATE_GAP_GAIN = 0.035, 0.080  # µm per kN at 1250 mm
-LATE_STANDS = 3
-RESERVE, LAST_RESERVE = 0.1, 0.2
+# For most stands, and for the last ones.
+CAP_KN, LAST_CAPS_KN = 300, (200, 150, 100)
+GAP_GAIN, LAST_GAP_GAINS = 0.035, (0.080, 0.080, 0.080)  # µm per kN at 1250 mm
+RESERVE, LAST_RESERVES = 0.1, (0.2,)
 
 
 class MillSettings(Law):
@@ -127,18 +127,15 @@ class MillSettings(Law):
 
     def stand_caps(self) -> list[float]:
         """By default the first stand is never trimmed, and the last three less and less."""
-        if self.caps:
-            return self.caps
-        caps: list[float] = [DEFAULT_CAP_KN] * len(self.ranges)
-        for stand, cap in zip(reversed(range(len(caps))), reversed(LAST_CAPS_KN), strict=False):
-            caps[stand] = cap
-        caps[0] = 0
-        return caps
+        usual = self._for_each_stand(LAST_CAPS_KN, CAP_KN)
+        return self.caps or [0, *usual[1:]]
 
     def stand_reserves(self) -> list[float]:
-        return self.reserves or [RESERVE] * (len(self.ranges) - 1) + [LAST_RESERVE]
+        return self.reserves or self._for_each_stand(LAST_RESERVES, RESERVE)
 
     def stand_gap_gains(self) -> list[float]:
-        late = min(LATE_STANDS, len(self.ranges))
-        early = len(self.ranges) - late
-        return self.gap_gains or [EARLY_GAP_GAIN] * early + [LATE_GAP_GAIN] * late
+        return self.gap_gains or self._for_each_stand(LAST_GAP_GAINS, GAP_GAIN)
+
+    def _for_each_stand(self, last: Sequence[float], others: float) -> list[float]:
+        stands = len(self.ranges)
+        return [*[others] * stands, *last][-stands:]
