@@ -90,10 +90,14 @@ class MemoryDriver:
     def __init__(self, plc, calls):
         self.plc, self.calls = plc, calls
         self.watched, self.notifies = set(), not plc.polled
+        self.keeps_order = not plc.polled
         plc.sessions.append(self)
 
-    def address(self, tag):
-        return tag
+    def overlap(self, tag, other):
+        return tag == other
+
+    async def is_stopped(self):
+        return False
 
     async def read(self, tags):
         self.calls.append(("read", now(), tags))

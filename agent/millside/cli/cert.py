@@ -10,7 +10,7 @@ from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.switches import shell_user
 from millside.plc.driver import LINK_ERRORS, describe
-from millside.plc.pki import HOLDERS, Certificate, Pki
+from millside.plc.opcua.pki import HOLDERS, Certificate, Pki
 
 
 class ShowByDefault(click.Group):
@@ -79,8 +79,8 @@ def distrust(fingerprint: str, line: Line) -> None:
 @click.confirmation_option(prompt="The PLC must then be told to trust the new certificate. Go on?")
 def renew(line: Line) -> None:
     """Replace the agent's own certificate and key."""
-    if line.plc.cert_file and not line.opcua:
-        raise MillsideError(f"the agent shows {line.plc.cert_file}, which only the plant's CA can renew")
+    if Pki(line).plc.cert_file and not line.opcua:
+        raise MillsideError(f"the agent shows {Pki(line).plc.cert_file}, which only the plant's CA can renew")
     pki = Pki(line)
     pki.renew()
     _record(line, pki.own(), "renewed")

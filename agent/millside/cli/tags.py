@@ -60,7 +60,7 @@ def browse(
         proposals = match_tags.propose(list(match_tags.wanted_tags(settings)), variables, TypeRules(line))
         if out:
             found = {p.wanted.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
-            if namespace != line.plc.namespace and namespace:
+            if namespace != settings["plc"].get("namespace") and namespace:
                 found["plc", "namespace"] = namespace
             editing.write_new(out, editing.with_values(text, found))
         _show_proposals(proposals, as_json)

@@ -15,9 +15,9 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile import load_line, parse_line
 from millside.plc.driver import TagType
-from millside.plc.layout import split_node
 from millside.plc.opcua.address_space import tag_paths, walk
 from millside.plc.opcua.driver import OpcUaDriver
+from millside.plc.opcua.settings import split_node
 from millside.plc.values import buffer_text, clean
 
 LINK_KEYS = ("url", "security", "namespace", "username", "password_file", "password_in_clear")

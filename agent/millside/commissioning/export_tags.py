@@ -30,8 +30,7 @@ def names(tags: Sequence[PlcTag]) -> list[str]:
     """A legal name for each tag, no two alike in a language that ignores case."""
     chosen: dict[str, str] = {}
     for tag in tags:
-        text = tag.identifier[2:] if tag.identifier.startswith("s=") else next(iter(tag.keys))
-        stem = "_".join(re.findall("[A-Za-z0-9]+", text))
+        stem = "_".join(re.findall("[A-Za-z0-9]+", tag.name))
         if not stem[:1].isalpha() or RESERVED.fullmatch(stem):
             stem = f"Tag_{stem}".rstrip("_")
         name, copy = stem, 1

@@ -19,11 +19,11 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile.reading import dotted
 from millside.mqtt.connection import BROKER_ERRORS, ConnectionRefused, LastWill, connected
-from millside.plc.certificates import longest_lived
-from millside.plc.driver import LinkError
-from millside.plc.opcua.client import CALL_S
+from millside.plc.driver import CALL_S, LinkError
+from millside.plc.opcua.certificates import longest_lived
 from millside.plc.opcua.driver import OpcUaDriver
-from millside.plc.pki import HOLDERS, WARNING, Pki
+from millside.plc.opcua.pki import HOLDERS, WARNING, Pki
+from millside.plc.opcua.settings import opcua_keys
 from millside.plc.signals import DEAD_S
 from millside.plc.values import good_value
 from millside.system.status_socket import read_status
@@ -34,10 +34,10 @@ SLOW_CALL_MS = 100
 
 
 async def certificates(line: Line) -> AsyncIterator[Diagnosis]:
-    if line.plc.security == "none":
+    if opcua_keys(line.plc).security == "none":
         todo = "Take `security: none` out if the PLC allows."
         yield Diagnosis("warn", "the PLC link is not encrypted", todo)
-        if line.plc.password_in_clear:
+        if opcua_keys(line.plc).password_in_clear:
             yield Diagnosis("warn", "the PLC's password may cross the network in clear", todo)
     for place, path in named_files(line).items():
         if place[0] != "plc" and place[-1] in ("cert_file", "ca_file"):
@@ -85,7 +85,7 @@ async def plc(line: Line) -> AsyncIterator[Diagnosis]:
 async def _pace(driver: OpcUaDriver, line: Line) -> Diagnosis:
     inputs = list(dict.fromkeys(tag.node for tag in line.plc.inputs.values()))
     call_ms, inputs_ms = await _read_ms(driver, []), await _read_ms(driver, inputs)
-    text = f"{line.plc.url} ({line.plc.security}): a call takes {call_ms:.1f} ms"
+    text = f"{line.plc.url} ({opcua_keys(line.plc).security}): a call takes {call_ms:.1f} ms"
     text += f", and reading the inputs {inputs_ms:.1f} ms"
     todo = "Give the PLC's server more CPU time, or fewer clients. An array is read faster than single tags."
     if inputs_ms > 1000 * CALL_S:

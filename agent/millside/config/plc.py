@@ -1,35 +1,29 @@
-"""The line file's `plc` section: where each value lives in the PLC."""
+"""The line file's `plc` section: where each value lives in the PLC. Each protocol adds its own part."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from millside.config.fields import AnyCase, File, Section, expand, matching
+from millside.config.fields import Section, expand
 from millside.config.inputs import InputRules, Scaled
 
 MAX_INPUTS = 2000
+HOST = r"(\[[^\s@/]+\]|[^\s@/:?]+)(:\d{1,5})?"  # with its port
 
 
-def _has_namespace(node: str, info: ValidationInfo) -> str:
-    if not node.startswith("ns") and not (info.context or {}).get("namespace", True):
-        raise ValueError(f"{node!r} names no namespace, so set plc.namespace")
+def _fits_protocol(node: str, info: ValidationInfo) -> str:
+    if check := (info.context or {}).get("check_node"):
+        check(node)
     return node
 
 
-URL = r"opc\.tcp://(\[[^\s@/]+\]|[^\s@/:]+)(:\d{1,5})?(/\S*)?"
-Node = Annotated[
-    str,
-    matching(
-        r"(ns=\d+;|nsu=[^;]+;)?(i=(\d|\{\})+|[sxb]=.+|g=[0-9a-fA-F-]{36})(;member=.+)?",
-        "a node id such as s=Speed, i=1001, ns=3;s=Speed or nsu=urn:plant:plc;s=Speed",
-    ),
-    AfterValidator(_has_namespace),
-]
+Node = Annotated[str, AfterValidator(_fits_protocol)]
 
 
 class Tag(Scaled):
     node: Node
-    """The node id. For a value per stand: an array, or an id with `{}` where the stand's number goes."""
+    """The node id or address. For a value per stand: an array, or `{}` where the stand's number goes."""
 
 
 class Input(InputRules, Tag):
@@ -150,24 +144,10 @@ class ResultTags(Section):
 
 
 class Plc(Section):
-    url: Annotated[str, matching(URL, "like opc.tcp://host:4840, with no password")]
-    """Such as opc.tcp://host:4840. Left out, the port is 4840."""
-    security: Annotated[Literal["sign-and-encrypt", "none"], AnyCase] = "sign-and-encrypt"
-    """With sign-and-encrypt, the PLC must have been accepted with `millside cert trust`, or by `ca_file`."""
-    ca_file: File | None = None
-    """The plant's CA. It vouches for a PLC whose certificate it issued for the host in `url`."""
-    cert_file: File | None = None
-    """A certificate for the agent from the plant's CA, in place of the one that the agent makes."""
-    key_file: File | None = None
-    """Its private RSA key, with no passphrase."""
-    username: str | None = None
-    """Left out, the session is anonymous."""
-    password_file: File | None = None
-    """Left out, the password is the systemd credential `plc-password`."""
-    password_in_clear: bool = False
-    """With `security: none`, sends the password unencrypted to a PLC that takes it in no other way."""
-    namespace: str | None = None
-    """The namespace URI for node ids that name none."""
+    scheme: ClassVar[str]
+    first_aid: ClassVar[str]  # for a PLC that cannot be reached
+
+    url: str
     trigger: Node
     """A counter whose change asks, or a Boolean whose rise asks. In shadow, the coil id tag will do."""
     begin: Node | None = None
@@ -181,7 +161,7 @@ class Plc(Section):
     interval_ms: Annotated[int, Field(ge=1, le=5000)] = 10
     """The sampling and publishing interval to ask for. The PLC may revise it."""
     poll_ms: Annotated[int, Field(ge=20, le=500)] = 500
-    """How often the trigger is also read, in case notifications stop."""
+    """How often the trigger is read, besides any notifications. S7 and Modbus: 40."""
     timeout_ms: Annotated[int, Field(ge=200, le=600_000)] | None = None
     """How long the PLC waits for an answer. None is given later. Default: 1500 for a mill, else 5000."""
     settle_ms: Annotated[int, Field(ge=0, le=5000)] = 120
@@ -194,6 +174,26 @@ class Plc(Section):
     """The PLC's word on whether it applied an answer."""
     result: ResultTags | None = None
     """What became of a coil, for the scores and for retraining."""
+
+    @classmethod
+    def check_node(cls, section: Mapping[str, Any], node: str) -> None:
+        """Raises ValueError unless the protocol knows this spelling. `section` is as it was written."""
+
+    def in_full(self, node: str) -> str:
+        """The one spelling that the exported lists of tags have."""
+        return node
+
+    def name_in(self, node: str) -> str | None:
+        """The tag's name in the PLC's program, if its node has one."""
+        return None
+
+    def overlap(self, node: str, other: str) -> bool:
+        """Whether a write to one would change the other, as far as the line file shows it."""
+        return node == other
+
+    def unchecked_numbers(self) -> list[str]:
+        """The keys for which only a `range` could show a wrong address or type, and that have none."""
+        return []
 
     @property
     def output_tags(self) -> dict[str, Tag]:
@@ -211,18 +211,11 @@ class Plc(Section):
 
     @model_validator(mode="after")
     def _outputs_stand_alone(self) -> Self:
-        taken = {tag.node for tag in self.inputs.values()}
-        taken |= {
-            node for node in (self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback) if node
-        }
+        taken = [self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback]
+        taken += dict.fromkeys(tag.node for tag in self.inputs.values())
         for name, tag in self.output_tags.items():
-            if tag.node in taken:
-                raise ValueError(f"outputs.{name} would overwrite {tag.node}, which is mapped already")
-            taken.add(tag.node)
-        return self
-
-    @model_validator(mode="after")
-    def _certificate_has_key(self) -> Self:
-        if (self.cert_file is None) != (self.key_file is None):
-            raise ValueError("cert_file and key_file go together")
+            for node in filter(None, taken):
+                if self.overlap(tag.node, node):
+                    raise ValueError(f"outputs.{name} would overwrite {node}, which is mapped already")
+            taken.append(tag.node)
         return self

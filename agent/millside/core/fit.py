@@ -24,7 +24,7 @@ def history_settings(line: Line) -> dict[str, Any]:
     settings = line.model_dump(
         mode="json", include=parts, exclude={"setpoint": {"formula"}}, exclude_none=True
     )
-    settings["plc"]["url"] = "opc.tcp://unused"
+    settings["plc"]["url"] = f"{line.plc.scheme}://unused"
     settings["feeds"] = {
         name: feed.model_dump(mode="json", include={"inputs", "result"}, exclude_none=True)
         | {"sql": "unused://unused", "query": ":coil_id"}

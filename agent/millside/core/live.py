@@ -33,6 +33,11 @@ def line_objections(line: Line, card: Card | None) -> list[str]:
     if outputs and not outputs.mapped().keys() & carriers:
         keys = " or ".join(f"plc.outputs.{name}" for name in carriers)
         reasons.append(f"the PLC would get `valid` beside an old setpoint: add {keys}")
+    if unranged := line.plc.unchecked_numbers():
+        reasons.append(
+            f"{line.plc.scheme} has no types or status, so a wrong address would pass for a value: "
+            f"give a `range: [low, high]` to plc.{', '.join(unranged)}"
+        )
     # If the bundle cannot be read, its ranges are unknown. Each coil's decision then makes this check.
     if (card or not line.bundle) and (unchecked := without_a_check(formula_quantities(line), card)):
         reasons.append(

@@ -42,7 +42,6 @@ def parse_line(data: dict[str, Any], folder: Path) -> Line:
     context: dict[str, Any] = {"folder": folder, "read_table": partial(with_rows, folder)}
     plc = data.get("plc")
     if isinstance(plc, dict):
-        context["namespace"] = bool(plc.get("namespace"))
         feeds = data.get("feeds")
         sections = [plc, *feeds.values()] if isinstance(feeds, dict) else [plc]
         mapped = [section.get("inputs") for section in sections if isinstance(section, dict)]

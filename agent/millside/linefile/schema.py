@@ -1,4 +1,4 @@
-"""The whole line file's schema: the general sections, with the `setpoint` section of each known law."""
+"""The whole line file's schema: the general sections, with those of each known law and protocol."""
 
 from functools import cache
 from typing import Annotated, Any, Union
@@ -8,6 +8,7 @@ from pydantic import Discriminator, Field, Tag, create_model
 from millside.core.law import Law
 from millside.core.line import Line
 from millside.laws import LAWS
+from millside.plc.protocols import AnyPlc
 
 
 def law_of(section: Any) -> type[Law] | None:
@@ -31,7 +32,8 @@ def _with_laws(laws: tuple[type[Law], ...]) -> type[Line]:
     any_law: Any = Union[choices]  # noqa: UP007
     about = Line.model_fields["setpoint"].description
     section = Annotated[any_law, Discriminator(_tag_of), Field(description=about)]
-    return create_model("Line", __base__=Line, setpoint=section)
+    plc: Any = Annotated[AnyPlc, Field(description=Line.model_fields["plc"].description)]
+    return create_model("Line", __base__=Line, plc=plc, setpoint=section)
 
 
 def _tag_of(section: Any) -> str | None:

@@ -1,12 +1,13 @@
 """All that the handshake needs of a protocol. A tag is named by its text in the line file."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from millside.core.faults import Fault
 from millside.errors import MillsideError
 
+CALL_S = 1.5  # short, so that a link that returns is found again within 5 s
 LINK_ERRORS = (MillsideError, OSError)  # a driver raises no others; a call with no reply is a TimeoutError
 
 
@@ -28,6 +29,7 @@ class TagType:
     length: int | None = None  # of an array
     writable: bool = True
     missing: str = ""  # why, if the PLC has no such tag
+    capacity: int | None = None  # of a String, in bytes, where it is known
 
 
 class Write(NamedTuple):
@@ -40,9 +42,13 @@ class Driver(Protocol):
     """One session with a PLC. The order inside one read or one write is undefined."""
 
     notifies: bool  # whether its protocol has subscriptions. If not, the PLC is polled, which is no fault
+    keeps_order: bool  # whether it asks for the tags of a read in their order, however many calls that takes
 
-    def address(self, tag: str) -> Hashable:
-        """Equal for two spellings of one tag."""
+    def overlap(self, tag: str, other: str) -> bool:
+        """Whether a write to one would change the other, as with two spellings of one tag."""
+
+    async def is_stopped(self) -> bool:
+        """Whether the PLC says that its program does not run. Not every protocol can."""
 
     async def read(self, tags: Sequence[str]) -> list[Reading]: ...
 

@@ -1,20 +1,25 @@
 """What the handshake needs of the rest of the agent."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from millside.core.faults import Finding
-from millside.core.records import Delivery, Outcome, Request
-from millside.journal.database import Entry
+from millside.core.records import Decision, Delivery, Outcome, Request
 from millside.plc.signals import Snapshot
+
+
+class Recorded(Protocol):
+    @property
+    def decision(self) -> Decision: ...
 
 
 class Handler(Protocol):
     def pulse(self, interval_ms: float | None, findings: list[Finding]) -> None:
         """The request loop is alive. It gives no interval until the next request is sure to be answered."""
 
-    async def decide(self, request: Request) -> Entry: ...
+    async def decide(self, request: Request) -> Recorded: ...
 
-    def delivered(self, entry: Entry, delivery: Delivery) -> None: ...
+    def delivered(self, entry: Any, delivery: Delivery) -> None:
+        """`entry` is what `decide` gave."""
 
     def connected(self, found: Snapshot) -> bool:
         """The request that a session finds. Returns whether the PLC is just as this agent left it."""

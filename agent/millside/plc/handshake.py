@@ -117,6 +117,7 @@ class Handshake:
             self.next_beat = clock.steady() + BEAT_S
             if self.outputs and beating and self.watch.may_write:
                 await self.outputs.put(heartbeat=self.watch.next_beat(self.outputs.type("heartbeat").name))
+            await self.signals.check_cpu()
         role, findings = self.watch.machine.role, self.signals.findings()
         if clock.steady() - self.hasty_at < HASTY_ALARM_S:
             findings.append(Finding.of(Fault.PLC_HASTY, f"coil {self.hasty}"))
@@ -179,7 +180,7 @@ class Handshake:
                 await self._keep_alive()
             state, detail = await self._deliver((await deciding).decision, snapshot, deadline)
             ended = clock.steady()
-            if state == "written" and not taken.proven and await was_replaced(snapshot, self.signals):
+            if state != "superseded" and not taken.proven and await was_replaced(snapshot, self.signals):
                 state = "superseded"
         except LINK_ERRORS as error:
             detail = "" if ended else describe(error)
@@ -189,8 +190,8 @@ class Handshake:
             self.handler.delivered(await deciding, Delivery(request.coil_id, state, latency_ms, detail))
 
     def _refusal(self, snapshot: Snapshot, moving: str) -> Finding | None:
-        if self.signals.plc_stopped:
-            return Finding.of(Fault.PLC_STOPPED)
+        if stopped := self.signals.plc_stopped:
+            return stopped
         if moving:
             return Finding.of(Fault.INPUTS_MOVING, moving)
         if not 0 < len(snapshot.coil_id) <= MAX_TEXT:

@@ -27,12 +27,10 @@ async def take_inputs(first: Snapshot, read: Read, signals: Signals, line: Line)
         return None
     if not line.plc.begin:
         return await _settled(snapshot, read, signals, line)
-    # A PLC with a checksum refuses an answer to an old request. So the answer need not wait for proof.
-    if (
-        line.mode == "live"
-        and "checksum" in line.plc.output_tags
-        and snapshot.value("begin") == first.request
-    ):
+    # A PLC with a checksum refuses an answer to an old request. So where `begin` was asked for after the
+    # inputs, the answer need not wait for proof.
+    has_checksum = line.mode == "live" and "checksum" in line.plc.output_tags
+    if has_checksum and signals.driver.keeps_order and snapshot.value("begin") == first.request:
         return Taken(snapshot, proven=False)
     for pause_s in (0, NEXT_REQUEST_S):  # a later read of `begin` proves that the inputs were not touched
         await asyncio.sleep(pause_s)

@@ -75,12 +75,12 @@ def unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
 
 
 def _output_problems(driver: Driver, line: Line, types: dict[str, TagType]) -> Iterator[TagProblem]:
-    uses = [(driver.address(tag.node), key) for tag in plc_tags(line) for key in tag.keys]
+    uses = [(tag.node, key) for tag in plc_tags(line) for key in tag.keys]
     for name, tags in output_nodes(line).items():
         key = f"outputs.{name}"
         for tag in tags:
             why = unfit_output(name, types[tag]) or _unfit_for_line(line, name, types[tag])
-            others = [other for address, other in uses if address == driver.address(tag) and other != key]
+            others = [other for node, other in uses if other != key and driver.overlap(node, tag)]
             if why:
                 yield TagProblem(key, tag, why)
             elif others:

@@ -1,4 +1,4 @@
-"""The tags that a line file asks of its PLC, with their types and directions. It needs no OPC UA library."""
+"""The tags that a line file asks of its PLC, with their types and directions."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -27,8 +27,8 @@ KINDS: dict[Kind, tuple[str, ...]] = {
 
 @dataclass
 class PlcTag:
-    namespace: str | int  # a URI, or the index of an ns= id
-    identifier: str  # such as s=Speed or i=1001
+    node: str  # spelled in full
+    name: str  # in the PLC's program; else its first key
     kind: Kind
     direction: Literal["read", "write"]  # what the agent does with it
     length: int | None = None  # of an array
@@ -36,10 +36,6 @@ class PlcTag:
     # The line-file keys under `plc` that it serves, such as trigger, inputs.h3 or outputs.setpoint.
     # Each has its element of the array, or None for the whole tag.
     keys: dict[str, int | None] = field(default_factory=dict)
-
-    @property
-    def node(self) -> str:
-        return f"{'ns' if isinstance(self.namespace, int) else 'nsu'}={self.namespace};{self.identifier}"
 
 
 def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
@@ -49,24 +45,16 @@ def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
         kinds["result.good"] = _kind_of(line.plc.result.good.map)
     if (line.plc.outputs and line.plc.outputs.done) or (line.plc.ack and not line.plc.ack.sequence):
         kinds["trigger"] = "BOOL"  # as far as the line file shows it; the agent itself goes by the tag's type
-    tags: dict[tuple[str | int, str], PlcTag] = {}
+    tags: dict[str, PlcTag] = {}
     for key, source, length in _mapped(line):
-        kind, place = kinds.get(key, "REAL"), split_node(source.node, line.plc.namespace)
-        tag = tags.setdefault(place, PlcTag(*place, kind, "write" if key.startswith("outputs.") else "read"))
+        kind, node = kinds.get(key, "REAL"), line.plc.in_full(source.node)
+        direction: Literal["read", "write"] = "write" if key.startswith("outputs.") else "read"
+        tag = tags.setdefault(node, PlcTag(node, line.plc.name_in(node) or key, kind, direction))
         tag.kind = max(tag.kind, kind, key=list(OPC_UA_TYPES).index)
         tag.length, tag.keys[key] = max(tag.length or 0, length or 0) or None, None
         if isinstance(source, Input):
             tag.unit, tag.keys[key] = tag.unit or source.unit, source.index
     return list(tags.values())
-
-
-def split_node(node: str, default_namespace: str | None) -> tuple[str | int, str]:
-    """A node id's namespace and identifier."""
-    prefix, _, identifier = node.partition(";")
-    form, _, namespace = prefix.partition("=")
-    if form not in ("ns", "nsu"):
-        return default_namespace or 0, node
-    return int(namespace) if form == "ns" else namespace, identifier
 
 
 def signal_nodes(plc: Plc) -> dict[str, str]:

@@ -3,12 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 
 from millside.core.faults import Fault, Finding
-from millside.plc.driver import LINK_ERRORS, Driver, LinkError, describe
+from millside.plc.driver import LINK_ERRORS, LinkError, describe
 from millside.plc.handshake import Handshake
+from millside.plc.protocols import Connect
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +43,7 @@ def fault_of(error: Exception) -> Fault:
     return error.fault if isinstance(error, LinkError) else Fault.PLC_DOWN
 
 
-async def keep_linked(
-    handshake: Handshake, connect: Callable[[], AbstractAsyncContextManager[Driver]]
-) -> None:
+async def keep_linked(handshake: Handshake, connect: Connect) -> None:
     back_off = BackOff()
     while True:
         opened, pause_s = None, RETRY_S

@@ -84,12 +84,12 @@ class Signals:
         self.notified: dict[str, object] = {}  # by tag
         self.changed = asyncio.Event()
         self.announced = False  # a notification has told of a request that no read has shown yet
-        self.interval_ms = 1000 * POLL_S  # or as the PLC granted it
+        self.interval_ms: float = min(plc.poll_ms, 1000 * POLL_S)  # or as the PLC granted it
         self.unheard_since: float | None = None  # since when a change has gone without a notification
         self.silent = False
         self.heartbeat: object = None
         self.heartbeat_moved = clock.steady()
-        self.was_stopped = False
+        self.cpu_stopped = self.was_stopped = False
 
     async def read(self, with_inputs: bool = False) -> Snapshot:
         """The order inside a read is undefined. So one that is the first to show a new count is repeated."""
@@ -104,6 +104,8 @@ class Signals:
                 snapshot = Snapshot(began, self.last, readings[: len(inputs)])
                 self._find_request(snapshot, rises)
                 self._check_notifications()
+                if self.cpu_stopped:  # its first request after a start must be answered
+                    await self.check_cpu()
                 return snapshot
             with_inputs |= self.last["trigger"] != before.get("trigger")
         raise LinkError(f"the trigger, {self.plc.trigger}, never holds still", Fault.PLC_MAPPING)
@@ -183,18 +185,22 @@ class Signals:
         if reading.good and reading.value != self.heartbeat:
             self.heartbeat, self.heartbeat_moved = reading.value, clock.steady()
 
+    async def check_cpu(self) -> None:
+        self.cpu_stopped = await self.driver.is_stopped()
+
     @property
-    def plc_stopped(self) -> bool:
-        return self.plc.heartbeat is not None and clock.steady() - self.heartbeat_moved > DEAD_S
+    def plc_stopped(self) -> Finding | None:
+        if self.cpu_stopped:
+            return Finding.of(Fault.PLC_STOPPED, "its CPU is in STOP")
+        is_still = self.plc.heartbeat and clock.steady() - self.heartbeat_moved > DEAD_S
+        return Finding.of(Fault.PLC_STOPPED) if is_still else None
 
     def has_just_stopped(self) -> bool:
-        before, self.was_stopped = self.was_stopped, self.plc_stopped
+        before, self.was_stopped = self.was_stopped, bool(self.plc_stopped)
         return self.was_stopped and not before
 
     def findings(self) -> list[Finding]:
-        findings = []
-        if self.plc_stopped:
-            findings.append(Finding.of(Fault.PLC_STOPPED))
+        findings = [stopped] if (stopped := self.plc_stopped) else []
         if self.silent:
             findings.append(Finding.of(Fault.PLC_SILENT))
         if bad := [f"{self.tags[key]}: {each.why}" for key, each in self.last.items() if not each.good]:

@@ -89,11 +89,11 @@ def fitted(value: float | str | list[float], kind: TagType) -> Any:
     if isinstance(value, list):
         items = [_fitted_item(item, kind.name) for item in value]
         return bytes(items) if kind.name == "Byte" else items
-    if isinstance(value, str) and kind.length is not None:  # a buffer of characters
+    if isinstance(value, str) and (room := kind.capacity or kind.length):
         data = value.encode(errors=RAW)
-        if len(data) > kind.length:
-            raise ValueError(f"{clean(value)} does not fit in {kind.length} bytes")
-        return data.ljust(kind.length, b"\0")
+        if len(data) > room:
+            raise ValueError(f"{clean(value)} does not fit in {room} bytes")
+        return value if kind.capacity else data.ljust(room, b"\0")  # a String, or a buffer of characters
     return _fitted_item(value, kind.name)
 
 

@@ -16,6 +16,7 @@ from millside.errors import MillsideError
 from millside.linefile import fingerprint
 from millside.plc.handshake import Handshake
 from millside.plc.link import keep_linked
+from millside.plc.protocols import connector
 from millside.service import host
 from millside.service.broadcast import Broadcast
 from millside.service.coordinator import Coordinator
@@ -46,11 +47,10 @@ async def serve(line: Line, path: Path) -> None:
             tasks.append(group.create_task(job, name=name))
 
         start("model", coordinator.supervisor.run())
-        await asyncio.sleep(0.01)  # the worker loads its bundle while asyncua is imported
+        await asyncio.sleep(0.01)  # the worker loads its bundle while the protocol's library is imported
         from millside.mqtt.publisher import Publisher
-        from millside.plc.opcua.connector import Connector
-        from millside.plc.opcua.driver import open_driver
 
+        connect = connector(line)
         if line.mqtt:
             publisher = Publisher(
                 line, line.mqtt, coordinator.status, coordinator.recorder.opened, coordinator.report_broker
@@ -66,7 +66,6 @@ async def serve(line: Line, path: Path) -> None:
             await asyncio.wait_for(coordinator.supervisor.settled.wait(), FIRST_LOAD_S)
         gc.collect()
         gc.freeze()  # a full collection over the start-up objects would take 70 ms
-        connect = partial(open_driver, Connector(line))
         start("plc", keep_linked(Handshake(line, coordinator), connect))
         start("upkeep", _keep_up(coordinator))
         start("certificates", _watch_certificates(coordinator))
@@ -112,7 +111,7 @@ async def _keep_up(coordinator: Coordinator) -> None:
 
 
 async def _watch_certificates(coordinator: Coordinator) -> None:
-    from millside.plc.pki import Pki
+    from millside.plc.opcua.pki import Pki
 
     while True:
         try:

@@ -18,6 +18,7 @@ from millside.errors import MillsideError
 from millside.journal import database
 from millside.linefile import Place, load_line
 from millside.linefile.editing import read_text, with_values
+from millside.plc.opcua.settings import opcua_keys
 from millside.system.files import replacing, shipped_folder
 from millside.system.outputs import own_output
 from millside.system.sql import DRIVERS, packages_for
@@ -108,7 +109,7 @@ def site_files(line: Line, text: str, has_bundle: bool, with_secrets: bool) -> t
             left_out.append(changes[place])
         elif files.setdefault(f"etc/{name}", path.read_bytes()) != path.read_bytes():
             raise MillsideError(f"the line file names two different files called {path.name}: rename one")
-    for name, link in (("plc", line.plc), ("mqtt", line.mqtt)):
+    for name, link in (("plc", opcua_keys(line.plc)), ("mqtt", line.mqtt)):
         if link and link.username and not link.password_file:
             left_out.append(f"/{install.ETC}/{line.line}/{name}-password")
     for name, feed in line.feeds.items():

@@ -56,7 +56,7 @@ def plc(
     line, config = load_line(path), f"--config {shlex.quote(str(path))}"
     feed = _feed(line, options["replay"], options["seed"])
     pki = PlcPki(line)
-    if line.plc.security != "none" and not pki.introduce(options["trust"]):
+    if pki.plc.security != "none" and not pki.introduce(options["trust"]):
         note(f"Accept this PLC with: millside cert trust {pki.own().fingerprint[:16]} {config}")
     tally: Counter[tuple[str, str | None]] = Counter()
     limit = min((n for n in (coils, feed.length) if n is not None), default=None)

@@ -225,7 +225,7 @@ def test_the_whole_mill_is_mapped_onto_a_plc_that_spells_it_otherwise():
 
     line = load_line(path)
     variables = [
-        variable(respelled(t.identifier), t.length, kind=OPC_UA_TYPES[t.kind]) for t in plc_tags(line)
+        variable(respelled(f"s={t.name}"), t.length, kind=OPC_UA_TYPES[t.kind]) for t in plc_tags(line)
     ]
     wanted_tags = list(match_tags.wanted_tags(yaml.load(path.read_text(), yaml.BaseLoader)))
     proposed = {

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 from millside.frontend.opcua.guards import MAX_CONNECTIONS
 from millside.frontend.users import Users
 from millside.linefile import load_line
-from millside.plc.pki import Pki
+from millside.plc.opcua.pki import Pki
 from tests.agent.frontend.site import PASSWORD, start_panel
 from tests.agent.frontend.ua import client_for, eventually, node, read
 from tests.support import free_port, wait_for

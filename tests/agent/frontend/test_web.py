@@ -20,7 +20,7 @@ from millside.frontend.users import Users
 from millside.frontend.web.pages import Pages
 from millside.journal.database import Journal
 from millside.linefile import load_line
-from millside.plc.pki import Pki
+from millside.plc.opcua.pki import Pki
 from millside.review.listing import Search
 from tests.agent.frontend.browsing import fetch, scrape
 from tests.agent.frontend.site import PASSWORD, start_panel

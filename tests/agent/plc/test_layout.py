@@ -7,7 +7,7 @@ from tests.support.agent import line_settings, merged
 
 
 def by_identifier(line, **options):
-    return {tag.identifier: tag for tag in plc_tags(line, **options)}
+    return {f"s={tag.name}": tag for tag in plc_tags(line, **options)}
 
 
 def changed(**changes):
@@ -35,4 +35,4 @@ def test_an_input_is_text_if_its_choices_are_words_or_the_caller_knows():
     line = changed(plc={"inputs": inputs}, setpoint={"only": {"product": ["GA"], "code": ["1", "2"]}})
     tags = by_identifier(line, text=["grade"])
     kinds = [tags[f"s={name}"].kind for name in ("Product", "Code", "Grade", "Speed")]
-    assert (kinds, tags["s=Code"].namespace) == (["STRING", "DINT", "STRING", "REAL"], 3)
+    assert (kinds, tags["s=Code"].node) == (["STRING", "DINT", "STRING", "REAL"], "ns=3;s=Code")

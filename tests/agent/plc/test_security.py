@@ -8,7 +8,7 @@ from pytest import approx
 
 from millside.core.faults import Fault
 from millside.linefile import load_line
-from millside.plc import pki
+from millside.plc.opcua import pki
 from tests.support import wait_for
 from tests.support.agent import formula
 from tests.support.cable import Cable

@@ -74,7 +74,7 @@ def test_the_blocks_checksum_is_the_agents(sequence, valid, coil_id, values):
 def test_the_blocks_have_the_shipped_line_files_tags(kind):
     rig, line = Rig(kind), shipped_line(kind)
     wanted = {
-        tag.identifier[2:].replace(".", "").upper(): tag.kind + (f"[{tag.length}]" if tag.length else "")
+        tag.name.replace(".", "").upper(): tag.kind + (f"[{tag.length}]" if tag.length else "")
         for tag in plc_tags(line)
         if not any(key.startswith("inputs.") for key in tag.keys)
     }

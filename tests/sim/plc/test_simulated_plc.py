@@ -16,7 +16,7 @@ from millside.core.faults import Fault
 from millside.linefile import load_line, parse_line
 from millside.plc.driver import LinkError
 from millside.plc.opcua.connector import Connector
-from millside.plc.pki import Pki
+from millside.plc.opcua.pki import Pki
 from millside.system.files import shipped_folder
 from millside_sim.plants.history import make_plant
 from millside_sim.plc.feed import Simulated

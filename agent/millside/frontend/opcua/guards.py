@@ -19,7 +19,7 @@ from asyncua.server.user_managers import UserManager
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
-from millside.plc.pki import Pki
+from millside.plc.opcua.pki import Pki
 
 MAX_CONNECTIONS = 20
 MAX_CHUNK = 65535

@@ -14,7 +14,7 @@ from millside.frontend.opcua import session
 from millside.frontend.opcua.guards import GuardedServer, standard_id
 from millside.frontend.opcua.nodes import NAMESPACE, Nodes
 from millside.frontend.reports import AgentReports
-from millside.plc.pki import Pki
+from millside.plc.opcua.pki import Pki
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,12 @@ from asyncua import Client, ua
 from asyncua.crypto import security_policies as policies
 from asyncua.ua.ua_binary import Primitives
 
-from millside.config.plc import Plc
 from millside.core.faults import Fault
-from millside.plc.certificates import read_certificate
-from millside.plc.driver import LinkError
+from millside.plc.driver import CALL_S, LinkError
+from millside.plc.opcua.certificates import read_certificate
+from millside.plc.opcua.settings import OpcUaPlc
 
 DEFAULT_PORT = 4840
-CALL_S = 1.5  # short, so that a link that returns is found again within 5 s
 SLOWEST_RSA_S = 45.0  # a small PLC may take 30 s to open or renew a secure channel
 FAULTS = {  # by how the status code's name begins
     ("BadSecurityChecks", "BadCertificate", "BadApplicationSignature"): Fault.PLC_REFUSES_AGENT,
@@ -42,7 +41,7 @@ def as_link_errors() -> Iterator[None]:
 
 
 class PlcClient(Client):
-    def __init__(self, plc: Plc, patience_s: float) -> None:
+    def __init__(self, plc: OpcUaPlc, patience_s: float) -> None:
         """`patience_s` is for each step of connecting after Hello."""
         super().__init__(plc.url, timeout=CALL_S)
         self.name = self.description = "Millside"

@@ -14,11 +14,12 @@ from asyncua.crypto import security_policies as policies
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.plc.certificates import read_certificate
-from millside.plc.driver import LinkError
-from millside.plc.opcua.client import CALL_S, SLOWEST_RSA_S, PlcClient, as_link_errors
+from millside.plc.driver import CALL_S, LinkError
+from millside.plc.opcua.certificates import read_certificate
+from millside.plc.opcua.client import SLOWEST_RSA_S, PlcClient, as_link_errors
+from millside.plc.opcua.pki import Pki
 from millside.plc.opcua.session import PlcSession
-from millside.plc.pki import Pki
+from millside.plc.opcua.settings import opcua_keys
 from millside.system.files import read_secret
 
 LEAST_PATIENCE_S = 4.0
@@ -35,7 +36,7 @@ class Connector:
     """It remembers from one session to the next how slow the PLC is, and which session was cut off."""
 
     def __init__(self, line: Line, call_s: float = CALL_S) -> None:
-        self.plc = line.plc
+        self.plc = opcua_keys(line.plc)
         self.pki = Pki(line)
         self.call_s = call_s
         self.patience_s = SLOWEST_RSA_S  # until the PLC has shown that it needs less

@@ -19,7 +19,7 @@ SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 
 
 class OpcUaDriver:
-    notifies = True
+    notifies = keeps_order = True
 
     def __init__(self, session: PlcSession) -> None:
         self.session = session
@@ -30,6 +30,12 @@ class OpcUaDriver:
 
     def address(self, tag: str) -> tuple[ua.NodeId, str]:
         return self.resolve(tag), tag.partition(MEMBER)[2]
+
+    def overlap(self, tag: str, other: str) -> bool:
+        return self.address(tag) == self.address(other)
+
+    async def is_stopped(self) -> bool:
+        return False
 
     def spelled(self, tag: str) -> str:
         _, separator, member = tag.partition(MEMBER)

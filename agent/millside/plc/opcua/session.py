@@ -8,8 +8,8 @@ from asyncua import Client, ua
 
 from millside.core.faults import Fault
 from millside.plc.driver import LinkError
-from millside.plc.layout import split_node
 from millside.plc.opcua.node_ids import identifier_text, node_id
+from millside.plc.opcua.settings import split_node
 
 NAMESPACES = ua.NodeId(ua.Int32(ua.ObjectIds.Server_NamespaceArray))
 LIMITS = ("MaxNodesPerRead", "MaxNodesPerWrite", "MaxMonitoredItemsPerCall")

@@ -8,7 +8,8 @@ from asyncua.server.user_managers import UserManager
 
 from millside.core.line import Line
 from millside.frontend.opcua.guards import GuardedServer
-from millside.plc.pki import Pki, Role
+from millside.plc.opcua.pki import Pki, Role
+from millside.plc.opcua.settings import opcua_keys
 from millside.system.files import read_secret
 
 
@@ -41,7 +42,7 @@ class _Login(UserManager):
 
 
 async def open_server(line: Line) -> Server:
-    plc = line.plc
+    plc = opcua_keys(line.plc)
     server = GuardedServer(plc.url, PlcPki(line), encrypted=plc.security != "none")
     server.set_server_name(f"Millside's simulated PLC for {line.line}")
     if plc.username:

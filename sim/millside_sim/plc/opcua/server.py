@@ -14,6 +14,7 @@ from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.plc.layout import OPC_UA_TYPES, Kind, PlcTag, plc_tags
 from millside.plc.opcua.node_ids import MEMBER, node_id
+from millside.plc.opcua.settings import split_node
 from millside.plc.values import INTEGERS
 from millside.text import category_text, number_in
 from millside_sim.plants.plant import Value
@@ -70,17 +71,17 @@ class TagServer:
         namespaces = await self._namespaces()
         folder = await self.server.nodes.objects.add_folder(ua.NodeId.from_string("ns=1;s=[PLC]"), "1:PLC")
         for tag in self.tags:
-            index = tag.namespace if isinstance(tag.namespace, int) else namespaces.index(tag.namespace)
-            name = tag.identifier[2:] if tag.identifier.startswith("s=") else next(iter(tag.keys))
-            if MEMBER in tag.identifier:
+            namespace, identifier = split_node(tag.node)
+            index = namespace if isinstance(namespace, int) else namespaces.index(namespace)
+            if MEMBER in identifier:
                 raise MillsideError(
                     f"the simulated PLC has no structures: rehearse with a copy of the line file "
-                    f"that has a plain node id for {tag.identifier}"
+                    f"that has a plain node id for {identifier}"
                 )
             try:
-                node = node_id(index, tag.identifier)
+                node = node_id(index, identifier)
                 zero = _data(tag, [ZEROS[tag.kind]] * (tag.length or 1)).Value
-                variable = await folder.add_variable(node, ua.QualifiedName(name, index), zero)
+                variable = await folder.add_variable(node, ua.QualifiedName(tag.name, index), zero)
             except (ua.UaError, ValueError) as error:
                 raise MillsideError(f"a server cannot have the node {tag.node}: {error}") from None
             await variable.set_writable(tag.direction == "write" or "fallback" in tag.keys)
@@ -99,11 +100,12 @@ class TagServer:
     async def _namespaces(self) -> list[str]:
         """The indexes that ns= ids name come first, so that no URI takes one of them."""
         names = await self.server.get_namespace_array()
-        highest = max((tag.namespace for tag in self.tags if isinstance(tag.namespace, int)), default=0)
+        used = [split_node(tag.node)[0] for tag in self.tags]
+        highest = max((namespace for namespace in used if isinstance(namespace, int)), default=0)
         if highest > 30_000:
             raise MillsideError(f"ns={highest} is not the index of a namespace that a PLC could have")
         names += [f"urn:millside:ns{index}" for index in range(len(names), highest + 1)]
-        names = list(dict.fromkeys(names + [t.namespace for t in self.tags if isinstance(t.namespace, str)]))
+        names = list(dict.fromkeys(names + [namespace for namespace in used if isinstance(namespace, str)]))
         await self.server.nodes.namespace_array.write_value(names)
         return names
 

@@ -13,12 +13,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from millside.core.faults import Fault
 from millside.linefile import load_line
-from millside.plc.certificates import issuer_objection
 from millside.plc.driver import LinkError
 from millside.plc.opcua import client, connector
+from millside.plc.opcua.certificates import issuer_objection
 from millside.plc.opcua.connector import Connector
 from millside.plc.opcua.driver import open_driver
-from millside.plc.pki import Pki
+from millside.plc.opcua.pki import Pki
 from tests.support.cable import Cable
 
 DER, PEM = serialization.Encoding.DER, serialization.Encoding.PEM

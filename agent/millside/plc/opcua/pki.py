@@ -22,9 +22,10 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.plc import certificates
-from millside.plc.certificates import Identity, read_certificate, read_certificates, read_identity
 from millside.plc.driver import LinkError
+from millside.plc.opcua import certificates
+from millside.plc.opcua.certificates import Identity, read_certificate, read_certificates, read_identity
+from millside.plc.opcua.settings import opcua_keys
 from millside.system.files import locked, make_folder, write_atomically
 
 LIFE = timedelta(days=3653)
@@ -72,7 +73,7 @@ class Pki:
     def __init__(self, line: Line) -> None:
         self.folder = line.state_dir / "pki"
         self.name = line.line
-        self.plc = line.plc
+        self.plc = opcua_keys(line.plc)
         self.certificate_path = self.folder / "own.der"
         self.key_path = self.folder / "own-key.pem"
         self.vouched_path = self.folder / "plc-by-ca.der"  # kept to watch its date, and no ground for trust

@@ -1,0 +1,1 @@
+"""Modbus TCP. Only `driver.py` imports pymodbus."""

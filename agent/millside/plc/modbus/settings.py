@@ -1,0 +1,56 @@
+"""A Modbus line's `plc` section. Its addresses count from 0, as the protocol itself does."""
+
+import math
+import re
+from dataclasses import replace
+
+from millside.plc.memory.address import TEXT_TYPES, TYPE_AND_COUNT, Address, width
+from millside.plc.memory.settings import AddressedPlc
+
+BIT_AREAS = ("coil", "discrete")
+ADDRESS = re.compile(
+    r"(?P<area>HOLDING|INPUT|COIL|DISCRETE):(?P<number>\d{1,5})(\.(?P<bit>\d|1[0-5]))?"
+    + f"({TYPE_AND_COUNT})?"
+)
+CELLS = 65536  # in each area
+
+
+class ModbusPlc(AddressedPlc):
+    scheme = "modbus"
+    default_port = 502
+    url_options = {"unit": ("1", r"1?\d?\d|2[0-4]\d|25[0-5]"), "word_order": ("big", "big|little")}
+    first_aid = "Check plc.url with its unit, the cable and the firewall, and that the Modbus server runs."
+
+    @staticmethod
+    def parse(node: str) -> Address:
+        found = ADDRESS.fullmatch(node.upper())
+        if not found:
+            raise ValueError(f"{node!r} must be like holding:4:REAL, input:10:INT[7], coil:0 or discrete:3")
+        area, number = found["area"].lower(), int(found["number"])
+        kind, count = found["kind"], int(found["count"]) if found["count"] else None
+        if area in BIT_AREAS:
+            if kind not in (None, "BOOL") or found["bit"]:
+                raise ValueError(f"{node!r} must be a BOOL, such as {area}:0 or {area}:0:BOOL[7]")
+            address = Address(area, number, count or 1, "BOOL", count)
+        elif found["bit"]:
+            if kind not in (None, "BOOL") or count:
+                raise ValueError(f"{node!r} names a bit, which only a single BOOL has")
+            address = Address(area, 2 * number, 2, "BOOL", bit=int(found["bit"]))
+        elif kind in TEXT_TYPES and count:
+            address = Address(area, 2 * number, 2 * math.ceil(count / 2), "CHAR")
+        elif kind in (None, *TEXT_TYPES) or (kind != "BOOL" and width(kind) < 2):
+            raise ValueError(f"{node!r} needs a type of whole registers, such as INT, REAL or STRING[16]")
+        else:
+            size = 2 if kind == "BOOL" else width(kind)
+            address = Address(area, 2 * number, size * (count or 1), kind, count)
+        if address.end > CELLS * cell_size(area):
+            raise ValueError(f"{node!r} goes past the last address, {CELLS - 1}")
+        return address
+
+    def address(self, node: str) -> Address:
+        return replace(self.parse(node), swapped=self.option("word_order") == "little")
+
+
+def cell_size(area: str) -> int:
+    """The bytes that an `Address` counts for one coil or register."""
+    return 1 if area in BIT_AREAS else 2

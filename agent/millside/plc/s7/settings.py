@@ -1,0 +1,46 @@
+"""An S7 line's `plc` section, with addresses as PLC4X and STEP 7 write them."""
+
+import math
+import re
+
+from millside.plc.memory.address import TEXT_TYPES, TYPE_AND_COUNT, Address, width
+from millside.plc.memory.settings import AddressedPlc
+
+ADDRESS = re.compile(
+    r"%?(DB(?P<block>[1-9]\d{0,4})(:|\.DB(?=[XBWD]))|(?P<area>[MIQ]))"
+    r"(?P<letter>[XBWD])?(?P<byte>\d{1,5})(\.(?P<bit>[0-7]))?" + TYPE_AND_COUNT
+)
+LETTER_WIDTHS = {"W": 2, "D": 4}  # B may start a value of any type
+LONGEST_STRING = 254
+
+
+class S7Plc(AddressedPlc):
+    scheme = "s7"
+    default_port = 102
+    url_options = {"rack": ("0", "[0-7]"), "slot": ("1", r"[12]?\d|3[01]")}
+    first_aid = (
+        "Check plc.url with its rack and slot, the cable and the firewall, and that the CPU permits PUT/GET."
+    )
+
+    @staticmethod
+    def parse(node: str) -> Address:
+        found = ADDRESS.fullmatch(node.upper())
+        if not found or int(found["block"] or 0) > 65535:
+            raise ValueError(f"{node!r} must be like DB10:4:DINT, DB10.DBX8.0:BOOL or DB10:40:REAL[7]")
+        area, start = found["area"] or f"DB{found['block']}", int(found["byte"])
+        kind, count = found["kind"], int(found["count"]) if found["count"] else None
+        if kind == "BOOL":
+            if not found["bit"]:
+                raise ValueError(f"{node!r} needs its bit, as in DB10.DBX8.0:BOOL")
+            bit = int(found["bit"])
+            return Address(area, start, math.ceil((bit + (count or 1)) / 8), kind, count, bit)
+        if found["bit"] not in (None, "0"):  # a data block's editor shows every offset with .0
+            raise ValueError(f"{node!r} names a bit, which only a BOOL has")
+        if kind == "STRING" and (count or 0) > LONGEST_STRING:
+            raise ValueError(f"{node!r} is longer than the longest STRING, of {LONGEST_STRING}")
+        if kind in TEXT_TYPES:
+            size = 2 + (count or LONGEST_STRING) if kind == "STRING" else count or 1
+            return Address(area, start, size, kind)
+        if LETTER_WIDTHS.get(found["letter"], width(kind)) != width(kind):
+            raise ValueError(f"{node!r}: the letter {found['letter']} does not fit a {kind}")
+        return Address(area, start, width(kind) * (count or 1), kind, count)
