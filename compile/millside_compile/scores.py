@@ -14,7 +14,7 @@ def rmse(errors: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(errors))))
 
 
-def score(measured: Floats, predicted: Floats, interval: float | None = None) -> Scores:
+def score(measured: Floats, predicted: Floats, interval: float | Floats | None = None) -> Scores:
     """Hit rates, MAPE and coverage are in percent. A figure that is not defined for these rows is None."""
     answered = ~np.isnan(predicted)
     measured, predicted = measured[answered], predicted[answered]

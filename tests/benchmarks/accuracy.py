@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from millside.linefile import load_line
@@ -43,7 +44,7 @@ def _every_model(sets, quick):
     against_stock = []
     for name, (paths, line, target) in sets.items():
         models = ["lightgbm"] if quick else []
-        result = compare(paths, None, line=line, options=Options(target=target, quick=quick), models=models)
+        result = compare(paths, None, line=line, options=Options(target=target, quick=quick, models=models))
         task = result.evaluation.task
         markdown(f"{name}: {len(task.split.train)} + {len(task.split.test)} rows", *score_table(result))
         print(verdict(result.later), end="\n\n")
@@ -72,6 +73,8 @@ def _papers_own_way(sets, quick):
         paths, line, _ = sets[name]
         # With one fixed preset the folds choose nothing, so one of them gives the same test scores as ten.
         options = Options(**PAPERS[paper] | {"size": "compact" if quick else size}, paper=paper, quick=True)
-        result = compare(paths, None, line=line, options=options, models=models[:1] if quick else models)
+        result = compare(
+            paths, None, line=line, options=replace(options, models=models[:1] if quick else models)
+        )
         markdown(f"{name}, --paper {paper} --size {size}", *score_table(result))
         print(*result.evaluation.task.notes, sep="\n", end="\n\n")

@@ -1,22 +1,22 @@
-"""The options and the output that `train` and `compare` share."""
+"""`millside train` and `millside compare`, which share most of their options."""
 
 import csv
 import json
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from millside.cli.options import PATH, encoding_option, json_option, note
+from millside.errors import MillsideError
 from millside_compile.papers import CLEANING, PAPERS, TUNERS
-from millside_compile.training.options import SPLITS, Options
+from millside_compile.training.options import COMPILABLE, SPLITS, Options
 
 if TYPE_CHECKING:
-    from millside.core.line import Line
-    from millside_compile.training.dataset import Data
     from millside_compile.training.result import TrainingResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -77,30 +77,95 @@ def learning_options(command: Command) -> Command:
     return command
 
 
-def read_choices(config: Path | None, given: dict[str, Any]) -> tuple["Data", "Line | None", Options]:
-    from millside.linefile import load_line
-    from millside_compile.tables import sources
+def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    params: dict[str, Any] = {}
+    for pair in pairs:
+        key, _, text = (part.strip() for part in pair.partition("="))
+        if not text:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
+        params[key] = text.lower()
+        with suppress(ValueError):
+            params[key] = json.loads(params[key])
+    return params
 
+
+@click.command()
+@click.option("--model", type=click.Choice(COMPILABLE), default="lightgbm", help="What to fit.")
+@learning_options
+@click.option(
+    "--set",
+    "params",
+    multiple=True,
+    callback=_settings,
+    metavar="KEY=VALUE",
+    help="Fix one hyperparameter. Repeat for more.",
+)
+@click.option(
+    "--result-lag",
+    type=click.IntRange(0, 200),
+    metavar="N",
+    help="Judge the model with its correction, from results N rows late. Default: as in the line file.",
+)
+@click.option("--update-line", is_flag=True, help="Put the refitted formula into the line file.")
+def train(config: Path | None, update_line: bool, **given: Any) -> None:
+    """Fit a model on a history file, and score it on the latest rows.
+
+    DATA is one or more CSV, TSV, xlsx, Parquet or SQLite files, or a database's URL.
+
+    With --config, the line file says which columns count, and its fallback formula is refitted too. DIR then
+    goes to `millside compile`. Tuning that was stopped with Ctrl-C goes on when the same command runs again.
+    """
+    if update_line and not config:
+        raise click.UsageError("--update-line needs --config")
+    result = _run("train", config, **given)
+    if not (update_line and config and (line := result.line)):
+        return
+    from millside_compile.training import line_update
+
+    if line.mode == "live" and not line.simulated and result.card.origin == "simulated":
+        raise MillsideError(f"{config} is unchanged: the line is live, and this history is simulated")
+    if result.refitted:
+        line_update.update_line(config, result.refitted)
+        note(f"{config} now has the refitted formula. Restart the agent to use it.")
+    else:
+        note(f"{config} has no formula to refit, and is unchanged.")
+
+
+@click.command()
+@learning_options
+@names_option("--models", "NAME,NAME", "Only these models. Default: all.")
+def compare(**given: Any) -> None:
+    """Score every model, the formula and doing nothing on the same held-out rows.
+
+    DATA is as for `millside train`. The models are lightgbm, xgboost, random-forest,
+    vitnr, dnn, cnn, multiscale-cnn, cnpmp, adaboost, gbdt, knn and svm. None is kept: `millside train`
+    fits the one that you choose.
+    """
+    _run("compare", **given)
+
+
+def _run(command: str, config: Path | None, out: Path, as_json: bool, **given: Any) -> "TrainingResult":
     if not config and not given["target"]:
         raise click.UsageError("give --config LINE.yaml or --target COL")
     if unknown := set(given["clean"]) - {*CLEANING, "none"}:
-        raise click.BadParameter(
-            f"{min(unknown)!r} is not one of {', '.join(CLEANING)}", param_hint="--clean"
-        )
+        raise click.UsageError(f"--clean: {min(unknown)!r} is not one of {', '.join(CLEANING)}")
     if not sys.stderr.isatty():  # a log keeps every state of a bar; tqdm reads this when it is imported
         os.environ.setdefault("TQDM_MININTERVAL", "10")
+    from millside.linefile import load_line
+    from millside_compile.tables import sources
+    from millside_compile.training import train as training
+    from millside_compile.training.summary import terminal_text
+
     data = sources(given.pop("data"), given.pop("query"))
-    chosen = {name: value for name, value in given.items() if value not in (None, ())}
     line = load_line(config) if config else None
     if given["form"] == "error" and not (line and line.law.aim_input):
         raise click.UsageError("--form error needs a mill's line file")
-    return data, line, Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
-
-
-def show(result: "TrainingResult", out: Path, as_json: bool) -> None:
-    from millside_compile.training.summary import terminal_text
-
+    chosen = {name: value for name, value in given.items() if value not in (None, ())}
+    options = Options(**PAPERS.get(given["paper"], {}) | chosen, progress=True)
+    run = training.train if command == "train" else training.compare
+    result = run(data, out, line=line, options=options)
     for remark in result.notes:
         note(remark)
     click.echo(json.dumps(result.metrics()) if as_json else terminal_text(result))
     note(f"The report is {out / 'report.html'}")
+    return result

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from millside.core.coil_ids import id_key
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.text import name_key
 from millside_compile.features.inputs import Flags, Indexes, as_text, is_missing
 from millside_compile.features.served import as_served, counts_as_good, doubt_units, in_time, is_export
 from millside_compile.tables.dates import date_readings
@@ -30,9 +30,8 @@ def join_history(files: list[tuple[str, Table]], line: Line) -> Table:
             table.columns[time] = table.columns[table.time]
         # A file that says nothing of `good` must not look like one that does not know.
         table.columns[table.find(line.history.good) or line.history.good] = counts_as_good(table, line)
-        table.columns.update(
-            {own: as_text(table.columns[own]) for own in filter(None, map(table.find, texts))}
-        )
+        for own in filter(None, map(table.find, texts)):
+            table.columns[own] = as_text(table.columns[own])
         lacking = [each for each in (*line.inputs, line.target) if not table.find(each)]
         if absent := [each for each in lacking if any(other.find(each) for other in tables)]:
             table.notes.append(f"{name}: no column for {', '.join(absent)}")
@@ -87,7 +86,7 @@ def _twins(ids: Column, times: Column, file: Indexes, exported: Flags) -> Indexe
     days = times.astype("datetime64[D]").astype(np.int64).tolist()
     twin, listed = np.full(len(ids), -1), dict[str, dict[int, int]]()
     for row in reversed(np.flatnonzero(ids != "").tolist()):
-        by_day, day = listed.setdefault(name_key(ids[row]).lstrip("0"), {}), days[row]
+        by_day, day = listed.setdefault(id_key(ids[row]), {}), days[row]
         near = list(by_day)[:1] if np.isnat(times[row]) else [day, day - 1, day + 1]
         others = [by_day[each] for each in near if each in by_day and file[by_day[each]] != file[row]]
         if others:

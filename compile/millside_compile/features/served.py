@@ -147,9 +147,8 @@ def _meanings(table: Table, name: str, column: Column, rules: InputRules) -> Col
     possible = [meaning for code in rules.map or () if (meaning := rules.meaning(code)) is not None]
     known = {name_key(category_text(meaning)): meaning for meaning in possible}
     cells, codes = distinct(column)
-    meanings = [
-        known.get(name_key(cell)) if rules.meaning(cell) is None else rules.meaning(cell) for cell in cells
-    ]
+    known |= {name_key(cell): meaning for cell in cells if (meaning := rules.meaning(cell)) is not None}
+    meanings = [known.get(name_key(cell)) for cell in cells]
     if unlisted := [cell for cell, meaning in zip(cells, meanings, strict=True) if cell and meaning is None]:
         listed = ", ".join(unlisted[:FEW_CODES])
         table.notes.append(
@@ -162,6 +161,4 @@ def _meanings(table: Table, name: str, column: Column, rules: InputRules) -> Col
 
 def _plain(column: Column) -> Column:
     """Undoes what `export` does to text, for the sake of spreadsheets."""
-    return (
-        np.array([plain_cell(cell) for cell in column], dtype=object) if column.dtype.kind == "O" else column
-    )
+    return np.array(list(map(plain_cell, column)), dtype=object) if column.dtype.kind == "O" else column

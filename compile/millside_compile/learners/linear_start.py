@@ -43,13 +43,9 @@ def linear_start(x: Floats, y: Floats, categories: Mapping[int, int]) -> str:
             usual = int(np.abs(values).argmin())
         if len(values) > 1:
             trees.append(_tree(at, edges[1:-1], values, usual))
-    head = {"version": "v4", "num_class": 1, "label_index": 0, "max_feature_idx": x.shape[1] - 1}
     names = " ".join(f"Column_{at}" for at in range(x.shape[1]))
-    head |= {
-        "objective": "regression",
-        "feature_names": names,
-        "feature_infos": " ".join(["none"] * x.shape[1]),
-    }
+    head = {"version": "v4", "num_class": 1, "label_index": 0, "max_feature_idx": x.shape[1] - 1}
+    head |= {"objective": "regression", "feature_names": names, "feature_infos": "none " * x.shape[1]}
     body = "".join(f"Tree={number}\n{tree}\n" for number, tree in enumerate(trees))
     return f"tree\n{_lines(head)}\n{body}end of trees\n\npandas_categorical:null\n"
 

@@ -1,4 +1,4 @@
-"""What exists only to reproduce the two papers: their other models, cleaning steps, splits and tuners.
+"""What exists only to reproduce the two papers: their other models, cleaning steps and tuners.
 
 A default run of `train` uses none of it.
 """

@@ -1,11 +1,11 @@
 """The papers' cleaning and screening. Every step sees training rows only."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from millside.core.model_card import CardInput
 from millside_compile.features.inputs import Flags, Floats, Indexes, known_mean
 
 SIGMAS = 3
@@ -15,14 +15,16 @@ PEARSON_LIMIT = 0.8
 
 def three_sigma(values: Floats) -> Flags:
     """Pauta's criterion, which is the same as a Z-score above 3."""
-    return np.asarray(np.abs(values - values.mean()) > SIGMAS * values.std())
+    distances = np.abs(values - known_mean(values))
+    return np.asarray(distances > SIGMAS * math.sqrt(known_mean(distances**2)))
 
 
 def grubbs(values: Floats) -> Flags:
     """Removes the farthest value for as long as the two-sided test rejects it."""
     from scipy.special import stdtrit
 
-    ordered = np.sort(values)
+    if not len(ordered := np.sort(values[~np.isnan(values)])):
+        return np.zeros(len(values), bool)
     centred = ordered - ordered[len(ordered) // 2]
     low, high = 0, len(ordered)
     total = squares = summed_at = math.inf
@@ -49,31 +51,23 @@ OUTLIER_TESTS: dict[str, tuple[str, Callable[[Floats], Flags]]] = {
 }
 
 
-@dataclass
-class Cleaned:
-    rows: Indexes  # that are left
-    columns: list[int]
-    notes: list[str]
-
-
-def clean(x: Floats, y: Floats, names: list[str], text: Collection[int], steps: Collection[str]) -> Cleaned:
-    """`names` ends with the label's. `text` lists the columns that hold category codes."""
-    cleaned = Cleaned(np.arange(len(y)), list(range(x.shape[1])), [])
-    columns = dict(zip(names, [*x.T, y], strict=True))
-    numeric = [name for position, name in enumerate(names) if position not in text]
+def clean(
+    x: Floats, y: Floats, inputs: Sequence[CardInput], label: str, steps: Collection[str], notes: list[str]
+) -> tuple[Indexes, list[str]]:
+    """The rows and the inputs that are left."""
+    rows, twins = np.arange(len(y)), {}
+    columns = {spec.name: column for spec, column in zip(inputs, x.T, strict=True)} | {label: y}
+    numeric = [spec.name for spec in inputs if not spec.categories] + [label]
     if "missing" in steps:
-        _drop(cleaned, "Missing values", {name: np.isnan(column) for name, column in columns.items()})
+        rows = _without(rows, {name: np.isnan(columns[name]) for name in columns}, "Missing values", notes)
     for step, (title, test) in OUTLIER_TESTS.items():
         if step in steps:
-            _drop(cleaned, title, {name: _of_known(test, columns[name][cleaned.rows]) for name in numeric})
-    if "pearson" in steps and len(cleaned.rows):
-        twins = redundant({name: columns[name][cleaned.rows] for name in numeric})
-        cleaned.columns = [position for position in cleaned.columns if names[position] not in twins]
+            rows = _without(rows, {name: test(columns[name][rows]) for name in numeric}, title, notes)
+    if "pearson" in steps and len(rows):
+        twins = redundant({name: columns[name][rows] for name in numeric})
         listed = ", ".join(f"{name} (like {twin})" for name, twin in twins.items())
-        cleaned.notes.append(f"Pearson screening (0.8) removed {len(twins)} inputs{listed and ': '}{listed}.")
-    if "minmax" in steps:
-        cleaned.notes.append("Min-max scaling removes nothing. It applies to KNN and SVM.")
-    return cleaned
+        notes.append(f"Pearson screening (0.8) removed {len(twins)} inputs{listed and ': '}{listed}.")
+    return rows, [spec.name for spec in inputs if spec.name not in twins]
 
 
 def redundant(columns: dict[str, Floats]) -> dict[str, str]:
@@ -93,17 +87,10 @@ def redundant(columns: dict[str, Floats]) -> dict[str, str]:
     return twins
 
 
-def _of_known(test: Callable[[Floats], Flags], values: Floats) -> Flags:
-    flags = ~np.isnan(values)
-    if flags.any():
-        flags[flags.copy()] = test(values[flags])
-    return flags
-
-
-def _drop(cleaned: Cleaned, title: str, flags: dict[str, Flags]) -> None:
+def _without(rows: Indexes, flags: dict[str, Flags], title: str, notes: list[str]) -> Indexes:
     dropped = np.any(list(flags.values()), axis=0)
     counts = sorted(((int(flag.sum()), name) for name, flag in flags.items() if flag.any()), reverse=True)
     causes = ", ".join(f"{name} {count}" for count, name in counts[:5])
     note = f"{title} removed {dropped.sum()} of {len(dropped)} training rows"
-    cleaned.notes.append(f"{note} (most for {causes})." if causes else f"{note}.")
-    cleaned.rows = cleaned.rows[~dropped]
+    notes.append(f"{note} (most for {causes})." if causes else f"{note}.")
+    return np.asarray(rows[~dropped])

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import sklearn  # it loads each of its parts when that is first used
 
 from millside_compile.features.inputs import Floats, known_mean
 from millside_compile.learners.job import Fitted, Job, ModelKind, Params
@@ -10,33 +11,27 @@ from millside_compile.nets.kinds import NETWORK_SPACE, PAPER_TRAINING
 
 
 def gbdt(job: Job) -> Fitted:
-    from sklearn.ensemble import GradientBoostingRegressor
-
-    return _on_plain_numbers(GradientBoostingRegressor(**job.params, random_state=job.seed), job)
+    return _on_plain_numbers(
+        sklearn.ensemble.GradientBoostingRegressor(**job.params, random_state=job.seed), job
+    )
 
 
 def adaboost(job: Job) -> Fitted:
-    from sklearn.ensemble import AdaBoostRegressor
-    from sklearn.tree import DecisionTreeRegressor
-
     params = dict(job.params)
-    tree = DecisionTreeRegressor(max_depth=params.pop("max_depth"), max_features=params.pop("max_features"))
-    return _on_plain_numbers(AdaBoostRegressor(tree, **params, random_state=job.seed), job)
+    of_trees = {key: params.pop(key) for key in ("max_depth", "max_features")}
+    tree = sklearn.tree.DecisionTreeRegressor(**of_trees)
+    return _on_plain_numbers(sklearn.ensemble.AdaBoostRegressor(tree, **params, random_state=job.seed), job)
 
 
 def knn(job: Job) -> Fitted:
-    from sklearn.neighbors import KNeighborsRegressor
-
     params = job.params | {"n_neighbors": min(job.params["n_neighbors"], len(job.y))}
-    return _on_plain_numbers(KNeighborsRegressor(**params), job)
+    return _on_plain_numbers(sklearn.neighbors.KNeighborsRegressor(**params), job)
 
 
 def svm(job: Job) -> Fitted:
-    from sklearn.svm import SVR
-
     params = dict(job.params)
     latest = slice(-params.pop("max_rows"), None)  # its time grows with the square of the rows
-    return _on_plain_numbers(SVR(**params), job, latest)
+    return _on_plain_numbers(sklearn.svm.SVR(**params), job, latest)
 
 
 def _on_plain_numbers(estimator: Any, job: Job, rows: slice = slice(None)) -> Fitted:

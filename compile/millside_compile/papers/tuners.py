@@ -4,19 +4,18 @@ Both keep nothing but the study's finished trials, so they resume and share a st
 """
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.samplers import RandomSampler
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 from scipy.stats import norm
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from millside_compile.features.inputs import Floats
 
-Propose = Callable[[Floats, Floats, np.random.Generator], Floats]
+Axes = dict[str, BaseDistribution]
 
 KAPPA = 2.576
 CANDIDATES = 4000
@@ -25,35 +24,18 @@ MUTATION = 0.7
 CROSSOVER = 0.8
 
 
-class CubeSampler(RandomSampler):
-    """Random for the first trials, then `propose` picks a point in the unit cube of the search space."""
-
-    def __init__(
-        self, space: dict[str, BaseDistribution], random_trials: int, seed: int, propose: Propose
-    ) -> None:
-        super().__init__(seed)
-        self.space, self.random_trials, self.random = space, random_trials, np.random.default_rng(seed)
-        self.propose = propose
-
-    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        return self.space
-
-    def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        if len(done) < self.random_trials:
-            return {}
-        points = [[_place(each.params[name], axis) for name, axis in self.space.items()] for each in done]
-        losses = np.array([each.value for each in done])
-        point = self.propose(np.array(points), losses, self.random).clip(0, 1)
-        return {name: _value(at, axis) for at, (name, axis) in zip(point, self.space.items(), strict=True)}
+def propose(tuner: str, space: Axes, done: list[FrozenTrial], seed: int) -> dict[str, Any]:
+    """The next trial's settings. Both tuners see the search space as a unit cube."""
+    points = np.array([[_place(each.params[name], axis) for name, axis in space.items()] for each in done])
+    losses, random = np.array([each.value for each in done]), np.random.default_rng(seed)
+    if tuner == "de":
+        point = differential_evolution(points, losses, random).clip(0, 1)
+    else:
+        point = gaussian_process(tuner, points, losses, random)
+    return {name: _value(at, axis) for at, (name, axis) in zip(point, space.items(), strict=True)}
 
 
 def gaussian_process(acquisition: str, points: Floats, losses: Floats, random: np.random.Generator) -> Floats:
-    from sklearn.gaussian_process import GaussianProcessRegressor
-    from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
-
     # One hopeless trial would otherwise set the scale, and flatten the differences between good ones.
     losses = np.log(losses - losses.min() + (np.median(losses) - losses.min() or 1.0))
     kernel = ConstantKernel() * Matern(np.ones(points.shape[1]), (0.05, 20), nu=2.5) + WhiteKernel(1e-3)

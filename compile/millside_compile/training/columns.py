@@ -43,18 +43,13 @@ def choose_inputs(
     """The inputs, and the column whose rows stay together. The table notes why the others are left out."""
     if line:
         reasons = _reasons_on_line(line, options.form if line.law.aim_input else "absolute")
-        wanted = (
-            line.history.group
-            or table.find(line.history_rules.campaign or "campaign")
-            or table.find("coil_id")
-        )
+        campaign = table.find(line.history_rules.campaign or "campaign")
+        wanted = line.history.group or campaign or table.find("coil_id")
     else:
         reasons = {name: _reason(table, name) for name in table.columns}
         ids = {name: len(distinct(table.columns[name])[0]) for name in reasons if reasons[name] == "an id"}
-        # The id whose groups are largest: the campaign, not the coil.
-        wanted = options.group or min(
-            (n for n in ids if ids[n] >= 5 and n != target), key=ids.__getitem__, default=None
-        )
+        usable = [name for name in ids if ids[name] >= 5 and name != target]
+        wanted = options.group or min(usable, key=ids.__getitem__, default=None)  # the campaign, not the coil
     group = spelled(table, [wanted])[0] if wanted else None
     if group and not line:
         reasons[group] = "an id"
@@ -71,12 +66,11 @@ def choose_inputs(
     names = [name for name, reason in reasons.items() if not reason]
     require_all(table, names)
     for reason in filter(None, dict.fromkeys(reasons.values())):
-        table.notes.append(
-            f"Not an input ({reason}): {', '.join(n for n in reasons if reasons[n] == reason)}."
-        )
+        left_out = [name for name in reasons if reasons[name] == reason]
+        table.notes.append(f"Not an input ({reason}): {', '.join(left_out)}.")
     if not names:
         raise MillsideError(
-            "no column is left as an input; name some with --inputs. " + " ".join(table.notes)
+            f"no column is left as an input: name some with --inputs. {' '.join(table.notes)}"
         )
     return names, group
 
@@ -88,9 +82,8 @@ def _reasons_on_line(line: Line, form: str) -> dict[str, str]:
         reasons |= dict.fromkeys(rules.only_for_errors, "not in the paper's form")
     reasons |= rules.not_learned
     reasons |= {name: "model: false" for name, tag in line.inputs.items() if not tag.model}
-    return reasons | {
-        name: "it has one allowed value" for name, only in line.law.only.items() if len(only) < 2
-    }
+    only_one = [name for name, allowed in line.law.only.items() if len(allowed) < 2]
+    return reasons | dict.fromkeys(only_one, "it has one allowed value")
 
 
 def _reason(table: Table, name: str) -> str:

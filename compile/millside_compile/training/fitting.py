@@ -1,20 +1,23 @@
-"""One model on one task: choose its settings on the folds, fit it, and only then score it."""
+"""Every model by its name. Its settings are chosen on the folds, then it is fitted, and only then scored."""
 
 import math
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 from tqdm import tqdm
 
-from millside.core.model_card import CorrectionSettings
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats, Indexes
-from millside_compile.learners.job import Fitted, Job, Params
+from millside_compile.learners.job import Fitted, Job, ModelKind, Params
+from millside_compile.learners.trees import TREES
+from millside_compile.nets.kinds import VITNR
+from millside_compile.papers.models import PAPER_MODELS
 from millside_compile.scores import Scores, conformal, rmse, score
 from millside_compile.training.options import Options
-from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.task import Task
+
+MODELS: dict[str, ModelKind] = TREES | {"vitnr": VITNR} | PAPER_MODELS
 
 
 @dataclass
@@ -34,59 +37,70 @@ class Candidate:
     name: str
     predicted: Floats  # for the test rows, in the measured value's terms; NaN where it gives no answer
     scores: Scores
-    fitted: Fitted | None = None
-    validated: Validated | None = None
-    params: Params = field(default_factory=dict)
-    interval: float | None = None
-    trials: list[float] = field(default_factory=list)  # each tuning trial's validation RMSE
-    correction: CorrectionSettings | None = None
 
     @property
     def rmse(self) -> float:
         return self.scores["rmse"] or 0.0
 
 
-def fit_and_score(name: str, task: Task, options: Options, tuned: Params | None = None) -> Candidate:
-    """`tuned` competes with the presets, so tuning never makes the validation score worse."""
+@dataclass
+class Model(Candidate):
+    fitted: Fitted
+    validated: Validated
+    params: Params
+    interval: float | None
+    trials: list[float]  # each tuning trial's validation RMSE
+
+
+def presets(name: str, options: Options) -> list[Params]:
+    """The settings to choose between, with the user's own values on top."""
+    if name not in MODELS:
+        raise MillsideError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
+    model, fixed = MODELS[name], options.params
+    known = set(model.space).union(*model.compact, *model.papers.values())
+    if model.network:  # it checks its own settings
+        fixed = {"epochs": options.epochs} | fixed if options.epochs else fixed
+    elif unknown := sorted(set(fixed) - known):
+        raise MillsideError(f"{name} has no setting {unknown[0]!r}; it has {', '.join(sorted(known))}")
+    if options.size == "paper":
+        first = next(iter(model.papers.values()))
+        return [model.papers.get(options.paper or "", first) | fixed]
+    choices = model.compact[:1] if options.quick else model.compact
+    return [params | fixed for params in choices]
+
+
+def fit_and_score(name: str, task: Task, tuned: list[Params], trials: list[float]) -> Model:
+    """What was `tuned` competes with the presets, so tuning never makes the validation score worse."""
     started, test = time.perf_counter(), task.split.test
-    choices = presets(name, options)
-    if tuned:
-        choices.append(tuned)
-    shown = tqdm(choices, desc=name, unit="fit", leave=False, disable=not options.progress)
-    best = min(
-        (validate(name, task, params, options) for params in shown), key=lambda each: rmse(each.errors)
-    )
+    choices = presets(name, task.options) + tuned
+    shown = tqdm(choices, desc=name, unit="fit", leave=False, disable=not task.options.progress)
+    best = min((validate(name, task, params) for params in shown), key=lambda each: rmse(each.errors))
     if MODELS[name].network:  # it is slow to fit, so the fold's own network is scored
         fitted, params = best.fits[-1][0], best.params
     else:
-        fitted, params = fit_settled(name, task, best, options)
+        fitted, params = fit_settled(name, task, best)
     trained = time.perf_counter()
     predicted = fitted.predict(task.x[test]) + task.dataset.offset[test]
     predict_us = 1e6 * (time.perf_counter() - trained) / len(predicted)
     interval = conformal(best.errors)
     scores = score(task.dataset.measured[test], predicted, interval)
     scores |= {"train_s": trained - started, "predict_us": predict_us, "validation_rmse": rmse(best.errors)}
-    return Candidate(name, predicted, scores, fitted, best, params, interval)
+    return Model(name, predicted, scores, fitted, best, params, interval, trials)
 
 
-def validate(
-    name: str, task: Task, params: Params, options: Options, deadline: float = math.inf
-) -> Validated:
+def validate(name: str, task: Task, params: Params, deadline: float = math.inf) -> Validated:
     """Raises TimeoutError if the deadline passes first."""
-    folds = task.split.folds[-1:] if options.quick or MODELS[name].network else task.split.folds
+    folds = task.split.folds[-1:] if task.options.quick or MODELS[name].network else task.split.folds
     errors, fits = [], []
     for rows, check in folds:
-        job = _job(task, rows, params, options)
-        job = replace(job, check=(task.x[check], task.y[check]), deadline=deadline)
-        job.seconds_left()
-        fitted = _fit(name, job, options)
+        fitted = _fit(name, task, params, rows, check, deadline)
         fits.append((fitted, len(rows)))
         errors.append(fitted.predict(task.x[check]) - task.y[check])
     checked = np.concatenate([check for _, check in folds])
     return Validated(params, checked, np.concatenate(errors), fits)
 
 
-def fit_settled(name: str, task: Task, best: Validated, options: Options) -> tuple[Fitted, Params]:
+def fit_settled(name: str, task: Task, best: Validated) -> tuple[Fitted, Params]:
     """Fits on every training row. No rows are then left to stop on, so the folds say how long to train."""
     params, rows = dict(best.params), task.split.train
     stops = [(fitted.rounds, count) for fitted, count in best.fits if fitted.rounds]
@@ -98,15 +112,15 @@ def fit_settled(name: str, task: Task, best: Validated, options: Options) -> tup
         trees_per_row = float(np.mean([trees / count for trees, count in stops]))
         params["n_estimators"] = min(round(trees_per_row * len(rows)), params["n_estimators"])
         del params["patience"]
-    return _fit(name, _job(task, rows, params, options), options), params
+    return _fit(name, task, params, rows, None, math.inf), params
 
 
-def _job(task: Task, rows: Indexes, params: Params, options: Options) -> Job:
+def _fit(name: str, task: Task, params: Params, rows: Indexes, check: Indexes | None, until: float) -> Fitted:
+    x, y, options = task.x, task.y, task.options
+    stop_on = None if check is None else (x[check], y[check])
     flags = {"minmax": "minmax" in options.clean, "progress": options.progress}
-    return Job(task.x[rows], task.y[rows], params, None, task.categories, options.seed, **flags)
-
-
-def _fit(name: str, job: Job, options: Options) -> Fitted:
+    job = Job(x[rows], y[rows], params, stop_on, task.categories, options.seed, deadline=until, **flags)
+    job.seconds_left()
     try:
         return MODELS[name].fit(job)
     except Exception as error:  # each library has its own

@@ -9,8 +9,9 @@ import numpy as np
 from millside.errors import MillsideError
 from millside.system.csvfile import write_csv
 from millside_compile.features.inputs import as_text, spread
+from millside_compile.training.fitting import MODELS
 from millside_compile.training.line_update import as_yaml
-from millside_compile.training.registry import MODELS
+from millside_compile.training.page import training_page
 from millside_compile.training.result import FORMAT, TrainingResult
 
 STUDY = "study.log"
@@ -77,9 +78,7 @@ def _write_scores(draft: Path, result: TrainingResult) -> None:
     write_csv(draft / "held_out.csv", list(columns), zip(*columns.values(), strict=True))
     if result.refitted:
         (draft / "formula.yaml").write_text(as_yaml(result.refitted), "utf-8")
-    if result.options.page:
-        from millside_compile.training.page import training_page
-
+    if result.whole.options.page:
         (draft / "report.html").write_text(training_page(result), "utf-8")
 
 

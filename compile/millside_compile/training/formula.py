@@ -10,6 +10,7 @@ from millside.config.formula import Classes, Formula
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.formula import Calculation
 from millside.core.inputs import Inputs
+from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.text import name_key
 from millside_compile.features.inputs import Floats, Indexes, distinct, good_cells, numbers
@@ -19,6 +20,25 @@ from millside_compile.training.task import Task
 
 CLASS_ROWS = 5  # with fewer, a class's constant is mostly noise
 DIGITS = 6
+Constants = dict[str, float]  # by class
+
+
+@dataclass
+class Refit:
+    formula: Formula
+    answers: Floats  # for every row of the dataset
+    old_answers: Floats  # with the figures that it had before
+    notes: list[str]
+
+
+def refit(task: Task) -> Refit | None:
+    """None where there is no formula to fall back on."""
+    line, notes = task.dataset.line, list[str]()
+    if line is None or (old := line.law.formula or _usual_formula(task, line)) is None:
+        return None
+    rows = _formula_rows(task, line, old)
+    new = _fitted(task, rows, notes) if old.is_fitted else old
+    return Refit(new, rows.answers(new), rows.answers(old), notes)
 
 
 @dataclass
@@ -40,13 +60,7 @@ class FormulaRows:
         return answers
 
 
-def line_formula(task: Task) -> Formula | None:
-    """The terms that the line falls back on: its file's, else its law's usual ones."""
-    line = task.dataset.line
-    if line is None:
-        return None
-    if line.law.formula:
-        return line.law.formula
+def _usual_formula(task: Task, line: Line) -> Formula | None:
     rules = line.history_rules
     if rules.usual_terms is None:
         return None
@@ -56,11 +70,9 @@ def line_formula(task: Task) -> Formula | None:
     return Formula(terms=dict.fromkeys(rules.usual_terms, 0.0), classes=classes)
 
 
-def formula_rows(task: Task, formula: Formula) -> FormulaRows:
+def _formula_rows(task: Task, line: Line, formula: Formula) -> FormulaRows:
     """Whatever is more than a plain column is worked out by the agent's own code, row by row."""
-    table, line = task.dataset.table, task.dataset.line
-    assert line
-    inputs = [*line.inputs, *line.derived_inputs]
+    table, inputs = task.dataset.table, [*line.inputs, *line.derived_inputs]
     needed = [name for name in formula.names(inputs) if name not in formula.tables]
     require_all(table, needed)
     needed_cells = Table({name: table.require(name) for name in needed})
@@ -90,11 +102,9 @@ def formula_rows(task: Task, formula: Formula) -> FormulaRows:
     return FormulaRows(formula, fixed, terms, *distinct(classes))
 
 
-def refit(task: Task, rows: FormulaRows) -> tuple[Formula, list[str]]:
-    """Also gives notes. It uses uncleaned rows: the fallback must answer the coils that cleaning removes."""
+def _fitted(task: Task, rows: FormulaRows, notes: list[str]) -> Formula:
+    """It uses uncleaned rows: the fallback must answer the coils that cleaning removes."""
     old, left = rows.formula, task.dataset.measured - rows.fixed
-    if not old.is_fitted:
-        return old, []
     complete = ~np.isnan(left) & ~np.isnan(rows.terms).any(axis=1)
     used = task.uncleaned[complete[task.uncleaned]]
     if len(used) < CLASS_ROWS:
@@ -102,15 +112,14 @@ def refit(task: Task, rows: FormulaRows) -> tuple[Formula, list[str]]:
     weights = _weights(rows.terms[used], rows.codes[used], left[used], old)
     left = (left - rows.terms @ weights)[used]
     terms = dict(zip(old.terms, map(_rounded, weights), strict=True))
-    old = old.model_copy(update={"origin": task.dataset.origin})
+    new = old.model_copy(update={"terms": terms, "origin": task.dataset.origin})
     if old.classes is None:
-        return old.model_copy(update={"terms": terms, "intercept": _rounded(left.mean())}), []
+        return new.model_copy(update={"intercept": _rounded(left.mean())})
     counts = np.bincount(rows.codes[used], minlength=len(rows.classes))
     levels = _class_means(left, rows.codes[used]) - old.intercept
     fitted = {name: levels[at] for at, name in enumerate(rows.classes) if name and counts[at] >= CLASS_ROWS}
-    intercepts, notes = _every_class(old.classes.intercepts, fitted, _shift(task, rows, used, weights))
-    classes = Classes(input=old.classes.input, intercepts=intercepts)
-    return old.model_copy(update={"terms": terms, "classes": classes}), notes
+    intercepts = _every_class(old.classes.intercepts, fitted, _shift(task, rows, used, weights), notes)
+    return new.model_copy(update={"classes": Classes(input=old.classes.input, intercepts=intercepts)})
 
 
 def _weights(terms: Floats, codes: Indexes, y: Floats, old: Formula) -> Floats:
@@ -143,25 +152,20 @@ def _shift(task: Task, rows: FormulaRows, used: Indexes, weights: Floats) -> flo
     return float((by_new_weights + old_errors)[listed].mean())
 
 
-def _every_class(
-    old: dict[str, float], fitted: dict[str, float], shift: float
-) -> tuple[dict[str, float], list[str]]:
-    """The line file's classes, as it spells them, and then the new ones. Also gives notes."""
+def _every_class(old: Constants, fitted: Constants, shift: float, notes: list[str]) -> Constants:
+    """The line file's classes, as it spells them, and then the new ones."""
     found = {name_key(name): value for name, value in fitted.items()}
     intercepts = {name: found.get(name_key(name), value + shift) for name, value in old.items()}
     added = sorted(name for name in fitted if name_key(name) not in map(name_key, old))
     intercepts |= {name: fitted[name] for name in added}
-    notes = []
     if old and added:
-        notes.append(
-            f"The refitted formula adds classes that the line file does not list: {', '.join(added)}."
-        )
+        notes.append(f"The refitted formula adds classes that the line file lacks: {', '.join(added)}.")
     if rare := [name for name in old if name_key(name) not in found]:
         notes.append(
             f"The refitted formula keeps these classes, which have under {CLASS_ROWS} rows, and moves their "
             f"constants by {shift:+.4g} with the others: {', '.join(rare)}."
         )
-    return {name: _rounded(value) for name, value in intercepts.items()}, notes
+    return {name: _rounded(value) for name, value in intercepts.items()}
 
 
 def _rounded(value: float) -> float:

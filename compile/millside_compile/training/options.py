@@ -18,6 +18,7 @@ class Options:
     group: str | None = None
     form: str = "error"  # for a mill; any other line's model is absolute
     model: str = "lightgbm"
+    models: tuple[str, ...] = ()  # for `compare`, in place of all
     size: str = "compact"
     paper: str | None = None  # whose preset, where both papers have one
     params: dict[str, Any] = field(default_factory=dict)

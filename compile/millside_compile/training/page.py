@@ -8,24 +8,35 @@ import numpy as np
 
 from millside.frontend.web import drawing
 from millside.frontend.web.rendering import environment
+from millside_compile.features.inputs import absurd, spread
+from millside_compile.scores import rmse
 from millside_compile.training import summary
 from millside_compile.training.evaluation import Evaluation
-from millside_compile.training.importance import importance
 from millside_compile.training.line_update import as_yaml
 from millside_compile.training.result import TrainingResult
 
 SHOWN_INPUTS = 15
+SHUFFLED_ROWS = 400
 
 
 def training_page(result: TrainingResult) -> str:
     template = environment(Path(__file__).with_name("templates")).get_template("training.html")
-    return template.render(
-        result=result,
-        summary=summary,
-        as_yaml=as_yaml,
-        plots=_plots(result.evaluation),
-        rises=dict(list(importance(result.evaluation).items())[:SHOWN_INPUTS]),
-    )
+    plots, rises = _plots(result.evaluation), _importance(result.evaluation)
+    return template.render(result=result, summary=summary, as_yaml=as_yaml, plots=plots, rises=rises)
+
+
+def _importance(evaluation: Evaluation) -> dict[str, float]:
+    """How much the held-out RMSE rises when one input is shuffled, the largest first. It suits any model."""
+    task, fitted = evaluation.task, evaluation.best.fitted
+    test = task.split.test[~absurd(evaluation.measured)]
+    rows = test[spread(len(test), SHUFFLED_ROWS)]
+    x, y, random = task.x[rows], task.y[rows], np.random.default_rng(0)
+    plain, rises = rmse(fitted.predict(x) - y), {}
+    for column, spec in enumerate(task.inputs):
+        shuffled = x.copy()
+        shuffled[:, column] = random.permutation(x[:, column])
+        rises[spec.name] = rmse(fitted.predict(shuffled) - y) - plain
+    return dict(sorted(rises.items(), key=lambda pair: -pair[1])[:SHOWN_INPUTS])
 
 
 def _plots(evaluation: Evaluation) -> dict[str, drawing.Plot]:
@@ -37,15 +48,12 @@ def _plots(evaluation: Evaluation) -> dict[str, drawing.Plot]:
     if when.dtype.kind == "M":
         when, spell = table.seconds[test], _day
     band = (-best.interval, best.interval) if best.interval else None
-    agreement = {best.name: best.predicted, "no error": measured}
+    agreement = drawing.plot(measured, {best.name: best.predicted, "no error": measured}, ["no error"])
+    in_order = drawing.plot(when, {best.name: errors[best.name]}, band=band, spell=spell)
     plots = {
-        f"Predicted against measured {summary.label_text(dataset)}": drawing.plot(
-            measured, agreement, ["no error"]
-        ),
+        f"Predicted against measured {summary.label_text(dataset)}": agreement,
         f"Rows by predicted less measured{unit}": drawing.histogram(errors),
-        f"Error{unit} by {table.time or 'row'}, with the 90 % interval": drawing.plot(
-            when, {best.name: errors[best.name]}, band=band, spell=spell
-        ),
+        f"Error{unit} by {table.time or 'row'}, with the 90 % interval": in_order,
     }
     for model in evaluation.models:
         if model.trials:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from millside.config.formula import Formula
 from millside.core.fit import history_settings
 from millside.core.line import Line
 from millside.core.live import model_objections
@@ -20,8 +19,7 @@ from millside_compile.tables import Table
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.fitting import Candidate, fit_settled
-from millside_compile.training.formula import formula_rows, line_formula, refit
-from millside_compile.training.options import Options
+from millside_compile.training.formula import Refit, refit
 from millside_compile.training.slope import QualitySlope, estimate_slope
 from millside_compile.training.task import Task
 from millside_compile.training.unanswered import Unanswered, unanswered
@@ -36,7 +34,6 @@ class TrainingResult:
     """The scores come from held-out rows. What is delivered has then learned from those rows too."""
 
     command: str
-    options: Options
     evaluation: Evaluation  # on the split that was asked for
     later: Evaluation  # on the time split. Every verdict rests on it, as a line only ever sees later rows
     whole: Task  # every row is a training row
@@ -48,18 +45,15 @@ class TrainingResult:
     @cached_property
     def model(self) -> Fitted:
         """The best model, fitted again on all rows."""
-        best = self.later.best
-        assert best.validated
-        return fit_settled(best.name, self.whole, best.validated, self.options)[0]
+        return fit_settled(self.later.best.name, self.whole, self.later.best.validated)[0]
 
     def predict(self, rows: Floats) -> Floats:
         """For rows that are encoded as the card's inputs."""
         return self.model.predict(rows)
 
     @cached_property
-    def _refit(self) -> tuple[Formula | None, list[str]]:
-        old = line_formula(self.whole)
-        return refit(self.whole, formula_rows(self.whole, old)) if old else (None, [])
+    def _refit(self) -> Refit | None:
+        return refit(self.whole)
 
     @cached_property
     def slope(self) -> QualitySlope | None:
@@ -79,31 +73,28 @@ class TrainingResult:
     @property
     def notes(self) -> list[str]:
         task = self.whole if self.command == "train" else self.evaluation.task
-        failed = self.later.failed | self.evaluation.failed
-        failures = [f"{name} has no row: {why}" for name, why in failed.items()]
-        return [*self.dataset.notes, *task.notes, *self._refit[1], *failures]
+        return [*dict.fromkeys(self.dataset.notes), *task.notes, *(self._refit.notes if self._refit else [])]
 
     @property
     def scored(self) -> Candidate:
         """The model whose scores are the headline: with its correction, if `--result-lag` asks for that."""
-        return self.evaluation.best if self.options.result_lag is None else self.evaluation.as_run
+        return self.evaluation.best if self.whole.options.result_lag is None else self.evaluation.as_run
 
     @property
     def _correction(self) -> CorrectionSettings | None:
         later = self.later
-        if later.corrected is None or later.corrected.correction is None:
+        if later.corrected is None:
             return None
         needed = later.proven and not all(later.beats(later.best, rival) for rival in later.fallbacks)
-        return later.corrected.correction.model_copy(update={"needed": needed})
+        return later.corrected.settings.model_copy(update={"needed": needed})
 
     @property
     def _usual_gap(self) -> float:
-        task, line, refitted = self.whole, self.dataset.line, self._refit[0]
-        if line is None or line.law.formula is None or refitted is None or self.command != "train":
+        line = self.dataset.line
+        if not (line and line.law.formula and self._refit and self.command == "train"):
             return 0.0
-        model = self.predict(task.x) + self.dataset.offset
-        formula = formula_rows(task, refitted).answers(refitted)
-        return usual_gap(model, formula, self.dataset.measured, line.max_gap)
+        model = self.predict(self.whole.x) + self.dataset.offset
+        return usual_gap(model, self._refit.answers, self.dataset.measured, line.max_gap)
 
     @cached_property
     def card(self) -> Card:
@@ -140,13 +131,12 @@ class TrainingResult:
     @property
     def refitted(self) -> dict[str, Any]:
         """The keys for the line file's `setpoint` section."""
-        formula, line = self._refit[0], self.dataset.line
-        if formula is None or line is None:
-            return {}
-        keys = {}
-        if formula.is_fitted:
+        line, keys = self.dataset.line, dict[str, Any]()
+        if line is None or self._refit is None:
+            return keys
+        if self._refit.formula.is_fitted:
             fitted = {"intercept", "terms", "classes", "origin"}
-            keys["formula"] = formula.model_dump(include=fitted, exclude_none=True)
+            keys["formula"] = self._refit.formula.model_dump(include=fitted, exclude_none=True)
         if self.later.beats(self.later.formula, self.later.nothing):
             return keys
         return keys | line.history_rules.if_formula_fails
@@ -155,9 +145,9 @@ class TrainingResult:
     def line(self) -> Line | None:
         """The line with the refitted keys in it."""
         line = self.dataset.line
-        if line is None or not self.refitted:
+        if line is None or self._refit is None:
             return line
-        setpoint = line.law.model_copy(update=self.refitted | {"formula": self._refit[0]})
+        setpoint = line.law.model_copy(update=self.refitted | {"formula": self._refit.formula})
         return line.model_copy(update={"setpoint": setpoint})
 
     def metrics(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from millside.core.coil import Doubt
+from millside.core.coil_ids import id_key
 from millside.core.line import Line
 from millside.core.names import APPLIED, TRIM_EFFECT
 from millside.errors import MillsideError
@@ -91,8 +92,8 @@ def steered_rows(table: Table, line: Line) -> Flags:
     with Journal(line.state_dir) as journal:
         live = journal.live_coils()
     if live and table.find("coil_id"):
-        ids = {name_key(coil_id).lstrip("0") for coil_id, _ in live}
-        steered = np.array([name_key(each).lstrip("0") in ids for each in as_text(table.require("coil_id"))])
+        ids = {id_key(coil_id) for coil_id, _ in live}
+        steered = np.array([id_key(each) in ids for each in as_text(table.require("coil_id"))])
     if live and np.isfinite(table.seconds).any() and not table.ambiguous_time:
         since = table.seconds >= live[0][1] - ANY_TIME_ZONE_S
         return np.asarray(steered & since if (steered & since).any() else since)  # ids may be spelt otherwise

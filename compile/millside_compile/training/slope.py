@@ -30,7 +30,7 @@ def estimate_slope(later: Evaluation, *, with_test_rows: bool) -> QualitySlope |
     The model's answer stands for what is not linear in the inputs, so only rows that it had not seen count.
     """
     task, dataset, best = later.task, later.task.dataset, later.best
-    if dataset.line is None or dataset.line.law.quality is None or best.validated is None:
+    if dataset.line is None or dataset.line.law.quality is None:
         return None
     answers = np.full(len(task.y), np.nan)
     answers[best.validated.rows] = task.y[best.validated.rows] + best.validated.errors

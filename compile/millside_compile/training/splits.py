@@ -6,11 +6,11 @@ import numpy as np
 
 from millside.errors import MillsideError
 from millside_compile.features.inputs import Floats, Indexes
-from millside_compile.papers.splits import at_random, stratified
 
 LATER_SHARE = 0.2
 ENOUGH_CHECKED = 1500  # rows; with fewer, a choice between settings is mostly luck
 MAX_FOLDS = 3
+LAYERS = 10
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ def make_split(name: str, y: Floats, groups: Indexes, seed: int) -> Split:
     if name == "all":  # for the model that is delivered
         return Split(name, np.arange(len(y)), np.arange(0), [])
     random = np.random.default_rng(seed)
-    parts = at_random(len(y), random) if name == "random" else stratified(y, random)
-    return Split(name, *parts)
+    return _at_random(len(y), random) if name == "random" else _stratified(y, random)
 
 
 def by_time(groups: Indexes) -> Split:
@@ -65,6 +64,22 @@ def boundaries(groups: Indexes) -> Indexes:
     if np.any(np.abs(clean / len(rows) - (1 - LATER_SHARE)) <= LATER_SHARE / 2):
         return clean
     return np.flatnonzero(np.diff(groups)) + 1  # ids that come round again, such as a roll set's number
+
+
+def _at_random(count: int, random: np.random.Generator) -> Split:
+    """The crown paper's: 9:1, with 10-fold cross-validation. A test row's neighbours are trained on."""
+    test, train = np.split(random.permutation(count), [round(count / 10)])
+    folds = [(np.setdiff1d(train, check), np.sort(check)) for check in np.array_split(train, 10)]
+    return Split("random", np.sort(train), np.sort(test), folds)
+
+
+def _stratified(y: Floats, random: np.random.Generator) -> Split:
+    """The IH paper's: 60:20:20 within each of ten layers of the label. It, too, trains on neighbours."""
+    layers = np.array_split(np.lexsort((random.random(len(y)), y)), LAYERS)
+    part = np.empty(len(y), dtype=np.intp)
+    part[np.concatenate([random.permutation(layer) for layer in layers])] = np.arange(len(y)) % 5
+    fit, check = np.flatnonzero(part < 3), np.flatnonzero(part == 3)
+    return Split("stratified", np.flatnonzero(part < 4), np.flatnonzero(part == 4), [(fit, check)])
 
 
 def _nearest(cuts: Indexes, wanted: float) -> int:

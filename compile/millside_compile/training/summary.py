@@ -149,8 +149,6 @@ def findings(result: TrainingResult) -> list[str]:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
     said += [*_about_the_correction(result), *_about_the_quality(result), *_about_the_formula(result)]
-    if result.options.trials or result.options.budget_s:
-        said += map(_tuning, result.evaluation.models)
     return said
 
 
@@ -212,15 +210,6 @@ def _doubts(task: Task) -> Iterator[str]:
                 f"{name} gives {dataset.target} away. If it is known only afterwards, these scores mean "
                 "nothing: --ignore it."
             )
-
-
-def _tuning(candidate: Candidate) -> str:
-    said = f"Tuning {candidate.name}: {len(candidate.trials)} trials finished"
-    if not candidate.trials:
-        return f"{said}, so a preset is used."
-    best, used = min(candidate.trials), candidate.scores["validation_rmse"] or 0
-    said += f", the best with a validation RMSE of {number_text(best)}."
-    return f"{said} A preset did better, and is used." if used < best * (1 - 1e-6) else said
 
 
 def terminal_text(result: TrainingResult) -> str:

@@ -20,6 +20,7 @@ from millside_compile.training.splits import Split, make_split
 @dataclass
 class Task:
     dataset: Dataset
+    options: Options
     split: Split
     inputs: tuple[CardInput, ...]
     x: Floats  # every row of the dataset
@@ -47,16 +48,13 @@ def prepare(dataset: Dataset, split_name: str, options: Options) -> Task:
     split = _without_faults(dataset, split, notes)
     inputs, uncleaned = _known_inputs(dataset, split, dataset.names, notes), split.train
     if options.clean:
-        names = [spec.name for spec in inputs]
-        text = [at for at, spec in enumerate(inputs) if spec.categories]
         x = encode(dataset.table.take(split.train), inputs)
-        cleaned = clean(x, y[split.train], [*names, dataset.target], text, options.clean)
-        split = split.without(np.delete(split.train, cleaned.rows))
-        notes += cleaned.notes
-        inputs = _known_inputs(dataset, split, [names[at] for at in cleaned.columns], notes)
+        kept, names = clean(x, y[split.train], inputs, dataset.target, options.clean, notes)
+        split = split.without(np.delete(split.train, kept))
+        inputs = _known_inputs(dataset, split, names, notes)
     if np.ptp(dataset.measured[split.train]) == 0:
         raise MillsideError(f"{dataset.target} is the same in every training row: there is nothing to learn")
-    return Task(dataset, split, inputs, encode(dataset.table, inputs), y, uncleaned, notes)
+    return Task(dataset, options, split, inputs, encode(dataset.table, inputs), y, uncleaned, notes)
 
 
 def _faults(dataset: Dataset, rows: Indexes | slice) -> dict[str, Flags]:

@@ -1,21 +1,19 @@
 """`train` and `compare`, as functions.
 
 `dataset` picks the rows and columns, `task` splits and cleans them, `evaluation` fits and scores the models
-of the `registry` beside the formula, `result` fits the best again on all rows, and `folder` writes it.
+beside the formula, `result` fits the best again on all rows, and `folder` writes it.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside_compile.training import folder
-from millside_compile.training.correcting import with_correction
 from millside_compile.training.dataset import Data, load_dataset
-from millside_compile.training.evaluation import evaluate
+from millside_compile.training.evaluation import evaluate, with_correction
+from millside_compile.training.fitting import MODELS, presets
 from millside_compile.training.options import COMPILABLE, Options
-from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.result import TrainingResult
 from millside_compile.training.slope import with_steeper_slope
 from millside_compile.training.task import prepare
@@ -32,15 +30,8 @@ def train(
     return _run("train", [options.model], data, out, line, options)
 
 
-def compare(
-    data: Data,
-    out: Path | None,
-    *,
-    line: Line | None = None,
-    options: Options = DEFAULTS,
-    models: Sequence[str] = (),
-) -> TrainingResult:
-    return _run("compare", list(dict.fromkeys(models or MODELS)), data, out, line, options)
+def compare(data: Data, out: Path | None, *, line: Line | None = None, options: Options) -> TrainingResult:
+    return _run("compare", list(dict.fromkeys(options.models or MODELS)), data, out, line, options)
 
 
 def _run(
@@ -57,16 +48,15 @@ def _run(
     dataset = load_dataset(data, line, options)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    later = evaluate(dataset, "time", names, options)
+    later = evaluate(prepare(dataset, "time", options), names)
     if relabelled := with_steeper_slope(later):
         dataset = relabelled
-        later = evaluate(dataset, "time", names, options)
+        later = evaluate(prepare(dataset, "time", options), names)
     if command == "train":
-        later.corrected = with_correction(later.task, later.best, options.result_lag)
-        later.gets_results = line.learns_live if line else options.result_lag is not None
-    names = [candidate.name for candidate in later.models]
-    evaluation = later if options.split == "time" else evaluate(dataset, options.split, names, options)
-    result = TrainingResult(command, options, evaluation, later, prepare(dataset, "all", options))
+        later.corrected = with_correction(later.task, later.best)
+    names = [model.name for model in later.models]
+    asked = later if options.split == "time" else evaluate(prepare(dataset, options.split, options), names)
+    result = TrainingResult(command, asked, later, prepare(dataset, "all", options))
     if out:
         folder.write(out, result)
     return result

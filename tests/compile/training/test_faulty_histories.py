@@ -9,7 +9,7 @@ from millside.errors import MillsideError
 from millside_compile.features.inputs import dead
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
-from millside_compile.training.registry import MODELS
+from millside_compile.training.fitting import MODELS
 from millside_compile.training.summary import findings, go_live, verdict
 from millside_compile.training.task import prepare
 from millside_compile.training.train import compare, train
@@ -70,17 +70,17 @@ def test_an_input_that_gives_the_label_away_is_named_and_can_be_ignored(tmp_path
 def test_a_network_that_diverges_costs_only_its_own_row(monkeypatch):
     monkeypatch.setitem(MODELS["dnn"].compact[0], "learning_rate", 1e30)
     options = replace(FEW, epochs=2, split="random")
-    result = compare(curved(100), None, options=options, models=["dnn", "knn"])
+    result = compare(curved(100), None, options=replace(options, models=["dnn", "knn"]))
     assert set(result.metrics()["models"]) == {"knn", "formula", "nothing"}
     assert "dnn has no row: Training dnn diverged" in result.notes[-1]
     with pytest.raises(MillsideError, match="diverged"):
-        compare(curved(100), None, options=options, models=["dnn"])
+        compare(curved(100), None, options=replace(options, models=["dnn"]))
 
 
 @pytest.mark.parametrize(("rates", "finished"), [([1e-3, 1e30], 4), ([1e30], 0)])
 def test_tuning_goes_on_past_a_trial_that_diverges_but_not_for_ever(monkeypatch, rates, finished):
     monkeypatch.setitem(MODELS, "dnn", replace(MODELS["dnn"], space={"learning_rate": rates}))
-    result = compare(curved(100), None, options=replace(FEW, epochs=2, trials=4), models=["dnn"])
+    result = compare(curved(100), None, options=replace(FEW, epochs=2, trials=4, models=["dnn"]))
     assert len(result.evaluation.best.trials) == finished
 
 

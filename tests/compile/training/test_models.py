@@ -12,8 +12,8 @@ from millside_compile.features.inputs import encode
 from millside_compile.learners.linear_start import linear_start
 from millside_compile.papers import PAPERS
 from millside_compile.scores import clearly_better, conformal, score
+from millside_compile.training.fitting import MODELS, presets
 from millside_compile.training.options import COMPILABLE, Options
-from millside_compile.training.registry import MODELS, presets
 from millside_compile.training.summary import findings
 from millside_compile.training.train import compare, train
 from tests.compile.training.histories import FEW, changed, curved
@@ -108,7 +108,7 @@ def test_every_papers_preset_runs():
         for paper, preset in MODELS[name].papers.items():
             fewer = {"n_estimators": 40} if "n_estimators" in preset else {}
             options = replace(FEW, **PAPERS[paper] | {"split": "time"}, paper=paper, params=fewer)
-            evaluation = compare(curved(200), None, options=options, models=[name]).evaluation
+            evaluation = compare(curved(200), None, options=replace(options, models=[name])).evaluation
             assert evaluation.best.params == preset | fewer
             assert evaluation.beats(evaluation.best, evaluation.nothing)
 

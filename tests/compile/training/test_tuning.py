@@ -12,14 +12,14 @@ import pytest
 from millside.errors import MillsideError
 from millside_compile.papers import TUNERS
 from millside_compile.papers.tuners import acquire
-from millside_compile.training.registry import MODELS
+from millside_compile.training.fitting import MODELS
 from millside_compile.training.train import compare, train
-from millside_compile.training.tuning import axes, sampler
+from millside_compile.training.tuning import axes, next_trial
 from tests.compile.training.histories import FEW, curved, run, save
 
 
 def trials(table, options, out=None):
-    return compare(table, out, options=options, models=["svm"]).evaluation.best.trials
+    return compare(table, out, options=replace(options, models=["svm"])).evaluation.best.trials
 
 
 @pytest.mark.parametrize("tuner", TUNERS)
@@ -28,8 +28,7 @@ def test_each_tuner_closes_in_on_the_best_settings(tuner):
     space, study = axes({"rate": (1e-4, 1.0), "depth": (1, 100), "kind": ["a", "b"]}), optuna.create_study()
     count = 60 if tuner in ("tpe", "de") else 24
     for seed in range(count):
-        study.sampler = sampler(tuner, space, count, seed)
-        rate, depth, kind = (trial := study.ask(space)).params.values()
+        rate, depth, kind = (trial := next_trial(study, tuner, space, count, seed)).params.values()
         study.tell(trial, (np.log10(rate) + 3) ** 2 + np.log(depth / 20) ** 2 + (kind == "a"))
     losses = [trial.value for trial in study.trials]
     assert min(losses) < 0.1
@@ -76,7 +75,7 @@ def test_tuning_wins_where_the_preset_is_poor():
     table = curved()
     table.columns["y"][:] *= 1000  # far beyond what the preset's C can reach
     plain, tuned = (
-        compare(table, None, options=replace(FEW, trials=n), models=["svm"]).evaluation.best for n in (0, 20)
+        compare(table, None, options=replace(FEW, trials=n, models=["svm"])).evaluation.best for n in (0, 20)
     )
     assert tuned.scores["validation_rmse"] == pytest.approx(min(tuned.trials))
     assert tuned.rmse < plain.rmse
