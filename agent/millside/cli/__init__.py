@@ -21,8 +21,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
     },
     "In the office": {
-        "train": ("millside_compile.cli.train", "compile", "Fit a model on a history file."),
-        "compare": ("millside_compile.cli.compare", "compile", "Score every model on a history file."),
+        "train": ("millside_compile.cli.learning", "compile", "Fit a model on a history file."),
+        "compare": ("millside_compile.cli.learning", "compile", "Score every model on a history file."),
         "compile": ("millside_compile.cli.compile", "compile", "Turn a model into a bundle."),
         "predict": ("millside_compile.cli.predict", "compile", "Run a bundle on a table."),
         "retrain": ("millside_compile.cli.retrain", "compile", "Challenge the running model with a new one."),

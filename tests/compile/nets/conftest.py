@@ -6,7 +6,7 @@ from millside_compile.learners.job import Job
 from millside_compile.nets.fitting import fit_net
 from millside_compile.nets.vitnr import ViTNR
 from millside_compile.papers.networks import BODIES
-from millside_compile.training.registry import MODELS
+from millside_compile.training.fitting import MODELS
 
 GRADE = 3  # the column that is a category
 

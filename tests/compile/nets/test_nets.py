@@ -10,7 +10,7 @@ from millside_compile.nets.net import Net
 from millside_compile.nets.settings import settings_for
 from millside_compile.nets.vitnr import ViTNR
 from millside_compile.quantise.source import load_source
-from millside_compile.training.registry import MODELS
+from millside_compile.training.fitting import MODELS
 
 NETWORKS = [name for name, model in MODELS.items() if model.network]
 SMALL = {"image_size": 4, "patch_size": 2, "width": 16, "mlp_size": 16, "blocks": 1}
