@@ -23,7 +23,7 @@ from millside.frontend.web import effects
 from millside.frontend.web.rendering import environment
 from millside.frontend.web.results import shown
 from millside.frontend.web.rows import CoilRow, coil_row
-from millside.journal.database import Entry, Journal, JournalError
+from millside.journal.database import FILE, Entry, Journal, JournalError
 from millside.journal.explain import explain
 from millside.journal.queries import judged_between
 from millside.review.figures import NoCoils, Review
@@ -37,6 +37,7 @@ CHARTED = 60
 RECENT = 5
 LISTED = 50
 LEDGER_EVERY_S = 600
+COMMIT_S = 5  # by then, what was written to the journal can be read
 
 
 def query_of(search: Search, **changes: Any) -> str:
@@ -63,6 +64,7 @@ class Pages:
         names.update(gap_text=gap_text, query_of=query_of, SHIFT_ALARMS=SHIFT_ALARMS)
         self._drawn_from: object = None
         self._overview = "", ""
+        self._last_id, self._quiet_since = 0, 0.0
         self._drawing = asyncio.Lock()
 
     async def keep_the_ledger(self) -> None:
@@ -92,11 +94,17 @@ class Pages:
             return self._overview
 
     def _journal_stamp(self) -> int | None:
+        """Its last id. A browser asks every second, so a journal that has been quiet is not opened again."""
         try:
-            with Journal(self.line.state_dir, wait_s=0) as journal:
-                return journal.last_id()
-        except JournalError:
+            written = (self.line.state_dir / f"{FILE}-wal").stat().st_mtime
+            if written != self._quiet_since:
+                with Journal(self.line.state_dir, wait_s=0) as journal:
+                    self._last_id = journal.last_id()
+                if time.time() > written + COMMIT_S:
+                    self._quiet_since = written
+        except (JournalError, OSError):
             return None
+        return self._last_id
 
     def _draw_overview(self, status: Status | None, silent_since: float | None) -> str:
         try:
