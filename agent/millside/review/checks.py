@@ -99,9 +99,9 @@ def _outcomes(review: Review) -> Iterator[Criterion]:
 
 def _answers(review: Review) -> Iterator[Criterion]:
     rows, recent, life_s = review.latest.rows, review.recent.rows, review.line.answer_life_s
-    share = mean(rows.served[rows.wanted]) or 0
-    name = f"The {review.subject} could answer {SERVED_SHARE:.0%} of coils"
-    yield Criterion(name, share >= SERVED_SHARE, f"{share:.1%}")
+    if (share := mean(rows.served[rows.wanted])) is not None:  # with no such coil, the results fall short
+        name = f"The {review.subject} could answer {SERVED_SHARE:.0%} of coils"
+        yield Criterion(name, share >= SERVED_SHARE, f"{share:.1%}")
     if np.isfinite(rows.latency_ms).any():
         slow_ms = float(np.nanquantile(rows.latency_ms, 0.99))
         name = f"99% of answers take under half of the PLC's {life_s:g} s"

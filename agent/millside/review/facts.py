@@ -1,11 +1,13 @@
 """What the review keeps of each request."""
 
+import math
 from contextlib import suppress
 from dataclasses import asdict
 
 from millside.core.coil import Coil
-from millside.core.faults import Fault, Refusal
-from millside.core.inputs import Inputs
+from millside.core.faults import Fault, Finding, Refusal
+from millside.core.formula import by_formula
+from millside.core.inputs import Inputs, engineering_value, inside
 from millside.core.line import Line
 from millside.core.records import Decision
 from millside.core.scores import score
@@ -22,7 +24,7 @@ def facts_of(line: Line, entry: Entry, coil: Coil) -> dict[str, str | bool | flo
     """Only a number may be None."""
     decision, trim = entry.decision, entry.decision.trim
     obstacles = [each for each in decision.findings if next_source([each], has_formula=True) != "model"]
-    inside, window, reading = in_tolerance(line, coil), window_of(line, coil), line.law.reading(coil)
+    within, window, reading = in_tolerance(line, coil), window_of(line, coil), line.law.reading(coil)
     scored, effect = score(line, coil), trim.effect if trim else 0.0
     if trim:  # today's gains count, since a step test may have corrected them
         with suppress(Refusal, ValueError):  # unless the line file now has other inputs or stands
@@ -36,6 +38,7 @@ def facts_of(line: Line, entry: Entry, coil: Coil) -> dict[str, str | bool | flo
         "applied": entry.applied,
         "by_hand": decision.source != "none" and not entry.applied,  # though Millside had an answer
         "stepped": decision.step is not None,
+        "obsolete": _is_obsolete(line, decision, coil),
         "bundle": decision.bundle or "",
         "source": decision.source,
         "fate": entry.fate,
@@ -47,13 +50,46 @@ def facts_of(line: Line, entry: Entry, coil: Coil) -> dict[str, str | bool | flo
         "untrimmed": None if scored.truth is None else scored.truth + coil.trim_effect - effect,  # if it was
         "verdict": verdict_of(line, coil),
         "doubt": coil.doubt or "",
-        "in_tolerance": None if inside is None else float(inside),
-        "miss": reading - window[1] if window and reading is not None and inside is not None else None,
+        "in_tolerance": None if within is None else float(within),
+        "miss": reading - window[1] if window and reading is not None and within is not None else None,
         "half_width": (decision.interval[1] - decision.interval[0]) / 2 if decision.interval else None,
         "correction": decision.on_the_gauges_word if decision.correction else None,
         "authority": decision.situation.authority,
         "latency_ms": entry.delivery.latency_ms if entry.delivery else None,
     }
+
+
+def _is_obsolete(line: Line, decision: Decision, coil: Coil) -> bool:
+    """Whether today's line file gives this request other inputs or another formula, or forbids its answer."""
+    values, raw = decision.request.values, decision.request.raw
+    for name, rules in line.inputs.items():
+        if name in values and engineering_value(name, rules, raw.get(name, values[name])) != values[name]:
+            return True
+    inputs = Inputs.of(decision.request).within(decision.situation)
+    formula = by_formula(line.law.formula, inputs).value
+    if isinstance(formula, Finding):
+        differs = decision.formula is not None
+    elif decision.formula is None:  # a check may have withheld it, but then only a new product gets the model
+        differs = decision.source == "model" and not coil.is_new_product
+    else:
+        differs = not math.isclose(formula, decision.formula, abs_tol=1e-6)
+    return differs or not _is_allowed(line, decision, inputs)
+
+
+def _is_allowed(line: Line, decision: Decision, inputs: Inputs) -> bool:
+    if decision.prediction is None:
+        return True
+    try:
+        line.law.check_applicable(inputs)
+    except Refusal:
+        return False
+    own, rules = decision.prediction - decision.stepped - (decision.corrected_by or 0), line.model
+    if decision.source == "model":
+        if rules.max_gap and decision.formula is not None and abs(own - decision.formula) > rules.max_gap:
+            return False
+        if rules.max_correction is not None and (decision.situation.authority or 0) > rules.max_correction:
+            return False
+    return inside(decision.prediction, *line.law.limits)
 
 
 def grade_of(line: Line, decision: Decision) -> str:

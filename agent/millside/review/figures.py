@@ -114,7 +114,11 @@ class Review:
         # A coil that came while no model ran belongs to the bundle before it.
         self._bundles = rows.bundle[np.maximum.accumulate(np.where(rows.bundle, np.arange(len(rows)), 0))]
         self.bundle = self.texts[self._bundles[-1]]
-        self.latest = Tally(self, self.recent.rows[self._bundles[-CHECKED_COILS:] == key(self.bundle)])
+        # An edit of the line file begins a new record for the checks, if it would have changed an answer.
+        current = self.recent.rows.id > rows.id[rows.obsolete].max(initial=0)
+        of_the_bundle = self._bundles[-CHECKED_COILS:] == key(self.bundle)
+        self.current = Tally(self, self.recent.rows[current])
+        self.latest = Tally(self, self.recent.rows[current & of_the_bundle])
         self.subject = "model" if line.bundle or self.bundle else "formula"
 
     def missed(self, after: int = 0) -> int:
@@ -123,7 +127,7 @@ class Review:
         return sum(int(bool(gap.coil_id)) if gap.requests is None else gap.requests for gap in gaps)
 
     def steered_by(self, source: str) -> Tally:
-        rows = (self.latest if source == "model" else self.recent).rows
+        rows = (self.latest if source == "model" else self.current).rows
         return Tally(self, rows[rows.applied & (rows.source == key(source))])
 
     def by_month(self) -> dict[str, Tally]:

@@ -44,9 +44,8 @@ class Ledger:
         self.texts: dict[int, str] = {}  # by key, of the blocks that have been read
         first = min(journal.decision_ids(0, journal.last_id(), 1), default=0)
         self.blocks = range(first // BLOCK, journal.last_id() // BLOCK + 1)
-        inputs = {name: (rules.model, rules.category) for name, rules in line.inputs.items()}
-        law = line.law.model_dump_json(exclude={"formula"})
-        self._rules = f"{version('millside')} {law} {inputs} {line.watch.tolerance}"
+        rules = line.law.model_dump_json(), line.inputs, line.model, line.watch.tolerance
+        self._rules = f"{version('millside')} {zlib.crc32(ascii(rules).encode())}"
         self._resets = resets_of(journal)
 
     def read(self, blocks: Iterable[int], input_name: str = "") -> Iterator[tuple[Rows, Column]]:

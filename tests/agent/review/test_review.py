@@ -4,11 +4,13 @@ import re
 import shutil
 import sqlite3
 from dataclasses import replace
+from functools import reduce
 from html import unescape
 from random import Random
 
 import numpy as np
 import pytest
+import yaml
 
 from millside.bundle.manifest import read_manifest
 from millside.config.links import Web
@@ -96,6 +98,50 @@ def test_the_report_supports_leaving_shadow_only_on_enough_good_results_and_a_ch
     assert "no coil in that time" in site.command("report", "--until", "2020-01-01", code=1)
     shutil.rmtree(site.line.bundle)
     assert "not checked" in site.report() and "Every check is met" not in site.report()
+
+
+@pytest.fixture(scope="module")
+def shadowed(tmp_path_factory):
+    site = mill(tmp_path_factory.mktemp("shadowed"), mode="shadow")
+    site.roll(240)
+    return site, site.config.read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "stands"),
+    [
+        ({"setpoint.formula.intercept": 1.5}, False),
+        ({"setpoint.formula": None}, False),
+        ({"setpoint.limits": [-1, 1]}, False),
+        ({"setpoint.only": {"B": ["1"]}}, False),
+        ({"plc.inputs.B.scale": 1.01}, False),
+        ({"plc.inputs.B.range": [600, 601]}, False),
+        ({"model.max_gap": 0.1}, False),
+        ({"model.max_correction": 0}, False),
+        ({"model.max_gap": 50, "plc.inputs.B.range": [1, 5000], "web.port": 8099}, True),
+    ],
+)
+def test_the_verdict_rests_on_no_answer_that_todays_line_file_would_not_give(shadowed, changes, stands):
+    site, text = shadowed
+    site.config.write_text(text)
+    assert "supports leaving shadow" in site.report()
+    settings = yaml.safe_load(text)
+    for place, value in changes.items():
+        *sections, name = place.split(".")
+        reduce(lambda outer, key: outer.setdefault(key, {}), sections, settings)[name] = value
+    site.config.write_text(yaml.safe_dump(settings, sort_keys=False))
+    page = site.report()
+    assert ("supports leaving shadow" in page, "has been edited" not in page) == (stands, stands)
+
+
+def test_a_formula_that_is_added_is_checked_on_the_coils_that_come_after_it(tmp_path):
+    lab = Lab(tmp_path, quality=QUALITY)
+    lab.make("shadow", measured=530.0, quality=10.0)
+    lab = Lab(tmp_path, quality=QUALITY, formula={"intercept": 531})
+    lab.bench.sequence = 1
+    assert not len(Review(lab.line, lab.journal).latest.rows)
+    later = [lab.make("shadow", measured=530.0, quality=quality).id for quality in (9.8, 10.1)]
+    assert Review(lab.line, lab.journal).latest.rows.id.tolist() == later
 
 
 def test_a_refusal_a_failed_write_and_a_missed_coil_each_fail_the_report_and_a_restart_does_not(tmp_path):
