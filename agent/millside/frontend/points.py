@@ -25,12 +25,9 @@ HEALTH_CODES = {
     "out_of_specification": 3,
     "maintenance_required": 4,
 }
-VALID = "Answer.Valid"
-# All that is known while the agent is silent.
-SILENT = {VALID: False, "Status.Online": False, "Status.Health": "failure", "Status.HealthCode": 1}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point(Generic[Told]):
     name: str
     kind: Kind
@@ -40,11 +37,16 @@ class Point(Generic[Told]):
     length: int = 0  # of an array
 
     def value(self, told: Told | None) -> object:
-        """None where there is no value."""
-        value = None if told is None else self.read(told)
+        """None where there is no value. But with no answer, there is no valid one."""
+        if told is None:
+            return False if self is VALID else None
+        value = self.read(told)
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+VALID: Point[Answer] = Point("Answer.Valid", "Boolean", "The answer may be applied now.", lambda a: a.valid)
+# All that is known while the agent is silent.
+SILENT = {VALID.name: False, "Status.Online": False, "Status.Health": "failure", "Status.HealthCode": 1}
 COMMON_POINTS: list[Point[Answer]] = [
     Point("Answer.CoilId", "String", "The coil that this answer is for.", lambda a: a.coil_id),
     Point("Answer.Sequence", "Int64", "The trigger's value.", lambda a: a.sequence),
@@ -69,7 +71,7 @@ def answer_points(line: Line) -> list[Point[Answer]]:
     if line.law.gives_trims:
         about = "The limit or rule that decided the trim's size."
         points.append(Point("Answer.Binding", "String", about, attrgetter("binding")))
-    return [*points, Point(VALID, "Boolean", "The answer may be applied now.", attrgetter("valid"))]
+    return [*points, VALID]
 
 
 def _output_points(key: str, output: LawOutput) -> list[Point[Answer]]:
@@ -86,7 +88,7 @@ def _output_points(key: str, output: LawOutput) -> list[Point[Answer]]:
     return points
 
 
-def _alarm_stands(fault: Fault, status: Status) -> bool:
+def _stands(fault: Fault, status: Status) -> bool:
     return status.alarm(fault) is not None
 
 
@@ -111,9 +113,5 @@ STATUS_POINTS: list[Point[Status]] = [
     Point(
         "Alarms.Action", "String", "What to do about it.", lambda s: s.alarms[0].action if s.alarms else ""
     ),
-    *(
-        Point(f"Alarms.Active.{f.key}", "Boolean", f.text, partial(_alarm_stands, f))
-        for f in Fault
-        if f.health
-    ),
+    *(Point(f"Alarms.Active.{f.key}", "Boolean", f.text, partial(_stands, f)) for f in Fault if f.health),
 ]

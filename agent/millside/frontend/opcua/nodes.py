@@ -9,7 +9,7 @@ from asyncua.server.server import Server
 
 from millside.core.status import Answer, Status
 from millside.frontend.opcua.guards import standard_id
-from millside.frontend.points import SILENT, STATUS_POINTS, Point, answer_points
+from millside.frontend.points import SILENT, STATUS_POINTS, VALID, Point, answer_points
 from millside.frontend.reports import AgentReports
 from millside.system import clock
 
@@ -68,7 +68,6 @@ class Nodes:
                 ]
                 parent, browse_name = await self._place(name)
                 await parent.add_method(node_id(name), browse_name, None, inputs, [])
-        await self.refresh()
 
     async def _place(self, name: str) -> tuple[Node, ua.QualifiedName]:
         """A dotted name's parent, which is made if need be, and its own browse name."""
@@ -111,6 +110,13 @@ class Nodes:
                 datatype=standard_id("EUInformation"),
             )
 
+    async def mirror(self) -> None:
+        news = self.reports.subscribe()
+        while True:
+            news.clear()
+            await self.refresh()
+            await news.wait()
+
     async def refresh(self) -> None:
         """Nothing in here yields to the event loop, so no Read or Publish sees half of it."""
         status, answer = now = self.reports.status, self.reports.answer
@@ -118,18 +124,16 @@ class Nodes:
             return
         before = self.shown[1] if self.shown else None
         self.shown = now
-        *value_points, valid_point = self.answer_points
         if not (answer and before and answer.request == before.request):
-            await self._write(valid_point, False, "Good")  # first, so that it never stands beside a mixture
+            await self._write(VALID, False, "Good")  # first, so that it never stands beside a mixture
         if status is None:
             for point in self.points:
                 await self._write(point, SILENT.get(point.name), "BadNoCommunication")
             return
         asked = clock.seconds(answer.time) if answer else None
         missing = "BadNoData" if answer else "BadWaitingForInitialData"
-        for point in value_points:
+        for point in self.answer_points:
             await self._write(point, point.value(answer), missing, asked)
-        await self._write(valid_point, bool(answer and answer.valid), missing, asked)
         for point in self.status_points:
             await self._write(point, point.value(status), "BadNoData")
 

@@ -8,23 +8,16 @@ from contextlib import suppress
 from typing import Any
 
 from paho.mqtt.client import MQTTMessage
+from pydantic import BaseModel, ValidationError
 
 from millside.config.links import Mqtt, Sparkplug
-from millside.core.status import Status
+from millside.core.status import Answer, Status
 from millside.errors import MillsideError
-from millside.frontend.points import STATUS_POINTS, VALID, Point, answer_points
+from millside.frontend.points import STATUS_POINTS, Point, answer_points
 from millside.frontend.reports import AgentReports
-from millside.frontend.sparkplug.payload import (
-    REBIRTH,
-    HostState,
-    Metric,
-    asks_for_rebirth,
-    encode,
-    host_state,
-    metric,
-)
+from millside.frontend.sparkplug.payload import MAX_COMMAND, REBIRTH, Metric, asks_for_rebirth, encode, metric
 from millside.journal.database import Journal, JournalError
-from millside.mqtt.backlog import Backlog, Batch
+from millside.mqtt.backlog import BATCH, next_batch
 from millside.mqtt.connection import BROKER_ERRORS, BrokerConnection, Handler, LastWill, connected
 from millside.system import clock
 from millside.system.files import write_atomically
@@ -34,6 +27,11 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 TICK_S = 1.0  # also the shortest time between two rebirths
 UNNOTICED_S = 600  # how long a host may have been dead before the broker sends its will
+
+
+class HostState(BaseModel):
+    online: bool
+    timestamp: int
 
 
 class EdgeNode:
@@ -50,7 +48,7 @@ class EdgeNode:
         self.seq = 0
         self.rebirth_wanted = False
         self.host: HostState | None = None  # a new object for each change
-        self.told: dict[str, object] = {}  # each metric's value as last sent
+        self.told: dict[Point[Any], object] = {}  # each metric's value as last sent
         self.told_coil: object = None
 
     def _load(self) -> tuple[int, int]:
@@ -126,10 +124,11 @@ class EdgeNode:
 
     def _on_host_state(self, message: MQTTMessage) -> None:
         """A state that is older than the one known is the late will of the host's earlier connection."""
-        state = host_state(bytes(message.payload))
-        if state and state != self.host and state.timestamp >= (self.host.timestamp if self.host else 0):
-            self.host = state
-            self.news.set()
+        with suppress(ValidationError):
+            state = HostState.model_validate_json(message.payload[:MAX_COMMAND])
+            if state != self.host and state.timestamp >= (self.host.timestamp if self.host else 0):
+                self.host = state
+                self.news.set()
 
     def _rewind(self) -> None:
         """The last coils that the broker got may have gone to a host that was dead already."""
@@ -138,59 +137,55 @@ class EdgeNode:
                 since = last.decision.request.time - UNNOTICED_S
                 self.mark = next(journal.entries(since=since, limit=1), last).id - 1
 
-    def _birth(self, connection: BrokerConnection, status: Status, life: Metric) -> None:
-        self.seq, self.told = 0, {}
-        metrics = [life, metric(REBIRTH, "Boolean", False, time.time())]
-        self._publish(connection, "NBIRTH", metrics + self._changes(status, birth=True))
+    def _values(self, answer: Answer | None, status: Status) -> dict[Point[Any], object]:
+        values = {point: point.value(answer) for point in self.points}
+        return values | {point: point.value(status) for point in STATUS_POINTS}
 
-    def _changes(self, status: Status, *, birth: bool = False) -> list[Metric]:
-        """A new coil brings all its metrics, changed or not, so that a historian has each coil whole."""
+    def _birth(self, connection: BrokerConnection, status: Status, life: Metric) -> None:
         answer, now = self.reports.answer, time.time()
-        metrics = []
-        if answer and answer.request != self.told_coil and not birth:
-            asked = clock.seconds(answer.time)
-            metrics += [_metric(point, point.value(answer), asked) for point in self.points]
-            self.told |= {point.name: point.value(answer) for point in self.points}
-        self.told_coil = answer.request if answer else None
-        values: list[tuple[Point[Any], object]] = [(point, point.value(answer)) for point in self.points]
-        values += [(point, point.value(status)) for point in STATUS_POINTS]
-        for point, value in values:
-            shown = bool(value) if point.name == VALID else value
-            if birth or self.told[point.name] != shown:
-                self.told[point.name] = shown
-                metrics.append(_metric(point, shown, now, with_unit=birth))
-        return metrics
+        self.seq, self.told, self.told_coil = 0, self._values(answer, status), answer and answer.request
+        metrics = [_metric(point, value, now, point.unit) for point, value in self.told.items()]
+        self._publish(connection, "NBIRTH", [life, metric(REBIRTH, "Boolean", False, now), *metrics])
+
+    def _changes(self, status: Status) -> list[Metric]:
+        """A new coil brings all its metrics, changed or not, so that a historian has each coil whole."""
+        answer, now, metrics = self.reports.answer, time.time(), []
+        if answer and answer.request != self.told_coil:
+            metrics = self._whole(answer)
+            self.told |= {point: point.value(answer) for point in self.points}
+        before, self.told, self.told_coil = self.told, self._values(answer, status), answer and answer.request
+        return metrics + [
+            _metric(point, value, now) for point, value in self.told.items() if value != before[point]
+        ]
+
+    def _whole(self, answer: Answer) -> list[Metric]:
+        return [_metric(point, point.value(answer), clock.seconds(answer.time)) for point in self.points]
 
     async def _report(self, connection: BrokerConnection, status: Status) -> bool:
-        """Sends the coils that the broker has missed, then what has changed. True if there is more."""
-        seq, batch = self.seq, self._missed(status)
-        for answer in batch.answers:
-            asked = clock.seconds(answer.time)
-            past = [_metric(p, p.value(answer), asked) | {"is_historical": True} for p in self.points]
-            self._publish(connection, "NDATA", past)
-        if not batch.more and (changes := self._changes(status)):
+        """Sends the coils that the broker has missed, then what has changed. True if there may be more."""
+        seq, last, missed, mark = self.seq, status.last, list[Answer](), self.mark
+        if last and last.id and last.id != mark:
+            live = [] if last.request == self.told_coil else [last.id]  # it is about to be sent
+            with suppress(JournalError), Journal(self.line.state_dir) as journal:
+                missed, mark = next_batch(self.line, journal, mark, last.id, live)
+        for answer in missed:
+            self._publish(
+                connection, "NDATA", [each | {"is_historical": True} for each in self._whole(answer)]
+            )
+        more = len(missed) == BATCH
+        if not more and (changes := self._changes(status)):
             self._publish(connection, "NDATA", changes)
         if self.seq != seq:
             await connection.round_trip()
-        if batch.mark != self.mark:
-            self.mark = batch.mark
+        if mark != self.mark:
+            self.mark = mark
             await self._save()
-        return batch.more
-
-    def _missed(self, status: Status) -> Batch:
-        last = status.last
-        if last and last.id and last.id != self.mark:
-            backlog = Backlog(self.line)
-            if last.request != self.told_coil:
-                backlog.sent_live(last)  # it is about to be
-            with suppress(JournalError), Journal(self.line.state_dir) as journal:
-                return backlog.next_batch(journal, self.mark, last.id)
-        return Batch([], self.mark, more=False)
+        return more
 
     def _publish(self, connection: BrokerConnection, kind: str, metrics: list[Metric]) -> None:
         connection.client.publish(self._topic(kind), encode(metrics, self.seq))  # QoS 0, as Sparkplug asks
         self.seq = (self.seq + 1) % 256
 
 
-def _metric(point: Point[Any], value: object, at: float, *, with_unit: bool = False) -> Metric:
-    return metric(point.name.replace(".", "/"), point.kind, value, at, point.unit if with_unit else "")
+def _metric(point: Point[Any], value: object, at: float, unit: str = "") -> Metric:
+    return metric(point.name.replace(".", "/"), point.kind, value, at, unit)

@@ -3,9 +3,8 @@
 import time
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
-from pydantic import BaseModel, ValidationError
 
 from millside.frontend.points import Kind
 
@@ -44,9 +43,7 @@ def _payload_class() -> Any:
                 field.type, field.type_name = kinds.TYPE_MESSAGE, kind
             else:
                 field.type = kinds.Type.Value(f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+    return message_factory.GetMessages([schema])["Payload"]
 
 
 _Payload = _payload_class()
@@ -78,16 +75,3 @@ def asks_for_rebirth(command: bytes) -> bool:
     except DecodeError:
         return False
     return any(m.name == REBIRTH and m.boolean_value for m in metrics)
-
-
-class HostState(BaseModel):
-    online: bool
-    timestamp: int
-
-
-def host_state(payload: bytes) -> HostState | None:
-    """A host application's STATE message, which is JSON."""
-    try:
-        return HostState.model_validate_json(payload[:MAX_COMMAND])
-    except ValidationError:
-        return None
