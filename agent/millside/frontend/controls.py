@@ -6,8 +6,6 @@ import logging
 import secrets
 import time
 from collections import Counter, deque
-from collections.abc import Callable
-from typing import TypeVar
 
 from millside.core.line import Line
 from millside.core.state import fallback_switch
@@ -25,7 +23,6 @@ WINDOW_S = 60
 # a SCADA with an old password, does not lock maintenance out.
 MAX_FAILURES = {"pair": 5, "name": 20, "address": 20}
 NOBODY = User(name="", rights=(), salt="", scrypt="")
-Done = TypeVar("Done")
 
 
 class Denied(MillsideError):
@@ -76,23 +73,22 @@ class Controls:
     async def switch(self, user: User | None, channel: str, on: bool, why: str, *only: str) -> Switched:
         """With `only`, switching off ends just those requests."""
         who, names = self._entitled(user, "fallback"), [fallback_switch(channel)]
-        return await self._in_turn(set_switches, self._where, names, on, who, why, () if on else only)
+        async with self._switching:
+            return await asyncio.to_thread(set_switches, self._where, names, on, who, why, () if on else only)
 
     async def reset(self, user: User | None, why: str, latch: str = "") -> Switched:
         """Opens the named latch, or else all."""
         who, names = self._entitled(user, "reset"), [latch] if latch else ALL_LATCHES
         if latch and latch not in ALL_LATCHES:
             raise MillsideError(f"there is no latch {latch!r}")
-        return await self._in_turn(set_switches, self._where, names, False, who, why)
+        async with self._switching:
+            return await asyncio.to_thread(set_switches, self._where, names, False, who, why)
 
     async def settle(self, user: User | None, word: str, why: str) -> str:
         """Accepts a shift, or rejects the gauge's results."""
         who = self._entitled(user, "reset")
-        return await self._in_turn(settle_shift, self.line, self._where, word, who, why)
-
-    async def _in_turn(self, work: Callable[..., Done], *arguments: object) -> Done:
         async with self._switching:
-            return await asyncio.to_thread(work, *arguments)
+            return await asyncio.to_thread(settle_shift, self.line, self._where, word, who, why)
 
     def _entitled(self, user: User | None, right: str) -> str:
         """A session may be days old, so the user must still be in the file just as at the login."""

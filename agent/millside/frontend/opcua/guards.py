@@ -6,6 +6,7 @@ session to whoever guesses its number, and buffers as much as a client sends.
 
 import asyncio
 import sys
+from functools import partial
 from typing import Any
 
 from asyncua import ua
@@ -73,9 +74,8 @@ class GuardedServer(Server):
 
     async def init(self, shelf_file: Any = None) -> None:
         await super().init()
-        for name in [
-            name for name in sys.modules if name.startswith("asyncua.server.standard_address_space")
-        ]:
+        builders = [name for name in sys.modules if name.startswith("asyncua.server.standard_address_space")]
+        for name in builders:
             del sys.modules[name]  # 10 MB of code that has run its one time
         vars(sys.modules["asyncua.server"]).pop("standard_address_space", None)
         await self.set_application_uri(self.pki.application_uri())
@@ -84,7 +84,9 @@ class GuardedServer(Server):
 
     async def start(self) -> None:
         await self._setup_server_nodes()
-        self.bserver = _Listener(self)
+        host, port = self.endpoint.hostname or "", self.endpoint.port or 0
+        self.bserver = BinaryServer(self.iserver, host, port, self.limits)
+        self.bserver._make_protocol = partial(_Connection, self, self.bserver)  # type: ignore[method-assign]
         await self.bserver.start()
         await self.iserver.start()
 
@@ -94,26 +96,13 @@ class _NoNames(UserManager):
         return User(UserRole.User)
 
 
-class _Listener(BinaryServer):
-    def __init__(self, server: GuardedServer) -> None:
-        super().__init__(
-            server.iserver, server.endpoint.hostname or "", server.endpoint.port or 0, server.limits
-        )
-        self.server = server
-
-    def _make_protocol(self) -> OPCUAProtocol:
-        return _Connection(self)
-
-
 class _Connection(OPCUAProtocol):
     processor: "_Processor"
     transport: asyncio.Transport
 
-    def __init__(self, listener: _Listener) -> None:
-        self.server = server = listener.server
-        super().__init__(
-            server.iserver, server._policies, listener.clients, listener.closing_tasks, server.limits
-        )
+    def __init__(self, server: GuardedServer, port: BinaryServer) -> None:
+        super().__init__(server.iserver, server._policies, port.clients, port.closing_tasks, server.limits)
+        self.server = server
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)

@@ -1,8 +1,7 @@
 """Puts the guards, the sessions and the address space together."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from asyncio import TaskGroup
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -28,11 +27,7 @@ OPERATION_LIMITS = {
 }
 
 
-@asynccontextmanager
-async def serve_opcua(
-    settings: OpcUa, reports: AgentReports, controls: Controls
-) -> AsyncIterator[Callable[[], Coroutine[None, None, None]]]:
-    """Gives the job that keeps the values fresh."""
+async def start_opcua(settings: OpcUa, reports: AgentReports, controls: Controls, jobs: TaskGroup) -> None:
     url = f"opc.tcp://{settings.address}"
     server = GuardedServer(url, Pki(reports.line), encrypted=settings.encrypted)
     nodes = Nodes(server, reports, switchable=settings.fallback)
@@ -51,13 +46,6 @@ async def serve_opcua(
         node = server.get_node(standard_id(f"Server_ServerCapabilities_OperationLimits_{name}"))
         await node.write_value(most, ua.VariantType.UInt32)
     await nodes.build()
-    news = reports.subscribe()
-
-    async def mirror() -> None:
-        while await news.wait():
-            news.clear()
-            await nodes.refresh()
-
-    async with server:
-        log.info("The OPC UA server is at %s", url)
-        yield mirror
+    await server.start()
+    jobs.create_task(nodes.mirror())
+    log.info("The OPC UA server is at %s", url)

@@ -92,8 +92,9 @@ class Access:
                 return user
         return None
 
-    def forget(self, request: web.Request, response: web.StreamResponse) -> None:
+    async def log_out(self, request: web.Request) -> web.Response:
         """Ends this login for good, since someone may have kept a copy of its cookie."""
+        response = web.Response(status=303, headers={"Location": "/login"})
         response.del_cookie(self.cookie)
         if self.viewer(request):
             _, expires, signature = request.cookies[self.cookie].split("/")
@@ -101,8 +102,10 @@ class Access:
             self.logouts[signature] = float(expires)
             with suppress(OSError):  # on a full disk, it holds until the next restart
                 write_atomically(self.logouts_path, json.dumps(self.logouts).encode())
+        return response
 
-    def remember(self, response: web.StreamResponse, user: User) -> None:
+    def let_in(self, user: User, page: str) -> web.Response:
+        response = web.Response(status=303, headers={"Location": page})
         expires = f"{time.time() + COOKIE_LIFE_S:.6f}"  # so exact that no two cookies are the same
         response.set_cookie(
             self.cookie,
@@ -112,3 +115,4 @@ class Access:
             samesite="Strict",
             secure=self.settings.cert_file is not None,
         )
+        return response

@@ -6,13 +6,12 @@ import logging
 import re
 import ssl
 import time
+from asyncio import TaskGroup
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
-from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from prometheus_client import generate_latest
 
 from millside.config.links import Web
 from millside.core.authority import ACCEPTED, REJECTED
@@ -39,24 +38,16 @@ BODY_WAIT_S = 10
 STATUS_CODES = {TooManyFailures: 429, Denied: 403, JournalError: 503}
 
 
-@asynccontextmanager
-async def serve_web(
-    settings: Web, reports: AgentReports, controls: Controls
-) -> AsyncIterator[list[Callable[[], Coroutine[None, None, None]]]]:
-    """Yields its jobs."""
+async def start_web(settings: Web, reports: AgentReports, controls: Controls, jobs: TaskGroup) -> None:
     quiet = logging.getLogger("aiohttp.server")
     quiet.disabled = True  # it logs a traceback for every request that is not HTTP; `guard` logs our own
-    routes = Routes(settings, reports, controls)
+    routes, tls = Routes(settings, reports, controls), _tls(settings)
     runner = web.AppRunner(routes.app, access_log=None, keepalive_timeout=30)
     await runner.setup()
     assert runner.server
-    try:
-        tls = _tls(settings)
-        with listen("web", settings) as listener:
-            log.info("The web page is at %s", settings.url)
-            yield [partial(accept, listener, runner.server, tls), routes.pages.keep_the_ledger]
-    finally:
-        await runner.cleanup()
+    jobs.create_task(accept(listen("web", settings), runner.server, tls))
+    jobs.create_task(routes.pages.keep_the_ledger())
+    log.info("The web page is at %s", settings.url)
 
 
 def _tls(settings: Web) -> ssl.SSLContext | None:
@@ -100,22 +91,19 @@ class Routes:
         self.turns = defaultdict[str, asyncio.Lock](asyncio.Lock)  # slow pages leave a thread for the switch
         self.app = web.Application(middlewares=[self.guard], client_max_size=MAX_BODY)
         self.app.on_response_prepare.append(self._add_headers)
-        self.app.add_routes(
-            [
-                web.get("/", self.overview),
-                web.get("/coils", self.coils),
-                web.get(f"/coils/{{number:{JOURNAL_ID}}}", self.coil),
-                web.get("/results", self.results),
-                web.get("/metrics", self.metrics),
-                web.get("/health", self.health),
-                web.get("/login", self.login_form),
-                web.post("/login", self.log_in),
-                web.post("/logout", self.log_out),
-                web.post("/fallback/{action:on|off|reset}", self.fallback),
-                web.post("/correction/{action:accept|reset}", self.correction),
-                web.static("/static", STATIC, name="static"),
-            ]
-        )
+        router = self.app.router
+        router.add_get("/", self.overview)
+        router.add_get("/coils", self.coils)
+        router.add_get(f"/coils/{{number:{JOURNAL_ID}}}", self.coil)
+        router.add_get("/results", self.results)
+        router.add_get("/metrics", self.metrics)
+        router.add_get("/health", self.health)
+        router.add_get("/login", self.login_form)
+        router.add_post("/login", self.log_in)
+        router.add_post("/logout", self.access.log_out)
+        router.add_post("/fallback/{action:on|off|reset}", self.switch)
+        router.add_post("/correction/{action:accept|reset}", self.switch)
+        router.add_static("/static", STATIC, name="static")
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -163,7 +151,7 @@ class Routes:
             return _html(page)
 
     async def metrics(self, _: web.Request) -> web.Response:
-        return web.Response(body=self.collector.text(), headers={"Content-Type": "text/plain; version=0.0.4"})
+        return web.Response(body=generate_latest(self.collector), content_type="text/plain; version=0.0.4")
 
     async def health(self, _: web.Request) -> web.Response:
         summary = {"line": self.reports.line.line, "online": False, "health": "failure", "source": "none"}
@@ -179,52 +167,39 @@ class Routes:
 
     async def log_in(self, request: web.Request) -> web.Response:
         try:
-            user = await self._user(request)
+            user = await self._user(request, await _form(request))
         except Denied as error:
             return self._page("login", _sentence(error), STATUS_CODES[type(error)])
         wanted = request.query.get("next", "/")
-        response = web.Response(
-            status=303, headers={"Location": wanted if OWN_PAGE.fullmatch(wanted) else "/"}
-        )
-        self.access.remember(response, user)
-        return response
+        return self.access.let_in(user, wanted if OWN_PAGE.fullmatch(wanted) else "/")
 
-    async def log_out(self, request: web.Request) -> web.Response:
-        response = web.Response(status=303, headers={"Location": "/login"})
-        self.access.forget(request, response)
-        return response
-
-    async def fallback(self, request: web.Request) -> web.Response:
-        why = await _reason(request)
-        user, action = await self._user(request), request.match_info["action"]
+    async def switch(self, request: web.Request) -> web.Response:
+        form, action = await _form(request), request.match_info["action"]
+        if not (why := one_line(form["reason"])):
+            raise MillsideError("give a reason")
+        user = await self._user(request, form)
+        if request.path.startswith("/correction"):
+            word = ACCEPTED if action == "accept" else REJECTED
+            return web.Response(text=await self.controls.settle(user, word, why))
         if action == "reset":
-            done = await self.controls.reset(user, why, await _field(request, "latch"))
+            done = await self.controls.reset(user, why, form["latch"])
         else:
-            named = (await _field(request, "named")).split("\n")  # the requests that the dialog showed
-            done = await self.controls.switch(user, "web", action == "on", why, *filter(None, named))
+            named = filter(None, form["named"].split("\n"))  # the requests that the dialog showed
+            done = await self.controls.switch(user, "web", action == "on", why, *named)
         return web.Response(text=effects.outcome(done))
 
-    async def correction(self, request: web.Request) -> web.Response:
-        why, word = await _reason(request), ACCEPTED if request.match_info["action"] == "accept" else REJECTED
-        return web.Response(text=await self.controls.settle(await self._user(request), word, why))
-
-    async def _user(self, request: web.Request) -> User:
-        name, password = await _field(request, "name"), await _field(request, "password")
+    async def _user(self, request: web.Request, form: dict[str, str]) -> User:
         if not self.controls.users.read():
             raise Denied("no user has been added yet; an engineer adds one with “millside user add”")
-        return await self.controls.log_in(name, password, request.remote or "")
+        return await self.controls.log_in(form["name"], form["password"], request.remote or "")
 
 
-async def _reason(request: web.Request) -> str:
-    if not (why := one_line(await _field(request, "reason"))):
-        raise MillsideError("give a reason")
-    return why
-
-
-async def _field(request: web.Request, name: str) -> str:
+async def _form(request: web.Request) -> dict[str, str]:
+    """A field that was not sent is empty."""
     if request.content_type != "application/x-www-form-urlencoded":
         raise web.HTTPUnsupportedMediaType
     try:
-        return str((await asyncio.wait_for(request.post(), BODY_WAIT_S)).get(name, ""))
+        sent = await asyncio.wait_for(request.post(), BODY_WAIT_S)
     except (TimeoutError, ValueError, LookupError):
         raise web.HTTPBadRequest from None
+    return defaultdict(str, {name: str(sent[name]) for name in sent})
