@@ -1,5 +1,6 @@
 """The review of a line, as `millside report` and the Results tab give it."""
 
+import os
 import re
 import shutil
 import sqlite3
@@ -306,6 +307,20 @@ def test_a_mills_gain_follows_what_the_step_test_found(tmp_path, acts):
         gain = Review(mended, site.journal).whole.misses.rms_cut()
         own, usual = (rms(truth[name] for truth in results) for name in ("error", "untrimmed_error"))
         assert gain.low < 1 - own / usual < gain.high
+
+
+async def test_the_overview_leaves_a_quiet_journal_shut_and_still_shows_the_next_result(
+    tmp_path, monkeypatch
+):
+    lab = Lab(tmp_path)
+    pages, coil = lab.pages(), lab.make("live", measured=530.0).request.coil_id
+    os.utime(tmp_path / "journal.sqlite-wal", (1, 1))
+    before = await pages.overview()
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", None)
+        assert await pages.overview() == before
+    lab.journal.append(Outcome(coil, good=False, origin="lab"))
+    assert 'class="spoilt"' in (await pages.overview())[1] and 'class="spoilt"' not in before[1]
 
 
 def test_a_line_with_no_results_gets_a_report_that_says_so(tmp_path):
