@@ -18,6 +18,7 @@ from millside.text import name_key
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
+SIGNS: dict[type, Callable[[float], float]] = {ast.UAdd: operator.pos, ast.USub: operator.neg}
 ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -41,7 +42,7 @@ FUNCTIONS: dict[str, Callable[[float], float]] = {
     "sqrt": math.sqrt,
     "abs": abs,
 }
-CHOICES: dict[str, Callable[[list[float]], float]] = {"min": min, "max": max}
+CHOICES: dict[str, Callable[..., float]] = {"min": min, "max": max}
 
 
 class NamedValues(Protocol):
@@ -64,6 +65,7 @@ class Expression:
         self.numbers: list[str] = []  # the names that it reads as numbers
         self.words: list[tuple[str, str]] = []  # each name that it compares with a word, and the word
         self.evaluate = self._function(_parse(text), 0)
+        self.names = self.numbers + [name for name, _ in self.words]
 
     def _function(self, node: ast.expr, depth: int) -> Function:
         if depth > MAX_DEPTH:
@@ -81,17 +83,14 @@ class Expression:
             case ast.Name(id=name):
                 self.numbers.append(name)
                 return lambda values: values.number(name)
-            case ast.UnaryOp(op=ast.UAdd()):
-                return inner(node.operand)
-            case ast.UnaryOp(op=ast.USub()):
-                return _step(node, operator.neg, [inner(node.operand)])
+            case ast.UnaryOp() if type(node.op) in SIGNS:
+                return _step(node, SIGNS[type(node.op)], [inner(node.operand)])
             case ast.BinOp() if type(node.op) in ARITHMETIC:
                 return _step(node, ARITHMETIC[type(node.op)], [inner(node.left), inner(node.right)])
             case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in FUNCTIONS:
                 return _step(node, FUNCTIONS[name], [inner(argument)])
             case ast.Call(func=ast.Name(id=name), args=[_, _, *_], keywords=[]) if name in CHOICES:
-                arguments = [inner(argument) for argument in node.args]
-                return lambda values: CHOICES[name]([argument(values) for argument in arguments])
+                return _step(node, CHOICES[name], [inner(argument) for argument in node.args])
             case ast.Compare(
                 left=ast.Name(id=name),
                 ops=[ast.Eq() | ast.NotEq() as test],

@@ -20,26 +20,16 @@ def is_expression(term: str, inputs: Container[str]) -> bool:
     return term not in inputs and not term.isidentifier()
 
 
-def _check_names(names: list[str], info: ValidationInfo) -> None:
+def _sound(term: str, info: ValidationInfo) -> str:
     """Where the inputs or the tables have errors of their own, those are reported instead."""
     inputs, tables = (info.context or {}).get("features"), info.data.get("tables")
-    if inputs is None or tables is None:
-        return
-    for name in names:
-        check_among(name, inputs | tables.keys())
-
-
-def _sound_expression(text: str, info: ValidationInfo) -> str:
-    parsed = expression(text)
-    _check_names([*parsed.numbers, *(name for name, _ in parsed.words)], info)
-    return text
-
-
-def _sound_term(term: str, info: ValidationInfo) -> str:
-    if is_expression(term, (info.context or {}).get("features", [term])):
-        return _sound_expression(term, info)
-    _check_names([term], info)
+    if inputs is not None and tables is not None:
+        for name in expression(term).names if is_expression(term, inputs) else [term]:
+            check_among(name, inputs | tables.keys())
     return term
+
+
+Term = Annotated[str, AfterValidator(_sound)]
 
 
 class Classes(Section):
@@ -52,11 +42,11 @@ class Classes(Section):
 class Formula(Section):
     tables: Annotated[dict[str, FormulaTable], Field(max_length=MAX_TABLES)] = {}
     """Each gives a number or a word, under its name. `train` never changes them."""
-    expression: Annotated[str, AfterValidator(_sound_expression)] | None = None
+    expression: Term | None = None
     """The plant's own arithmetic on inputs and tables. `train` never changes it."""
     intercept: float = 0.0
     """The constant."""
-    terms: dict[Annotated[str, AfterValidator(_sound_term)], float] = {}
+    terms: dict[Term, float] = {}
     """The coefficient of each input, or of an expression. `train` fits them, the constant and the classes."""
     classes: Classes | None = None
     """A further constant for each steel class."""

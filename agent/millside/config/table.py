@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -81,18 +80,15 @@ class FormulaTable(Section):
     def find(self, values: NamedValues) -> TableRow | None:
         words = [_key(values.text(name)) for name in self.by]
         amounts = [_amount(values, name) if name in self.banded else math.nan for name in self.by]
-        for row in self._candidates(words[0]):
+        named, others = self._by_first_cell.get(words[0], ()), self._by_first_cell.get(None, ())
+        for row in heapq.merge(named, others, key=lambda row: row.number):
             if all(map(_fits, row.keys, words, amounts)):
                 return row
         return None
 
-    def _candidates(self, first: str) -> Iterable[TableRow]:
-        """In order, without the rows whose first cell names another value."""
-        index = self._by_first_cell
-        return heapq.merge(index.get(first, ()), index.get(None, ()), key=lambda row: row.number)
-
     @cached_property
     def _by_first_cell(self) -> dict[str | None, list[TableRow]]:
+        """So that a coil is not tried on the rows whose first cell names another value."""
         index = defaultdict(list)
         for row in self.parsed:
             first = row.keys[0]
@@ -121,12 +117,9 @@ def _cell(written: Any) -> Cell:
     if len(ends) == 2:
         start = -math.inf if ends[0] == ANY else number_in(ends[0])
         end = math.inf if ends[1] == ANY else number_in(ends[1].removeprefix(UP_TO))
-        if (
-            start is not None
-            and end is not None
-            and _fits(band := Band(start, end, UP_TO in ends[1]), "", start)
-        ):
-            return band
+        holds_end = ends[1].startswith(UP_TO)
+        if start is not None and end is not None and (start <= end if holds_end else start < end):
+            return Band(start, end, holds_end)
     raise ValueError(
         f'[{", ".join(ends)}] is no band: that is [from, below], rising, with "*" for an open end'
     )

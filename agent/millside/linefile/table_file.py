@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from millside.config.table import ANY, MAX_ROWS, UP_TO
+from millside.config.table import ANY, UP_TO
 from millside.system.encoding import decode_as
 from millside.text import TOTAL, bare_name, find_name
 
@@ -62,8 +62,6 @@ def _rows(path: Path, name: str, by: list[str]) -> list[list[Any]]:
         if not all(any(cell.values()) for cell in parts):  # merged cells are saved so
             raise ValueError(f"line {number} has an empty cell: fill it in, or write * for any value")
         rows.append([*map(_as_band, parts[:-1]), parts[-1]])
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"it has more than {MAX_ROWS} rows")
     _use_decimal_points([cell for row in rows for cell in row], separator)
     starts = [_starts(column) for column in zip(*rows, strict=True)]
     return [list(map(_written, row, starts)) for row in rows]
@@ -137,6 +135,6 @@ def _use_decimal_points(cells: list[dict[str, str]], separator: str) -> None:
     if doubtful := [text for text in unclear if text[-4] not in marks]:
         raise ValueError(f"{doubtful[0]} may have a thousands separator: write numbers without one")
     for cell in cells:
-        cell.update(
-            {part: text.replace(",", ".") for part, text in cell.items() if re.fullmatch(NUMBER, text)}
-        )
+        for part, text in cell.items():
+            if re.fullmatch(NUMBER, text):
+                cell[part] = text.replace(",", ".")

@@ -141,6 +141,7 @@ def test_explain_shows_the_row_that_was_used(line_with):
         ({"expression": "1e999"}, "too large"),
         ({"expression": "-" * 1500 + "1"}, "inside each other"),
         ({"expression": "1+" * 1500 + "1"}, "longer than"),
+        ({"expression": "Al-eff"}, "'Al' is not one of the line's inputs"),
         ({"terms": {"log(speed": 1}}, "cannot be read near"),
         ({"tables": {"speed": BASE}}, "both a table and an input"),
         ({"tables": {"a": BASE | {"rows": [["IF", 1]]}}}, "row 1 needs a cell for each"),
@@ -205,6 +206,7 @@ def test_a_table_file_is_utf8_whatever_encoding_the_history_has(line_with, tmp_p
         ("family,thickness,base\nIF,*,400,5\n", "line 2 has another number of cells"),
         ("family;thickness;base\nIF;<=1;400\n", "with < or >="),
         ("family;thickness;base\n;*;400\n", "line 2 has an empty cell"),
+        pytest.param("family;thickness;base\n" + "IF;*;400\n" * 10_001, "at most 10000", id="too long"),
         ("grade;base\n1;400\n", "needs a header with the columns family, thickness and base"),
     ],
 )
