@@ -1,8 +1,8 @@
 """Tells the listeners and the alarms about each coil: its answer, what the PLC did, and its result."""
 
 from collections import Counter
-from collections.abc import Callable
-from itertools import islice, takewhile
+from collections.abc import Callable, Iterable
+from itertools import islice
 
 from millside.core.account import Fate
 from millside.core.coil import Doubt
@@ -13,7 +13,6 @@ from millside.journal.database import Entry
 from millside.service.recorder import Recorder
 
 IN_A_ROW = 5  # refused answers, or bars with no measurement, that raise an alarm
-ANEW = (Fate.APPLIED, Fate.SHADOW)  # refusals are counted from the last of these
 
 
 class Announcer:
@@ -41,8 +40,7 @@ class Announcer:
         """At the start, so that the screens and alarms are as they were before."""
         with self.recorder.guarded():
             latest = list(self.recorder.opened().entries(newest_first=True, limit=4 * IN_A_ROW))
-            fates = takewhile(lambda fate: fate not in ANEW, (entry.fate for entry in latest))
-            self._note_refusals(list(fates).count(Fate.REFUSED) if self.line.mode == "live" else 0)
+            self._count_refusals(entry.fate for entry in reversed(latest))
             if latest:
                 self._show_as_last(latest[0])
             self.alarms.backdate(self.recorder.state, self.recorder.opened())
@@ -73,17 +71,18 @@ class Announcer:
 
     def _tell_fate(self, entry: Entry) -> None:
         """Once the PLC has said what it did with an answer."""
-        if entry.fate is Fate.APPLIED:
-            self._note_refusals(0)
-        elif entry.fate is Fate.REFUSED:
-            self._note_refusals(self.refused_in_a_row + 1)
+        self._count_refusals([entry.fate])
         is_last = self.last is not None and self.last.id == entry.id
         answer = self._show_as_last(entry) if is_last else entry.answer(self.line)
         for listener in self.fate_listeners:
             listener(answer)
 
-    def _note_refusals(self, in_a_row: int) -> None:
-        self.refused_in_a_row = in_a_row
+    def _count_refusals(self, fates: Iterable[Fate]) -> None:
+        for fate in fates:
+            if fate in (Fate.APPLIED, Fate.SHADOW):
+                self.refused_in_a_row = 0
+            elif fate is Fate.REFUSED and self.line.mode == "live":
+                self.refused_in_a_row += 1
         self.alarms.report_if(self.refused_in_a_row >= IN_A_ROW, "acks", Finding.of(Fault.PLC_REJECTED))
 
     def _check_results(self) -> None:

@@ -56,10 +56,8 @@ def on_stop(stop: Callable[[], object]) -> None:
 
 def notify(state: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with (
-            suppress(OSError),
-            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as peer,
-        ):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as peer:
+            peer.setblocking(False)
             peer.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)
 
 

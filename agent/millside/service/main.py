@@ -84,17 +84,15 @@ async def serve(line: Line, path: Path) -> None:
 
 
 def _resume(coordinator: Coordinator) -> None:
-    coordinator.recorder.check_clock()
+    line, recorder = coordinator.line, coordinator.recorder
+    recorder.check_clock()
     coordinator.upkeep()
     coordinator.announcer.recall_last_coil()
-    line, switches = coordinator.line, coordinator.recorder.state.switches
     setting = Switch("mode", True, "line file", f"line file {coordinator.line_hash}", line.mode)
-    if switches.get("mode") != setting:
-        coordinator.recorder.record(setting)
-    if fallback_switch("plc") in switches and not line.plc.fallback:
-        coordinator.recorder.record(
-            Switch(fallback_switch("plc"), False, AGENT, "the tag is no longer mapped")
-        )
+    if recorder.state.switches.get("mode") != setting:
+        recorder.record(setting)
+    if fallback_switch("plc") in recorder.state.switches and not line.plc.fallback:
+        recorder.record(Switch(fallback_switch("plc"), False, AGENT, "the tag is no longer mapped"))
 
 
 async def _keep_up(coordinator: Coordinator) -> None:

@@ -50,13 +50,6 @@ class Worker:
             state.recent.pass_the_gate()
             self.send(self.table.pack(state.recent.learned_from()))
 
-    async def catch_up(self, state: LineState) -> None:
-        """Waits until it has worked out its own correction from the coils that other bundles answered."""
-        self.teach(state)
-        async with asyncio.timeout(LOAD_S):
-            _, correction = await self.predict([math.nan] * len(self.card.inputs), product=1)
-        self.baseline = correction.baseline
-
     async def predict(self, row: list[float], product: float) -> tuple[float, Correction]:
         assert self.process.stdout
         self.send((row, product))
@@ -88,34 +81,39 @@ async def start_worker(line: Line, path: Path, state: LineState) -> Worker:
         env=processes.environment(),
         limit=1 << 26,
     )
-    assert process.stdout
     try:
-        greeting = {"error": f"{path} crashed or hung while loading"}
-        with suppress(TimeoutError, ValueError):
-            async with asyncio.timeout(LOAD_S):
-                greeting = json.loads(await process.stdout.readline())
-        if "error" in greeting:
-            raise MillsideError(greeting["error"])
-        card = Card.model_validate(greeting["card"])
-        worker = Worker(process, path, greeting["id"], card, CoilTable(line, card, greeting["id"]))
-        if path.parent == Store(line).folder and path.name != worker.id:
-            raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
-        check_fit(line, card)
-        worker.send(CorrectorRules(card, line))
-        try:
-            await worker.catch_up(state)
-        except (TimeoutError, asyncio.IncompleteReadError):
-            raise MillsideError(f"{path} crashed or hung on the latest coils") from None
-        return worker
-    except BaseException:
+        async with asyncio.timeout(LOAD_S):
+            return await _loaded(process, line, path, state)
+    except BaseException as error:
         await stop(process)
+        if isinstance(error, TimeoutError | ValueError | asyncio.IncompleteReadError):
+            raise MillsideError(f"{path} crashed or hung while loading") from error
         raise
+
+
+async def _loaded(process: Process, line: Line, path: Path, state: LineState) -> Worker:
+    """Once it has also worked out its own correction, from the coils that other bundles answered."""
+    assert process.stdout
+    greeting = json.loads(await process.stdout.readline())
+    if "error" in greeting:
+        raise MillsideError(greeting["error"])
+    card = Card.model_validate(greeting["card"])
+    worker = Worker(process, path, greeting["id"], card, CoilTable(line, card, greeting["id"]))
+    if path.parent == Store(line).folder and path.name != worker.id:
+        raise MillsideError(f"{path} has been overwritten with bundle {worker.id}")
+    check_fit(line, card)
+    worker.send(CorrectorRules(card, line))
+    worker.teach(state)
+    _, correction = await worker.predict([math.nan] * len(card.inputs), product=1)
+    worker.baseline = correction.baseline
+    return worker
 
 
 class Supervisor:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self.line = recorder.line
+        self.store = Store(self.line)
         self.worker: Worker | None = None
         self.absence = Finding.of(Fault.MODEL_STARTING if self.line.bundle else Fault.NO_MODEL)
         self.busy = asyncio.Lock()  # held for a coil, so that a swap comes between two
@@ -160,22 +158,18 @@ class Supervisor:
             while self.recorder.journal is None:  # only the journal knows which bundle is wanted
                 self.settled.set()
                 await asyncio.sleep(TICK_S)
-            self._retire_activations()
+            choice = self.recorder.state.switches.get(ACTIVE)
+            # Activations end for good, even if the line file's bundle later changes back.
+            if self.store.stack(choice) and not self.store.stack_at_start(choice):
+                self.recorder.record(self.store.choice([], AGENT, "the line file's bundle has changed"))
             while True:
                 await self._keep(self.recorder.state.switches.get(ACTIVE))
         finally:
             await self._swap(None)
 
-    def _retire_activations(self) -> None:
-        """Ends the activations if the line file's bundle has changed, even if it later changes back."""
-        store, choice = Store(self.line), self.recorder.state.switches.get(ACTIVE)
-        if store.stack(choice) and not store.stack_at_start(choice):
-            self.recorder.record(store.choice([], AGENT, "the line file's bundle has changed"))
-
     async def _keep(self, choice: Switch | None) -> None:
         """Keeps the chosen bundle running, until the choice changes."""
-        store = Store(self.line)
-        wanted, failed, retry_at = store.top(store.stack(choice)), None, 0.0
+        wanted, failed, retry_at = self.store.top(self.store.stack(choice)), None, 0.0
         self._report()
         while self.recorder.state.switches.get(ACTIVE) == choice:
             self.lost.clear()
@@ -213,11 +207,11 @@ class Supervisor:
             self.recorder.record(Switch(RUNNING, True, AGENT, f"loaded {path}", worker.id))
             for verdict in self.recorder.state.trust.ended_by_a_new_bundle():
                 self.recorder.record(verdict)
-        store = Store(self.line)
         # The next compile may overwrite the line file's bundle. A new worker and replay need this one.
         with suppress(MillsideError, OSError):
-            if path.parent != store.folder and (await asyncio.to_thread(store.add, path)).name == worker.id:
-                worker.path = store.folder / worker.id
+            copy = self.store.folder / worker.id
+            if path != copy and await asyncio.to_thread(self.store.add, path) == copy:
+                worker.path = copy
         return worker.path
 
     async def _swap(self, worker: Worker | None) -> None:
