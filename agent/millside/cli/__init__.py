@@ -8,8 +8,6 @@ import click
 
 from millside.errors import MillsideError
 
-NEEDS_LINUX = "Millside needs Linux. On Windows, run it in WSL: `wsl --install` sets that up."
-
 # heading -> command -> (module, the extra that it needs, summary). The function has the command's name.
 COMMANDS: dict[str, dict[str, tuple[str, str, str]]] = {
     "Try it": {
@@ -75,7 +73,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         if sys.platform == "win32":
-            raise click.ClickException(NEEDS_LINUX)
+            raise click.ClickException("Millside needs Linux. On Windows, run it in WSL: `wsl --install`.")
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
@@ -89,8 +87,6 @@ class Commands(click.Group):
 def _describe(error: Exception, extra: str | None) -> str:
     if isinstance(error, MillsideError):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in ("fcntl", "grp", "pwd", "resource"):
-        return NEEDS_LINUX
     if isinstance(error, ModuleNotFoundError) and extra:
         return f"this needs the [{extra}] extra ({error.name} is missing): pip install '.[{extra}]'"
     if isinstance(error, PermissionError) and not extra:

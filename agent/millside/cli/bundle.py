@@ -54,13 +54,11 @@ def rollback(reason: str, line: Line) -> None:
     """Go back to the bundle that ran before the last `activate`."""
     chooser = _Chooser(line)
     stack = chooser.stack[:-1]
-    if not stack:
+    if not stack or not (path := chooser.store.top(stack)):
         raise MillsideError(
             "there is no earlier bundle to go back to: only an `activate` can be undone, and only until the "
             f"line file's bundle changes. Bundles that have run are in {chooser.store.folder}: activate one"
         )
-    path = chooser.store.top(stack)
-    assert path
     _try_out(chooser.line, path)
     chooser.choose(stack, reason)
 
@@ -93,9 +91,8 @@ def keygen(private_key: Path) -> None:
     """Make an Ed25519 key pair for signing. Keep PRIVATE_KEY in the office."""
     from millside.bundle.signing import generate_key
 
-    click.echo(
-        f"Copy {generate_key(private_key)} to the IPC, and list it under `trusted_keys` in the line file."
-    )
+    public_key = generate_key(private_key)
+    click.echo(f"Copy {public_key} to the IPC, and list it under `trusted_keys` in the line file.")
 
 
 @bundle.command()
@@ -200,11 +197,5 @@ def _describe(line: Line, path: Path) -> dict[str, Any]:
         manifest = read_manifest(path, line.trusted_keys)
     except (MillsideError, OSError) as error:
         return {"path": str(path), "problem": str(error)}
-    card = manifest.card
-    return {
-        "path": str(path),
-        "id": manifest.id,
-        "model": card.model,
-        "origin": card.origin,
-        "scores": card.scores,
-    }
+    facts = manifest.card.model_dump(include={"model", "origin", "scores"})
+    return {"path": str(path), "id": manifest.id, **facts}

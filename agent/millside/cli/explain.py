@@ -7,7 +7,7 @@ import click
 from millside.cli.options import json_option, line_file, line_option
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.journal.database import Entry, Journal
+from millside.journal.database import Journal
 from millside.journal.explain import explain as in_words
 from millside.linefile import fingerprint
 from millside.plc.values import clean
@@ -26,7 +26,9 @@ def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
     with Journal(line.state_dir) as journal:
         entries = list(journal.entries(coil_id=coil, newest_first=True, limit=last))
         if not entries:
-            raise MillsideError(_not_found(line, journal, coil))
+            from millside.review.listing import why_not_found  # numpy is slow to import
+
+            raise MillsideError(f"the journal has no coil {coil!r}. {' '.join(why_not_found(journal, coil))}")
         explained = [in_words(line, journal, entry, fingerprint(line_file())) for entry in entries]
     if as_json:
         click.echo(json.dumps([asdict(entry) | {"fate": entry.fate} for entry in entries], indent=2))
@@ -38,15 +40,3 @@ def explain(coil: str, line: Line, as_json: bool, last: int) -> None:
             click.secho(heading, bold=True)
             for sentence in ["; ".join(sentences)] if heading == "Inputs" else sentences:
                 click.echo(textwrap.fill(sentence, 100, initial_indent="  ", subsequent_indent="  "))
-
-
-def _not_found(line: Line, journal: Journal, coil: str) -> str:
-    from millside.review.listing import Search, list_coils, why_not_found  # numpy is slow to import
-
-    complaint = f"the journal has no coil {coil!r}"
-    for text, hint in ((coil, "ids that contain it"), ("", "the latest coils")):
-        items = list_coils(line, journal, Search(text), 3).items
-        if ids := [item.decision.request.coil_id for item in items if isinstance(item, Entry)]:
-            complaint += f"; {hint} are {', '.join(ids)}"
-            break
-    return " ".join([f"{complaint}.", *why_not_found(journal, coil)])

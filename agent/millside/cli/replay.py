@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from millside.bundle.store import Store
 from millside.cli.options import PATH, json_option, line_option, since_option, until_option
 from millside.core.formatting import setpoint_text
 from millside.core.line import Line
@@ -11,6 +12,7 @@ from millside.core.records import Decision
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.old_and_new import score_both, verdict
+from millside.journal.replay import decided_again, differs
 from millside.system import clock
 
 DIFFERENT = 3
@@ -32,27 +34,22 @@ def replay(
 
     Exits with 0 if all are the same, with 3 if some differ, and with 1 if some could not be replayed.
     """
-    from millside.journal.replay import Replayer, differs
-
-    coils = different = unknown = 0
+    different = unknown = 0
     listed: list[tuple[Decision, Decision]] = []
-    predictions: dict[int, float | None] = {}
+    predictions: dict[int, float | None] = {}  # of each coil that was replayed
     with Journal(line.state_dir) as journal:
-        replayer = Replayer(line, bundle)
-        for entry, new in replayer.replay(journal, journal.entries(since=since, until=until)):
-            coils += 1
-            old = entry.decision
+        candidate = Store(line).load(bundle) if bundle else None
+        for entry, new in decided_again(line, journal, journal.entries(since=since, until=until), candidate):
             if new is None:
                 unknown += 1
                 continue
             predictions[entry.id] = new.model
-            if differs(old, new):
+            if differs(entry.decision, new):
                 different += 1
                 if different <= show:
-                    listed.append((old, new))
-        if not coils:
+                    listed.append((entry.decision, new))
+        if not (coils := len(predictions) + unknown):
             raise MillsideError("the journal has no coils in that stretch")
-        candidate = replayer.candidate
         scores = score_both(line, journal, predictions, candidate.card.learned) if candidate else None
     if as_json:
         differences = [_difference(line, old, new) for old, new in listed]
@@ -62,7 +59,7 @@ def replay(
         for old, new in listed:
             coil = f"{clock.iso(old.request.time)}  {old.request.coil_id}"
             click.echo(f"{coil}  was {_in_words(line, old)}, now {_in_words(line, new)}")
-        click.echo(f"{coils - unknown} coils replayed: {different} differ.")
+        click.echo(f"{len(predictions)} coils replayed: {different} differ.")
         if scores:
             click.echo("\n".join(verdict(scores, line.predicted_unit)))
     if unknown:

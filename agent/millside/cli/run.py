@@ -1,7 +1,12 @@
+import asyncio
+
 import click
 
+from millside.bundle.store import Store
 from millside.cli.options import line_file, line_option
 from millside.core.line import Line
+from millside.core.live import check_live
+from millside.service import host, main
 
 
 @click.command()
@@ -12,12 +17,6 @@ def run(line: Line, verbose: bool) -> None:
 
     It may start before the PLC or the broker, and it reconnects to both.
     """
-    import asyncio
-
-    from millside.bundle.store import Store
-    from millside.core.live import check_live
-    from millside.service import host, main
-
     own = Store(line).own_manifest()
     check_live(line, own.card if own else None)
     host.start_logging(verbose)

@@ -138,9 +138,8 @@ def analyse(as_json: bool, line: Line) -> None:
         facts |= {"bars": len(test.trials), "gain": gain and asdict(gain), "verdict": verdict}
         click.echo(json.dumps(facts | {"conclusion": test.conclusion()}))
     else:
-        click.echo(
-            f"The step test of {clock.local(test.started)} {'is running' if test.running else 'is over'}."
-        )
+        state = "is running" if test.running else "is over"
+        click.echo(f"The step test of {clock.local(test.started)} {state}.")
         click.echo(test.conclusion())
         if slope:
             click.echo("The slope now counts as measured, so the correction has its full authority.")

@@ -17,6 +17,7 @@ DELIVERIES = {
     "failed": "The write to the PLC failed",
     "superseded": "A newer request came, so this answer was dropped",
 }
+READINGS = {True: "Its reading is inside", False: "Its reading is outside", None: "It has no reading for"}
 
 
 def explain(
@@ -57,9 +58,8 @@ def _why(line: Line, decision: Decision) -> list[str]:
     for source, value in (("model", decision.model), ("formula", decision.formula)):
         if value is not None:
             used = "" if source == decision.source else " That was not used."
-            sentences.append(
-                f"The {source} gave {words.prediction.format(setpoint_text(value, unit))}.{used}"
-            )
+            gave = words.prediction.format(setpoint_text(value, unit))
+            sentences.append(f"The {source} gave {gave}.{used}")
         if source == "model" and value is not None and (amount := decision.corrected_by) is not None:
             baseline = decision.correction.baseline if decision.correction else 0.0
             parts = f"model {number_text(value - amount)}"
@@ -72,15 +72,12 @@ def _why(line: Line, decision: Decision) -> list[str]:
         sentences.append(f"A step test added {setpoint_text(decision.stepped, unit)}.")
     sentences += [f"In table {name}, {row}." for name, row in decision.table_rows.items()]
     if decision.interval:
-        low, high = decision.interval
-        subject = words.interval
-        sentences.append(
-            f"Nine times in ten, the {subject} is between {number_text(low)} and {setpoint_text(high, unit)}."
-        )
+        low, high = number_text(decision.interval[0]), setpoint_text(decision.interval[1], unit)
+        sentences.append(f"Nine times in ten, the {words.interval} is between {low} and {high}.")
     sentences += line.law.explain_step(decision)
-    return sentences + [
-        f"What to do: {finding.fault.action}" for finding in faults[:1] if finding.fault.health
-    ]
+    if faults and faults[0].fault.health:
+        sentences.append(f"What to do: {faults[0].fault.action}")
+    return sentences
 
 
 def _afterwards(line: Line, entry: Entry) -> list[str]:
@@ -105,21 +102,15 @@ def _afterwards(line: Line, entry: Entry) -> list[str]:
 
 
 def _verdict(line: Line, coil: Coil) -> list[str]:
-    verdict, window, inside = verdict_of(line, coil), window_of(line, coil), in_tolerance(line, coil)
-    if verdict and coil.doubt:
-        marked = ["It was marked as not good."] if coil.outcome and coil.outcome.spoilt else []
+    if not (verdict := verdict_of(line, coil)):
+        return []
+    marked = ["It was marked as not good."] if coil.outcome and coil.outcome.spoilt else []
+    if coil.doubt:
         return [f"That result is not believed: {coil.doubt}.", *marked]
-    sentences = [f"The coil came out {verdict.lower()}."] if verdict else []
-    if verdict and coil.outcome and coil.outcome.spoilt:
-        sentences.append("It was marked as not good.")
-    if window and verdict:
+    sentences = [f"The coil came out {verdict.lower()}.", *marked]
+    if window := window_of(line, coil):
         low, _, high = map(number_text, window)
-        where = {
-            True: "Its reading is inside",
-            False: "Its reading is outside",
-            None: "It has no reading for",
-        }
-        sentences.append(f"{where[inside]} the window of {low} to {high}.")
+        sentences.append(f"{READINGS[in_tolerance(line, coil)]} the window of {low} to {high}.")
     return sentences
 
 
@@ -139,7 +130,7 @@ def _inputs(decision: Decision) -> list[str]:
         sentences.append(f"{name} = {_value_text(value)}{held}{frozen}")
     for name, flaw in request.flaws.items():
         sentences.append(f"{name} = {_value_text(request.raw.get(name))} - not used: {flaw.detail}")
-    derived = decision.situation.derived.items()
-    return sentences + [
-        f"{name} = {value:g} (derived)" for name, value in derived if name not in request.values
-    ]
+    for name, value in decision.situation.derived.items():
+        if name not in request.values:
+            sentences.append(f"{name} = {value:g} (derived)")
+    return sentences

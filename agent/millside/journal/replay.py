@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from functools import cache, partial
 
 from millside.bundle.runtime import Bundle
 from millside.bundle.store import Store
@@ -27,43 +27,40 @@ ABSENCES = (Fault.NO_MODEL, Fault.MODEL_MISSING, Fault.MODEL_STARTING, Fault.MOD
 VERDICTS = (Fault.FALLBACK_LATCHED, Fault.MODEL_DRIFT, Fault.SETPOINTS_HARM, Fault.MODEL_NEEDS_RESULTS)
 
 
-class Replayer:
-    def __init__(self, line: Line, candidate: Path | None) -> None:
-        self.line = line
-        self.candidate = Store(line).load(candidate) if candidate else None
-        self.bundles: dict[str, Bundle | None] = {}
-        if self.candidate:
-            check_fit(line, self.candidate.card)
+def decided_again(
+    line: Line, journal: Journal, entries: Iterable[Entry], candidate: Bundle | None
+) -> Iterator[tuple[Entry, Decision | None]]:
+    """By the candidate, or else by each coil's own bundle. None where that is no longer here."""
+    entries = (entry for entry in entries if entry.decision.reason.fault is not Fault.AGENT_ERROR)
+    if candidate:
+        check_fit(line, candidate.card)
+        model = LocalModel(line, candidate.card, candidate.predict_one, candidate.id)
+        return decided_by(model, line, journal, entries)
+    find = cache(partial(_find_bundle, Store(line)))
+    return ((entry, _as_it_was(line, entry.decision, find(entry.decision.bundle))) for entry in entries)
 
-    def replay(self, journal: Journal, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Decision | None]]:
-        """None where the bundle that made the decision is no longer here."""
-        entries = (entry for entry in entries if entry.decision.reason.fault is not Fault.AGENT_ERROR)
-        if bundle := self.candidate:
-            model = LocalModel(self.line, bundle.card, bundle.predict_one, bundle.id)
-            return decided_by(model, self.line, journal, entries)
-        return ((entry, self._as_it_was(entry.decision)) for entry in entries)
 
-    def _as_it_was(self, old: Decision) -> Decision | None:
-        """Like all that a decision takes from earlier coils, the correction is part of its record."""
-        absence = next((finding for finding in old.findings if finding.fault in ABSENCES), None)
-        bundle = self._recorded(old.bundle) if old.bundle else None
-        if old.bundle and not bundle:
-            return None
-        case = _case(self.line, old, bundle.card if bundle else absence or NO_MODEL, ())
-        if absence or bundle is None:
-            return decide(case, absence or NO_MODEL)
-        if isinstance(case.row, Finding):
-            return decide(case, case.row)
-        return decide(case, bundle.predict_one(case.row), old.correction)
+def _find_bundle(store: Store, bundle_id: str | None) -> Bundle | None:
+    places = [store.folder / bundle_id, store.line.bundle] if bundle_id else []
+    for path in filter(None, places):
+        with suppress(MillsideError):
+            if (bundle := store.load(path)).id == bundle_id:
+                return bundle
+    return None
 
-    def _recorded(self, bundle_id: str) -> Bundle | None:
-        if bundle_id not in self.bundles:
-            self.bundles[bundle_id] = None
-            for path in filter(None, (Store(self.line).folder / bundle_id, self.line.bundle)):
-                with suppress(MillsideError):
-                    if (bundle := Store(self.line).load(path)).id == bundle_id:
-                        self.bundles[bundle_id] = bundle
-        return self.bundles[bundle_id]
+
+def _as_it_was(line: Line, old: Decision, bundle: Bundle | None) -> Decision | None:
+    """Like all that a decision takes from earlier coils, the correction is part of its record."""
+    absence = next((finding for finding in old.findings if finding.fault in ABSENCES), None)
+    if bundle is None:
+        why = absence or NO_MODEL
+        return None if old.bundle else decide(_case(line, old, why, ()), why)
+    case = _case(line, old, bundle.card, ())
+    if absence:
+        return decide(case, absence)
+    if isinstance(case.row, Finding):
+        return decide(case, case.row)
+    return decide(case, bundle.predict_one(case.row), old.correction)
 
 
 def decided_by(
@@ -96,9 +93,7 @@ def _case(line: Line, old: Decision, card: Card | Finding, lifted: tuple[Fault, 
 
 
 def differs(old: Decision, new: Decision) -> bool:
-    if (old.source, old.reason.reason) != (new.source, new.reason.reason):
-        return True
-    if old.outputs != new.outputs:
+    if (old.source, old.reason.reason, old.outputs) != (new.source, new.reason.reason, new.outputs):
         return True
     if isinstance(old.setpoint, float) and isinstance(new.setpoint, float):
         return not math.isclose(old.setpoint, new.setpoint, rel_tol=1e-6)  # another CPU may round otherwise

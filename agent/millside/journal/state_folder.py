@@ -40,8 +40,8 @@ class Whereabouts:
 
     def wait_until(self, taken: Callable[[Status], bool], wait_s: float) -> Status | None:
         """The status of an agent that has taken a change, or None if it is certain that none runs."""
-        deadline = time.monotonic() + wait_s
-        while (status := read_status(self.state_dir)) or self.agent_runs():
+        deadline, names = time.monotonic() + wait_s, (self.state_dir, *self.known_by)
+        while (status := read_status(self.state_dir)) or any(map(find_agent, names)):
             if status and taken(status):
                 return status
             if time.monotonic() > deadline:
@@ -53,9 +53,6 @@ class Whereabouts:
 
     def status(self) -> Status | None:
         return self.wait_until(lambda _: True, STARTING_S)
-
-    def agent_runs(self) -> bool:
-        return any(map(find_agent, (self.state_dir, *self.known_by)))
 
 
 def locate(line_file: Path) -> Whereabouts:
@@ -77,24 +74,21 @@ def agent_name(line: "Line") -> str:
     return f"{line.line} {line.plc.url.rstrip('/')}"
 
 
-def check_owner(line: "Line") -> None:
+def check_owner(line: "Line") -> bool:
+    """Whether the folder bears the line's name already. Raises if it bears another."""
     file = line.state_dir / OWNER_FILE
-    owner = _read(file)
+    try:
+        owner = file.read_text("utf-8-sig", "replace").strip()
+    except (FileNotFoundError, NotADirectoryError, PermissionError):  # then neither is the journal in reach
+        return False
     if owner and owner != line.line:
         raise MillsideError(
             f"{line.state_dir} is the state folder of line {owner}, so give line {line.line} a state_dir of "
             f"its own. If the line was renamed, stop its agent and delete {file}"
         )
+    return bool(owner)
 
 
 def take_folder(line: "Line") -> None:
-    check_owner(line)
-    if not _read(line.state_dir / OWNER_FILE):
+    if not check_owner(line):
         write_atomically(line.state_dir / OWNER_FILE, f"{line.line}\n".encode())
-
-
-def _read(file: Path) -> str:
-    try:
-        return file.read_text("utf-8-sig", "replace").strip()
-    except (FileNotFoundError, NotADirectoryError, PermissionError):  # then neither is the journal in reach
-        return ""

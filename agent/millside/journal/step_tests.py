@@ -1,7 +1,6 @@
 """Reads the latest step test back from the journal."""
 
 from millside.core.line import Line
-from millside.core.records import Switch
 from millside.core.steptest import SWITCH, Plan, StepResult, StepTest
 from millside.journal.database import Journal
 from millside.journal.queries import judged
@@ -10,11 +9,9 @@ from millside.journal.queries import judged
 def last_step_test(line: Line, journal: Journal) -> StepTest | None:
     start, end = None, None
     for number, time, switch in journal.records(kind="switch"):
-        if not isinstance(switch, Switch) or switch.name != SWITCH:
-            continue
-        if switch.on:
+        if switch.name == SWITCH and switch.on:
             start, end = (number, time, switch), None
-        elif end is None:
+        elif switch.name == SWITCH and end is None:
             end = number
     if start is None:
         return None
