@@ -6,26 +6,25 @@ from millside.core.records import Ack, Decision, Delivery
 
 
 class Fate(StrEnum):
-    """The values are those in JSON."""
+    """Each has its value in JSON, a label for a table's cell, and a sentence."""
 
-    APPLIED = "applied"
-    SENT = "sent"
-    REFUSED = "refused"
-    UNDELIVERED = "undelivered"
-    SUPERSEDED = "superseded"
-    UNKNOWN = "unknown"
-    PUBLISHED = "published"
-    SHADOW = "shadow"
-    NO_SETPOINT = "no_setpoint"
+    APPLIED = "applied", "Applied", "The PLC applied it."
+    SENT = "sent", "Sent", "It was written to the PLC, which has not said whether it applied it."
+    REFUSED = "refused", "Refused", "The PLC refused it, and kept its own preset."
+    UNDELIVERED = "undelivered", "Not delivered", "The answer never reached the PLC."
+    SUPERSEDED = "superseded", "Dropped", "A newer request came first, so this answer was dropped."
+    UNKNOWN = "unknown", "Unknown", "There is no record of whether the answer reached the PLC."
+    PUBLISHED = "published", "Published", "It was only published, because the line file maps no output tags."
+    SHADOW = "shadow", "Not sent", "The line was in shadow mode, so nothing was sent to the PLC."
+    NO_SETPOINT = "no_setpoint", "Own preset", "The PLC kept its own preset."
 
-    @property
-    def label(self) -> str:
-        """For a table's cell."""
-        return _WORDS[self][0]
+    label: str
+    sentence: str
 
-    @property
-    def sentence(self) -> str:
-        return _WORDS[self][1]
+    def __new__(cls, value: str, label: str = "", sentence: str = "") -> "Fate":
+        fate = str.__new__(cls, value)
+        fate._value_, fate.label, fate.sentence = value, label, sentence
+        return fate
 
     @property
     def failed(self) -> bool:
@@ -33,17 +32,6 @@ class Fate(StrEnum):
         return self in (Fate.REFUSED, Fate.UNDELIVERED)
 
 
-_WORDS = {
-    Fate.APPLIED: ("Applied", "The PLC applied it."),
-    Fate.SENT: ("Sent", "It was written to the PLC, which has not said whether it applied it."),
-    Fate.REFUSED: ("Refused", "The PLC refused it, and kept its own preset."),
-    Fate.UNDELIVERED: ("Not delivered", "The answer never reached the PLC."),
-    Fate.SUPERSEDED: ("Dropped", "A newer request came first, so this answer was dropped."),
-    Fate.UNKNOWN: ("Unknown", "There is no record of whether the answer reached the PLC."),
-    Fate.PUBLISHED: ("Published", "It was only published, because the line file maps no output tags."),
-    Fate.SHADOW: ("Not sent", "The line was in shadow mode, so nothing was sent to the PLC."),
-    Fate.NO_SETPOINT: ("Own preset", "The PLC kept its own preset."),
-}
 _BY_DELIVERY = {"written": Fate.SENT, "not written": Fate.PUBLISHED, "failed": Fate.UNDELIVERED}
 
 

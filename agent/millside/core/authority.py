@@ -110,12 +110,9 @@ def would_spoil(amounts: Sequence[float], bound: float, distance: float) -> bool
 def within_reach(asked: Sequence[Asked], bound: float, distance: float) -> bool:
     """Whether setpoints inside the bound would have made good coils of late."""
     latest = [amount for _, amount in asked[-LATEST_RESULTS:]]
-    misses = [max(0.0, abs(amount) - bound) / distance for amount in latest]
-    return (
-        len(latest) == LATEST_RESULTS
-        and fmean(misses) < TOO_FAR / 2
-        and not would_spoil(latest, bound, distance)
-    )
+    if len(latest) < LATEST_RESULTS or would_spoil(latest, bound, distance):
+        return False
+    return fmean(max(0.0, abs(amount) - bound) / distance for amount in latest) < TOO_FAR / 2
 
 
 def onset(asked: Sequence[Asked]) -> int:
@@ -142,15 +139,10 @@ def shift_since(line: Line, first: int, asked: Sequence[Asked]) -> Shift:
     levels = {name: _latest_level(own) for name, own in by_product.items()}
     weights = {name: min(len(own), FEWEST_RESULTS) for name, own in by_product.items()}
     common = median(level for name, level in levels.items() for _ in range(weights[name]))
-    products = {
-        name: level
-        for name, level in levels.items()
-        if weights[name] == FEWEST_RESULTS and abs(level - common) > apart
-    }
-    by_the_slope = median(
-        (coil.claimed or 0) - (coil.setpoint_used or 0) for coil, _ in since[-LATEST_RESULTS:]
-    )
-    unsure = 0.0 if products else by_the_slope * UNSURE_SHARE
+    well_known = [name for name, weight in weights.items() if weight == FEWEST_RESULTS]
+    products = {name: levels[name] for name in well_known if abs(levels[name] - common) > apart}
+    moves = [(coil.claimed or 0) - (coil.setpoint_used or 0) for coil, _ in since[-LATEST_RESULTS:]]
+    unsure = 0.0 if products else median(moves) * UNSURE_SHARE  # the moves rest on the slope
     return Shift(first=since[0][0].request, amount=common, products=products, unsure=unsure)
 
 
@@ -158,9 +150,9 @@ def _latest_level(asked: Sequence[Asked]) -> float:
     return median(amount for _, amount in asked[-SETTLING_RESULTS:])
 
 
-def rest_of(shift: Shift, asked: Sequence[Asked]) -> Shift | None:
+def rest_of(shift: Shift, line: Line, coils: Sequence[Coil]) -> Shift | None:
     """What the next results show to be left of an accepted shift, within the part that was unsure."""
-    if not shift.unsure or len(asked) < SETTLING_RESULTS:
+    if not shift.unsure or len(asked := asked_for(line, coils)) < SETTLING_RESULTS:
         return None
     rest = capped(fmean(amount for _, amount in asked), abs(shift.unsure))
     return Shift(first=shift.first, amount=rest, earlier=shift.amount - shift.unsure)

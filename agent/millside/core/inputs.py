@@ -24,10 +24,9 @@ class Inputs:
     def get(self, name: str) -> Value:
         if name in self.good:
             return self.good[name]
-        finding = (
-            self.bad.get(name) or self.underived or Finding.of(Fault.INPUT_BAD, f"{name} is not available")
-        )
-        raise Refusal(finding.fault, finding.detail)
+        if finding := self.bad.get(name) or self.underived:
+            raise Refusal(finding.fault, finding.detail)
+        raise Refusal(Fault.INPUT_BAD, f"{name} is not available")
 
     def number(self, name: str) -> float:
         value = self.get(name)
@@ -44,10 +43,8 @@ class Inputs:
         good = situation.derived | self.good
         if bad:
             good = {name: value for name, value in good.items() if name not in bad}
-        underived = next(
-            (each for each in situation.restrictions if each.fault is Fault.HISTORY_INCOMPLETE), None
-        )
-        return Inputs(good, bad, underived)
+        incomplete = (each for each in situation.restrictions if each.fault is Fault.HISTORY_INCOMPLETE)
+        return Inputs(good, bad, next(incomplete, None))
 
 
 def convert(tags: Mapping[str, InputRules], request: Request) -> Request:
@@ -81,9 +78,8 @@ def engineering_value(name: str, tag: InputRules, raw: Value | None) -> Value | 
     if not math.isfinite(value):
         return Finding.of(Fault.INPUT_BAD, f"{name} is {value}")
     if tag.range and not inside(value, *tag.range):
-        return Finding.of(
-            Fault.INPUT_RANGE, f"{name} is {value:g}, outside {tag.range[0]:g} to {tag.range[1]:g}"
-        )
+        low, high = tag.range
+        return Finding.of(Fault.INPUT_RANGE, f"{name} is {value:g}, outside {low:g} to {high:g}")
     return category_text(value) if tag.category else value
 
 

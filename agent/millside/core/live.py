@@ -57,7 +57,8 @@ def model_objections(line: Line, card: Card) -> list[str]:
         reasons.append("it was trained on simulated history")
     if card.lost_to_formula:
         reasons.append("on held-out rows it lost to the formula, or was not proven better")
-    if card.target and not find_name(line.target, [card.target, _label_in_training(card)]):
+    label_in_training = str((card.history or {}).get("history", {}).get("target", ""))
+    if card.target and not find_name(line.target, [card.target, label_in_training]):
         reasons.append(
             f"it predicts {card.target}, and this line's label is {line.target} "
             f"(if they are one, add `history: {{target: {card.target}}}`)"
@@ -67,20 +68,13 @@ def model_objections(line: Line, card: Card) -> list[str]:
     return reasons
 
 
-def _label_in_training(card: Card) -> str:
-    """The label's name in the line file that the model was trained with."""
-    history = (card.history or {}).get("history", {})
-    return str(history.get("target", ""))
-
-
 def _has_simulated_formula(line: Line, card: Card | None) -> bool:
     formula = line.law.formula
     if formula is None:
         return False
     if any(terms.items() <= formula.terms.items() for terms in line.law.template_terms):
         return True
-    if formula.origin is None:  # as release 0.1.0 left it, which fitted the model and the formula together
-        return (
-            bool(formula.terms) and card is not None and (card.origin, card.line) == ("simulated", line.line)
-        )
+    # Release 0.1.0 stated no origin, and fitted the model and the formula together.
+    if formula.origin is None and formula.terms and card and card.line == line.line:
+        return card.origin == "simulated"
     return formula.origin == "simulated"

@@ -65,7 +65,7 @@ class RecentCoils:
         self.coils: deque[Coil] = deque(maxlen=KEPT)
         self.predicted: deque[Coil] = deque(maxlen=KEPT)  # by the model: they outlast a run of other coils
         self._of_each: dict[str, deque[Coil]] = {}  # each product's latest; the latest product comes last
-        self._gate = Gate(line.law)
+        self.gate = Gate(line.law)
         self._gated = -1  # the serial of the latest coil that has passed the gate
         self._gate_again = False  # a result has come out of order, or has changed
         self.sequence: int | None = None  # of the latest request
@@ -74,16 +74,14 @@ class RecentCoils:
         self.results_missed: int | None = 0  # just before the PLC's latest result; None if that is unknown
         self._missed: int | None = 0  # coils since the latest one; None if some are, but not how many
         self._pause_unknown = self._news = False  # since the latest coil
-        self._may_freeze = {
-            name: rules.max_repeats for name, rules in line.inputs.items() if rules.max_repeats
-        }
+        self._may_freeze = {name: tag.max_repeats for name, tag in line.inputs.items() if tag.max_repeats}
 
     def situation(
         self, coil_id: str, values: dict[str, Value], sequence: int | None, steady: float | None
     ) -> Situation:
         """What the past means for a new coil. It changes nothing: `note` does, once the coil is decided."""
         arrival = self._arrival(Coil(coil_id, values, steady), sequence)
-        situation = Situation(after_gap=not arrival.in_step, usual_steps=self._gate.usual)
+        situation = Situation(after_gap=not arrival.in_step, usual_steps=self.gate.usual)
         situation.remembered = [coil.request for coil in self._long_away()]
         for name, limit in self._may_freeze.items():
             earlier = [other.values.get(name) for other in islice(self._others(arrival.coil), limit)]
@@ -123,23 +121,17 @@ class RecentCoils:
     def _long_away(self) -> list[Coil]:
         """They keep the baseline and the probation of a product that has hardly run of late."""
         oldest = self.predicted[0].serial if self.predicted else 0
-        coils = (
-            coil
-            for own in self._of_each.values()
-            for coil in takewhile(lambda each: each.serial < oldest, own)
-        )
+        coils: list[Coil] = []
+        for own in self._of_each.values():
+            coils += takewhile(lambda coil: coil.serial < oldest, own)
         return sorted(coils, key=lambda coil: coil.serial)
-
-    @property
-    def gauge_frozen(self) -> bool:
-        return self._gate.frozen
 
     def pass_the_gate(self) -> None:
         """Brings the verdicts on the results up to date. A whole file of results needs this only once."""
         if self._gate_again:
-            self._gate, self._gate_again = Gate(self.line.law), False
+            self.gate, self._gate_again = Gate(self.line.law), False
             for coil in self.coils:
-                self._gate.admit(coil)
+                self.gate.admit(coil)
 
     def note_decision(self, decision: Decision) -> None:
         request = decision.request
@@ -188,23 +180,17 @@ class RecentCoils:
         self._gate_again |= coil.serial <= self._gated
         self._gated = max(self._gated, coil.serial)
         if not self._gate_again:
-            self._gate.admit(coil)
+            self.gate.admit(coil)
         return coil
 
     def find(self, coil_id: str) -> Coil | None:
         """The latest coil of that name."""
-        for coil in reversed(self.coils):
-            if coil.id == coil_id:
-                return coil
-        return None
+        return next((coil for coil in reversed(self.coils) if coil.id == coil_id), None)
 
     def _owner(self, record: FollowUp) -> Coil | None:
         if record.request is None:  # a simulation, or a history table, has no journal
             return self.find(record.coil_id)
-        for coil in reversed(self.coils):
-            if coil.request == record.request:
-                return coil
-        return None
+        return next((coil for coil in reversed(self.coils) if coil.request == record.request), None)
 
     def _count_result(self, result: Outcome) -> None:
         self.results_missed = skipped(self.result_counter, result.counter)
@@ -238,7 +224,7 @@ class RecentCoils:
         if repeated:
             coil.missed = _sum(coil.missed, self.coils[-1].missed)
             coil.pause_unknown |= self.coils[-1].pause_unknown
-        return Arrival(coil, previous, in_step, repeated, self._gate.frozen)
+        return Arrival(coil, previous, in_step, repeated, self.gate.frozen)
 
 
 def _sum(one: int | None, other: int | None) -> int | None:

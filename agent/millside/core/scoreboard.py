@@ -36,17 +36,12 @@ class Scoreboard:
     def figures(self) -> dict[str, float]:
         """Over the last window, for status and metrics. Doing nothing is Level 2's preset, or a constant."""
         latest = self.results[: self.window]
-        truths = [result.truth for result in latest if result.truth is not None]
-        if not truths:
+        if not (truths := _column(latest, "truth")):
             return {}
-        usual = (
-            0.0
-            if self.line.law.aim_input
-            else fmean(result.truth for result in self.results if result.truth is not None)
-        )
+        usual = 0.0 if self.line.law.aim_input else fmean(_column(self.results, "truth"))
         figures = {"coils": float(len(truths)), "nothing_rmse": rms(truth - usual for truth in truths)}
         for source in ("model", "formula"):
-            if errors := [error for result in latest if (error := getattr(result, source)) is not None]:
+            if errors := _column(latest, source):
                 figures |= {f"{source}_rmse": rms(errors), f"{source}_bias": fmean(errors)}
         return figures
 
@@ -61,7 +56,7 @@ class Scoreboard:
         quality = self.line.law.quality
         if quality is None:
             return self._beaten("formula", "plant", down)
-        errors = [result.formula for result in self.results if result.formula is not None][: self.window]
+        errors = _column(self.results, "formula")[: self.window]
         allowed = TOO_FAR * quality.spoiling_distance * (0.7 if down else 1)
         if self.has_scored("formula") and abs(fmean(errors)) > allowed:
             level = fmean(errors)
@@ -73,16 +68,7 @@ class Scoreboard:
 
     def has_scored(self, source: str) -> bool:
         """Whether there are enough results for a verdict on it."""
-        return sum(getattr(result, source) is not None for result in self.results) >= self.window
-
-    def spoilt_coils(self) -> str | None:
-        """Too many coils that came out bad on the agent's setpoints."""
-        law, span = self.line.law, WINDOWS_SPOILT * self.window
-        steered = [coil.outcome for coil in self.coils if coil.outcome and not coil.doubt and coil.applied]
-        spoilt = sum(map(law.spoilt, steered[-span:]))
-        if spoilt <= self.line.watch.max_spoilt * span:
-            return None
-        return f"{spoilt} of the last {len(steered[-span:])} coils came out bad on its setpoint"
+        return len(_column(self.results, source)) >= self.window
 
     def _formula_from_anchor(self) -> float:
         gaps = [
@@ -105,6 +91,20 @@ class Scoreboard:
         name = "the formula" if rival == "formula" else self.line.law.words.practice
         own_text, other_text = (rough_text(error, self.line.predicted_unit) for error in (own, other))
         return f"its error was {own_text} over {len(pairs)} coils, against {other_text} for {name}"
+
+
+def _column(results: list[Score], name: str) -> list[float]:
+    return [value for result in results if (value := getattr(result, name)) is not None]
+
+
+def spoilt_coils(line: Line, coils: Sequence[Coil]) -> str | None:
+    """Too many coils that came out bad on the agent's setpoints."""
+    span = WINDOWS_SPOILT * line.watch.window
+    steered = [coil.outcome for coil in coils if coil.outcome and not coil.doubt and coil.applied][-span:]
+    spoilt = sum(map(line.law.spoilt, steered))
+    if spoilt <= line.watch.max_spoilt * span:
+        return None
+    return f"{spoilt} of the last {len(steered)} coils came out bad on its setpoint"
 
 
 def why_retrain(line: Line, card: Card, coils: Sequence[Coil]) -> str | None:

@@ -61,8 +61,8 @@ class LineState:
         situation.authority = self.trust.authority(model, self.switches) if model else None
         if model and model.usual_steps and situation.usual_steps == first_guess(self.line.law):
             situation.usual_steps = model.usual_steps
-        if not asking(self.switches):
-            situation.step = self.step_test.next_step(self.switches, request.time)
+        if (plan := self._test_plan()) and not asking(self.switches):
+            situation.step = self.step_test.next_step(plan, request.time)
         return open_case(self.line, card, request, inputs, situation)
 
     def note(self, record: Record) -> None:
@@ -92,9 +92,13 @@ class LineState:
         self._judged = self.changes, id(card)
         self.recent.pass_the_gate()
         due = self.trust.due(card, self.switches)
-        if why := self.step_test.why_over(self.switches, self.step_test.time):
+        if (plan := self._test_plan()) and (why := self.step_test.why_over(plan, self.step_test.time)):
             due.append(Switch(steptest.SWITCH, False, AGENT, why))
         return due
+
+    def _test_plan(self) -> steptest.Plan | None:
+        switch = self.switches.get(steptest.SWITCH)
+        return steptest.Plan.model_validate_json(switch.value) if switch else None
 
     def restrictions(self, card: Card | None) -> list[Finding]:
         """All that stands for the next coil, whatever it is."""

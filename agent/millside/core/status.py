@@ -218,13 +218,11 @@ class Status(BasicStatus):
             ends = dict.fromkeys(alarm.fault.until for alarm in self.alarms if alarm.fault.until)
             until = " and ".join(ends)
             return "Running on the formula", f"{cause.text} Coils get the formula until {until}."
+        with_alarm = "Working, with an alarm"
         if last and last.source == "formula" and self.alarm(last.fault):
-            return "Working, with an alarm", "The last coil got the formula. See the alarm for what to do."
+            return with_alarm, "The last coil got the formula. See the alarm for what to do."
         if self.alarm(Fault.TRIMS_HARM):
-            return (
-                "Working, with an alarm",
-                "Bars get Level 2's preset, with no trim, until the latch is reset.",
-            )
+            return with_alarm, "Bars get Level 2's preset, with no trim, until the latch is reset."
         if self.alarms:
-            return "Working, with an alarm", "The line still gets setpoints. See the alarm for what to do."
+            return with_alarm, "The line still gets setpoints. See the alarm for what to do."
         return "Working", f"Each coil gets its setpoint from the {self.source}."

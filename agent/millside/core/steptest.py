@@ -5,6 +5,7 @@ model's own mistakes. Here a coin decides each coil's direction, and nothing els
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from random import Random
@@ -13,13 +14,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from millside.core.faults import Fault
-from millside.core.records import Decision, Step, Switch
+from millside.core.records import Decision, Step
 
 SWITCH = Fault.STEP_TEST.key  # its value is the plan
 FEWEST_COILS = 10
 SHARP = 0.3  # a gain counts as measured if its interval reaches no further than this share either way
-
-GainVerdict = Literal["reversed", "confirmed", "rescale", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -46,38 +45,26 @@ class Plan(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=Tru
         return Step(self.seed, number, self.size if up else -self.size)
 
 
-@dataclass
 class Progress:
     """How far the latest test has come."""
 
-    seed: int | None = None
-    steps: int = 0
-    time: float = 0.0  # of the latest request
+    def __init__(self) -> None:
+        self.made: Counter[int] = Counter()  # its steps, by its seed
+        self.time = 0.0  # of the latest request
 
     def note(self, decision: Decision) -> None:
         self.time = decision.request.time
         if step := decision.situation.step:
             was_made = decision.step is not None and decision.valid
-            self.seed = step.test
-            self.steps = step.number if was_made else step.number - 1
+            self.made = Counter({step.test: step.number if was_made else step.number - 1})
 
-    def next_step(self, switches: dict[str, Switch], time: float) -> Step | None:
-        if SWITCH not in switches or self.why_over(switches, time):
-            return None
-        plan = Plan.model_validate_json(switches[SWITCH].value)
-        return plan.step(self._steps_made(plan) + 1)
+    def next_step(self, plan: Plan, time: float) -> Step | None:
+        return None if self.why_over(plan, time) else plan.step(self.made[plan.seed] + 1)
 
-    def why_over(self, switches: dict[str, Switch], time: float) -> str | None:
-        """Why a test that is still switched on must end."""
-        if SWITCH not in switches:
-            return None
-        plan = Plan.model_validate_json(switches[SWITCH].value)
-        if self._steps_made(plan) >= plan.coils:
+    def why_over(self, plan: Plan, time: float) -> str | None:
+        if self.made[plan.seed] >= plan.coils:
             return f"all {plan.coils} steps were made"
         return "its time ran out" if time > plan.until else None
-
-    def _steps_made(self, plan: Plan) -> int:
-        return self.steps if self.seed == plan.seed else 0
 
 
 @dataclass(frozen=True)
@@ -96,7 +83,7 @@ class Gain:
     high: float
 
     @property
-    def verdict(self) -> GainVerdict:
+    def verdict(self) -> Literal["reversed", "confirmed", "rescale", "undecided"]:
         if self.high < 0:
             return "reversed"
         if self.low <= 0:
@@ -135,15 +122,13 @@ class StepTest:
             return f"{len(self.trials)} steps have a result, which is too few to tell the gain."
         found = f"The true gain is {gain.value:.2f} times the expected one"
         found += f" (95 % interval {gain.low:.2f} to {gain.high:.2f}, from {len(self.trials)} coils). "
-        return (
-            found
-            + {
-                "reversed": "THE SIGN IS REVERSED: go back to shadow, and check the PLC's program.",
-                "undecided": "That does not show that setpoints act at all: check the PLC, or test longer.",
-                "confirmed": "That agrees with the line file.",
-                "rescale": f"Set {self.plan.key} to {gain.value * self.plan.stated:.3g}.",
-            }[gain.verdict]
-        )
+        advice = {
+            "reversed": "THE SIGN IS REVERSED: go back to shadow, and check the PLC's program.",
+            "undecided": "That does not show that setpoints act at all: check the PLC, or test longer.",
+            "confirmed": "That agrees with the line file.",
+            "rescale": f"Set {self.plan.key} to {gain.value * self.plan.stated:.3g}.",
+        }
+        return found + advice[gain.verdict]
 
 
 def estimate(trials: Sequence[StepResult]) -> Gain | None:

@@ -16,7 +16,7 @@ from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.core.recent_coils import KEPT, RecentCoils
 from millside.core.records import AGENT, Switch
-from millside.core.scoreboard import Scoreboard
+from millside.core.scoreboard import Scoreboard, spoilt_coils
 
 SHIFT_ALARMS = (Fault.SHIFT_UNCONFIRMED, Fault.CORRECTION_AT_LIMIT)
 VERDICTS = (*SHIFT_ALARMS, Fault.MODEL_DRIFT, Fault.FORMULA_OFF)  # they also end unaided
@@ -83,43 +83,37 @@ class Trust:
 
     def due(self, card: Card | None, switches: Switches) -> list[Switch]:
         """The verdicts that differ from the switches."""
-        changes = []
-        for fault, cause, value in self._verdicts(card, switches):
-            if bool(cause) != (fault.key in switches):
-                why = cause or "the results no longer show it"
-                changes.append(Switch(fault.key, bool(cause), AGENT, why, value))
-        if ACCEPTED in switches and (shift := Shift.of_switch(switches[ACCEPTED])).unsure:
-            rest = rules.rest_of(shift, rules.asked_for(self.line, list(self.recent.coils)))
-            if rest and not changes:
-                changes.append(
-                    Switch(ACCEPTED, True, AGENT, "the rest of the accepted shift", rest.model_dump_json())
-                )
-        return changes
+        changes = [each for each in self._verdicts(card, switches) if each.on != (each.name in switches)]
+        if changes or ACCEPTED not in switches:
+            return changes
+        rest = rules.rest_of(Shift.of_switch(switches[ACCEPTED]), self.line, self.recent.coils)
+        why = "the rest of the accepted shift"
+        return [Switch(ACCEPTED, True, AGENT, why, rest.model_dump_json())] if rest else []
 
-    def _verdicts(self, card: Card | None, switches: Switches) -> Iterator[tuple[Fault, str | None, str]]:
-        """Each fault on which there is evidence, its cause or None, and the value for its switch."""
+    def _verdicts(self, card: Card | None, switches: Switches) -> Iterator[Switch]:
+        """On each fault for which there is evidence either way."""
         shifted = any(alarm.key in switches for alarm in SHIFT_ALARMS)
-        spoilt = Scoreboard(self.line, self._evidence(Fault.SETPOINTS_HARM)).spoilt_coils()
+        steered = self._evidence(Fault.SETPOINTS_HARM)
+        spoilt = spoilt_coils(self.line, steered)
         for fault, stands, asked in self._shifts(card, switches, spoils=shifted and bool(spoilt)):
-            if stands == (fault.key in switches):
-                continue
-            shift = rules.shift_since(self.line, rules.onset(asked), asked)
-            yield fault, self._in_words(shift) if stands else None, shift.model_dump_json()
-            shifted = shifted or stands
-        if card is None and self._read_bad(self._evidence(Fault.SETPOINTS_HARM)):
+            if stands != (fault.key in switches):
+                shift = rules.shift_since(self.line, rules.onset(asked), asked)
+                yield _verdict(fault, self._in_words(shift) if stands else None, shift.model_dump_json())
+                shifted = shifted or stands
+        if card is None and self._read_bad(steered):
             spoilt = f"the last {BAD_IN_A_ROW} coils all read bad"
         if cause := self._reversed_slope(card) or (None if shifted else spoilt):
-            yield Fault.SETPOINTS_HARM, cause, ""
+            yield _verdict(Fault.SETPOINTS_HARM, cause)
         if cause := self.line.law.harm(self._evidence(Fault.TRIMS_HARM), card):
-            yield Fault.TRIMS_HARM, cause, ""
+            yield _verdict(Fault.TRIMS_HARM, cause)
         board = Scoreboard(self.line, self._evidence(Fault.MODEL_DRIFT))
         if card and board.has_scored("model") and Fault.SHIFT_UNCONFIRMED.key not in switches:
-            down = Fault.MODEL_DRIFT.key in switches
-            yield Fault.MODEL_DRIFT, board.against_the_model(self.authority(card, switches), down=down), ""
+            bound, down = self.authority(card, switches), Fault.MODEL_DRIFT.key in switches
+            yield _verdict(Fault.MODEL_DRIFT, board.against_the_model(bound, down=down))
         board = Scoreboard(self.line, self._evidence(Fault.FORMULA_OFF))
         cause = board.against_the_formula(down=Fault.FORMULA_OFF.key in switches)
         if cause or board.has_scored("formula"):
-            yield Fault.FORMULA_OFF, cause, ""
+            yield _verdict(Fault.FORMULA_OFF, cause)
 
     def _shifts(
         self, card: Card | None, switches: Switches, *, spoils: bool
@@ -143,11 +137,8 @@ class Trust:
         elif asked and (spoils or self._keeps_refusing() or rules.would_spoil(amounts, high, distance)):
             yield Fault.SHIFT_UNCONFIRMED, True, asked
         elif bad := [coil for coil in self._read_bad(evidence) if coil.anchor is not None]:
-            yield (
-                Fault.SHIFT_UNCONFIRMED,
-                True,
-                [(coil, (coil.claimed or 0) - (coil.anchor or 0)) for coil in bad],
-            )
+            claims = [(coil, (coil.claimed or 0) - (coil.anchor or 0)) for coil in bad]
+            yield Fault.SHIFT_UNCONFIRMED, True, claims
 
     def _read_bad(self, coils: list[Coil]) -> list[Coil]:
         """The latest steered coils, if all read bad on one side. A result that is not believed may not move a
@@ -158,7 +149,7 @@ class Trust:
         if quality is None or len(latest) < BAD_IN_A_ROW:
             return []
         readings = [self.line.law.reading(coil) or 0.0 for coil in latest]
-        dead = self.recent.gauge_frozen and latest[-1].doubt is Doubt.IMPOSSIBLE
+        dead = self.recent.gate.frozen and latest[-1].doubt is Doubt.IMPOSSIBLE
         all_bad = max(readings) < quality.good[0] or min(readings) > quality.good[1]
         return latest if all_bad and not dead else []
 
@@ -201,3 +192,7 @@ class Trust:
         stays = self.line.keeps_its_level or self.line.law.gives_trims
         ended = [Fault.MODEL_DRIFT, *([] if stays else SHIFT_ALARMS)]
         return [Switch(fault.key, False, AGENT, "a new model") for fault in ended]
+
+
+def _verdict(fault: Fault, cause: str | None, value: str = "") -> Switch:
+    return Switch(fault.key, bool(cause), AGENT, cause or "the results no longer show it", value)

@@ -44,6 +44,5 @@ def verdict_of(line: Line, coil: Coil) -> CoilVerdict:
 
 def _is_ours(coil: Coil) -> bool:
     """The line's window and its `good` say nothing of a product that Millside is not meant for."""
-    return coil.decision is None or all(
-        finding.fault is not Fault.NOT_APPLICABLE for finding in coil.decision.findings
-    )
+    findings = coil.decision.findings if coil.decision else []
+    return all(finding.fault is not Fault.NOT_APPLICABLE for finding in findings)

@@ -98,9 +98,8 @@ class Corrector:
         if self.guesses is None or not math.isfinite(model):
             return Correction(amount, half_width, baseline=baseline)
         guesses = self.strength * self.guesses.for_coil(row, model)
-        amount += (
-            float(self.weights @ guesses) + self.strength * self.catch_up + (1 - self.strength) * self.level
-        )
+        blended = float(self.weights @ guesses)
+        amount += blended + self.strength * self.catch_up + (1 - self.strength) * self.level
         return Correction(amount, half_width, self.results, guesses.tolist(), baseline)
 
     def _catch_up(self, seen: Errors, guesses: Guesses) -> float:

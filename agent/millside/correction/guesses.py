@@ -57,16 +57,12 @@ class Guesses:
     def for_coil(self, row: Floats, model: float) -> Floats:
         """In the order of `millside.core.correction.GUESSES`."""
         numbers, classes = self.space.place(row)
-        guesses = [
-            *self.means,
-            self.rights[-1] - model,
-            *self.trend,
-            self.slopes @ (numbers - self.numbers[-1]),
-        ]
         near, shares = self._neighbours(numbers, classes)
-        guesses.append(shares @ self.errors[near])
-        guesses.append(shares @ (self.rights[near] - model) if len(near) >= FEWEST_NEIGHBOURS else 0.0)
-        return np.array(guesses)
+        last_value = self.rights[-1] - model
+        input_change = self.slopes @ (numbers - self.numbers[-1])
+        their_error = shares @ self.errors[near]
+        their_value = shares @ (self.rights[near] - model) if len(near) >= FEWEST_NEIGHBOURS else 0.0
+        return np.array([*self.means, last_value, *self.trend, input_change, their_error, their_value])
 
     def _neighbours(self, numbers: Floats, classes: Floats) -> tuple[NDArray[np.intp], Floats]:
         """The most alike of the latest coils, and each one's share in a guess: a Gaussian process."""

@@ -49,9 +49,8 @@ def held(table: Floats, baseline: PerProduct) -> PerProduct:
     """How far the latest answers were from their baseline."""
     amounts = table[:, GIVEN] - table[:, MODEL] - baseline.of_each(table[:, PRODUCT])
     latest = amounts[~np.isnan(amounts)][-LATEST:]
-    own = {
-        product: median(each[-LATEST:]) for product, each in _by_product(table[:, PRODUCT], amounts).items()
-    }
+    by_product = _by_product(table[:, PRODUCT], amounts)
+    own = {product: median(each[-LATEST:]) for product, each in by_product.items()}
     return PerProduct(float(np.median(latest)), own) if len(latest) else NOTHING
 
 

@@ -60,20 +60,17 @@ class CorrectedModel:
         others = np.flatnonzero(np.isnan(table[:, MODEL]))
         if not len(others):
             return table
-        table, serials, new = table.copy(), table[others, SERIAL].tolist(), []
+        table, serials = table.copy(), table[others, SERIAL].tolist()
         for at, serial in zip(others.tolist(), serials, strict=True):
             if serial in self._answered:
                 table[at, MODEL:FIRST_INPUT] = self._answered[serial]
             else:
                 table[at, MODEL] = self.predict(table[at, FIRST_INPUT:].tolist())
-                new.append(table[at, SERIAL])
-        answers = table[others, MODEL:FIRST_INPUT]
-        table = table[np.isfinite(table[:, MODEL])]
-        if new:
-            fill_in(self.corrector, table, np.flatnonzero(np.isin(table[:, SERIAL], new)).tolist())
-            answers[np.isfinite(answers[:, 0])] = table[np.isin(table[:, SERIAL], serials), MODEL:FIRST_INPUT]
-        self._answered = dict(zip(serials, answers, strict=True))
-        return table
+        finite = np.isfinite(table[:, MODEL])
+        usable = fill_in(self.corrector, table[finite])
+        table[finite] = usable
+        self._answered = dict(zip(serials, table[others, MODEL:FIRST_INPUT], strict=True))
+        return usable
 
 
 class LocalModel:

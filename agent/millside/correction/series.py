@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -35,13 +34,12 @@ def correct_rows(
     table[:, NEWS] = came[: len(rows)]
     classes = rows[:, corrector.space.classes]
     table[:, PRODUCT] = [1 + zlib.crc32(codes.tobytes()) for codes in classes]
-    fill_in(corrector, table, range(len(table)), authority)
-    return table
+    return fill_in(corrector, table, authority)
 
 
-def fill_in(corrector: Corrector, table: Floats, places: Iterable[int], authority: float = math.inf) -> None:
-    """Gives these rows the correction that they would have got."""
-    for at in places:
+def fill_in(corrector: Corrector, table: Floats, authority: float = math.inf) -> Floats:
+    """Gives each row that has no correction the one that it would have got."""
+    for at in np.flatnonzero(np.isnan(table[:, AMOUNT])).tolist():
         coil, known = table[at], max(0, at - corrector.result_lag)
         corrector.learn(table[max(0, at - KEPT) : known], awaited=at - known)
         correction = corrector.correct(coil[FIRST_INPUT:], coil[MODEL], coil[PRODUCT])
@@ -49,6 +47,7 @@ def fill_in(corrector: Corrector, table: Floats, places: Iterable[int], authorit
         coil[AMOUNT] = correction.baseline + capped(correction.amount - correction.baseline, bound)
         coil[HALF_WIDTH] = math.nan if correction.half_width is None else correction.half_width
         coil[FIRST_GUESS:FIRST_INPUT] = correction.hints or 0.0
+    return table
 
 
 def fit_settings(corrector: Corrector, table: Floats) -> CorrectionSettings:
@@ -56,14 +55,12 @@ def fit_settings(corrector: Corrector, table: Floats) -> CorrectionSettings:
     table = table[~np.isnan(table[:, RIGHT])]
     guesses = table[:, FIRST_GUESS:FIRST_INPUT]
     errors = (table[:, RIGHT] - table[:, MODEL]).clip(-2 * corrector.limit, 2 * corrector.limit)
-    half_width = ninety_percent(np.abs(errors - table[:, AMOUNT]))
     weights, misses = corrector.first_weights, np.abs(errors - table[:, AMOUNT])
+    half_width = ninety_percent(misses)
     if half_width > 0:
         for _ in range(3):  # each round has a better idea of which results to trust
-            usual_miss = max(ninety_percent(misses), 1e-6 * corrector.limit)
-            weights = blend(
-                guesses, errors, trust_in(misses, usual_miss), corrector.first_weights, usual_miss
-            )
+            usual = max(ninety_percent(misses), 1e-6 * corrector.limit)
+            weights = blend(guesses, errors, trust_in(misses, usual), corrector.first_weights, usual)
             misses = np.abs(errors - guesses @ weights)
     return CorrectionSettings(
         result_lag=corrector.result_lag,
