@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from millside.core.coil import Coil
-from millside.core.faults import Fault, Finding, Refusal
-from millside.core.formula import by_formula
+from millside.core.faults import Fault, Refusal
+from millside.core.formula import Calculation
 from millside.core.inputs import Inputs, engineering_value, inside
 from millside.core.line import Line
 from millside.core.records import Decision
@@ -66,8 +66,10 @@ def _is_obsolete(line: Line, decision: Decision, coil: Coil) -> bool:
         if name in values and engineering_value(name, rules, raw.get(name, values[name])) != values[name]:
             return True
     inputs = Inputs.of(decision.request).within(decision.situation)
-    formula = by_formula(line.law.formula, inputs).value
-    if isinstance(formula, Finding):
+    formula = None
+    with suppress(Refusal):
+        formula = Calculation(line.law.formula, inputs).total() if line.law.formula else None
+    if formula is None:
         differs = decision.formula is not None
     elif decision.formula is None:  # a check may have withheld it, but then only a new product gets the model
         differs = decision.source == "model" and not coil.is_new_product
