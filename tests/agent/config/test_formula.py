@@ -222,6 +222,8 @@ def test_a_doubtful_table_file_is_refused_with_its_cause(line_with, tmp_path, co
     [
         "thickness min;thickness max;base\n0,50;0,99;510\n1;1,49;520\n2;2;530\n*;*;545\n",
         "thickness from,thickness to,base\n0.5,0.99,510\n1.00,1.49,520\n2,2,530\n*,*,545\n",
+        "thickness min,thickness max,base\n0.500,0.990,510\n1.000,1.490,520\n2.000,2.000,530\n*,*,545\n",
+        "thickness min;thickness max;base\n5,00E-01;9,90E-01;510\n1,00E+00;1,49E+00;520\n2;2;530\n*;*;545\n",
         "thickness,base\n0.50 to 0.99,510\n1.00-1.49,520\n2,530\n*,545\n",
     ],
 )
