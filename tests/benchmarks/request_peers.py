@@ -19,7 +19,8 @@ TYPES |= {"sequence": Type.Int32, "checksum": Type.Int32}
 
 
 async def serve(kind, line, model):
-    async with Connector(line).session() as session:
+    async with Connector(line).session() as driver:
+        session = driver.session
         inputs = [session.resolve(f"s=Column_{i}") for i in range(72)]
         signals = {name: session.resolve(text) for name, text in signal_nodes(line.plc).items()}
         outputs = {name: session.resolve(texts[0]) for name, texts in output_nodes(line).items()}

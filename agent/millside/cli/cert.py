@@ -11,6 +11,7 @@ from millside.journal.database import Journal
 from millside.journal.switches import shell_user
 from millside.plc.driver import LINK_ERRORS, describe
 from millside.plc.opcua.pki import HOLDERS, Certificate, Pki
+from millside.plc.opcua.settings import OpcUaPlc
 
 
 class ShowByDefault(click.Group):
@@ -31,6 +32,8 @@ def show(line: Line, as_json: bool) -> None:
     """List the agent's certificate and its peers', after asking the PLC for its own."""
     from millside.plc.opcua.connector import Connector
 
+    if not (isinstance(line.plc, OpcUaPlc) or line.opcua):
+        raise MillsideError(f"{line.plc.scheme} has no certificates, and this line has no OPC UA server")
     pki = Pki(line)
     own = pki.shown_to_plc()
     trouble = None
@@ -52,7 +55,7 @@ def show(line: Line, as_json: bool) -> None:
             click.echo(f"  If the peer shows the same: millside cert trust {c.fingerprint[:16]}")
         elif c.expiring:
             click.echo(f"  RENEW IT NOW. {renewal}")
-        if c is own:
+        if c is own and isinstance(line.plc, OpcUaPlc):
             click.echo(f"  Import {c.path} into the PLC's trusted clients.")
     if trouble:
         click.echo(f"{line.plc.url}: {trouble}")

@@ -1,5 +1,6 @@
 import json
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,14 +11,13 @@ from millside.cli.options import PATH, json_option, line_file, line_option, note
 from millside.errors import MillsideError
 
 if TYPE_CHECKING:
-    from collections.abc import Coroutine
-
     from millside.commissioning.match_tags import Proposal
     from millside.core.line import Line
     from millside.core.model_card import Card
 
 SHOWN_ELEMENTS = 8
-FORMS = ("csv", "st", "xml", "scl")
+LAYOUTS = {"db": "s7", "map": "modbus"}
+FORMS = ("csv", "st", "xml", "scl", *LAYOUTS)
 
 
 @click.group()
@@ -46,18 +46,20 @@ def browse(
 
     The line file needs only plc.url. Exits with 1 if nothing is found, or if --propose leaves a key open.
     """
-    from millside.commissioning import browsing, match_tags
-    from millside.commissioning.tag_types import TypeRules
+    from millside.commissioning import match_tags
+    from millside.commissioning.written_tags import read_draft, wanted_tags
     from millside.linefile import editing, find_line
+    from millside.plc.inspection import TypeRules
+    from millside.plc.opcua.browsing import find_variables
 
     path = find_line(path)
     text = editing.read_text(path)
-    settings, line = browsing.read_draft(path, text)
-    variables, namespace, notes = _at_plc(path, browsing.find_variables(line, search, under, limit))
+    settings, line = read_draft(path, text)
+    variables, namespace, notes = _at_plc(path, line, lambda plc: find_variables(plc, search, under, limit))
     for remark in notes:
         note(remark)
     if propose or out:
-        proposals = match_tags.propose(list(match_tags.wanted_tags(settings)), variables, TypeRules(line))
+        proposals = match_tags.propose(list(wanted_tags(settings)), variables, TypeRules(line))
         if out:
             found = {p.wanted.place: p.variables[0].node for p in proposals if p.verdict == "proposed"}
             if namespace != settings["plc"].get("namespace") and namespace:
@@ -82,19 +84,17 @@ def check(line: "Line", as_json: bool) -> None:
 
     It points out likely unit slips, and only reads, even in live mode. Exits with 1 if a tag fails.
     """
-    from millside.commissioning.access import visit
     from millside.commissioning.check_feeds import feed_rows
     from millside.commissioning.check_tags import TagCheck, check_tags
     from millside.plc.values import clean, identity
 
-    async def read() -> list[TagCheck]:
-        async with visit(line) as driver:
-            rows = await check_tags(driver, line, card)
-            (coil,) = await driver.read([line.plc.coil_id])
+    async def read(driver: Any) -> list[TagCheck]:
+        rows = await check_tags(driver, line, card)
+        (coil,) = await driver.read([line.plc.coil_id])
         return rows + await feed_rows(line, card, clean(identity(coil)) or None)
 
     card = _card(line)
-    rows = _at_plc(line_file(), read())
+    rows = _at_plc(line_file(), line, read)
     if as_json:
         click.echo(json.dumps([asdict(row) for row in rows], indent=2))
     else:
@@ -105,7 +105,9 @@ def check(line: "Line", as_json: bool) -> None:
             categories = any(isinstance(item, str) for item in trained)
             span = _cell(trained) if categories else " to ".join(map(_cell, trained))
             mark = "" if row.level == "ok" else row.level.upper()
-            table.append((mark, row.key, row.node, row.type, row.access, row.status, value, span))
+            table.append(
+                (mark, row.key, row.node, row.type, row.access, textwrap.shorten(row.status, 40), value, span)
+            )
         _show(("", "key", "node", "type", "access", "status", "value", "trained on"), table)
         for row in rows:
             if row.note:
@@ -124,24 +126,32 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
 
     csv is a table of them, and st declares them in Structured Text. xml (PLCopen, for CODESYS and TwinCAT)
     and scl (Siemens) hold the tags and the function blocks, fitted to the line.
+
+    db (an S7 data block) and map (Modbus registers) lay the tags out anew. With them, the line file with the
+    matching addresses is printed: on standard output if --out is a file, else on standard error.
     """
     from millside.commissioning import export_tags
     from millside.commissioning.blocks.export import VENDORS, blocks_file, lacking
+    from millside.commissioning.fixed_layout import lay_out
+    from millside.linefile.editing import read_text
     from millside.plc.layout import plc_tags
+    from millside.plc.protocols import ADDRESSED
     from millside.system.csvfile import write_csv
     from millside.system.files import write_atomically
     from millside.system.outputs import own_output
 
-    card = _card(line)
-    # Categories that are all numbers come from an integer tag.
-    text = [i.name for i in (card.inputs if card else ()) if not all(map(str.isdecimal, i.categories or ()))]
-    listed = plc_tags(line, text)
+    listed = plc_tags(line, export_tags.text_inputs(_card(line)))
     form = form or out.suffix[1:].lower()
     if as_json:
         rows = [dict(zip(export_tags.HEADER, row, strict=True)) for row in export_tags.rows(listed)]
         output = json.dumps(rows) + "\n"
     elif form == "st":
         output = export_tags.structured_text(line.line, listed)
+    elif form in LAYOUTS:
+        protocol = ADDRESSED[LAYOUTS[form]]
+        slots, matching = lay_out(read_text(line_file()), line, listed, protocol)
+        output = protocol.declare(slots)
+        click.echo(matching, nl=False, err=str(out) == "-")
     elif form in VENDORS:
         output = blocks_file(line, listed, form)
         if keys := ", ".join(lacking(line)):
@@ -167,17 +177,21 @@ def _card(line: "Line") -> "Card | None":
         return None
 
 
-def _at_plc(path: Path, job: "Coroutine[None, None, Any]") -> Any:
+def _at_plc(path: Path, line: "Line", job: Callable[[Any], Awaitable[Any]]) -> Any:
     import asyncio
 
     from millside.commissioning import access
     from millside.plc.driver import LinkError
 
+    async def visit() -> Any:
+        async with access.visit(line) as driver:
+            return await job(driver)
+
     access.prepare(path)
     try:
-        return asyncio.run(job)
+        return asyncio.run(visit())
     except LinkError as error:
-        raise MillsideError(f"{error}\n{access.remedy(error)}") from error
+        raise MillsideError(f"{error}\n{access.remedy(error, line)}") from error
 
 
 def _show_proposals(proposals: list["Proposal"], as_json: bool) -> None:

@@ -12,13 +12,9 @@ from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.journal.database import FILE, Journal
-from millside.plc.driver import LINK_ERRORS, LinkError, describe
+from millside.plc.driver import LINK_ERRORS, Driver, LinkError, describe
 from millside.plc.link import fault_of
-from millside.plc.opcua.connector import Connector
-from millside.plc.opcua.driver import OpcUaDriver, open_driver
-
-CALL_S = 30.0  # nobody waits for a setpoint here
-MOST_READ = 200  # a slow PLC is done with so many in half a second, and can then serve a running agent
+from millside.plc.protocols import connector
 
 
 def prepare(line_file: Path) -> None:
@@ -42,18 +38,14 @@ def wanted_card(line: Line) -> Card | None:
 
 
 @asynccontextmanager
-async def visit(line: Line) -> AsyncIterator[OpcUaDriver]:
+async def visit(line: Line) -> AsyncIterator[Driver]:
     """A session of its own. Whatever goes wrong comes as a LinkError that names the PLC."""
     try:
-        async with open_driver(Connector(line, call_s=CALL_S)) as driver:
-            limits = driver.session.limits
-            limits["MaxNodesPerRead"] = min(limits["MaxNodesPerRead"], MOST_READ)
+        async with connector(line, visiting=True)() as driver:
             yield driver
     except LINK_ERRORS as error:
         raise LinkError(f"{line.plc.url}: {describe(error)}", fault_of(error)) from error
 
 
-def remedy(error: LinkError) -> str:
-    if error.fault == Fault.PLC_DOWN:
-        return "Check plc.url, the cable and the firewall, and that the PLC's OPC UA server is switched on."
-    return error.fault.action
+def remedy(error: LinkError, line: Line) -> str:
+    return line.plc.first_aid if error.fault == Fault.PLC_DOWN else error.fault.action

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from paho.mqtt.client import MQTTMessage
 
 from millside.commissioning.check_tags import TagCheck, judge_values
-from millside.commissioning.diagnosis import Diagnosis
 from millside.core.coil_ids import match_id
+from millside.core.diagnosis import Diagnosis
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.core.model_card import Card

@@ -4,22 +4,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from millside.commissioning.browsing import Variable, read_variables
-from millside.commissioning.diagnosis import Level
-from millside.commissioning.tag_types import TypeRules, never_a_word
 from millside.config.inputs import InputRules
+from millside.core.diagnosis import Level
 from millside.core.faults import Fault, Finding, Refusal
 from millside.core.inputs import Inputs, engineering_value
 from millside.core.line import Line
 from millside.core.model_card import Card, CardInput
 from millside.core.products import model_row, product_of
 from millside.core.records import Value, follows
-from millside.plc.driver import Reading
-from millside.plc.inspection import inspect
+from millside.plc.driver import Driver, Reading
+from millside.plc.inspection import TypeRules, inspect, never_a_word
 from millside.plc.layout import plc_tags
-from millside.plc.opcua.driver import OpcUaDriver
+from millside.plc.protocols import own_checks
 from millside.plc.tags import Group
 from millside.plc.values import INTEGERS, fitted, identity, trigger_value
+from millside.plc.variables import Variable, read_variables
 
 SLIPS = {
     1000: "a prefix, such as m for mm or MN for kN",
@@ -48,9 +47,9 @@ class TagCheck:
     note: str = ""
 
 
-async def check_tags(driver: OpcUaDriver, line: Line, card: Card | None) -> list[TagCheck]:
+async def check_tags(driver: Driver, line: Line, card: Card | None) -> list[TagCheck]:
     mapped = plc_tags(line)
-    variables = await read_variables(driver, {tag.node: "" for tag in mapped})
+    variables = await read_variables(driver, {tag.written: "" for tag in mapped})
     checked = [
         (_row(key, variable, index), variable)
         for tag, variable in zip(mapped, variables, strict=True)
@@ -64,17 +63,23 @@ async def check_tags(driver: OpcUaDriver, line: Line, card: Card | None) -> list
     judge_values(inputs.tags, await inputs.read(), "inputs", by_key, line, card, filled)
     judge_values(results.tags, await results.read(), "result", by_key, line, None, filled=False)
     _, problems = await inspect(driver, line, answering=line.plc.outputs is not None)
-    unfit = {(problem.key, driver.spelled(problem.tag)): problem.why for problem in problems}
+    unfit = {(problem.key, line.plc.in_full(problem.tag)): problem.why for problem in problems}
     rules = TypeRules(line)
     for row, variable in checked:
         if not variable.type and not row.status.startswith("Good"):
             row.level, row.note = "fail", f"the PLC has no such variable ({row.status})"
-        elif why := unfit.get((row.key, variable.node)) or rules.unfit(row.key, variable.tag_type):
+        elif why := unfit.get((row.key, line.plc.in_full(variable.node))) or rules.unfit(
+            row.key, variable.tag_type
+        ):
             row.level, row.note = "fail", f"{variable.node} {why}"
         elif row.level == "ok" and not row.status.startswith("Good") and not row.key.startswith("outputs."):
             row.level, row.note = "fail", "it cannot be read"
     for key, level, note in _breaches({row.key: variable for row, variable in checked if row.level == "ok"}):
         by_key[key].level, by_key[key].note = level, note
+    for key, found in (await own_checks(line).of_tags(driver, line)).items():
+        row = by_key[key]
+        row.level = "fail" if row.level == "fail" else found.level
+        row.note = "; ".join(filter(None, (row.note, found.text)))
     return [row for row, _ in checked]
 
 

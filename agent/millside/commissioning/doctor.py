@@ -8,7 +8,7 @@ from pathlib import Path
 from millside.bundle.store import Store
 from millside.commissioning import check_feeds, host_checks, link_checks
 from millside.commissioning.access import prepare, wanted_bundle
-from millside.commissioning.diagnosis import Diagnosis, Level
+from millside.core.diagnosis import Diagnosis, Level
 from millside.core.faults import Health
 from millside.core.line import Line
 from millside.core.live import objections

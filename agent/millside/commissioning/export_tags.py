@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from millside.core.model_card import Card
 from millside.plc.layout import OPC_UA_TYPES, PlcTag
 
 HEADER = ("name", "type", "length", "opc_ua_type", "written_by", "unit", "node", "line_file_keys")
@@ -26,6 +27,12 @@ WORD = f"({'|'.join(WORDS.split())})"
 RESERVED = re.compile(f"(end_|to_|{WORD}_to_)?{WORD}", re.IGNORECASE)
 
 
+def text_inputs(card: Card | None) -> list[str]:
+    """Categories that are all numbers come from an integer tag."""
+    specs = card.inputs if card else ()
+    return [spec.name for spec in specs if not all(map(str.isdecimal, spec.categories or ()))]
+
+
 def names(tags: Sequence[PlcTag]) -> list[str]:
     """A legal name for each tag, no two alike in a language that ignores case."""
     chosen: dict[str, str] = {}
@@ -43,9 +50,8 @@ def names(tags: Sequence[PlcTag]) -> list[str]:
 
 def rows(tags: Sequence[PlcTag]) -> Iterator[tuple[str | int | None, ...]]:
     for name, tag in zip(names(tags), tags, strict=True):
-        writer = "agent" if tag.direction == "write" else "PLC"
         keys = " ".join(tag.keys)
-        yield name, tag.kind, tag.length, OPC_UA_TYPES[tag.kind], writer, tag.unit, tag.node, keys
+        yield name, tag.kind, tag.length, OPC_UA_TYPES[tag.kind], tag.writer, tag.unit, tag.node, keys
 
 
 def structured_text(line_name: str, tags: Sequence[PlcTag]) -> str:

@@ -10,8 +10,8 @@ import timeit
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
-from millside.commissioning.diagnosis import Diagnosis
 from millside.config.fields import Section
+from millside.core.diagnosis import CLOCK_SLACK_S, Diagnosis
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.frontend.ports import listen
@@ -21,7 +21,6 @@ from millside.system.clock import local
 
 MIN_FREE_MB = 50
 SLOW_SYNC_MS = 100
-CLOCK_SLACK_S = 60
 TIME_ERROR = 5  # what adjtimex returns while no time service disciplines the clock
 
 

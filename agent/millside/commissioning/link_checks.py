@@ -12,33 +12,28 @@ from cryptography import x509
 
 from millside.commissioning.access import remedy, visit, wanted_card
 from millside.commissioning.check_tags import check_tags
-from millside.commissioning.diagnosis import Diagnosis, Level
-from millside.commissioning.host_checks import CLOCK_SLACK_S, named_files
+from millside.commissioning.host_checks import named_files
+from millside.core.diagnosis import Diagnosis, Level
 from millside.core.faults import Fault
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside.linefile.reading import dotted
 from millside.mqtt.connection import BROKER_ERRORS, ConnectionRefused, LastWill, connected
-from millside.plc.driver import CALL_S, LinkError
+from millside.plc.driver import CALL_S, Driver, LinkError
 from millside.plc.opcua.certificates import longest_lived
-from millside.plc.opcua.driver import OpcUaDriver
 from millside.plc.opcua.pki import HOLDERS, WARNING, Pki
-from millside.plc.opcua.settings import opcua_keys
+from millside.plc.protocols import own_checks
 from millside.plc.signals import DEAD_S
 from millside.plc.values import good_value
 from millside.system.status_socket import read_status
 
 SHOWN_KEYS = 5
-SLOW_MS = 400
 SLOW_CALL_MS = 100
 
 
 async def certificates(line: Line) -> AsyncIterator[Diagnosis]:
-    if opcua_keys(line.plc).security == "none":
-        todo = "Take `security: none` out if the PLC allows."
-        yield Diagnosis("warn", "the PLC link is not encrypted", todo)
-        if opcua_keys(line.plc).password_in_clear:
-            yield Diagnosis("warn", "the PLC's password may cross the network in clear", todo)
+    for check in own_checks(line).of_security(line):
+        yield check
     for place, path in named_files(line).items():
         if place[0] != "plc" and place[-1] in ("cert_file", "ca_file"):
             yield _tls_certificate(dotted(place), path)
@@ -70,22 +65,21 @@ async def plc(line: Line) -> AsyncIterator[Diagnosis]:
     try:
         async with visit(line) as driver:
             yield await _pace(driver, line)
-            if (plc_time := await driver.clock()) is not None:
-                yield _skew(plc_time.timestamp() - time.time())
+            async for check in own_checks(line).of_link(driver, line):
+                yield check
             yield await _tags(driver, line)
-            yield await _intervals(driver, line)
             if line.plc.heartbeat:
                 yield await _heartbeat(driver, line.plc.heartbeat)
     except LinkError as error:
-        yield Diagnosis("fail", str(error), remedy(error))
+        yield Diagnosis("fail", str(error), remedy(error, line))
     if line.mode == "live":
         yield _writes(line)
 
 
-async def _pace(driver: OpcUaDriver, line: Line) -> Diagnosis:
+async def _pace(driver: Driver, line: Line) -> Diagnosis:
     inputs = list(dict.fromkeys(tag.node for tag in line.plc.inputs.values()))
-    call_ms, inputs_ms = await _read_ms(driver, []), await _read_ms(driver, inputs)
-    text = f"{line.plc.url} ({opcua_keys(line.plc).security}): a call takes {call_ms:.1f} ms"
+    call_ms, inputs_ms = await _read_ms(driver, [line.plc.trigger]), await _read_ms(driver, inputs)
+    text = f"{line.plc.url}: a call takes {call_ms:.1f} ms"
     text += f", and reading the inputs {inputs_ms:.1f} ms"
     todo = "Give the PLC's server more CPU time, or fewer clients. An array is read faster than single tags."
     if inputs_ms > 1000 * CALL_S:
@@ -93,7 +87,7 @@ async def _pace(driver: OpcUaDriver, line: Line) -> Diagnosis:
     return Diagnosis("warn", text, todo) if inputs_ms > SLOW_CALL_MS else Diagnosis("ok", text)
 
 
-async def _read_ms(driver: OpcUaDriver, tags: Sequence[str]) -> float:
+async def _read_ms(driver: Driver, tags: Sequence[str]) -> float:
     times = []
     for _ in range(3):
         began = time.perf_counter()
@@ -102,15 +96,7 @@ async def _read_ms(driver: OpcUaDriver, tags: Sequence[str]) -> float:
     return statistics.median(times)
 
 
-def _skew(ahead_s: float) -> Diagnosis:
-    direction = "ahead" if ahead_s > 0 else "behind"
-    if abs(ahead_s) <= CLOCK_SLACK_S:
-        return Diagnosis("ok", f"its clock is {abs(ahead_s):.1f} s {direction}")
-    todo = "The agent does not mind, but its logs and the PLC's will not line up. Give both one time server."
-    return Diagnosis("warn", f"its clock is {abs(ahead_s) / 60:,.0f} minutes {direction}", todo)
-
-
-async def _tags(driver: OpcUaDriver, line: Line) -> Diagnosis:
+async def _tags(driver: Driver, line: Line) -> Diagnosis:
     card = None
     with suppress(MillsideError):  # the model's own check reports it
         card = wanted_card(line)
@@ -135,23 +121,7 @@ def _writes(line: Line) -> Diagnosis:
     return Diagnosis("warn", "writing to it has not been tried", todo)
 
 
-async def _intervals(driver: OpcUaDriver, line: Line) -> Diagnosis:
-    asked = line.plc.interval_ms
-    granted = await driver.subscribe([line.plc.trigger], asked, lambda *_: None)
-    if granted is None:
-        text = "it refuses a subscription to the trigger, so the agent would poll"
-        return Diagnosis("warn", text, "Check plc.trigger, and the PLC's limit of subscriptions.")
-    text = f"asked for an interval of {asked} ms, and got {granted:g} ms"
-    delay_ms = min(2 * granted, line.plc.poll_ms)  # one interval to sample, and one to publish
-    if delay_ms < SLOW_MS:
-        return Diagnosis("ok", text)
-    text += (
-        f", so a request may wait {delay_ms:g} ms of the {1000 * line.answer_life_s:g} ms that an answer has"
-    )
-    return Diagnosis("warn", text, "Lower the PLC's minimum intervals, or plc.poll_ms.")
-
-
-async def _heartbeat(driver: OpcUaDriver, tag: str) -> Diagnosis:
+async def _heartbeat(driver: Driver, tag: str) -> Diagnosis:
     deadline, values = time.monotonic() + DEAD_S, set()
     while time.monotonic() < deadline:
         (beat,) = await driver.read([tag])

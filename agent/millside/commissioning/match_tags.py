@@ -2,16 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from millside.commissioning.browsing import Variable
-from millside.commissioning.tag_types import TypeRules
+from millside.commissioning.written_tags import WantedTag
 from millside.config.fields import expand
-from millside.linefile import Place
+from millside.plc.inspection import TypeRules
+from millside.plc.variables import Variable
 
-SIGNALS = ("trigger", "begin", "coil_id", "heartbeat", "fallback")
 GOOD_ENOUGH = 0.6
 WORTH_A_LOOK = 0.3
 TIE = 0.02
@@ -41,17 +38,6 @@ ByWord = dict[str, list[tuple[Variable, set[int], Words, Words]]]  # with its nu
 
 
 @dataclass
-class WantedTag:
-    """A node id in the line file."""
-
-    key: str  # such as inputs.Fb{1..7}
-    place: Place
-    node: str
-    numbers: list[int]  # of a pattern
-    elements: int  # that it needs of an array; 0 for a single value
-
-
-@dataclass
 class Proposal:
     wanted: WantedTag
     verdict: str  # kept, proposed, ambiguous, weak or none
@@ -61,26 +47,6 @@ class Proposal:
 def words(name: str) -> Words:
     found = re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+", name)
     return frozenset(CANONICAL.get(word.lower(), word.lower().lstrip("0") or "0") for word in found)
-
-
-def wanted_tags(settings: dict[str, Any]) -> Iterator[WantedTag]:
-    """From settings that need not be complete."""
-    plc, law = settings["plc"], settings.get("setpoint")
-    stands = len(law.get("ranges") or ()) if isinstance(law, dict) else 0
-    mapped: list[tuple[Place, Any]] = [((key,), plc[key]) for key in SIGNALS if key in plc]
-    for section in ("inputs", *SIDES):
-        if isinstance(plc.get(section), dict):
-            mapped += [((section, key), tag) for key, tag in plc[section].items()]
-    for place, tag in mapped:
-        node, index, node_place = tag, "", ("plc", *place)
-        if isinstance(tag, dict):
-            node, index, node_place = tag.get("node"), str(tag.get("index")), (*node_place, "node")
-        numbers = [number for number in expand(str(place[-1])).values() if number is not None]
-        if place[0] == "outputs" and place[-1] in ("setpoint", "preset", "trim"):
-            numbers = list(range(1, stands + 1))
-        elements = int(index) + (len(numbers) or 1) if index.isdecimal() else len(numbers)
-        if isinstance(node, str):
-            yield WantedTag(".".join(map(str, place)), node_place, node, numbers, elements)
 
 
 def propose(tags: list[WantedTag], variables: list[Variable], rules: TypeRules) -> list[Proposal]:
@@ -128,11 +94,13 @@ def _families(variables: list[Variable]) -> list[tuple[Variable, set[int]]]:
 
 
 def _rank(wanted: WantedTag, by_word: ByWord, rules: TypeRules) -> list[tuple[float, Variable]]:
-    section, _, key = wanted.key.partition(".")
     identifier = wanted.node.rpartition("s=")[2].replace('"', "")
-    names = {words(re.sub(r"\{.*?\}", "", key or section)), words(identifier.rpartition(".")[2])}
+    names = {words(re.sub(r"\{.*?\}", "", wanted.name)), words(identifier.rpartition(".")[2])}
     names = {*names, words(identifier)} - {frozenset()}
-    side, digits = SIDES.get(section, "request"), {word for word in words(key) if word.isdecimal()}
+    side, digits = (
+        SIDES.get(wanted.section, "request"),
+        {word for word in words(wanted.name) if word.isdecimal()},
+    )
     scores: dict[str, tuple[float, Variable]] = {}
     telling = {word for name in names for word in name if not word.isdecimal()}
     if wanted.key != "trigger":  # to share a word such as "request" with an input says nothing
@@ -161,5 +129,5 @@ def _shape_fits(wanted: WantedTag, variable: Variable, numbers: set[int]) -> boo
     if wanted.elements:
         return (variable.length or 0) >= wanted.elements
     is_id = wanted.key.endswith("coil_id")
-    takes_text = is_id or not wanted.key.startswith("outputs.")
+    takes_text = is_id or wanted.section != "outputs"
     return variable.length is None or (variable.type == "Byte" and takes_text)

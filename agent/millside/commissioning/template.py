@@ -7,16 +7,21 @@ import re
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ListSchema
 
 from millside.bundle.manifest import read_manifest
+from millside.commissioning.export_tags import text_inputs
+from millside.commissioning.fixed_layout import lay_out
 from millside.core.formatting import number_text
-from millside.core.model_card import CardInput
+from millside.core.model_card import Card, CardInput
 from millside.errors import MillsideError
-from millside.linefile import Place
+from millside.linefile import Place, parse_line
 from millside.linefile.editing import inline, with_values, write_new
 from millside.linefile.schema import line_model
+from millside.plc.layout import plc_tags
+from millside.plc.protocols import ADDRESSED
 from millside.system.files import shipped_folder, write_atomically
 from millside.text import number_in
 
@@ -41,7 +46,7 @@ def schema() -> dict[str, Any]:
 
 
 def write_line(
-    kind: str, name: str, out: Path, bundle: Path | None, limits: tuple[float, ...] | None
+    kind: str, name: str, protocol: str, out: Path, bundle: Path | None, limits: tuple[float, ...] | None
 ) -> None:
     text = (shipped_folder("configs") / f"{kind}.yaml").read_text("utf-8")
     changes: dict[Place, str] = {
@@ -51,20 +56,30 @@ def write_line(
         ("state_dir",): f"state/{name}",
     }
     text = with_values(text, changes).replace(f"topic: plant/{kind}", f"topic: plant/{name}")
-    if bundle:
-        text = _for_bundle(text, name, bundle)
+    card = read_manifest(bundle).card if bundle else None
+    if card:
+        text = _for_bundle(text, name, card)
     if limits:
         text = re.sub(r"(?m)^  limits: \[.*?\]", "  limits: [{:.15g}, {:.15g}]".format(*limits), text)
+    if protocol in ADDRESSED:
+        text = _with_addresses(text, protocol, card)
     write_new(out, f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}")
     beside = out.with_name(SCHEMA_FILE)
     if not beside.exists() or SCHEMA_ID.encode() in beside.read_bytes():
         write_atomically(beside, json.dumps(schema(), indent=1).encode())
 
 
-def _for_bundle(text: str, name: str, bundle: Path) -> str:
-    card = read_manifest(bundle).card
+def _with_addresses(text: str, protocol: str, card: Card | None) -> str:
+    line = parse_line(yaml.safe_load(text), Path())
+    _, text = lay_out(text, line, plc_tags(line, text_inputs(card)), ADDRESSED[protocol])
+    if "campaign" in line.plc.inputs and not card:  # over OPC UA it may be text, so it has no range there
+        text = with_values(text, {("plc", "inputs", "campaign", "range"): [0, 999_999]})
+    return re.sub(r"\bs=\w+", "ADDRESS", text)  # in the examples that are commented out
+
+
+def _for_bundle(text: str, name: str, card: Card) -> str:
     if card.line not in (None, name):
-        raise MillsideError(f"{bundle} was made for line {card.line}: add --name {card.line}")
+        raise MillsideError(f"the bundle was made for line {card.line}: add --name {card.line}")
     if card.target:
         text += (
             f"history: {{target: {inline(card.target)}}}".ljust(31) + " # the column that `train` learns\n"

@@ -203,6 +203,12 @@ class Plc(Section):
     def result_tags(self) -> dict[str, Input]:
         return self.result.values() if self.result else {}
 
+    @property
+    def sources(self) -> dict[str, Input]:
+        """The inputs and a result's values, by their keys under `plc`."""
+        inputs = {f"inputs.{name}": tag for name, tag in self.inputs.items()}
+        return inputs | {f"result.{name}": tag for name, tag in self.result_tags.items()}
+
     @model_validator(mode="after")
     def _settles_in_time(self) -> Self:
         if self.timeout_ms and not self.begin and 2 * self.settle_ms > self.timeout_ms:

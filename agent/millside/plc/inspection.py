@@ -1,25 +1,29 @@
 """Whether a PLC's tags can do the jobs that the line file gives them. The agent and `tags check` ask here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from millside.core.law import LawOutput
 from millside.core.line import Line
 from millside.plc.driver import Driver, TagType
-from millside.plc.layout import output_length, output_nodes, plc_tags
+from millside.plc.layout import choices, output_length, output_nodes, plc_tags
 from millside.plc.values import INTEGERS, REALS, trigger_value
+from millside.text import number_in
 
 NUMBERS = (*INTEGERS, *REALS)
 FLAGS = ("Boolean", *NUMBERS)
-ACCEPTED = {  # any other output is a number
-    "valid": FLAGS,
-    "done": FLAGS,
-    "heartbeat": FLAGS,
-    "coil_id": ("String", "ByteString", *NUMBERS),
-    "reason": ("String", *NUMBERS),
-    "sequence": tuple(INTEGERS),
-    "checksum": ("Int32", "UInt32", "Int64", "UInt64"),
+TEXT = ("String", "ByteString")
+ACCEPTED = {  # any other output is a number, and any other key takes a flag, a number or text
+    **dict.fromkeys(("begin", "ack.sequence", "outputs.sequence"), tuple(INTEGERS)),
+    **dict.fromkeys(("coil_id", "result.coil_id", "outputs.coil_id"), (*NUMBERS, *TEXT)),
+    **dict.fromkeys(
+        ("fallback", "ack.accepted", "outputs.valid", "outputs.done", "outputs.heartbeat"), FLAGS
+    ),
+    "heartbeat": (*FLAGS, *TEXT, "DateTime"),
+    "outputs.reason": ("String", *NUMBERS),
+    "outputs.checksum": ("Int32", "UInt32", "Int64", "UInt64"),
 }
+TRIGGER_VALUES: dict[str, int | str] = {"Boolean": False, **dict.fromkeys(INTEGERS, 0)}
 
 
 class TagProblem(NamedTuple):
@@ -36,7 +40,7 @@ async def inspect(driver: Driver, line: Line, answering: bool) -> tuple[dict[str
     problems = []
     (trigger,) = await driver.read([line.plc.trigger])
     value = trigger_value(trigger)
-    why = f"cannot be read: {trigger.why}" if value is None else unfit_trigger(line, value, answering)
+    why = f"cannot be read: {trigger.why}" if value is None else _unfit_trigger(line, value, answering)
     if why:
         problems.append(TagProblem("trigger", line.plc.trigger, why))
     if not answering:
@@ -46,18 +50,51 @@ async def inspect(driver: Driver, line: Line, answering: bool) -> tuple[dict[str
     return types, [*problems, *_output_problems(driver, line, types)]
 
 
-def unfit_output(name: str, kind: TagType) -> str | None:
+class TypeRules:
+    """Which types can do a key's job. `tags check` refuses, and `--propose` never offers, any other."""
+
+    def __init__(self, line: Line) -> None:
+        self.line, self.sources = line, line.plc.sources
+        self.words = {f"inputs.{name}": words for name, words in choices(line).items()}
+
+    def unfit(self, key: str, kind: TagType) -> str | None:
+        """Why a tag of this type cannot serve this key under `plc`, such as inputs.speed."""
+        if key.startswith("outputs."):
+            return _unfit_output(key, kind)
+        value = self.sources.get(key)
+        characters = kind.name == "Byte" and kind.length is not None and (not value or value.index is None)
+        held = "String" if characters else kind.name
+        if held not in ACCEPTED.get(key, (*FLAGS, *TEXT)):
+            return f"is {held}, which cannot hold the {key.split('.', 1)[-1]}"
+        if key == "trigger":
+            return _unfit_trigger(self.line, TRIGGER_VALUES.get(held, "text"), answering=True)
+        if value and held in TEXT and value.index is None:
+            return f"is {held}, and its `range` needs a number" if value.range else None
+        return never_a_word(self.words.get(key, [])) if value and not value.map else None
+
+
+def never_a_word(words: Sequence[str]) -> str | None:
+    """For a tag that holds a number, and is held against these."""
+    if not words or any(number_in(word) is not None for word in words):
+        return None
+    return (
+        f"holds a number, which is never {' or '.join(words[:3])}: "
+        f"say what each code means, such as `map: {{1: {words[0]}}}`"
+    )
+
+
+def _unfit_output(key: str, kind: TagType) -> str | None:
     """Why this type cannot hold this output on any line."""
     if kind.missing:
         return f"cannot be read: {kind.missing}"
     if not kind.writable:
         return "is not writable"
-    if kind.name not in ACCEPTED.get(name, NUMBERS):
-        return f"is {kind.name}, which cannot hold the {name}"
+    if kind.name not in ACCEPTED.get(key, NUMBERS):
+        return f"is {kind.name}, which cannot hold the {key.removeprefix('outputs.')}"
     return None
 
 
-def unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
+def _unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
     plc = line.plc
     outputs = plc.outputs if answering else None
     if isinstance(value, bool):
@@ -79,7 +116,7 @@ def _output_problems(driver: Driver, line: Line, types: dict[str, TagType]) -> I
     for name, tags in output_nodes(line).items():
         key = f"outputs.{name}"
         for tag in tags:
-            why = unfit_output(name, types[tag]) or _unfit_for_line(line, name, types[tag])
+            why = _unfit_output(key, types[tag]) or _unfit_for_line(line, name, types[tag])
             others = [other for node, other in uses if other != key and driver.overlap(node, tag)]
             if why:
                 yield TagProblem(key, tag, why)

@@ -17,6 +17,7 @@ OPC_UA_TYPES: dict[Kind, str] = {
     "REAL": "Float",
     "STRING": "String",
 }
+SIGNALS = ("trigger", "begin", "coil_id", "heartbeat", "fallback")
 KINDS: dict[Kind, tuple[str, ...]] = {
     "BOOL": ("fallback", "outputs.valid", "outputs.done", "ack.accepted", "result.good"),
     "INT": ("heartbeat", "outputs.heartbeat", "outputs.source", "outputs.reason"),
@@ -28,6 +29,7 @@ KINDS: dict[Kind, tuple[str, ...]] = {
 @dataclass
 class PlcTag:
     node: str  # spelled in full
+    written: str  # as the line file first spells it
     name: str  # in the PLC's program; else its first key
     kind: Kind
     direction: Literal["read", "write"]  # what the agent does with it
@@ -36,6 +38,10 @@ class PlcTag:
     # The line-file keys under `plc` that it serves, such as trigger, inputs.h3 or outputs.setpoint.
     # Each has its element of the array, or None for the whole tag.
     keys: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def writer(self) -> str:
+        return "agent" if self.direction == "write" else "PLC"
 
 
 def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
@@ -49,7 +55,7 @@ def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
     for key, source, length in _mapped(line):
         kind, node = kinds.get(key, "REAL"), line.plc.in_full(source.node)
         direction: Literal["read", "write"] = "write" if key.startswith("outputs.") else "read"
-        tag = tags.setdefault(node, PlcTag(node, line.plc.name_in(node) or key, kind, direction))
+        tag = tags.setdefault(node, PlcTag(node, source.node, line.plc.name_in(node) or key, kind, direction))
         tag.kind = max(tag.kind, kind, key=list(OPC_UA_TYPES).index)
         tag.length, tag.keys[key] = max(tag.length or 0, length or 0) or None, None
         if isinstance(source, Input):
@@ -58,7 +64,7 @@ def plc_tags(line: Line, text: Collection[str] = ()) -> list[PlcTag]:
 
 
 def signal_nodes(plc: Plc) -> dict[str, str]:
-    nodes = {name: getattr(plc, name) for name in ("trigger", "begin", "coil_id", "heartbeat", "fallback")}
+    nodes = {name: getattr(plc, name) for name in SIGNALS}
     if plc.ack:
         nodes |= {"ack.sequence": plc.ack.sequence, "ack.accepted": plc.ack.accepted}
     if plc.result:
@@ -109,10 +115,8 @@ def _mapped(line: Line) -> Iterator[tuple[str, Tag, int | None]]:
     plc = line.plc
     signals = signal_nodes(plc) | ({"result.coil_id": plc.result.coil_id} if plc.result else {})
     yield from ((key, Tag(node=node), None) for key, node in signals.items())
-    for group, sources in (("inputs", plc.inputs), ("result", plc.result_tags)):
-        for name, source in sources.items():
-            length = None if source.index is None else source.length or source.index + 1
-            yield f"{group}.{name}", source, length
+    for key, source in plc.sources.items():
+        yield key, source, None if source.index is None else source.length or source.index + 1
     for name, nodes in output_nodes(line).items():
         length = output_length(line, name)
         yield from ((f"outputs.{name}", Tag(node=node), length) for node in nodes)

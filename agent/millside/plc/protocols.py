@@ -1,20 +1,22 @@
 """The one place that knows every protocol. A line imports only its own protocol's library."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import BeforeValidator, ValidationInfo
 
 from millside.config.plc import Plc
+from millside.core.diagnosis import Diagnosis
 from millside.core.line import Line
-from millside.plc.driver import CALL_S, Driver
+from millside.plc.driver import Driver
+from millside.plc.memory.settings import AddressedPlc
 from millside.plc.modbus.settings import ModbusPlc
 from millside.plc.opcua.settings import OpcUaPlc
 from millside.plc.s7.settings import S7Plc
 
-PROTOCOLS: dict[str, type[Plc]] = {plc.scheme: plc for plc in (OpcUaPlc, S7Plc, ModbusPlc)}
+ADDRESSED: dict[str, type[AddressedPlc]] = {"s7": S7Plc, "modbus": ModbusPlc}  # by the scheme of their URLs
 
 Connect = Callable[[], AbstractAsyncContextManager[Driver]]
 
@@ -23,7 +25,7 @@ def _read_section(section: Any, info: ValidationInfo) -> Plc:
     if isinstance(section, Plc):
         return section
     url = section.get("url") if isinstance(section, dict) else ""
-    protocol = PROTOCOLS.get(str(url).partition("://")[0], OpcUaPlc)
+    protocol = ADDRESSED.get(str(url).partition("://")[0], OpcUaPlc)
     context = {**(info.context or {}), "check_node": partial(protocol.check_node, section)}
     return protocol.model_validate(section, context=context)
 
@@ -32,17 +34,36 @@ def _read_section(section: Any, info: ValidationInfo) -> Plc:
 AnyPlc = Annotated[OpcUaPlc | S7Plc | ModbusPlc, BeforeValidator(_read_section, OpcUaPlc)]
 
 
-def connector(line: Line, call_s: float = CALL_S) -> Connect:
-    """What opens one session after another. `call_s` is how long a call may take."""
+def connector(line: Line, visiting: bool = False) -> Connect:
+    """What opens one session after another. A command that is `visiting` may be beside a running agent."""
     if isinstance(line.plc, S7Plc):
         from millside.plc.s7.driver import S7Driver
 
-        return partial(S7Driver, line.plc, call_s)
+        return partial(S7Driver, line.plc)
     if isinstance(line.plc, ModbusPlc):
         from millside.plc.modbus.driver import ModbusDriver
 
-        return partial(ModbusDriver, line.plc, call_s)
+        return partial(ModbusDriver, line.plc)
     from millside.plc.opcua.connector import Connector
-    from millside.plc.opcua.driver import open_driver
 
-    return partial(open_driver, Connector(line, call_s))
+    return Connector(line, visiting).session
+
+
+class OwnChecks(Protocol):
+    """A protocol's `checks.py`. Each function takes the driver of that protocol."""
+
+    def of_security(self, line: Line) -> list[Diagnosis]: ...
+
+    def of_link(self, driver: Any, line: Line) -> AsyncIterator[Diagnosis]: ...
+
+    async def of_tags(self, driver: Any, line: Line) -> dict[str, Diagnosis]: ...
+
+
+def own_checks(line: Line) -> OwnChecks:
+    if isinstance(line.plc, OpcUaPlc):
+        from millside.plc.opcua import checks
+
+        return checks
+    from millside.plc.memory import checks as memory_checks
+
+    return memory_checks

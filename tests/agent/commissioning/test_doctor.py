@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from millside.cli import millside as cli
-from millside.commissioning import link_checks
 from millside.core.faults import Fault
 from millside.core.records import Switch
 from millside.journal.database import Journal
+from millside.plc.opcua import checks
 from tests.agent.commissioning.test_tags import RUNNING
 from tests.support import free_port
 
@@ -94,7 +94,7 @@ def test_a_bad_line_file_is_a_failure_like_any_other(agent):
 
 def test_a_stopped_program_a_slow_subscription_and_a_bad_tag_are_found(plc, agent, monkeypatch):
     late = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 7200})
-    monkeypatch.setattr(link_checks, "time", late)
+    monkeypatch.setattr(checks, "time", late)
     plc.start(RUNNING | {"Thickness": ("Float", 1500)}, intervalMs=1000)
     plc.call("fault", halted=True, readMs=40)
     said = doctor(agent, "plc")

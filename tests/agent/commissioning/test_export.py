@@ -8,12 +8,12 @@ import blark
 import pytest
 import yaml
 
-from millside.commissioning import match_tags
+from millside.commissioning import match_tags, written_tags
 from millside.commissioning.blocks.source import read_units
-from millside.commissioning.browsing import Variable
-from millside.commissioning.tag_types import TypeRules
 from millside.linefile import load_line
+from millside.plc.inspection import TypeRules
 from millside.plc.layout import OPC_UA_TYPES
+from millside.plc.variables import Variable
 from millside.system.files import shipped_folder
 from tests.agent.commissioning.test_tags import tags
 from tests.sim.plc import st
@@ -133,7 +133,7 @@ def test_a_shipped_line_lacks_nothing_and_its_keys_are_found_among_the_blocks_ta
             access = "rw" if member.startswith("Rsp") else "r"
             place, shape = f"Millside/{part}/{member}", (OPC_UA_TYPES[kind], int(length) if length else None)
             published.append(Variable(node, place, *shape, access, "Good", 0))
-    keys = list(match_tags.wanted_tags(yaml.safe_load(path.read_text())))
+    keys = list(written_tags.wanted_tags(yaml.safe_load(path.read_text())))
     proposals = match_tags.propose(keys, published, TypeRules(load_line(path)))
     found = {p.wanted.key: (p.verdict, [variable.node for variable in p.variables]) for p in proposals}
     single = [key for key in found if key in wanted]

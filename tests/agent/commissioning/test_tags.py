@@ -10,14 +10,16 @@ from asyncua import Server, ua
 from click.testing import CliRunner
 
 from millside.cli import millside as cli
-from millside.commissioning import browsing, match_tags
-from millside.commissioning.browsing import Variable
+from millside.commissioning import match_tags, written_tags
+from millside.commissioning.access import visit
 from millside.commissioning.check_tags import unit_slip
-from millside.commissioning.tag_types import TypeRules
 from millside.config.plc import Input
 from millside.core.model_card import CardInput
 from millside.linefile import load_line
+from millside.plc.inspection import TypeRules
 from millside.plc.layout import OPC_UA_TYPES, plc_tags
+from millside.plc.opcua import browsing
+from millside.plc.variables import Variable
 from millside.system.files import shipped_folder
 from tests.support import free_port
 
@@ -189,9 +191,9 @@ async def test_browse_ends_on_an_address_space_with_a_cycle(tmp_path):
     await inner.add_variable(ua.NodeId(1001, index), f"{index}:Speed", 1.0)
     back = await server.nodes.objects.get_references(direction=ua.BrowseDirection.Forward)
     server.iserver.aspace[inner.nodeid].references.extend(back)  # its own API refuses to make a cycle
-    _, line = browsing.read_draft(tmp_path / "a.yaml", f"plc: {{url: '{url}', security: none}}")
-    async with server, asyncio.timeout(60):
-        found, *_ = await browsing.find_variables(line, (), None, 1000)
+    _, line = written_tags.read_draft(tmp_path / "a.yaml", f"plc: {{url: '{url}', security: none}}")
+    async with server, asyncio.timeout(60), visit(line) as driver:
+        found, *_ = await browsing.find_variables(driver, (), None, 1000)
     assert [(v.node, v.path) for v in found] == [("nsu=urn:loop;i=1001", "A/B/Speed")]
 
 
@@ -227,7 +229,7 @@ def test_the_whole_mill_is_mapped_onto_a_plc_that_spells_it_otherwise():
     variables = [
         variable(respelled(f"s={t.name}"), t.length, kind=OPC_UA_TYPES[t.kind]) for t in plc_tags(line)
     ]
-    wanted_tags = list(match_tags.wanted_tags(yaml.load(path.read_text(), yaml.BaseLoader)))
+    wanted_tags = list(written_tags.wanted_tags(yaml.load(path.read_text(), yaml.BaseLoader)))
     proposed = {
         p.wanted.key: [v.node for v in p.variables]
         for p in match_tags.propose(wanted_tags, variables, TypeRules(line))
@@ -241,7 +243,7 @@ def test_a_doubtful_match_is_left_to_the_engineer(agent):
     variables.append(variable("Setpoint", access="r"))
     variables.append(variable("Request"))
     inputs = {"speed": "", "zone2_temp": "", "force{1..3}": "", "coating": "", "gauge": "s=Req.Gauge"}
-    wanted_tags = list(match_tags.wanted_tags({"plc": {"inputs": inputs, "outputs": {"setpoint": ""}}}))
+    wanted_tags = list(written_tags.wanted_tags({"plc": {"inputs": inputs, "outputs": {"setpoint": ""}}}))
     verdicts = [
         p.verdict for p in match_tags.propose(wanted_tags, variables, TypeRules(load_line(agent.path)))
     ]

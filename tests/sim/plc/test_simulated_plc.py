@@ -242,8 +242,8 @@ async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehea
     Pki(stranger).admits("plc", PlcPki(line).own().path.read_bytes())
     Pki(stranger).set_trust(Pki(stranger).peers()[0], True)
     async with serve_tags(line) as tags:
-        async with Connector(line).session() as session:
-            one = ua.Variant(1, ua.VariantType.Int32)
+        async with Connector(line).session() as driver:
+            session, one = driver.session, ua.Variant(1, ua.VariantType.Int32)
             await session.write([(session.resolve("s=RspSeq"), one)])
             with pytest.raises(Exception, match=r"BadUserAccessDenied|BadNotWritable"):
                 await session.write([(session.resolve("s=ReqSeq"), one)])

@@ -25,7 +25,7 @@ from millside.feeds import database
 from millside.journal import state_folder
 from millside.journal.database import JournalError
 from millside.linefile import load_line
-from millside.plc.opcua import connector, driver
+from millside.plc.opcua import connector
 from millside.service import broadcast, host, main, recorder
 from millside.system import clock
 from millside.system.status_socket import socket_path
@@ -209,8 +209,7 @@ class Stage(ExitStack):
             (state_folder, "read_status", lambda folder: self.loop.run_until_complete(_status(folder))),
             (recorder, "LOCK_WAIT_S", 0),
             (host, "on_stop", lambda stop: setattr(self.starting, "terminate", stop)),
-            (connector, "Connector", lambda *_: self.starting),
-            (driver, "open_driver", StagedAgent.connect),
+            (connector, "Connector", lambda *_: SimpleNamespace(session=self.starting.connect)),
             (asyncio, "create_subprocess_exec", fork),
             (asyncio, "to_thread", at_once),
             (database, "threading", SimpleNamespace(Thread=thread)),

@@ -22,6 +22,7 @@ Reply = TypeVar("Reply")
 
 class AddressedDriver(ABC):
     notifies = keeps_order = False
+    tells_mode = False  # whether the PLC says when its program is stopped
     read_only: tuple[str, ...]  # areas
     most_read: int  # bytes in one block
     most_written: int
@@ -78,7 +79,9 @@ class AddressedDriver(ABC):
                     await self.close()
                     raise
 
-        return await asyncio.shield(whole())
+        task = asyncio.create_task(whole())
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # its caller may have gone
+        return await asyncio.shield(task)
 
     async def read(self, tags: Sequence[str]) -> list[Reading]:
         return await self.read_at(tuple(map(self.address, tags)))

@@ -3,14 +3,30 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, field_validator
 
 from millside.config.fields import AnyCase
-from millside.config.plc import HOST, Plc
+from millside.config.plc import HOST, Input, Plc
 from millside.plc.memory.address import NUMBER_TYPES, Address
+
+
+@dataclass
+class LayoutSlot:
+    """One tag of a fixed layout."""
+
+    name: str
+    kind: str
+    count: int | None  # of an array's elements, or of a STRING's characters
+    writer: str
+    node: str = ""  # once it is placed
+
+    @property
+    def type_text(self) -> str:
+        return f"{self.kind}[{self.count}]" if self.count else self.kind
 
 
 class AddressedPlc(Plc):
@@ -25,6 +41,25 @@ class AddressedPlc(Plc):
     def parse(node: str) -> Address:
         """Raises ValueError."""
 
+    @classmethod
+    @abstractmethod
+    def place(cls, slots: list[LayoutSlot], present: Plc) -> None:
+        """Gives each slot its address, one after the other."""
+
+    @classmethod
+    @abstractmethod
+    def declare(cls, slots: list[LayoutSlot]) -> str:
+        """The placed slots, as a file for the PLC's programmer."""
+
+    @abstractmethod
+    def slips(self, address: Address) -> dict[str, Address]:
+        """What may have been meant, by the usual mistakes."""
+
+    @classmethod
+    def example_url(cls, host: str) -> str:
+        defaults = "&".join(f"{name}={default}" for name, (default, _) in cls.url_options.items())
+        return f"{cls.scheme}://{host}:{cls.default_port}?{defaults}"
+
     def address(self, node: str) -> Address:
         return self.parse(node)
 
@@ -37,8 +72,7 @@ class AddressedPlc(Plc):
     def _known_options(cls, url: str) -> str:
         options = "|".join(f"{name}=({takes})" for name, (_, takes) in cls.url_options.items())
         if not re.fullmatch(rf"{cls.scheme}://{HOST}/?(\?({options})(&({options}))*)?", url):
-            defaults = "&".join(f"{name}={default}" for name, (default, _) in cls.url_options.items())
-            raise ValueError(f"must be like {cls.scheme}://host:{cls.default_port}?{defaults}")
+            raise ValueError(f"must be like {cls.example_url('host')}")
         _ = urlsplit(url).port  # raises for one that is too large
         return url
 
@@ -54,16 +88,9 @@ class AddressedPlc(Plc):
         return "{}" not in node + other and self.parse(node).overlaps(self.parse(other))
 
     def unchecked_numbers(self) -> list[str]:
-        sources = {f"inputs.{name}": tag for name, tag in self.inputs.items()}
-        sources |= {f"result.{name}": tag for name, tag in self.result_tags.items() if name != "good"}
-        quantities = {key: tag for key, tag in sources.items() if not (tag.map or tag.category)}
-        return [
-            key
-            for key, tag in quantities.items()
-            if not tag.range and self._holds_number(tag.node, tag.index)
-        ]
+        return [key for key, tag in self.sources.items() if key != "result.good" and self._lacks_range(tag)]
 
-    def _holds_number(self, node: str, index: int | None) -> bool:
-        """A whole array of BYTE is text."""
-        address = self.parse(node)
-        return address.kind in NUMBER_TYPES and (address.length is None or index is not None)
+    def _lacks_range(self, tag: Input) -> bool:
+        address = self.parse(tag.node)
+        is_text = address.type_name == "Byte" and address.length and tag.index is None
+        return address.kind in NUMBER_TYPES and not (is_text or tag.range or tag.map or tag.category)

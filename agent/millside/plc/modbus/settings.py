@@ -4,8 +4,9 @@ import math
 import re
 from dataclasses import replace
 
-from millside.plc.memory.address import TEXT_TYPES, TYPE_AND_COUNT, Address, width
-from millside.plc.memory.settings import AddressedPlc
+from millside.config.plc import Plc
+from millside.plc.memory.address import NUMBER_TYPES, TEXT_TYPES, TYPE_AND_COUNT, Address, width
+from millside.plc.memory.settings import AddressedPlc, LayoutSlot
 
 BIT_AREAS = ("coil", "discrete")
 ADDRESS = re.compile(
@@ -49,6 +50,39 @@ class ModbusPlc(AddressedPlc):
 
     def address(self, node: str) -> Address:
         return replace(self.parse(node), swapped=self.option("word_order") == "little")
+
+    def slips(self, address: Address) -> dict[str, Address]:
+        other_order = "big" if address.swapped else "little"
+        return {
+            f"with its words swapped (word_order={other_order})": replace(
+                address, swapped=not address.swapped
+            ),
+            "a register earlier (off by one: they count from 0)": replace(address, start=address.start - 2),
+            "a register later (off by one)": replace(address, start=address.start + 2),
+        }
+
+    @classmethod
+    def place(cls, slots: list[LayoutSlot], present: Plc) -> None:
+        """A flag takes a whole register, so that one call reads or writes it with its neighbours."""
+        register = 0
+        for slot in slots:
+            if (
+                slot.kind in NUMBER_TYPES and width(slot.kind) > 2
+            ):  # many PLCs take these only at even registers
+                register += register % 2
+            slot.node = f"holding:{register}:{slot.type_text}"
+            register = cls.parse(slot.node).end // 2
+
+    @classmethod
+    def declare(cls, slots: list[LayoutSlot]) -> str:
+        rows = ["name,register_from_0,register_from_40001,registers,type,written_by,node\n"]
+        for slot in slots:
+            address = cls.parse(slot.node)
+            first, count = address.start // 2, address.size // 2
+            rows.append(
+                f"{slot.name},{first},{40001 + first},{count},{slot.type_text},{slot.writer},{slot.node}\n"
+            )
+        return "".join(rows)
 
 
 def cell_size(area: str) -> int:

@@ -17,6 +17,7 @@ from millside.errors import MillsideError
 from millside.plc.driver import CALL_S, LinkError
 from millside.plc.opcua.certificates import read_certificate
 from millside.plc.opcua.client import SLOWEST_RSA_S, PlcClient, as_link_errors
+from millside.plc.opcua.driver import OpcUaDriver
 from millside.plc.opcua.pki import Pki
 from millside.plc.opcua.session import PlcSession
 from millside.plc.opcua.settings import opcua_keys
@@ -24,6 +25,8 @@ from millside.system.files import read_secret
 
 LEAST_PATIENCE_S = 4.0
 SESSION_S = 10.0  # a PLC has few slots, and an abandoned session holds one for this long
+VISITORS_CALL_S = 30.0  # nobody waits for a setpoint there
+VISITORS_MOST_READ = 200  # a slow PLC is done with so many in half a second, and can then serve the agent
 ENCRYPTED = ua.MessageSecurityMode.SignAndEncrypt
 POLICIES = (  # best first
     policies.SecurityPolicyAes256Sha256RsaPss,
@@ -35,10 +38,11 @@ POLICIES = (  # best first
 class Connector:
     """It remembers from one session to the next how slow the PLC is, and which session was cut off."""
 
-    def __init__(self, line: Line, call_s: float = CALL_S) -> None:
+    def __init__(self, line: Line, visiting: bool = False) -> None:
         self.plc = opcua_keys(line.plc)
         self.pki = Pki(line)
-        self.call_s = call_s
+        self.call_s = VISITORS_CALL_S if visiting else CALL_S
+        self.most_read = VISITORS_MOST_READ if visiting else None
         self.patience_s = SLOWEST_RSA_S  # until the PLC has shown that it needs less
         self.client = self._new_client()  # the latest
         self.abandoned: PlcClient | None = None
@@ -46,14 +50,14 @@ class Connector:
         self.stalled = False  # the last session ended in a call with no reply
 
     @asynccontextmanager
-    async def session(self) -> AsyncIterator[PlcSession]:
+    async def session(self) -> AsyncIterator[OpcUaDriver]:
         stalled_before, self.stalled = self.stalled, False
         with as_link_errors():
             try:
                 session = await self._open()
                 try:
-                    await session.read_capabilities()
-                    yield session
+                    await session.read_capabilities(self.most_read)
+                    yield OpcUaDriver(session)
                 except TimeoutError as error:
                     self.stalled = True
                     if stalled_before:  # a cable that is out would have failed the try between the two

@@ -1,21 +1,17 @@
 """The handshake's driver, on an OPC UA session. It turns asyncua's values and types into the handshake's."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from datetime import datetime
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from asyncua import ua
 
 from millside.plc.driver import LinkError, Reading, TagType, Write
 from millside.plc.opcua.client import as_link_errors
-from millside.plc.opcua.connector import Connector
 from millside.plc.opcua.node_ids import MEMBER
 from millside.plc.opcua.session import NAMESPACES, PlcSession
 from millside.plc.opcua.structures import Structures
 
 BUILT_IN_TYPES = range(1, 16)
-SERVER_TIME = ua.NodeId(ua.Int32(ua.ObjectIds.Server_ServerStatus_CurrentTime))
 
 
 class OpcUaDriver:
@@ -36,10 +32,6 @@ class OpcUaDriver:
 
     async def is_stopped(self) -> bool:
         return False
-
-    def spelled(self, tag: str) -> str:
-        _, separator, member = tag.partition(MEMBER)
-        return self.session.spelled(self.resolve(tag)) + separator + member
 
     async def read(self, tags: Sequence[str]) -> list[Reading]:
         whole = list(dict.fromkeys(tag.partition(MEMBER)[0] for tag in tags))
@@ -78,39 +70,25 @@ class OpcUaDriver:
             await self.session.write(values)
 
     async def types(self, tags: Sequence[str]) -> list[TagType]:
-        return [kind for kind, _ in await self.describe(tags)]
-
-    async def describe(self, tags: Sequence[str]) -> list[tuple[TagType, Reading]]:
         nodes = list(dict.fromkeys(map(self.resolve, tags)))
         attributes = (ua.AttributeIds.Value, ua.AttributeIds.DataType, ua.AttributeIds.UserAccessLevel)
         with as_link_errors():
             await self._read_layouts(tags)
             columns = [await self.session.read(nodes, attribute) for attribute in attributes]
         rows = dict(zip(nodes, zip(*columns, strict=True), strict=True))
-        described = []
-        for tag in tags:
-            data, declared, access = rows[self.resolve(tag)]
-            self.sent[tag] = data.Value
-            value = self._reading(tag, data)
-            if MEMBER not in tag:
-                kind = _tag_type(data, declared, access)
-            elif value.good:
-                kind = _member_type(self.structures.member(*self.address(tag), data))
-            else:
-                kind = TagType("", missing=value.why)
-            described.append((kind, value))
-        return described
+        return [self._type(tag, *rows[self.resolve(tag)]) for tag in tags]
+
+    def _type(self, tag: str, data: ua.DataValue, declared: ua.DataValue, access: ua.DataValue) -> TagType:
+        self.sent[tag] = data.Value
+        if MEMBER not in tag:
+            return _tag_type(data, declared, access)
+        if not (value := self._reading(tag, data)).good:
+            return TagType("", missing=value.why)
+        return _member_type(self.structures.member(*self.address(tag), data))
 
     async def units(self, tags: Sequence[str]) -> list[str | None]:
         with as_link_errors():
             return [None if MEMBER in tag else await self.session.unit(self.resolve(tag)) for tag in tags]
-
-    async def clock(self) -> datetime | None:
-        """The PLC's own time."""
-        with as_link_errors():
-            (data,) = await self.session.read([SERVER_TIME])
-        time = data.to_python()
-        return time if isinstance(time, datetime) else None
 
     async def subscribe(
         self, tags: Sequence[str], interval_ms: float, notify: Callable[[str, Reading], None]
@@ -132,12 +110,6 @@ class OpcUaDriver:
         except ua.UaStatusCodeError:  # polling will do; a dead session shows at the next read
             return None
         return max(granted)
-
-
-@asynccontextmanager
-async def open_driver(connector: Connector) -> AsyncIterator[OpcUaDriver]:
-    async with connector.session() as session:
-        yield OpcUaDriver(session)
 
 
 def _reading_of(data: ua.DataValue) -> Reading:

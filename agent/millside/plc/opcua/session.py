@@ -28,13 +28,15 @@ class PlcSession:
         self.limits = dict.fromkeys(LIMITS, 1)
         self.stamped = False  # whether the PLC has shown that it wants a timestamp with each write
 
-    async def read_capabilities(self) -> None:
+    async def read_capabilities(self, most_read: int | None) -> None:
         names = (f"Server_ServerCapabilities_OperationLimits_{limit}" for limit in LIMITS)
         namespaces, *limits = await self.read(
             [NAMESPACES, *(ua.NodeId(getattr(ua.ObjectIds, n)) for n in names)]
         )
         self.namespaces = namespaces.to_python() or []
         self.limits = {name: limit.to_python() or 1000 for name, limit in zip(LIMITS, limits, strict=True)}
+        if most_read:
+            self.limits["MaxNodesPerRead"] = min(self.limits["MaxNodesPerRead"], most_read)
 
     def resolve(self, text: str) -> ua.NodeId:
         space, identifier = split_node(text, self.default_namespace)

@@ -59,6 +59,9 @@ class OpcUaPlc(Plc):
         return self
 
 
+OWN_KEYS = [key for key in OpcUaPlc.model_fields if key not in Plc.model_fields]
+
+
 def opcua_keys(plc: Plc) -> OpcUaPlc:
     """On a line of another protocol, the link has no security, and these keys say just that."""
     return plc if isinstance(plc, OpcUaPlc) else OpcUaPlc.model_construct(url=plc.url, security="none")

@@ -38,6 +38,7 @@ REFUSALS = {
 
 
 class S7Driver(AddressedDriver):
+    tells_mode = True
     read_only = ("I",)
     widest_gap = 16  # what one more item costs
 
@@ -46,7 +47,6 @@ class S7Driver(AddressedDriver):
         self.client = AsyncClient()
         self.client.pdu_length = LARGEST_PDU
         self.requests = self.client.protocol
-        self.tells_mode = True
 
     async def connect(self) -> None:
         host, port = self.plc.endpoint

@@ -2,9 +2,11 @@
 
 import math
 import re
+from dataclasses import replace
 
+from millside.config.plc import Plc
 from millside.plc.memory.address import TEXT_TYPES, TYPE_AND_COUNT, Address, width
-from millside.plc.memory.settings import AddressedPlc
+from millside.plc.memory.settings import AddressedPlc, LayoutSlot
 
 ADDRESS = re.compile(
     r"%?(DB(?P<block>[1-9]\d{0,4})(:|\.DB(?=[XBWD]))|(?P<area>[MIQ]))"
@@ -12,6 +14,17 @@ ADDRESS = re.compile(
 )
 LETTER_WIDTHS = {"W": 2, "D": 4}  # B may start a value of any type
 LONGEST_STRING = 254
+DATA_BLOCK = """\
+// Millside's tags, as a source for STEP 7 or TIA Portal. It must be {block}, and must not be optimised.
+// STEP 7 V5 does not know the line in braces: take it out.
+DATA_BLOCK {block}
+{{ S7_Optimized_Access := 'FALSE' }}
+VERSION : 0.1
+STRUCT
+{members}END_STRUCT;
+BEGIN
+END_DATA_BLOCK
+"""
 
 
 class S7Plc(AddressedPlc):
@@ -44,3 +57,35 @@ class S7Plc(AddressedPlc):
         if LETTER_WIDTHS.get(found["letter"], width(kind)) != width(kind):
             raise ValueError(f"{node!r}: the letter {found['letter']} does not fit a {kind}")
         return Address(area, start, width(kind) * (count or 1), kind, count)
+
+    def slips(self, address: Address) -> dict[str, Address]:
+        shifts = {"a byte earlier": -1, "a byte later": 1, "a word earlier": -2, "a word later": 2}
+        return {
+            f"{words} (off by one)": replace(address, start=address.start + by)
+            for words, by in shifts.items()
+        }
+
+    @classmethod
+    def place(cls, slots: list[LayoutSlot], present: Plc) -> None:
+        """As the CPU does: single BOOLs share bytes, and all else starts and ends on a word."""
+        area = present.address(present.trigger).area if isinstance(present, S7Plc) else ""
+        block, bits = area if area.startswith("DB") else "DB10", 0
+        for slot in slots:
+            if slot.type_text == "BOOL":
+                slot.node = f"{block}.DBX{bits // 8}.{bits % 8}:BOOL"
+                bits += 1
+            else:
+                start = 2 * math.ceil(bits / 16)
+                slot.node = f"{block}:{start}{'.0' if slot.kind == 'BOOL' else ''}:{slot.type_text}"
+                bits = 16 * math.ceil(cls.parse(slot.node).end / 2)
+
+    @classmethod
+    def declare(cls, slots: list[LayoutSlot]) -> str:
+        members = ""
+        for slot in slots:
+            is_array = slot.count and slot.kind != "STRING"
+            kind = f"ARRAY[1..{slot.count}] OF {slot.kind}" if is_array else slot.type_text
+            members += (
+                f"   {slot.name} : {kind};".ljust(52) + f" // {slot.node}, written by the {slot.writer}\n"
+            )
+        return DATA_BLOCK.format(block=cls.parse(slots[0].node).area, members=members)

@@ -17,7 +17,6 @@ from millside.plc.driver import LinkError
 from millside.plc.opcua import client, connector
 from millside.plc.opcua.certificates import issuer_objection
 from millside.plc.opcua.connector import Connector
-from millside.plc.opcua.driver import open_driver
 from millside.plc.opcua.pki import Pki
 from tests.support.cable import Cable
 
@@ -109,7 +108,7 @@ async def test_each_refusal_has_its_own_fault(plc, agent, connect, tmp_path):
     (tmp_path / "password").write_text("wrong")
     same = Connector(load_line(agent.path))
     for tries in (1, 2):
-        assert (await failure(open_driver(same))).fault == Fault.PLC_LOGIN
+        assert (await failure(same.session())).fault == Fault.PLC_LOGIN
         assert plc.call("counts")["logins"] == tries
     (tmp_path / "password").write_text("right")
     assert (await failure(connect(namespace="urn:other"))).fault == Fault.PLC_MAPPING
@@ -146,10 +145,10 @@ async def test_slow_rsa_is_waited_for(plc, agent, cable, connect, monkeypatch):
     cable.to_plc = slow
     same = Connector(load_line(agent.path))
     same.patience_s = 1  # as after a PLC that was quick the last time
-    assert (await failure(open_driver(same))).fault == Fault.PLC_SLOW
+    assert (await failure(same.session())).fault == Fault.PLC_SLOW
     with pytest.raises(TimeoutError):  # an agent that is stopped meanwhile just leaves
-        await asyncio.wait_for(works(open_driver(same)), 0.5)
-    async with open_driver(same) as driver:
+        await asyncio.wait_for(works(same.session()), 0.5)
+    async with same.session() as driver:
         renewal = asyncio.create_task(driver.session.client.open_secure_channel(renew=True))
         await asyncio.sleep(0.1)
         assert (await driver.read(["s=Speed"]))[0].good
@@ -159,10 +158,11 @@ async def test_slow_rsa_is_waited_for(plc, agent, cable, connect, monkeypatch):
 
 async def test_a_plc_whose_calls_keep_timing_out_is_slow_and_not_away(plc, agent):
     plc.start().call("fault", readMs=600)
-    same = Connector(load_line(agent.path), call_s=0.3)
+    same = Connector(load_line(agent.path))
+    same.call_s = 0.3
     with pytest.raises(TimeoutError):
-        await works(open_driver(same))
-    assert (await failure(open_driver(same))).fault == Fault.PLC_SLOW
+        await works(same.session())
+    assert (await failure(same.session())).fault == Fault.PLC_SLOW
 
 
 async def test_a_clock_that_is_hours_behind_does_not_end_the_channel_at_a_renewal(plc, cable, connect):

@@ -6,10 +6,9 @@ import struct
 import pytest
 from asyncua import Server, ua
 
-from millside.commissioning import browsing
 from millside.core.faults import Fault
-from millside.linefile import load_line
 from millside.plc.driver import LinkError, TagType, Write
+from millside.plc.opcua import browsing
 from tests.agent.commissioning.test_tags import tags
 
 COIL_FIELDS = [
@@ -44,9 +43,8 @@ async def test_a_timestamp_is_sent_only_to_a_plc_that_wants_one(plc, connect):
 async def test_a_matrix_is_its_rows_one_after_another(plc, connect):
     plc.start({"Grid": ("Float", [1, 2, 3, 4, 5, 6], {"dimensions": [2, 3]})})
     async with connect() as driver:
-        assert await driver.describe(["s=Grid"]) == [
-            (TagType("Float", 6), ([1, 2, 3, 4, 5, 6], True, "Good"))
-        ]
+        assert await driver.types(["s=Grid"]) == [TagType("Float", 6)]
+        assert await driver.read(["s=Grid"]) == [([1, 2, 3, 4, 5, 6], True, "Good")]
         await write(driver, "s=Grid", [6.0, 5.0, 4.0, 3.0, 2.0, 1.0])
     assert plc.get("Grid") == [6, 5, 4, 3, 2, 1]
 
@@ -122,7 +120,8 @@ async def test_quirks_that_node_opcua_does_not_have(plc, agent, connect):
     await echo.set_writable()
     (agent.folder / "password").write_text("secret")
     async with server:
-        (listed,), *_ = await browsing.find_variables(load_line(agent.path), ("geschw",), None, 100)
+        async with connect() as driver:
+            (listed,), *_ = await browsing.find_variables(driver, ("geschw",), None, 100)
         assert listed.node == "x=Geschw_%FC"
         async with connect(inputs={"speed": {"node": listed.node}}) as driver:
             assert (await driver.read([listed.node]))[0].value == 80

@@ -1,6 +1,6 @@
-"""Walks a PLC's address space for its variables."""
+"""Walks a PLC's address space for its variables, for `tags browse`."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,11 +8,12 @@ from asyncua import ua
 
 from millside.core.faults import Fault
 from millside.plc.driver import LinkError
-from millside.plc.opcua.client import as_link_errors
 from millside.plc.opcua.driver import OpcUaDriver
 from millside.plc.opcua.node_ids import MEMBER
 from millside.plc.opcua.session import PlcSession
+from millside.plc.opcua.settings import split_node
 from millside.plc.values import clean
+from millside.plc.variables import Variable, read_variables
 
 NODES_PER_CALL = 50
 REFERENCES_PER_PAGE = 1000
@@ -24,7 +25,30 @@ HIERARCHY = ua.NodeId(ua.Int32(ua.ObjectIds.HierarchicalReferences))
 Names = tuple[str, ...]
 
 
-async def walk(session: PlcSession, under: str | None, limit: int) -> tuple[dict[ua.NodeId, Names], bool]:
+async def find_variables(
+    driver: OpcUaDriver, search: Sequence[str], under: str | None, limit: int
+) -> tuple[list[Variable], str | None, list[str]]:
+    """Those with every searched word in their path or id, the namespace of their short ids, and notes."""
+    session, notes = driver.session, []
+    nodes, whole = await _walk(session, under, limit)
+    if session.default_namespace not in session.namespaces:
+        notes.append(f"For plc.namespace, the PLC has: {', '.join(session.namespaces[1:])}")
+        uris = dict(enumerate(session.namespaces))
+        used = Counter(uris[node.NamespaceIndex] for node in nodes if node.NamespaceIndex in uris)
+        if session.default_namespace and used:  # such as the one that `init` writes
+            [(session.default_namespace, _)] = used.most_common(1)
+            notes.append(f"The ids below assume `namespace: {session.default_namespace}`.")
+    if not whole:
+        notes.append(f"Stopped after {limit:,} nodes. Narrow the walk with --under, or raise --limit.")
+    matching = {
+        tag: path
+        for tag, path in (await _tag_paths(driver, nodes)).items()
+        if all(word.casefold() in f"{path} {split_node(tag)[1]}".casefold() for word in search)
+    }
+    return await read_variables(driver, matching), session.default_namespace, notes
+
+
+async def _walk(session: PlcSession, under: str | None, limit: int) -> tuple[dict[ua.NodeId, Names], bool]:
     """The variables below that node or the Objects folder, nearest first, and whether that is all.
 
     References count against the limit even where they lead to a known node, so that every walk ends.
@@ -35,8 +59,7 @@ async def walk(session: PlcSession, under: str | None, limit: int) -> tuple[dict
     session.limits.setdefault("MaxNodesPerBrowse", NODES_PER_CALL)
     while waiting and limit >= 0:
         batch = [waiting.popleft() for _ in range(min(len(waiting), NODES_PER_CALL))]
-        with as_link_errors():
-            listed = await _children(session, [node for node, _ in batch], limit)
+        listed = await _children(session, [node for node, _ in batch], limit)
         for (_, path), references in zip(batch, listed, strict=True):
             for reference in references[: max(limit, 0)]:
                 target = reference.NodeId
@@ -91,20 +114,19 @@ async def _children(
     return listed
 
 
-async def tag_paths(driver: OpcUaDriver, nodes: dict[ua.NodeId, Names]) -> dict[str, str]:
+async def _tag_paths(driver: OpcUaDriver, nodes: dict[ua.NodeId, Names]) -> dict[str, str]:
     """Each variable's tag and path. A structure whose members are no nodes gets a tag for each member."""
     session = driver.session
     paths = {session.spelled(node): "/".join(path) for node, path in nodes.items()}
     parents = {path[:-1] for path in nodes.values()}
     leaves = [node for node, path in nodes.items() if path not in parents]
-    with as_link_errors():
-        types = [data.to_python() for data in await session.read(leaves, ua.AttributeIds.DataType)]
-        own_types = [node for node, kind in zip(leaves, types, strict=True) if kind and kind.NamespaceIndex]
-        for node, data in zip(own_types, await session.read(own_types), strict=True):
-            if isinstance(data.to_python(), ua.ExtensionObject):
-                await driver.structures.read_layout(node)
-                tag = session.spelled(node)
-                with suppress(ValueError):
-                    for member in driver.structures.decode(node, data):
-                        paths[f"{tag}{MEMBER}{member}"] = f"{paths[tag]}/{clean(member)}"
+    types = [data.to_python() for data in await session.read(leaves, ua.AttributeIds.DataType)]
+    own_types = [node for node, kind in zip(leaves, types, strict=True) if kind and kind.NamespaceIndex]
+    for node, data in zip(own_types, await session.read(own_types), strict=True):
+        if isinstance(data.to_python(), ua.ExtensionObject):
+            await driver.structures.read_layout(node)
+            tag = session.spelled(node)
+            with suppress(ValueError):
+                for member in driver.structures.decode(node, data):
+                    paths[f"{tag}{MEMBER}{member}"] = f"{paths[tag]}/{clean(member)}"
     return paths
