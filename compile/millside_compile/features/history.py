@@ -8,8 +8,9 @@ import pyarrow as pa
 from millside.core.coil_ids import id_key
 from millside.core.line import Line
 from millside.errors import MillsideError
+from millside_compile.features import served
 from millside_compile.features.inputs import Flags, Indexes, as_text, is_missing
-from millside_compile.features.served import as_served, counts_as_good, doubt_units, in_time, is_export
+from millside_compile.features.served import as_served, counts_as_good, in_time, is_export
 from millside_compile.tables.dates import date_readings
 from millside_compile.tables.joining import join, kind_of
 from millside_compile.tables.table import Column, Table
@@ -18,7 +19,7 @@ from millside_compile.tables.table import Column, Table
 def join_history(files: list[tuple[str, Table]], line: Line) -> Table:
     """As served, and with its time. Each file may have its own columns, units and time column."""
     tables = [in_time(as_served(table, line), line) for _, table in files]
-    doubt_units(tables, line)
+    served.doubt_units(tables, line)
     if len(tables) == 1:
         return tables[0]
     time = next((table.time for table in tables if table.time), None)
@@ -64,13 +65,14 @@ def _each_coil_once(table: Table, parts: list[Table], line: Line) -> Table:
     clock_gaps = (times[twin] - times)[doubled & ~exported & ~np.isnat(times)]
     if len(clock_gaps):  # the plant's clock is seldom on UTC, as the export's is
         times[~exported] += np.sort(clock_gaps)[len(clock_gaps) // 2]
-    rows = np.flatnonzero(doubled)
+    rows, of_plant = np.flatnonzero(doubled), doubled & ~exported
+    table.doubts.update(served.unlike_twins(table.take(of_plant), table.take(twin[of_plant]), line))
     for name, column in table.columns.items():
         filling = rows[is_missing(column[twin[rows]]) & ~is_missing(column[rows])]
         column[twin[filling]] = column[filling]
         if name == table.find(line.history.good) and column.dtype.kind == "f":
             column[twin[rows]] = np.fmin(column[twin[rows]], column[rows])
-    if not np.any(doubled & ~exported):  # ids that are spelt otherwise must not let a coil in twice
+    if not of_plant.any():  # ids that are spelt otherwise must not let a coil in twice
         for span in (times[file == each] for each in np.unique(file[exported])):
             doubled |= ~exported & (times >= np.nanmin(span)) & (times <= np.nanmax(span))
     if doubled.any():

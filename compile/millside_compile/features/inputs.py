@@ -1,6 +1,5 @@
 """A table's columns as a model's inputs. It needs only numpy, so that the base install can predict."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 from millside.core.model_card import CardInput
 from millside.core.records import Value
 from millside.errors import MillsideError
-from millside.laws import LAWS
 from millside.text import bare_name, category_text, name_key
 from millside_compile.tables import Table
 from millside_compile.tables.layout import UNITS
@@ -19,7 +17,6 @@ Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
-ABSURD_SPANS = 10
 STEADY_SPAN = 0.1  # of the input's size
 STEADY_VALUES = 12
 STEADY_ROWS = 20  # a short table has few values in every column, steady or not
@@ -106,39 +103,6 @@ def as_text(column: NDArray[np.generic]) -> NDArray[np.object_]:
 
 def is_missing(column: NDArray[np.generic]) -> Flags:
     return np.asarray(column == "" if column.dtype.kind == "O" else np.isnan(column))
-
-
-def absurd(values: Floats) -> Flags:
-    """Values ten spans away from the middle 98 %. They are faults, and would spoil the training range."""
-    known = np.sort(values[~np.isnan(values)])
-    skipped = 1 + len(known) // 100
-    low, high = known[[skipped, -1 - skipped]] if len(known) >= 20 else (0, 0)
-    reach = ABSURD_SPANS * (high - low) or math.inf
-    return np.asarray((values < low - reach) | (values > high + reach))
-
-
-def dead(name: str, values: Floats, *, many: bool = False) -> Flags:
-    """A failed sensor's readings: a few beyond a gap, at under a third or over three times the next value.
-
-    Fewer may lie above, where they can be a rare alloy's. A law's totals do start from 0. With `many`,
-    they may be up to half, if they all but stand still.
-    """
-    known = np.sort(values[~np.isnan(values)])
-    if len(known) < 20 or any(name in law.derivable for law in LAWS):
-        return np.zeros(len(values), bool)
-    if np.median(known) < 0:
-        return dead(name, -values, many=many)
-    low, high = 1 + len(known) // 20, len(known) - 2 - len(known) // 100
-    least_gap = max(np.ptp(known[[low, high]]) / 20, 0 if np.any(known % 1) else 1)  # a count steps by 1
-    if many:
-        low = high = len(known) // 2
-    lower, upper, at = known[:-1], known[1:], np.arange(len(known) - 1)
-    is_gap = (upper - lower > least_gap) & (upper > 3 * lower)
-    least = upper[is_gap & (at < low) & (upper > 0)].max(initial=-np.inf)
-    most = lower[is_gap & (at >= high) & (lower > 0)].min(initial=np.inf)
-    apart: Flags = (values < least) | (values > most)
-    moves = many and apart.any() and np.ptp(values[apart]) > np.nanstd(values[~apart]) / 10
-    return apart & (not moves)
 
 
 def spread(rows: int, most: int) -> Indexes:

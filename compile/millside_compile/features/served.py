@@ -96,6 +96,18 @@ def _is_unsure(name: str, old: Floats, rules: InputRules, exports: list[Table]) 
     return bool(rules.is_scaled and not agent_refuses and _outside(live, rules).mean() < 0.5)
 
 
+def unlike_twins(old: Table, new: Table, line: Line) -> dict[str, str]:
+    """The same coils in the plant's files and in an export show another unit, or a wrong `column_scale`."""
+    doubts = {}
+    for name in (name for name, rules in line.inputs.items() if rules.model and len(known_values(old, name))):
+        both = np.nan_to_num(old.columns[name] * new.columns[name]) != 0
+        ratios = new.columns[name][both] / old.columns[name][both]
+        if len(ratios) >= FEW_VALUES and max(np.mean(ratios > 1.05), np.mean(ratios < 0.95)) > NEARLY_ALL:
+            said = f"for the same coils, the line's {name} is {np.median(ratios):.4g} times the history's."
+            doubts[name] = f"{said} {UNIT_CURE}"
+    return doubts
+
+
 def counts_as_good(table: Table, line: Line) -> Floats:
     """1, 0 or NaN for unknown. If the table says it of no coil, every coil counts as good."""
     good = optional(table, line.history.good)

@@ -8,7 +8,8 @@ import numpy as np
 
 from millside.frontend.web import drawing
 from millside.frontend.web.rendering import environment
-from millside_compile.features.inputs import absurd, spread
+from millside_compile.features.inputs import spread
+from millside_compile.features.readings import absurd
 from millside_compile.scores import rmse
 from millside_compile.training import summary
 from millside_compile.training.evaluation import Evaluation

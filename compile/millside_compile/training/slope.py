@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from millside.core.model_card import CardInput
-from millside_compile.features.inputs import absurd, numbers, optional
+from millside_compile.features.inputs import numbers, optional
+from millside_compile.features.readings import absurd
 from millside_compile.training.dataset import MIN_ROWS, Dataset
 from millside_compile.training.evaluation import Evaluation
 from millside_compile.training.regression import linear_answers

@@ -7,6 +7,7 @@ import numpy as np
 from millside.core.formatting import number_text
 from millside.core.live import line_objections
 from millside_compile.features.inputs import numbers
+from millside_compile.features.readings import wide_gap
 from millside_compile.scores import Scores, score
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
@@ -148,8 +149,21 @@ def findings(result: TrainingResult) -> list[str]:
     if best.interval is not None:
         width, coverage = number_text(best.interval), best.scores["coverage"]
         said.append(f"The 90 % interval is ±{width}{unit}, and held {coverage:.1f} % of later rows.")
-    said += [*_about_the_correction(result), *_about_the_quality(result), *_about_the_formula(result)]
+    for about in _about_the_gaps, _about_the_correction, _about_the_quality, _about_the_formula:
+        said += about(result)
     return said
+
+
+def _about_the_gaps(result: TrainingResult) -> Iterator[str]:
+    task, gaps = result.whole, []
+    for spec, values in zip(task.inputs, task.x[task.split.train].T, strict=True):
+        if spec.allowed(0) and (gap := wide_gap(spec.name, values)):
+            gaps.append(f"{spec.name} between {gap[0]:g} and {gap[1]:g}")
+    if gaps:
+        yield (
+            f"No row has {', or '.join(gaps)}, yet the model would answer there. If one side is a dead "
+            "sensor's or in another unit, mend the history, or shut it out with a `range`."
+        )
 
 
 def _about_the_correction(result: TrainingResult) -> Iterator[str]:

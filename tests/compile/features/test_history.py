@@ -240,10 +240,23 @@ def test_a_history_in_its_own_unit_goes_together_with_the_export(tmp_path):
 def test_an_export_shows_that_the_history_has_another_unit(tmp_path):
     rows = coils()
     old = plant_file(tmp_path / "mes.csv", [row | {"Tempo": row["Tempo"] / 2} for row in rows[:200]])
-    files = [old, export_file(tmp_path / "new.csv", rows[150:])]
+    files = [old, export_file(tmp_path / "new.csv", rows[220:])]  # no coil is in both
     with pytest.raises(MillsideError, match=r"speed in another unit.*column_scale"):
         load_dataset(files, line_with(tmp_path), Options())
     line = line_with(tmp_path, old="column: Tempo", new="column: Tempo, column_scale: 2")
+    assert load_dataset(files, line, Options()).table.rows == 280
+
+
+@pytest.mark.parametrize("stated", ["", ", column_scale: 1"])
+@pytest.mark.parametrize("factor", [0.75, 0.9072, 0.99, 1.1023, 1.4])
+def test_coils_that_are_in_both_files_show_even_a_near_unit(tmp_path, factor, stated):
+    rows, scatter = coils(), np.random.default_rng(0).normal(1, 0.02, 200)  # the plant logs actual values
+    logged = [row | {"Tempo": row["Tempo"] * off / factor} for row, off in zip(rows, scatter, strict=False)]
+    files = [plant_file(tmp_path / "mes.csv", logged), export_file(tmp_path / "new.csv", rows[150:])]
+    refused = pytest.raises(MillsideError, match=r"the line's speed is .* times the history's.*column_scale")
+    with nullcontext() if factor == 0.99 else refused:
+        load_dataset(files, line_with(tmp_path, old="Tempo", new=f"Tempo{stated}"), Options())
+    line = line_with(tmp_path, old="Tempo", new=f"Tempo, column_scale: {factor}")
     assert load_dataset(files, line, Options()).table.rows == 300
 
 

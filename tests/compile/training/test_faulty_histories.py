@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from millside.errors import MillsideError
-from millside_compile.features.inputs import dead
+from millside_compile.features.readings import dead
 from millside_compile.tables import Table
 from millside_compile.training.dataset import load_dataset
 from millside_compile.training.fitting import MODELS
@@ -16,6 +18,8 @@ from millside_compile.training.train import compare, train
 from millside_compile.training.unanswered import unanswered
 from tests.compile.training.histories import FEW, changed, curved, run, save, shipped
 from tests.support.lines import line_of
+
+ROW = np.arange(400.0)
 
 
 def test_overlapping_exports_put_no_training_row_among_the_test_rows(tmp_path):
@@ -117,6 +121,82 @@ def test_many_dead_readings_are_told_from_real_ones_by_the_label(reading, every)
         assert (spec.low, spec.high) == pytest.approx(span, abs=30)
 
 
+def with_reading(true, logged, effect, **more):
+    """The label follows the true value. `effect` is its share of the label, in standard deviations."""
+    table = curved(**more, x=logged)
+    table.columns["y"] += 8 * effect * (true - true.mean()) / true.std()
+    return table
+
+
+def learned(table, line=None):
+    task = prepare(load_dataset(table, line, FEW), "all", FEW)
+    return task.inputs[-1], " ".join(task.notes)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    span=st.sampled_from([(900, 1900), (458, 462), (60, 140), (-80, -50)]),
+    failure=st.sampled_from([(0, 0.002), (0.01, 0.012), (-0.03, 0.03), (0, 0.1), (5, 5), (4, 4.0001)]),
+    share=st.floats(0.06, 0.45),
+    effect=st.sampled_from([0, 0.1, 1, -1]),
+    in_one_stretch=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_noisy_dead_readings_never_widen_the_range(span, failure, share, effect, in_one_stretch, seed):
+    random = np.random.default_rng(seed + 1)
+    true, failed = random.uniform(*span, 400), (ROW / 400 if in_one_stretch else random.random(400)) < share
+    logged = np.where(failed, random.uniform(*failure, 400) * max(span, key=abs), true)
+    spec, notes = learned(with_reading(true, logged, effect))
+    assert span[0] <= spec.low < spec.high <= span[1]
+    assert f"x is out of bounds in {failed.sum()} rows" in notes
+
+
+def test_gauges_that_fail_together_or_at_both_ends_do_not_vouch_for_each_other():
+    one, other = np.random.default_rng(1).uniform(900, 1900, (2, 400))
+    failed = np.select([ROW % 5 == 0, ROW % 10 == 1], [ROW % 3, 65535], np.nan)
+    logged, beside = (np.where(np.isnan(failed), true, failed) for true in (one, other))
+    assert 900 < (spec := learned(with_reading(one - other, logged, 1, w=beside))[0]).low < spec.high < 1900
+
+
+def test_a_gauge_that_was_dead_for_most_of_the_history_is_found_by_the_label():
+    true = np.random.default_rng(1).uniform(900, 1900, 400)
+    assert learned(with_reading(true, np.where(ROW < 260, ROW % 4, true), 1))[0].low > 900
+
+
+FAMILIES = {
+    "thin and thick strip": ((0.5, 1), (3.5, 6)),
+    "one thin gauge": ((0.5, 0.5), (3.5, 6)),
+    "a skipped stand": ((0, 0), (8000, 12000)),
+    "a trace element": ((0, 0.001), (0.02, 0.05)),
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.sampled_from(list(FAMILIES.values())), st.floats(0.1, 0.9), st.booleans(), st.integers(1, 999))
+def test_a_second_family_is_learned_or_else_named_with_a_cure_that_works(spans, share, matters, seed):
+    random = np.random.default_rng(seed)
+    true = np.where(random.random(400) < share, *(random.uniform(*span, 400) for span in spans))
+    table = with_reading(true, true, 3 * matters)
+    spec, notes = learned(table)
+    if (spec.low, spec.high) != (true.min(), true.max()):
+        assert not matters and "x is out of bounds" in notes and "give it a `range`" in notes
+    line = line_of(["a", "b", "x"], [], {"law": "direct", "limits": [-999, 999]})
+    line.plc.inputs["x"] = line.plc.inputs["x"].model_copy(update={"range": (-1, 20_000)})
+    spec, notes = learned(table, line)
+    assert (spec.low, spec.high, notes) == (true.min(), true.max(), "")
+
+
+def test_a_steady_family_that_is_well_clear_of_zero_needs_no_proof():
+    carbon = np.where(ROW % 8, 0.03 + ROW % 23 / 100, 0.003)
+    assert learned(with_reading(carbon, carbon, 0))[0].low == 0.003
+
+
+def test_the_gap_between_two_families_is_named():
+    thickness = np.where(ROW % 2, 1 + ROW % 7 / 6, 4 + ROW % 11 / 10)
+    said = findings(train(with_reading(thickness, thickness, 1), None, options=FEW))
+    assert any(each.startswith("No row has x between 2 and 4, yet") for each in said)
+
+
 @pytest.mark.parametrize(("max_gap", "may_go_live"), [(None, True), (1, False)])
 def test_answers_that_the_agent_would_refuse_count_as_missed(max_gap, may_go_live):
     law = {"law": "direct", "limits": [0, 999], "formula": {"terms": {"a": 1, "b": 1}}}
@@ -124,9 +204,6 @@ def test_answers_that_the_agent_would_refuse_count_as_missed(max_gap, may_go_liv
     assert result.later.proven and ("model.max_gap" not in go_live(result)) == may_go_live
     result.later.best.predicted[:40] = 1000
     assert "in 40, its answer is outside setpoint.limits" in unanswered(result.later).causes
-
-
-ROW = np.arange(400.0)
 
 
 @pytest.mark.parametrize(
