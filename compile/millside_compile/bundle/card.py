@@ -13,7 +13,6 @@ from millside.errors import MillsideError
 from millside.text import category_text, find_name
 from millside_compile.bundle.inputs import Note, Predict, as_on_line, find_inputs, read_rows, renamed, some
 from millside_compile.features.inputs import (
-    dead,
     describe_inputs,
     distinct,
     encode,
@@ -21,6 +20,7 @@ from millside_compile.features.inputs import (
     numbers,
     spread,
 )
+from millside_compile.features.readings import dead
 from millside_compile.tables.table import Column, Table
 
 SAMPLE_ROWS = 2000
