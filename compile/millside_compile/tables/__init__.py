@@ -1,9 +1,8 @@
 """The one reader of users' tables.
 
-`files` and `databases` open a source as cells, `layout` finds the header among them, `trimming` drops what is
-not data, `archives` turns tags into columns, `columns` gives each column its type with the help of `numbers`
-and `dates`, `times` orders the rows, and `joining` makes one table of several.
-docs/reference/history-files.md has the rules.
+`files` and `databases` open a source as cells, `layout` finds the table among them, `archives` turns tags
+into columns, `columns` gives each column its type with the help of `numbers` and `dates`, `times` orders the
+rows, and `joining` makes one table of several. docs/reference/history-files.md has the rules.
 """
 
 from millside_compile.tables.databases import Query, sources

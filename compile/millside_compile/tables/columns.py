@@ -13,7 +13,7 @@ from millside_compile.tables.cells import means_no_reading, means_nothing, tidy
 from millside_compile.tables.dates import as_times, date_readings, from_digits, from_serials, is_date
 from millside_compile.tables.layout import UNITS
 from millside_compile.tables.numbers import blank_codes, parse_numbers, readings
-from millside_compile.tables.table import Column
+from millside_compile.tables.table import Column, Table
 
 _DATE_NAME = re.compile(r"(date)?time(stamp|ms)?|zeit(stempel)?|时间|.*date|.*datum|.*日期")
 _TIME_WORD = re.compile(
@@ -21,14 +21,6 @@ _TIME_WORD = re.compile(
     r"|(\b|_)(t|ts|dt|tm|at|end|day|tag)(\b|_)"
 )
 _WITH_UNIT = re.compile(r"\s*-?[\d.,]+( [^\d\s]\S*|%|°[CF])")
-
-
-def sample_of(cells: pa.ChunkedArray, size: int = 200) -> list[str]:
-    """Some of the filled cells, from the whole length of the column."""
-    if not pa.types.is_string(cells.type) or cells.null_count == len(cells):
-        return []
-    filled = cells.drop_null()
-    return [filled[at].as_py() for at in np.linspace(0, len(filled) - 1, min(size, len(filled)), dtype=int)]
 
 
 def split_unit(cells: pa.ChunkedArray, sample: list[str]) -> tuple[pa.ChunkedArray, str]:
@@ -41,20 +33,6 @@ def split_unit(cells: pa.ChunkedArray, sample: list[str]) -> tuple[pa.ChunkedArr
     return pc.replace_substring_regex(cells, rf"(\d) ?{re.escape(unit)}$", r"\1"), unit
 
 
-def plain_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A Parquet column as numbers, times or strings."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_duration(cells.type):
-        return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "s")])
-    if pa.types.is_decimal(cells.type) and cells.type.scale:
-        return cells.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_integer(cells.type) and (pc.max(cells).as_py() or 0) > 2**53:
-        return cells.cast(pa.string())
-    keeps = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_date)
-    return cells if any(test(cells.type) for test in keeps) else cells.cast(pa.string())
-
-
 def to_text(cells: pa.ChunkedArray) -> Column:
     coded = cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
     # Most text starts and ends with a letter or digit, and the many cells of an id column then need no care.
@@ -64,15 +42,26 @@ def to_text(cells: pa.ChunkedArray) -> Column:
     return texts[np.asarray(coded.indices, dtype=np.intp)]
 
 
-def to_column(name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:
-    """The column in the type that its cells have, and what the user should know about it."""
-    column, note = _typed(cells, sample, mark)
+def add_column(table: Table, name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> None:
+    """In the type that its cells have, with what the user should know about it."""
+    try:
+        column, note = _typed(cells, sample, mark)
+        table.columns[name] = _as_named(name, column)
+    except MillsideError as error:
+        table.columns[name], note = to_text(cells), "kept as text, as it can be read in two ways"
+        table.doubts[name] = f"in column {name!r}, {error}"
+    if note:
+        table.notes.append(f"column {name!r}: {note}")
+
+
+def _as_named(name: str, column: Column) -> Column:
+    """Digits are times only under a name that says so."""
     times = None
     if column.dtype.kind == "f" and _DATE_NAME.fullmatch(bare_name(name)):
         times = from_serials(column / 1e6 if bare_name(name) == "timems" else column)  # as WinCC counts
     if times is None and column.dtype.kind != "M" and _TIME_WORD.search(name.lower()):
         times = from_digits(column)
-    return column if times is None else times, note
+    return column if times is None else times
 
 
 def _typed(cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> tuple[Column, str]:
@@ -108,10 +97,8 @@ def _are_ids(cells: list[str]) -> bool:
     if not all(cell.isdigit() for cell in cells):
         return False
     padded = [len(cell) for cell in cells if cell[0] == "0" and len(cell) > 1]
-    unique = len(set(cells)) == len(cells)
-    if any(len(cell) > 15 for cell in cells):
-        return True
-    return bool(padded) and (max(padded) > 4 or unique)
+    is_padded = bool(padded) and (max(padded) > 4 or len(set(cells)) == len(cells))
+    return is_padded or any(len(cell) > 15 for cell in cells)
 
 
 def _count(cells: pa.ChunkedArray, chosen: Column) -> Counter[str]:

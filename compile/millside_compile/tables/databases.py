@@ -9,8 +9,8 @@ from pathlib import Path
 
 from millside.errors import MillsideError
 from millside.system.sql import Database, without_password
-from millside_compile.tables.files import Sheet, cell_text, text_columns
-from millside_compile.tables.layout import Layout
+from millside_compile.tables.files import cell_text, text_columns
+from millside_compile.tables.layout import Sheet
 
 SQLITE_MARK = b"SQLite format 3\0"
 PASSWORD_VARIABLE = "MILLSIDE_SQL_PASSWORD"
@@ -31,9 +31,7 @@ def sources(given: Sequence[str], query: str | None) -> list[Path | Query]:
     if databases and not query:
         raise MillsideError(f"say what to read from {without_password(databases[0])}: --query 'SELECT ...'")
     if query and not databases:
-        raise MillsideError(
-            "--query needs a database: an SQLite file, or a URL such as postgresql://host/mes"
-        )
+        raise MillsideError("--query needs a database: an SQLite file, or a URL such as postgresql://mes/db")
     return [Query(name, query) if query and name in databases else Path(name) for name in given]
 
 
@@ -74,5 +72,4 @@ def _whole_table(connection: sqlite3.Connection) -> str:
 
 
 def _sheet(names: Sequence[str], rows: Iterable[Sequence[object]]) -> Sheet:
-    layout = Layout([" ".join(name.split()) for name in names], [], 0, 0)
-    return Sheet(layout, text_columns([cell_text(cell) for cell in row] for row in rows))
+    return Sheet(list(names), text_columns([cell_text(cell) for cell in row] for row in rows))

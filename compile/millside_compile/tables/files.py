@@ -1,19 +1,18 @@
-"""Opens a file of any supported kind as Arrow columns. Only Parquet brings types; the others give text."""
+"""Opens a file of any supported kind as a sheet."""
 
 import csv
+import io
 import posixpath
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import TypeVar
 from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -21,28 +20,19 @@ import pyarrow.csv
 from millside.errors import MillsideError
 from millside.system.encoding import decode
 from millside_compile.tables.cells import STORED_NUMBER
-from millside_compile.tables.layout import TOP_ROWS, Layout, find_layout
+from millside_compile.tables.layout import TOP_ROWS, Sheet, find_heading
 
 MAX_BYTES = 2 * 2**30
 MAX_COLUMNS = 2000
 MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 80_000_000
 MAX_LINE = 2**20
-_LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
+MOST_FOOTER_LINES = 100
+_BLANK = " \t\r\n;,|`\0\x1a"  # a line of these alone holds nothing
 _WINCC_EVENT = re.compile(rb"(?<![^\r\n])[^\r\n$]*\$RT_\w+\$[^\r\n]*")  # such as $RT_OFF$ or $RT_COUNT$
-_LINKS, _STYLES = "_rels/workbook.xml.rels", "xl/styles.xml"
+_ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_BOOK, _LINKS, _STYLES = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/styles.xml"
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format. A % in there is only a label
-
-Row = TypeVar("Row")
-
-
-@dataclass
-class Sheet:
-    layout: Layout
-    columns: list[pa.ChunkedArray]
-    mark: str = "."  # the decimal mark that goes with this kind of file
-    notes: list[str] = field(default_factory=list)
-    percents: set[int] = field(default_factory=set)  # the columns with cells that a workbook shows in percent
 
 
 def open_sheet(path: Path) -> Sheet:
@@ -51,8 +41,8 @@ def open_sheet(path: Path) -> Sheet:
     data = path.read_bytes()
     if data.startswith(b"PAR1") and b"\0" in data:
         return _parquet(data)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _workbook(path)
+    if data.startswith((_ZIP, _XLS)):
+        return _workbook(data)
     return _delimited(decode(data).encode())
 
 
@@ -67,55 +57,74 @@ def _parquet(data: bytes) -> Sheet:
     file = ParquetFile(pa.BufferReader(data))
     check_limit(file.metadata.num_columns, MAX_COLUMNS, "columns")
     check_limit(file.metadata.num_columns * file.metadata.num_rows, MAX_CELLS, "cells")
-    table = file.read()
-    names = [" ".join(name.split()) for name in table.column_names]
-    return Sheet(Layout(names, [], 0, 0), table.columns)
+    table, sheet = file.read(), Sheet([])
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
+            sheet.notes.append(f"column {name!r}: skipped, as it holds {cells.type}")
+        elif not name.startswith("__index_level_"):
+            sheet.names.append(name)
+            sheet.columns.append(_plain(cells))
+    return sheet
 
 
-def _workbook(path: Path) -> Sheet:
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A Parquet column as numbers, times or strings."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_duration(cells.type):
+        return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "s")])
+    if pa.types.is_decimal(cells.type) and cells.type.scale:
+        return cells.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_integer(cells.type) and (pc.max(cells).as_py() or 0) > 2**53:
+        return cells.cast(pa.string())
+    keeps = (pa.types.is_floating, pa.types.is_integer, pa.types.is_timestamp, pa.types.is_date)
+    return cells if any(test(cells.type) for test in keeps) else cells.cast(pa.string())
+
+
+def _workbook(data: bytes) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with ExitStack() as stack:
-            archive = stack.enter_context(zipfile.ZipFile(path)) if zipfile.is_zipfile(path) else None
-            if archive:
-                _check_workbook_size(archive)
-            book = CalamineWorkbook.from_filelike(stack.enter_context(path.open("rb")))
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
-            sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-            is_xlsx = archive and "xl/workbook.xml" in archive.namelist()
-            percents = (
-                _percent_cells(archive, sheet.name, sheet.start or (0, 0)) if archive and is_xlsx else {}
-            )
-    except (CalamineError, zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError) as error:
+        is_xlsx = data.startswith(_ZIP) and _BOOK in _checked_parts(archive := ZipFile(io.BytesIO(data)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+        page, *others = sorted(pages, key=lambda page: -page.height * page.width)
+        percents = _percent_cells(archive, page.name, page.start or (0, 0)) if is_xlsx else {}
+    except (CalamineError, BadZipFile, KeyError, ValueError, ElementTree.ParseError) as error:
         raise MillsideError(f"it cannot be opened as a workbook ({error}). Save it as xlsx or CSV.") from None
-    check_limit(sheet.width, MAX_COLUMNS, "columns")
-    others = [other for other in sheets if other is not sheet and other.height]
-    if twins := [other.name for other in others if other.width == sheet.width and other.height > 1]:
+    check_limit(page.width, MAX_COLUMNS, "columns")
+    if twins := [other.name for other in others if other.width == page.width and other.height > 1]:
         raise MillsideError(
-            f"sheets {sheet.name!r} and {twins[0]!r} both look like the table. Save each in its own file."
+            f"sheets {page.name!r} and {twins[0]!r} both look like the table. Save each in its own file."
         )
-    cells = enumerate(sheet.iter_rows() if sheet.height else (), 1)
     rows = (
-        [_as_shown(cell, number in percents.get(at, ())) for at, cell in enumerate(row)]
-        for number, row in cells
+        [cell_text(cell, number in percents.get(at, ())) for at, cell in enumerate(row)]
+        for number, row in enumerate(page.iter_rows() if page.height else (), 1)
     )
-    top = _top_rows(rows, any)
-    layout = find_layout(top)
-    notes = [f"read sheet {sheet.name!r}, the largest"] if others else []
+    top = dict(islice(((at, row) for at, row in enumerate(rows) if any(row)), TOP_ROWS))
+    sheet, data_rows = find_heading(top)
+    sheet.columns = text_columns(chain((top[at] for at in data_rows), rows))
+    sheet.units |= dict.fromkeys(percents, "%")
+    if any(other.height for other in others):
+        sheet.notes.append(f"read sheet {page.name!r}, the largest")
     if not is_xlsx:
-        notes.append("a cell that shows 10.5 % is read as 0.105, unless the file is saved as xlsx")
-    return Sheet(layout, text_columns(chain(top[layout.start :], rows)), notes=notes, percents=set(percents))
+        sheet.notes.append("a cell that shows 10.5 % is read as 0.105, unless the file is saved as xlsx")
+    return sheet
 
 
-def _as_shown(cell: object, in_percent: bool) -> str:
-    """A cell that shows 10.5 % holds 0.105. Saved as text it would be 10.5, and so it is here."""
-    return cell_text(round(cell * 100, 12) if in_percent and isinstance(cell, int | float) else cell)
+def _checked_parts(archive: ZipFile) -> list[str]:
+    """A sheet is loaded as a full rectangle, so one stray cell far away can take all memory."""
+    check_limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
+    for name in archive.namelist():
+        if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', archive.open(name).read(4096)):
+            width = _column_number(corner[1].decode())
+            check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
+    return archive.namelist()
 
 
-def _percent_cells(archive: zipfile.ZipFile, sheet: str, start: tuple[int, int]) -> dict[int, set[int]]:
+def _percent_cells(archive: ZipFile, page: str, start: tuple[int, int]) -> dict[int, set[int]]:
     """The row numbers of each column's cells in percent. The reader tells no formats, so it takes xlsx."""
-    book, links = (ElementTree.XML(archive.read(f"xl/{part}")) for part in ("workbook.xml", _LINKS))
+    book, links = (ElementTree.XML(archive.read(part)) for part in (_BOOK, _LINKS))
     styles = ElementTree.XML(archive.read(_STYLES) if _STYLES in archive.namelist() else "<none/>")
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("*/{*}numFmt")}
     formats = {"9", "10"} | {key for key, code in codes.items() if "%" in _LITERAL.sub("", code)}
@@ -123,7 +132,7 @@ def _percent_cells(archive: zipfile.ZipFile, sheet: str, start: tuple[int, int])
     wanted = {str(at) for at, style in used if style.get("numFmtId") in formats}
     if not wanted:
         return {}
-    entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
+    entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == page)
     link = next(value for key, value in entry.items() if key.endswith("}id"))
     target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
     found: dict[int, set[int]] = {}
@@ -138,17 +147,17 @@ def _column_number(letters: str) -> int:
     return sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
-def _top_rows(rows: Iterator[Row], is_filled: Callable[[Row], object]) -> list[Row]:
-    """The rows that show the layout. A long run of empty ones is cut short, or it would fill them all."""
-    top: list[Row] = []
-    empty = 0
-    for row in rows:
-        empty = 0 if is_filled(row) else empty + 1
-        if empty <= 10:
-            top.append(row)
-        if len(top) == TOP_ROWS:
-            break
-    return top
+def cell_text(cell: object, in_percent: bool = False) -> str:
+    """A cell that shows 10.5 % holds 0.105. Saved as text it would be 10.5, and so it is here."""
+    if cell is None or isinstance(cell, bytes | memoryview):
+        return ""
+    if in_percent and isinstance(cell, int | float):
+        cell = round(cell * 100, 12)
+    if isinstance(cell, Decimal) and cell.as_tuple().exponent != 0:
+        cell = float(cell)
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e18 else f"{cell!r}{STORED_NUMBER}"
+    return str(cell)
 
 
 def text_columns(rows: Iterator[list[str]]) -> list[pa.ChunkedArray]:
@@ -160,113 +169,74 @@ def text_columns(rows: Iterator[list[str]]) -> list[pa.ChunkedArray]:
     return [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
 
 
-def _check_workbook_size(archive: zipfile.ZipFile) -> None:
-    """A sheet is loaded as a full rectangle, so one stray cell far away can take all memory."""
-    check_limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
-    for name in archive.namelist():
-        with archive.open(name) as part:
-            corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-        if corner:
-            width = _column_number(corner[1].decode())
-            check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
-
-
-def cell_text(cell: object) -> str:
-    if cell is None or isinstance(cell, bytes | memoryview):
-        return ""
-    if isinstance(cell, Decimal) and cell.as_tuple().exponent != 0:
-        cell = float(cell)
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e18 else f"{cell!r}{STORED_NUMBER}"
-    return str(cell)
-
-
 def _delimited(data: bytes) -> Sheet:
-    notes: list[str] = []
-    if b"$RT_" in data:
-        data, events = _WINCC_EVENT.subn(b"", data)
-        notes.append(f"skipped {events:,} of WinCC's $RT_...$ lines")
-    found = _top_rows(_LINE.finditer(data), lambda line: line[0].strip(b' \t\r\n;,|"'))
-    lines = [line[0] for line in found]
-    check_limit(max(map(len, lines), default=0), MAX_LINE, "bytes in one line")
-    delimiter, width = _find_delimiter([line.decode() for line in lines])
-    check_limit(width, MAX_COLUMNS, "columns")
-    reader = csv.reader((line.decode() for line in lines), delimiter=delimiter, skipinitialspace=True)
-    top = [(row, reader.line_num) for row in reader]
-    layout = find_layout([row for row, _ in top])
-    offset = found[top[layout.start - 1][1] - 1].end() if layout.start else 0
-    widths = Counter(len(row) for row, _ in top[layout.start :] if "".join(row).strip())
-    if not widths:
-        return Sheet(layout, [])
-    # Of equally common widths, the header's is the right one.
-    width = max(widths, key=lambda width: (widths[width], width == len(layout.names)))
-    columns = _parse(data, offset, delimiter, width, notes)
-    return Sheet(layout, columns, "," if delimiter == ";" else ".", notes)
+    data, events = _WINCC_EVENT.subn(b"", data) if b"$RT_" in data else (data, 0)
+    numbered = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""))
+    filled = ((at, line) for at, line in numbered if line.replace('""', "").strip(_BLANK))
+    lines = dict(islice(filled, TOP_ROWS))
+    check_limit(max(map(len, lines.values()), default=0), MAX_LINE, "bytes in one line")
+    splits = {delimiter: dict(_split(lines, delimiter)) for delimiter in "\t;|,"}  # commas lose a tie
+    delimiter = max(splits, key=lambda delimiter: _rows_alike(splits[delimiter]))
+    top = splits[delimiter]
+    check_limit(max(map(len, top.values()), default=0), MAX_COLUMNS, "columns")
+    sheet, data_rows = find_heading(top)
+    if events:
+        sheet.notes.append(f"skipped {events:,} of WinCC's $RT_...$ lines")
+    if widths := Counter(len(top[at]) for at in data_rows):
+        # Of equally common widths, the header's is the right one.
+        width = max(widths, key=lambda width: (widths[width], width == len(sheet.names)))
+        sheet.columns = _parse(data, data_rows[0], delimiter, width, sheet.notes)
+        sheet.mark = "," if delimiter == ";" else "."
+    return sheet
 
 
-def _find_delimiter(lines: list[str]) -> tuple[str, int]:
-    """The delimiter that splits the most rows alike, and into how many fields. Commas lose a tie."""
-
-    def agreement(delimiter: str) -> tuple[int, int]:
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return max(((count, width) for width, count in widths.items()), default=(0, 1))
-
-    found = {delimiter: agreement(delimiter) for delimiter in "\t;|,"}
-    best = max(found, key=lambda delimiter: found[delimiter][0])
-    return best, found[best][1]
+def _split(lines: dict[int, str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the number of the line where it starts."""
+    reader = csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True)
+    while reader.line_num < len(lines):
+        yield list(lines)[reader.line_num], next(reader)
 
 
-def _parse(data: bytes, offset: int, delimiter: str, width: int, notes: list[str]) -> list[pa.ChunkedArray]:
+def _rows_alike(rows: dict[int, list[str]]) -> int:
+    """The most rows that have one number of fields."""
+    return max(Counter(len(row) for row in rows.values() if len(row) > 1).values(), default=0)
+
+
+def _parse(data: bytes, start: int, delimiter: str, width: int, notes: list[str]) -> list[pa.ChunkedArray]:
+    """Short lines at the end are skipped. In any other of the wrong width, a value's column is a guess."""
     ragged: list[str] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f"{delimiter} \t`\0\x1a"):
+        if row.text.strip(_BLANK):
             ragged.append(row.text)
-        return "skip" if len(ragged) < 100 else "error"
+        return "skip"
 
     names, quoted = [str(at) for at in range(width)], b'"' in data
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[offset:]),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=8 * MAX_LINE),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=quoted, invalid_row_handler=on_ragged
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        )
-    except pa.ArrowInvalid:
-        _refuse_ragged(data, offset, ragged, width)
-        raise
-    for line in reversed(data[-MAX_LINE:].decode(errors="ignore").splitlines()):
-        if line in ragged and line.count(delimiter) < width - 1:
-            ragged.remove(line)
-            notes.append(f"skipped a short line at the end: {line[:40]!r}")
-        elif line.strip(f"{delimiter} \t`\0\x1a"):
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(skip_rows=start, column_names=names, block_size=8 * MAX_LINE),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=quoted, invalid_row_handler=on_ragged
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    last = [line for line in data[-MAX_LINE:].decode(errors="ignore").splitlines() if line.strip(_BLANK)]
+    for line in reversed(last[-MOST_FOOTER_LINES:]):
+        if line not in ragged or line.count(delimiter) >= width - 1:
             break
-    _refuse_ragged(data, offset, ragged, width)
-    if quoted:
-        _refuse_open_quotes(table.columns, delimiter)
-    return list(table.columns)
-
-
-def _refuse_ragged(data: bytes, offset: int, ragged: list[str], width: int) -> None:
-    """Which value of such a row belongs to which column is anyone's guess."""
+        ragged.remove(line)
+        notes.append(f"skipped a short line at the end: {line[:40]!r}")
     if ragged:
-        whole_line = re.compile(rb"(?<![^\r\n])%s(?![^\r\n])" % re.escape(ragged[0][:2000].encode()))
-        at = found.start() if (found := whole_line.search(data, offset)) else data.find(ragged[0].encode())
-        line = max(data.count(b"\n", 0, at), data.count(b"\r", 0, at)) + 1
+        number = data.splitlines().index(ragged[0].encode().splitlines()[0], start) + 1
         raise MillsideError(
-            f"line {line} does not have the {width} fields of the other rows: {ragged[0][:60]!r}. "
+            f"line {number} does not have the {width} fields of the other rows: {ragged[0][:60]!r}. "
             "Look there for a missing or extra separator or an unclosed quote."
         )
-
-
-def _refuse_open_quotes(columns: list[pa.ChunkedArray], delimiter: str) -> None:
-    """A stray quote swallows whole rows into one cell, and the row may still have the right width."""
-    swallowed = rf"[\r\n]([^\r\n{delimiter}]*[{delimiter}]){{{min(len(columns) - 1, 100)}}}"
-    for column in columns:
+    # A stray quote swallows whole rows into one cell, and the row may still have the right width.
+    swallowed = rf"[\r\n]([^\r\n{delimiter}]*[{delimiter}]){{{min(width - 1, 100)}}}"
+    for column in table.columns if quoted else ():
         if len(cells := column.filter(pc.match_substring_regex(column, swallowed))):
             raise MillsideError(f"a quote is opened and not closed before {cells[0].as_py()[:40]!r}.")
+    return list(table.columns)

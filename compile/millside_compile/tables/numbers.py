@@ -76,27 +76,18 @@ def parse_numbers(cells: pa.ChunkedArray, mark: str | None) -> Floats:
 
 
 def _parse_chunk(cells: pa.Array, mark: str | None) -> Floats:
-    plain = cells if mark == "." else _swap_marks(cells, mark)
+    plain = cells if mark == "." else pc.replace_substring(cells, ".", "?")  # Arrow must not read such points
+    if mark == ",":
+        plain = pc.replace_substring(plain, ",", ".")
     with suppress(pa.ArrowInvalid):
-        return _cast(plain)
+        return np.asarray(plain.cast(pa.float64()))
     plain = pc.ascii_trim_whitespace(plain)
     usual = pc.match_substring_regex(plain, r"^-?\d+(\.\d+)?$")
-    values = _cast(pc.if_else(usual, plain, None)).copy()
+    values = np.array(pc.if_else(usual, plain, None).cast(pa.float64()))
     unusual = pc.invert(usual.fill_null(True))
     odd = cells.filter(unusual).dictionary_encode()
     parsed = np.array([parse_number(cell, mark) for cell in odd.dictionary.to_pylist()])
-    values[unusual.to_numpy(zero_copy_only=False)] = parsed[odd.indices.to_numpy()]
-    return values
-
-
-def _swap_marks(cells: pa.Array, mark: str | None) -> pa.Array:
-    """Spoils the points, which Arrow must not take for decimal ones, and turns decimal commas into points."""
-    spoilt = pc.replace_substring(cells, ".", "?")
-    return pc.replace_substring(spoilt, ",", ".") if mark else spoilt
-
-
-def _cast(cells: pa.Array) -> Floats:
-    values: Floats = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    values[np.asarray(unusual)] = parsed[odd.indices.to_numpy()]
     return values
 
 

@@ -5,20 +5,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from millside.errors import MillsideError
 from millside.text import bare_name
 from millside_compile.tables.archives import spread_tags
-from millside_compile.tables.columns import sample_of, split_unit, to_column, to_text
+from millside_compile.tables.columns import add_column, split_unit, to_text
 from millside_compile.tables.databases import Query, is_sqlite, open_query, open_sqlite
-from millside_compile.tables.files import Sheet, open_sheet
+from millside_compile.tables.files import open_sheet
 from millside_compile.tables.joining import join, kind_of
+from millside_compile.tables.layout import Sheet, sample_of, table_cells
 from millside_compile.tables.numbers import commoner_mark, decimal_mark
 from millside_compile.tables.table import Table
 from millside_compile.tables.times import with_times
-from millside_compile.tables.trimming import drop_other_rows, name_columns
 
 
 def read_table(
@@ -47,13 +46,11 @@ def read_table(
     for name in (name for name in joined.columns if bare_name(name) in mixed):
         cells = pa.chunked_array([pa.array(joined.columns[name], mask=joined.columns[name] == "")])
         sample = sample_of(cells)
-        _add_column(joined, name, cells, sample, decimal_mark(sample))
+        add_column(joined, name, cells, sample, decimal_mark(sample))
     return with_times(joined) if mixed else joined
 
 
 def check_sources(paths: Sequence[Path | Query]) -> None:
-    if not paths:
-        raise MillsideError("No table was given.")
     files = Counter(path.resolve() for path in paths if isinstance(path, Path))
     if twice := [path for path, count in files.items() if count > 1]:
         raise MillsideError(f"{twice[0]} is given twice.")
@@ -84,43 +81,24 @@ def _read_file(path: Path | Query, text: set[str], as_written: bool) -> Table:
 
 
 def _convert(sheet: Sheet, text: set[str], as_written: bool) -> Table:
-    layout = sheet.layout
-    table = Table({}, notes=sheet.notes, headerless=not layout.names, written={} if as_written else None)
-    table.notes.extend(layout.notes())
-    names = name_columns(sheet)
-    drop_other_rows(sheet, names)
-    if not any(len(sheet.columns[at]) for at in names):
-        table.columns.update({name: np.empty(0, object) for name in names.values()})
-        return table
-    names = spread_tags(sheet, names)
-    samples = {at: sample_of(sheet.columns[at]) for at in names}
-    units = dict(enumerate(sheet.layout.units)) | dict.fromkeys(sheet.percents, "%")
-    for at in (at for at, name in names.items() if bare_name(name) not in text):
-        sheet.columns[at], unit = split_unit(sheet.columns[at], samples[at])
+    cells, units = table_cells(sheet)
+    cells = spread_tags(cells, sheet.notes)
+    typed = {name for name in cells if bare_name(name) not in text and len(cells[name])}
+    samples = {name: sample_of(column) for name, column in cells.items()}
+    for name in typed:
+        cells[name], unit = split_unit(cells[name], samples[name])
         if unit:
-            units[at], samples[at] = unit, sample_of(sheet.columns[at])
-    table.units.update({name: units[at] for at, name in names.items() if units.get(at)})
-    marks = {at: decimal_mark(sample) for at, sample in samples.items()}
-    for at, name in names.items():
-        cells, sheet.columns[at] = sheet.columns[at], None  # the text is freed as the columns are made
-        if table.written is not None:
-            table.written[name] = to_text(cells)
-        mark = marks[at] or _likely_mark(sheet.mark, marks.values(), samples[at])
-        if bare_name(name) in text:
-            table.columns[name] = to_text(cells)
+            units[name], samples[name] = unit, sample_of(cells[name])
+    written = {name: to_text(column) for name, column in cells.items()} if as_written else None
+    table = Table({}, units, sheet.notes, headerless=not sheet.names, written=written)
+    marks = {name: decimal_mark(sample) for name, sample in samples.items()}
+    for name, sample in samples.items():
+        if name in typed:
+            mark = marks[name] or _likely_mark(sheet.mark, marks.values(), sample)
+            add_column(table, name, cells.pop(name), sample, mark)
         else:
-            _add_column(table, name, cells, samples[at], mark)
+            table.columns[name] = to_text(cells.pop(name))
     return table
-
-
-def _add_column(table: Table, name: str, cells: pa.ChunkedArray, sample: list[str], mark: str | None) -> None:
-    try:
-        table.columns[name], note = to_column(name, cells, sample, mark)
-    except MillsideError as error:
-        table.columns[name], note = to_text(cells), "kept as text, as it can be read in two ways"
-        table.doubts[name] = f"in column {name!r}, {error}"
-    if note:
-        table.notes.append(f"column {name!r}: {note}")
 
 
 def _likely_mark(own: str, shown: Collection[str | None], sample: list[str]) -> str | None:
