@@ -123,9 +123,5 @@ def _fits(values: Column, unread: Counter[str]) -> bool:
 
 
 def _report(unread: Counter[str]) -> str:
-    if not unread:
-        return ""
     examples = ", ".join(f"{text[:20]!r} x {count}" for text, count in unread.most_common(3))
-    cells = "1 cell" if unread.total() == 1 else f"{unread.total():,} cells"
-    more = ", ..." if len(unread) > 3 else ""
-    return f"{cells} treated as missing ({examples}{more})"
+    return f"{unread.total():,} cell(s) treated as missing, such as {examples}" if unread else ""

@@ -78,7 +78,7 @@ def find_heading(top: Mapping[int, Sequence[str]]) -> tuple[Sheet, list[int]]:
     measured = {at for at in used if 2 * valued[at] >= worded[at]}
     wide = [at for at, row in rows.items() if 2 * len((row.values | row.words) & used) > len(used)]
     header = _find_header(rows, wide or list(rows), measured, used)
-    if header is None:  # words above the data do not fit it then, which `table_cells` reports
+    if header is None:  # any words above the data are then a header that does not fit, and is refused
         start = min((at for at, row in rows.items() if row.values or at in wide), default=0)
         header = max((at for at, row in rows.items() if at < start and row.words), default=None)
     if header is None:
@@ -147,9 +147,8 @@ def _column_names(sheet: Sheet) -> dict[int, str]:
     """By position. Columns that share a name are all renamed, so that it cannot get the wrong one."""
     columns = sheet.columns
     names = {at: " ".join(name.split()) for at, name in enumerate(sheet.names) if name.strip()}
-    unnamed = [
-        at for at, cells in enumerate(columns) if at not in names and "".join(sample_of(cells)).strip()
-    ]
+    nameless = (at for at in range(len(columns)) if at not in names)
+    unnamed = [at for at in nameless if "".join(sample_of(columns[at])).strip()]  # and not empty
     if not sheet.names:
         return {at: f"Column_{at}" for at in unnamed}
     if any(at >= len(columns) for at in names) or any(at >= len(sheet.names) for at in unnamed):
@@ -171,6 +170,8 @@ def _other_rows(sheet: Sheet, named: list[int]) -> Column:
         heading = ["", names.get(at, "").strip("[]() "), sheet.units.get(at, "")]
         left = pc.utf8_trim(cells.filter(other).fill_null(""), " \t\xa0\ufeff[]()")
         other[other] = np.asarray(pc.is_in(left, pa.array(heading)))
+        if not other.any():
+            break
     if other.any():
         sheet.notes.append(f"skipped {other.sum():,} row(s) that are empty or repeat the header")
     for row in reversed(np.flatnonzero(~other)[-MOST_SUMMARY_ROWS:]):
@@ -184,9 +185,9 @@ def _other_rows(sheet: Sheet, named: list[int]) -> Column:
     return other
 
 
-def sample_of(cells: pa.ChunkedArray, size: int = 200) -> list[str]:
+def sample_of(cells: pa.ChunkedArray) -> list[str]:
     """Some of the filled cells, from the whole length of the column."""
     if not pa.types.is_string(cells.type) or cells.null_count == len(cells):
         return []
     filled = cells.drop_null()
-    return [filled[at].as_py() for at in np.linspace(0, len(filled) - 1, min(size, len(filled)), dtype=int)]
+    return [filled[at].as_py() for at in np.linspace(0, len(filled) - 1, min(200, len(filled)), dtype=int)]

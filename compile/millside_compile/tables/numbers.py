@@ -17,6 +17,7 @@ from millside_compile.tables.cells import STORED_NUMBER, TRUTH, tidy
 
 Floats = NDArray[np.float64]
 
+ENDLESS = 1e38  # infinity, or the largest REAL of a PLC
 _SIGNED = re.compile(r"\((.+)\)|(.+)-|-(.+)|\+?(.+)")  # every group but the last is negative
 _SPELLINGS = {
     mark: re.compile(rf"(\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+|(?=[{mark}]\d))([{mark}]\d*)?(e[-+]?\d+)?")  # noqa: RUF001
@@ -98,13 +99,12 @@ def blank_codes(values: Floats) -> dict[str, int]:
     """
     if not (np.fmin.reduce(values) <= max(LOW_CODES) or np.fmax.reduce(values) >= min(HIGH_CODES)):
         return {}
-    endless = np.abs(values) >= 1e38  # infinity, or the largest REAL of a PLC
-    suspect = np.isin(values, LOW_CODES + HIGH_CODES) | endless
+    suspect = np.isin(values, LOW_CODES + HIGH_CODES) | (np.abs(values) >= ENDLESS)
     others = values[~suspect & ~np.isnan(values)]
     counts = {}
     for code in np.unique(values[suspect]):
-        alone = abs(code) >= 1e38 or not np.any(others / code > 0.25)
-        if alone and (code < 0 or code >= 1e38 or len(others) >= 20):
+        can_tell = code < 0 or len(others) >= 20
+        if abs(code) >= ENDLESS or (can_tell and not np.any(others / code > 0.25)):
             found = values == code
             counts[f"{code:g}"] = int(found.sum())
             values[found] = np.nan

@@ -107,7 +107,7 @@ def test_one_short_file_of_bad_cells_does_not_turn_a_numeric_column_into_text(re
     long = "a,b\n" + "".join(f"{at}.5,1\n" for at in range(50))
     table = read(long, "a,b\nGeber defekt,1\nGeber defekt,1\n2.5,1\n")
     np.testing.assert_equal(table.require("a")[49:], [49.5, np.nan, np.nan, 2.5])
-    assert "2 cells treated as missing" in table.notes[0]
+    assert "2 cell(s) treated as missing" in table.notes[0]
 
 
 @pytest.mark.parametrize(

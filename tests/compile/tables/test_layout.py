@@ -45,6 +45,10 @@ AS_SAVED = {
     "details under the header": HEADER + "\nclk,0.01\nversion,8.1\n\n" + BODY,
     "doubled separator in the header": HEADER.replace("grade,", "grade,,") + BODY,
     "empty rows": HEADER + "\n" + ROWS[0] + ",,,,\n  \n" + ROWS[1] + ROWS[2] + "\n,,,,\n,,\n",
+    "empty rows of another program": (HEADER + ROWS[0]).replace(",", ";")
+    + ",,\n"
+    + "".join(ROWS[1:]).replace(",", ";"),
+    "pasted files with units": (HEADER + ",,,m/min,kN\n").join(["", ROWS[0], ROWS[1] + ROWS[2]]),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the rows only": HEADER + BODY.replace("\n", ",\n"),
     "index column": "," + HEADER + "".join(f"{at},{row}" for at, row in enumerate(ROWS)),
@@ -108,6 +112,11 @@ def test_different_columns_of_one_name_cannot_be_confused(read):
         table.require("temp")
 
 
+def test_rows_are_found_below_cells_of_several_lines(read):
+    table = read('\n"a\nmm",b,note\n\n1,2,"ends in a break\n"\n3,4,"x\n\ny"\n5,6,z\n')
+    assert table.require("a mm").tolist() == [1, 3, 5]
+
+
 def test_a_line_break_in_quotes_stays_in_its_cell(read):
     assert read('a,b,note\n1,2,"two\nlines"\n3,4,one\n').require("note").tolist() == ["two\nlines", "one"]
 
@@ -121,6 +130,7 @@ def test_a_line_break_in_quotes_stays_in_its_cell(read):
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n", "line 3 does not have the 3 fields"),
         ("a,b,c\r\n1,2,3\r\n6,7,8\r\n4,5,6,7\r\n", "line 4 does not have the 3 fields"),
         ("a,b\n" + "1,2\n" * 150 + "1,2,3\n" * 150, "line 152 does not have the 2 fields"),
+        ("a,b,c\n" + "1,2,3\n" * 150 + "1,2\n" * 150, "line 152 does not have the 3 fields"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "the header has 2 fields, but the rows have 4"),
         ("a,b,c\n1,2\n3,4\n", "the header has 3 fields, but the rows have 2"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n7,8,z\n', "a quote is opened and not closed"),

@@ -80,7 +80,7 @@ def test_any_numbers_survive_any_locale(read, cents, marks):
 def test_marks_are_missing_however_many_there_are(read, mark):
     table = read(column("1.5", mark, mark, mark, "2.5"))
     np.testing.assert_equal(table.require("v"), [1.5, np.nan, np.nan, np.nan, 2.5])
-    assert "column 'v': 3 cells treated as missing" in table.notes[0]
+    assert "column 'v': 3 cell(s) treated as missing" in table.notes[0]
 
 
 def test_bad_cells_far_down_are_counted_and_leave_the_column_numeric(read):
@@ -88,7 +88,9 @@ def test_bad_cells_far_down_are_counted_and_leave_the_column_numeric(read):
     cells[2500:2503] = "sensor off", "12..5", "sensor off"
     table = read(column(*cells))
     assert np.flatnonzero(np.isnan(table.require("v"))).tolist() == [2500, 2501, 2502]
-    assert table.notes == ["0.csv: column 'v': 3 cells treated as missing ('sensor off' x 2, '12..5' x 1)"]
+    assert table.notes == [
+        "0.csv: column 'v': 3 cell(s) treated as missing, such as 'sensor off' x 2, '12..5' x 1"
+    ]
 
 
 def test_a_long_outage_leaves_the_column_numeric(read):
