@@ -18,15 +18,14 @@ class Features(nn.Module):
     def __init__(self, x: NDArray[np.float64], categories: dict[int, int], scaling: str) -> None:
         super().__init__()
         numeric = [at for at in range(x.shape[1]) if at not in categories]
-        known = [column[~np.isnan(column)] for column in x[:, numeric].T]
-        known = [column if len(column) else np.zeros(1) for column in known]
-        low, high = np.array([c.min() for c in known]), np.array([c.max() for c in known])
+        known = np.where(np.isnan(x).all(0), 0, x)[:, numeric]
+        low, high = np.nanmin(known, 0), np.nanmax(known, 0)
         centre, spread = low, high - low
         if scaling == "standard":
-            centre, spread = np.array([c.mean() for c in known]), np.array([c.std() for c in known])
+            centre, spread = np.nanmean(known, 0), np.nanstd(known, 0)
         varies = high.astype(np.float32) > low.astype(np.float32)
         self.numeric = nn.Buffer(torch.tensor(numeric, dtype=torch.int64))
-        self.median = _constant([np.median(column) for column in known])
+        self.median = _constant(np.nanmedian(known, 0))
         self.centre = _constant(centre)
         self.gain = _constant(np.divide(1, spread, out=np.zeros(len(numeric)), where=varies))
         # Nothing was learned so far outside the data, and a wild value must not overflow.
@@ -35,9 +34,8 @@ class Features(nn.Module):
         flags = [(at, np.inf) for at in numeric if np.isnan(x[:, at]).mean() >= 0.01]
         for at in categories:
             codes, counts = np.unique(x[x[:, at] >= 0, at], return_counts=True)
-            flags += [
-                (at, code) for code in sorted(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]])
-            ]
+            commonest = codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]]
+            flags += [(at, code) for code in sorted(commonest)]
         self.flagged = nn.Buffer(torch.tensor([at for at, _ in flags], dtype=torch.int64))
         self.codes = _constant([code for _, code in flags])
         self.count = len(numeric) + len(flags)
@@ -47,9 +45,8 @@ class Features(nn.Module):
         if len(self.numeric):
             numbers = x.index_select(1, self.numeric)
             numbers = torch.where(numbers.isnan(), self.median, numbers)
-            parts.append(
-                (torch.minimum(torch.maximum(numbers, self.low), self.high) - self.centre) * self.gain
-            )
+            numbers = torch.minimum(torch.maximum(numbers, self.low), self.high)
+            parts.append((numbers - self.centre) * self.gain)
         if len(self.flagged):
             chosen = x.index_select(1, self.flagged)
             parts.append((torch.where(chosen.isnan(), torch.inf, chosen) == self.codes).float())

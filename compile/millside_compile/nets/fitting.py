@@ -4,7 +4,6 @@ import copy
 import math
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +11,6 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from millside.errors import MillsideError
-from millside_compile.features.inputs import Floats
 from millside_compile.learners.job import Job
 from millside_compile.nets.net import ROWS_AT_ONCE, Body, Net, as_tensor
 from millside_compile.nets.settings import NetSettings, settings_for
@@ -27,74 +25,58 @@ def fit_net(body: Body, job: Job) -> Net:
     The same seed gives the same network on the same machine, unless training takes more than half of the
     job's time: the schedule is then hurried so as to end in time.
     """
-    name, x, y = body.__name__.lower(), job.x, job.y
-    x_val, y_val = job.check or (x[:0], y[:0])
-    settings, budget_s = settings_for(name, job.params), job.seconds_left()
+    name = body.__name__.lower()
+    settings = settings_for(name, job.params)
+    x_val, y_val = job.check or (job.x[:0], job.y[:0])
     with torch.random.fork_rng():
         torch.manual_seed(job.seed)
-        net = Net(body, x, y, job.categories, settings).to("cuda" if torch.cuda.is_available() else "cpu")
-        epochs = settings.epochs or min(MOST_EPOCHS, math.ceil(ROWS_SEEN / len(y)))
-        steps = epochs * math.ceil(len(y) / settings.batch_size)
-        best, best_error, best_epoch = None, math.inf, 0
-        with tqdm(total=steps, desc=name, unit="step", disable=not job.progress, leave=False) as bar:
-            for epoch in _train(net, x, y, settings, Schedule(steps, budget_s), bar):
-                error = float(np.sqrt(np.mean((net.predict(x_val) - y_val) ** 2))) if len(y_val) else 0.0
-                net.history.append(error)
-                bar.set_postfix_str(f"validation RMSE {error:.4g}" if len(y_val) else "", refresh=False)
-                if error <= best_error:
-                    best, best_error, best_epoch = copy.deepcopy(net.state_dict()), error, epoch
-                if epoch - best_epoch >= settings.patience or not math.isfinite(error):
-                    break
+        net = Net(body, job.x, job.y, job.categories, settings)
+        net.to("cuda" if torch.cuda.is_available() else "cpu")
+        best = None
+        for epoch, _ in enumerate(_train(net, job, settings, name), 1):
+            error = float(np.sqrt(np.mean((net.predict(x_val) - y_val) ** 2))) if len(y_val) else 0.0
+            net.history.append(error)
+            if error <= min(net.history):
+                best, net.best_epochs = copy.deepcopy(net.state_dict()), epoch
+            if epoch - net.best_epochs >= settings.patience or not math.isfinite(error):
+                break
     if best is None or not all(weights.isfinite().all() for weights in net.body.parameters()):
         raise MillsideError(
             f"Training {name} diverged. Try a learning_rate below {settings.learning_rate:g}."
         )
     net.load_state_dict(best)
-    net.best_epochs = best_epoch + 1
     net.cpu().eval()
     if settings.linear_path and len(y_val):
         net.temper(x_val, y_val)
     return net
 
 
-class Schedule:
-    """How far training has come, from 0 to 1: by its steps, or by the clock if time runs short."""
-
-    def __init__(self, steps: int, budget_s: float) -> None:
-        self.step, self.steps = 0, steps
-        self.start, self.budget_s = time.monotonic(), budget_s
-
-    def done(self) -> float:
-        return max(self.step / self.steps, 2 * (time.monotonic() - self.start) / self.budget_s - 1)
-
-    def annealed(self) -> float:
-        """The share of the learning rate: up over the first twentieth, then straight down."""
-        return max(0.0, min(20 * (self.step + 1) / self.steps, 1 - self.done()))
-
-
-def _train(
-    net: Net, x: Floats, y: Floats, settings: NetSettings, schedule: Schedule, bar: Any
-) -> Iterator[int]:
+def _train(net: Net, job: Job, settings: NetSettings, name: str) -> Iterator[None]:
     """Yields after each epoch."""
-    device = net.slopes.device
-    features = net.features(as_tensor(x).to(device))
-    labels = (as_tensor(y).to(device)[:, None] - net.line(features)) / (net.spread or 1.0)
+    device, rows = net.slopes.device, len(job.y)
+    features = net.features(as_tensor(job.x).to(device))
+    labels = (as_tensor(job.y).to(device)[:, None] - net.line(features)) / (net.spread or 1.0)
     optimiser = _optimiser(net.body, settings)
-    epoch = 0
-    while epoch == 0 or schedule.done() < 1:
-        net.train()
-        for batch in torch.randperm(len(y)).to(device).split(settings.batch_size):
-            if settings.schedule == "anneal":
-                for group in optimiser.param_groups:
-                    group["lr"] = settings.learning_rate * schedule.annealed()
-            rows = features[batch]
-            _step(net.body, rows + settings.input_noise * torch.randn_like(rows), labels[batch], optimiser)
-            schedule.step += 1
-            bar.update()
-            if schedule.done() >= 1:
-                break
-        yield epoch
-        epoch += 1
+    epochs = settings.epochs or min(MOST_EPOCHS, math.ceil(ROWS_SEEN / rows))
+    step, steps = 0, epochs * math.ceil(rows / settings.batch_size)
+    start, budget_s = time.monotonic(), job.seconds_left()
+    done = 0.0  # how far training has come, up to 1: by its steps, or by the clock if time runs short
+    with tqdm(total=steps, desc=name, unit="step", disable=not job.progress, leave=False) as bar:
+        while done < 1:
+            net.train()
+            for batch in torch.randperm(rows).to(device).split(settings.batch_size):
+                step += 1
+                if settings.schedule == "anneal":  # up over the first twentieth, then straight down
+                    share = min(20 * step / steps, 1 - done)
+                    optimiser.param_groups[0]["lr"] = settings.learning_rate * share
+                noise = settings.input_noise * torch.randn_like(features[batch])
+                _step(net.body, features[batch] + noise, labels[batch], optimiser)
+                bar.update()
+                done = max(step / steps, 2 * (time.monotonic() - start) / budget_s - 1)
+                if done >= 1:
+                    break
+            yield
+            bar.set_postfix_str(f"validation RMSE {net.history[-1]:.4g}" if job.check else "", refresh=False)
 
 
 def _step(body: nn.Module, features: Tensor, labels: Tensor, optimiser: torch.optim.Optimizer) -> None:

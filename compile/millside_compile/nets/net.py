@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
 from millside.system.files import write_atomically
@@ -34,8 +34,9 @@ class Net(nn.Module):
         self.features = Features(x, categories, settings.scaling)
         self.body = body(self.features.count, settings)
         self.body(torch.zeros(1, self.features.count))  # sizes the lazy layers
-        features = self.features(as_tensor(x)).numpy()
-        slopes = _ridge(features, y) if settings.linear_path else np.zeros(self.features.count)
+        features = self.features(as_tensor(x)).double().numpy()
+        ridge = Ridge(alpha=0.1 + 1e-4 * len(y))
+        slopes = ridge.fit(features, y).coef_ if settings.linear_path else np.zeros(self.features.count)
         rest = y - features @ slopes
         self.slopes = nn.Buffer(as_tensor(slopes[:, None]))
         self.mean, self.spread = float(rest.mean()), float(rest.std())
@@ -83,9 +84,3 @@ class Net(nn.Module):
 
 def as_tensor(values: Floats) -> Tensor:
     return torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
-
-
-def _ridge(features: NDArray[np.float32], y: Floats) -> Floats:
-    centred = features - features.mean(0, dtype=np.float64)
-    penalty = (0.1 + 1e-4 * len(y)) * np.eye(centred.shape[1])
-    return np.linalg.solve(centred.T @ centred + penalty, centred.T @ (y - y.mean()))

@@ -1,16 +1,8 @@
 """Every hyperparameter of a network."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from millside.errors import MillsideError
 
@@ -45,12 +37,6 @@ class NetSettings(BaseModel):
     mlp_dropout: float = Field(0.0, ge=0, lt=1)
     attention_dropout: float = Field(0.0, ge=0, lt=1)
 
-    @model_validator(mode="after")
-    def _whole_parts(self) -> Self:
-        if self.image_size % self.patch_size:
-            raise ValueError("image_size must be a multiple of patch_size")
-        return self
-
 
 def settings_for(name: str, params: dict[str, Any]) -> NetSettings:
     try:
@@ -59,6 +45,8 @@ def settings_for(name: str, params: dict[str, Any]) -> NetSettings:
         problems = "; ".join(": ".join((*map(str, found["loc"]), found["msg"])) for found in error.errors())
         known = ", ".join(NetSettings.model_fields)
         raise MillsideError(f"Bad setting for {name}. {problems}. The settings are {known}.") from None
+    if settings.image_size % settings.patch_size:
+        raise MillsideError(f"Bad setting for {name}: image_size must be a multiple of patch_size.")
     if name == "vitnr" and settings.width % settings.heads:
         raise MillsideError("Bad setting for vitnr: width must be a multiple of heads.")
     tokens = (settings.image_size // settings.patch_size) ** 2

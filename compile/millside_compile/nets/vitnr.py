@@ -38,13 +38,8 @@ class Block(nn.Module):
 
 
 def _mlp(inputs: int, settings: NetSettings, outputs: int) -> list[nn.Module]:
-    hidden = settings.mlp_size
-    return [
-        nn.Linear(inputs, hidden),
-        nn.GELU(),
-        nn.Dropout(settings.mlp_dropout),
-        nn.Linear(hidden, outputs),
-    ]
+    hidden, dropout = settings.mlp_size, settings.mlp_dropout
+    return [nn.Linear(inputs, hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, outputs)]
 
 
 class ViTNR(nn.Module):
