@@ -73,30 +73,22 @@ def framework_of(file: Path) -> str:
 
 
 def check_out(out: Path, model: Path) -> None:
-    """Only nothing, an empty folder or an earlier bundle may be written over."""
-    empty = out.is_dir() and not any(out.iterdir())
-    if out.exists() and not empty and not _manifest_in(out):
-        raise MillsideError(f"{out} exists and is not a bundle, so it is left alone; choose another --out")
-    if model.resolve().parent == out.resolve() and model.name in MODEL_FILES.values():
-        raise MillsideError(f"the bundle would overwrite {model}; choose another --out")
-
-
-def _manifest_in(folder: Path) -> dict[str, str]:
+    """Only nothing, an empty folder or an earlier bundle's own files may be written over."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        return manifest if {"format", "engine", "golden"} <= manifest.keys() else {}
-    except (OSError, ValueError, AttributeError):
-        return {}
+        earlier = Manifest.model_validate_json((out / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        raise MillsideError(f"{out} is not a bundle, so it is left alone; choose another --out") from None
+    for path in (out / name for name in MODEL_FILES.values()):
+        if path.exists() and (path.name != earlier.model_file or path.resolve() == model.resolve()):
+            raise MillsideError(f"the bundle would overwrite {path}; choose another --out")
 
 
 def write_bundle(out: Path, manifest: Manifest, model: bytes) -> None:
     """Of an earlier bundle only its own files go. Its signature does not cover the new one."""
-    earlier = MODEL_FILES.get(_manifest_in(out).get("engine", ""))
-    if manifest.model_file != earlier and (out / manifest.model_file).exists():
-        raise MillsideError(f"the bundle would overwrite {out / manifest.model_file}; choose another --out")
     # The manifest comes first, so that a folder which was cut short is known as ours next time.
     write_atomically(out / MANIFEST, f"{manifest.model_dump_json(indent=1)}\n".encode())
     write_atomically(out / manifest.model_file, model)
-    (out / SIGNATURE).unlink(missing_ok=True)
-    if earlier and earlier != manifest.model_file:
-        (out / earlier).unlink(missing_ok=True)
+    for name in {SIGNATURE, *MODEL_FILES.values()} - {manifest.model_file}:
+        (out / name).unlink(missing_ok=True)

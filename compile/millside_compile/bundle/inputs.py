@@ -13,7 +13,7 @@ from millside.core.line import Line
 from millside.core.model_card import CardInput
 from millside.errors import MillsideError
 from millside.laws import LAWS
-from millside.text import category_text, find_name
+from millside.text import category_text
 from millside_compile.features.derive import add_derived
 from millside_compile.features.inputs import spread
 from millside_compile.features.served import as_served
@@ -39,14 +39,14 @@ def read_rows(paths: Sequence[Path], inputs: Sequence[CardInput], line: Line | N
     first = [category_text(column.item(0)) for column in table.columns.values() if column.dtype.kind == "f"]
     if set(names) <= set(first) and len(set(first)) == len(table.columns):
         table.notes.append("its first row names the model's inputs, so it is taken as the header after all")
-        table = replace(table, columns=dict(zip(first, table.columns.values(), strict=True)))
-        return table.take(slice(1, None))
-    if list(table.columns) != [f"Column_{at}" for at in range(len(names))]:
+        table, names = table.take(slice(1, None)), first
+    elif list(table.columns) == [f"Column_{at}" for at in range(len(names))]:
+        table.notes.append(f"its columns are taken as the model's inputs, in order: {some(names)}")
+    else:
         raise MillsideError(
             f"{paths[0]} has no header and {len(table.columns)} columns with values, and the model has "
             f"{len(names)} inputs: add a header that names them ({some(names)})"
         )
-    table.notes.append(f"its columns are taken as the model's inputs, in order: {some(names)}")
     return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
 
@@ -59,28 +59,20 @@ def find_inputs(
     for remark in table.notes:
         note(remark)
     names = [spec.name for spec in inputs]
-    columns = [find_name(name, table.columns) for name in names]
-    if all(map(NAMELESS.fullmatch, names)) and not any(columns):
-        in_order = _in_order(table, len(names), line, predict)
-        note(f"the model's inputs have no names, so these columns are taken in order: {some(in_order)}")
-        return table, renamed(inputs, in_order)
-    missing = [name for name, column in zip(names, columns, strict=True) if column is None]
-    if not line and any(law.derivable.intersection(missing) for law in LAWS):
+    missing = [name for name in names if table.find(name) is None]
+    if missing == names and all(map(NAMELESS.fullmatch, names)):
+        names = _in_order(table, len(names), line, predict)
+        note(f"the model's inputs have no names, so these columns are taken in order: {some(names)}")
+    elif not line and any(law.derivable.intersection(missing) for law in LAWS):
         raise MillsideError(f"the table has no {some(missing)}: give --config LINE.yaml to have them derived")
-    if len(missing) == 1:
+    elif missing:
         table.require(missing[0])  # fails, with close matches
-    if missing:
-        raise MillsideError(
-            f"the table has no column for {some(missing)}; it has {some(list(table.columns))}"
-        )
-    return table, renamed(inputs, [column for column in columns if column])
+    return table, renamed(inputs, [table.find(name) or name for name in names])
 
 
 def _in_order(table: Table, count: int, line: Line | None, predict: Predict) -> list[str]:
     """A model without names takes the table's numbers in order, but only if that leaves no choice."""
     columns = [name for name, column in table.columns.items() if column.dtype.kind == "f"]
-    if not columns:
-        raise MillsideError(f"the table has no column of numbers, only {some(list(table.columns))}")
     if line:
         columns = [name for name in columns if name in line.inputs and line.inputs[name].model]
     if len(columns) == count + 1 and len(labels := _labels(table, columns, predict)) == 1:
@@ -103,14 +95,6 @@ def _labels(table: Table, columns: list[str], predict: Predict) -> list[str]:
         if known.sum() >= 10 and np.mean(errors[known] ** 2) < np.var(rows[known, at]) / 2:
             labels.append(name)
     return labels
-
-
-def as_on_line(inputs: Sequence[CardInput], line: Line | None) -> list[CardInput]:
-    """The agent knows an input by its name in the line file, where the model may have its column's."""
-    known = {name: name for name in line.derived_inputs} if line else {}
-    for name, tag in line.inputs.items() if line else ():
-        known |= {tag.column or name: name, name: name}
-    return renamed(inputs, [known.get(find_name(spec.name, known) or "", spec.name) for spec in inputs])
 
 
 def renamed(inputs: Sequence[CardInput], names: Sequence[str]) -> list[CardInput]:

@@ -70,16 +70,11 @@ def compile(
         categories=categories,
         note=note,
     )
-    card = manifest.card
+    card, names = manifest.card, [spec.name for spec in manifest.card.inputs]
     if as_json:
         summary = {"bundle": str(out), "id": manifest.id, "model": card.model, "platform": manifest.platform}
-        click.echo(
-            json.dumps(summary | {"inputs": [spec.name for spec in card.inputs], "parity": manifest.parity})
-        )
+        click.echo(json.dumps(summary | {"inputs": names, "parity": manifest.parity}))
         return
-    click.echo(
-        f"{out}: bundle {manifest.id}, {card.model}, {len(card.inputs)} inputs, for {manifest.platform}"
-    )
-    click.echo(
-        "Parity gate passed: " + ", ".join(f"{name} {value:.4g}" for name, value in manifest.parity.items())
-    )
+    parity = ", ".join(f"{name} {value:.4g}" for name, value in manifest.parity.items())
+    click.echo(f"{out}: bundle {manifest.id}, {card.model}, {len(names)} inputs, for {manifest.platform}")
+    click.echo(f"Parity gate passed: {parity}")

@@ -7,9 +7,10 @@ nothing.
 
 import numpy as np
 
+from millside.bundle.engines import Floats
 from millside_compile.quantise.emitting import ROWS, emit
 from millside_compile.quantise.graph import Graph, Layer, is_plain_norm
-from millside_compile.quantise.source import FloatModel, Floats, open_session
+from millside_compile.quantise.source import FloatModel, open_session
 
 TOKENS_KEPT = 16
 

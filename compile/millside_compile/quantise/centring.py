@@ -23,9 +23,8 @@ def centre_stream(graph: Graph) -> None:
         stream += [part for part in sums[-1].input if part not in stream]
     takers = [_taker(graph, norm.output[0]) for norm in norms]
     closed = all(reader in norms or reader in sums for name in stream for reader in graph.readers[name])
-    if graph.opsets[""] < 20 or not (
-        closed and all(takers) and all(is_plain_norm(graph, norm) for norm in norms)
-    ):
+    plain = all(is_plain_norm(graph, norm) for norm in norms)
+    if graph.opsets[""] < 20 or not (closed and all(takers) and plain):
         return
     for name in stream:
         if layer := layers.get(name):
@@ -35,9 +34,8 @@ def centre_stream(graph: Graph) -> None:
             graph.constants[name] = graph.constants[name] - graph.constants[name].mean(-1, keepdims=True)
     for norm, taker in zip(norms, filter(None, takers), strict=True):
         # An RMS normalisation has no bias, so the next layer takes it over.
-        taker.bias = (
-            taker.bias + np.resize(graph.constants[norm.input.pop()], len(taker.weights)) @ taker.weights
-        )
+        shift = np.resize(graph.constants[norm.input.pop()], len(taker.weights))
+        taker.bias = taker.bias + shift @ taker.weights
         norm.op_type = "RMSNormalization"
         graph.opsets[""] = max(graph.opsets[""], 23)
 

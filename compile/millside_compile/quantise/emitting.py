@@ -30,9 +30,9 @@ class Writer:
     def add(self, operator: str, *operands: str | NDArray[Any], out: str = "", **options: Any) -> str:
         name = f"millside:{len(self.nodes)}"
         inputs = [part if isinstance(part, str) else f"{name}.{at}" for at, part in enumerate(operands)]
-        self.constants |= {
-            key: part for key, part in zip(inputs, operands, strict=True) if not isinstance(part, str)
-        }
+        for key, part in zip(inputs, operands, strict=True):
+            if not isinstance(part, str):
+                self.constants[key] = part
         self.nodes.append(helper.make_node(operator, inputs, [out or name], **options))
         return out or name
 
@@ -45,9 +45,8 @@ def emit(
     The inputs of the layers in `probes` become further outputs.
     """
     writer, given = Writer(graph.constants), graph.input
-    batch = writer.add(
-        "Gather", ROW, np.tile(np.arange(source.inputs), source.shape[0]).reshape(source.shape)
-    )
+    places = np.tile(np.arange(source.inputs), source.shape[0]).reshape(source.shape)
+    batch = writer.add("Gather", ROW, places)
     writer.add("Cast", batch, to=given.type.tensor_type.elem_type, out=given.name)
     _write_graph(writer, graph, in_int8)
     answers = writer.add("Reshape", graph.output, np.array([-1]))

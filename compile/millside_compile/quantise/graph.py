@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from millside_compile.quantise.source import Floats
+from millside.bundle.engines import Floats
 
 # What follows the query, key and value layer of ViTNR's attention.
 _ATTENTION = Counter(Reshape=2, Transpose=3, Split=1, Squeeze=3, MatMul=2, Mul=1, Softmax=1)
@@ -95,9 +95,7 @@ class Graph:
                 for name in node.output:
                     found += [reader for reader in self.readers[name] if reader not in found]
         if len(shape) == 5 and shape[2] == 3 and Counter(node.op_type for node in found) == _ATTENTION:
-            layer.attention = sorted(
-                found, key=lambda node: node.op_type == "Reshape"
-            )  # the closing one last
+            layer.attention = sorted(found, key=lambda node: node.op_type == "Reshape")  # the closing last
             layer.heads = int(shape[3])
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from millside.bundle.engines import Floats
+
 LARGEST = 64
 GROUP = 256  # inputs that make up for each other; the work grows with its square
 DAMPING = 0.05  # keeps the result near plain rounding for inputs unlike the samples
@@ -21,9 +23,7 @@ class Rounded(NamedTuple):
     bias: NDArray[np.float32]
 
 
-def round_layer(
-    weights: NDArray[np.floating], bias: NDArray[np.floating], seen: NDArray[np.floating]
-) -> Rounded:
+def round_layer(weights: Floats, bias: Floats, seen: Floats) -> Rounded:
     """`weights` is [inputs, outputs], and `seen` holds samples of the layer's input."""
     scales = (np.maximum(np.abs(weights).max(0), 1e-20) / LARGEST).astype(np.float32)
     mean = seen.mean(0, dtype=np.float64)
@@ -33,7 +33,7 @@ def round_layer(
     return Rounded(whole.astype(np.int8), scales, bias.astype(np.float32))
 
 
-def _round_group(weights: NDArray[np.floating], centred: NDArray[np.float64]) -> NDArray[np.floating]:
+def _round_group(weights: Floats, centred: Floats) -> Floats:
     covariance = centred.T @ centred
     covariance += (DAMPING * covariance.diagonal().mean() or 1.0) * np.eye(len(weights))
     factor = np.linalg.cholesky(np.linalg.inv(covariance))

@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from google.protobuf.message import DecodeError
-from numpy.typing import NDArray
 from onnx.inliner import inline_local_functions
 
+from millside.bundle.engines import Floats
 from millside.errors import MillsideError
-
-Floats = NDArray[np.float64]
 
 MAX_BYTES = 2**30
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
@@ -80,11 +77,8 @@ class FloatModel:
 
 
 def load_source(path: Path, inputs: int) -> FloatModel:
-    """`inputs` is the width of the rows at hand, which a model may leave open."""
-    try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
-        raise MillsideError("it is damaged, or not an ONNX file") from None
+    """`inputs` is the width of the rows at hand, which a model may leave open. It is 0 if there are none."""
+    model = onnx.load(path, format="protobuf", load_external_data=False)
     size = sum(4 * math.prod(weights.dims) for weights in model.graph.initializer)
     if size > MAX_BYTES:
         raise MillsideError(f"its weights take {size:,} bytes, and the limit is {MAX_BYTES:,}")
@@ -95,28 +89,21 @@ def load_source(path: Path, inputs: int) -> FloatModel:
     for listed in [given for given in graph.input if given.name in weights]:
         graph.input.remove(listed)
     model.ir_version = max(model.ir_version, 7)
-    if len(graph.input) > 1:
-        raise MillsideError(
-            f"it has {len(graph.input)} inputs, and must have one tensor of shape [rows, inputs]. Fit it on "
-            "an array of numbers in place of a data frame, and export it with that array: "
-            "skl2onnx.to_onnx(model, rows[:1]). A ColumnTransformer then takes positions, not names"
-        )
     if len(graph.input) != 1 or len(graph.output) != 1:
         raise MillsideError(
-            f"it has {len(graph.input)} input(s) and {len(graph.output)} output(s), and must have one of each"
+            f"it has {len(graph.input)} input(s) and {len(graph.output)} output(s), and must have one of "
+            "each. Fit it on an array of numbers in place of a data frame, and export it with that array: "
+            "skl2onnx.to_onnx(model, rows[:1]). A ColumnTransformer then takes positions, not names"
         )
     if any(not opset.domain and opset.version < 9 for opset in model.opset_import):
         model = onnx.version_converter.convert_version(model, 13)
-    if model.functions:
-        model = inline_local_functions(model)
-    source = FloatModel(model, _input_shape(model.graph.input[0].type.tensor_type, inputs))
-    if source.inputs != inputs:
+    given = graph.input[0].type.tensor_type
+    if given.elem_type not in _FLOATS or len(given.shape.dim) < 2:
+        raise MillsideError("its input must be a float or double tensor of shape [rows, inputs]")
+    batch, *sizes = (max(dim.dim_value, 0) for dim in given.shape.dim)
+    source = FloatModel(inline_local_functions(model), (batch or 1, *(size or inputs for size in sizes)))
+    if not source.inputs:
+        raise MillsideError("its number of inputs is left open: name them with --inputs")
+    if inputs and source.inputs != inputs:
         raise MillsideError(f"it takes {source.inputs} inputs, and the data has {inputs}")
     return source
-
-
-def _input_shape(given: onnx.TypeProto.Tensor, inputs: int) -> tuple[int, ...]:
-    sizes = [max(dim.dim_value, 0) for dim in given.shape.dim]
-    if given.elem_type not in _FLOATS or len(sizes) < 2:
-        raise MillsideError("its input must be a float or double tensor of shape [rows, inputs]")
-    return (sizes[0] or 1, *(size or inputs for size in sizes[1:]))

@@ -24,7 +24,7 @@ def target_platform(target: str | None) -> str:
     for known in ELF_MACHINES:
         if name in (known, known.removesuffix("-linux"), f"{known}-gnu"):
             return known
-    raise MillsideError(f"trees compile for {' and '.join(ELF_MACHINES)}, not for {name}")
+    raise MillsideError(f"trees compile on and for {' and '.join(ELF_MACHINES)}, not for {name}")
 
 
 def build(folder: Path, platform: str, compiler: str | None) -> bytes:

@@ -31,20 +31,29 @@ def emit(
     group_steps, steps, turns = _sweep(forest, numerical, categorical)
     tables = {"slots": slot_table, "edges": edges, "nodes": nodes, "sets": sets, "leaves": forest.leaves}
     tables |= {"steps": steps, "turns": turns, "group_steps": group_steps.astype("u4")}
-    tables |= {
-        name: np.pad(getattr(forest, name), (0, LANES), "edge").astype("u4") for name in ("starts", "roots")
-    }
+    for name, places in (("starts", forest.starts), ("roots", forest.roots)):
+        tables[name] = np.pad(places, (0, LANES), "edge").astype("u4")
     for name, table in tables.items():
         table.tofile(folder / name)
     (folder / "model.h").write_text(_header(model, tables, numerical + categorical, len(numerical)))
 
 
 def _header(model: treelite.Model, tables: dict[str, Array], slots: list[Slot], numerical: int) -> str:
+    field = model.get_header_accessor().get_field
+    response = str(field("postprocessor"))
+    if response not in RESPONSES:
+        raise MillsideError(f"the model's objective ends in {response}, which is not one of regression")
+    divisor = model.num_tree if field("average_tree_output")[0] else 1
     rank = np.min_scalar_type(max(slot.ranks for slot in slots) - 1)
     names = {f"{name}_t": f"{tables['nodes'][name].dtype}_t" for name in ("cut", "slot", "skip")}
     names["rank_t"] = f"{rank}_t"
     names["leaf_t"] = "float" if tables["leaves"].dtype == np.float32 else "double"
-    constants = _constants(model) | {
+    constants = {
+        "INPUTS": model.num_feature,
+        "TREES": model.num_tree,
+        "BASE": (float(field("base_scores")[0]) * divisor).hex(),
+        "DIVISOR": divisor,
+        "RESPONSE": RESPONSES[response],
         "SLOTS": len(slots),
         "NUMERICAL": numerical,
         "SEARCH_LEVELS": max(len(slot.edges) for slot in slots).bit_length(),
@@ -54,21 +63,6 @@ def _header(model: treelite.Model, tables: dict[str, Array], slots: list[Slot], 
     header = [f"typedef {kind} {name};\n" for name, kind in names.items()]
     header += [f"#define {name} ({value})\n" for name, value in constants.items()]
     return "".join(header)
-
-
-def _constants(model: treelite.Model) -> dict[str, object]:
-    field = model.get_header_accessor().get_field
-    response = str(field("postprocessor"))
-    if response not in RESPONSES:
-        raise MillsideError(f"the model's objective ends in {response}, which is not one of regression")
-    divisor = model.num_tree if field("average_tree_output")[0] else 1
-    return {
-        "INPUTS": model.num_feature,
-        "TREES": model.num_tree,
-        "BASE": (float(field("base_scores")[0]) * divisor).hex(),
-        "DIVISOR": divisor,
-        "RESPONSE": RESPONSES[response],
-    }
 
 
 def _slots(numerical: list[Slot], categorical: list[Slot]) -> tuple[Array, Array]:
@@ -131,7 +125,6 @@ def _sweep(forest: Forest, numerical: list[Slot], categorical: list[Slot]) -> tu
     turns = [np.zeros((slot.ranks, len(steps)), np.uint64) for slot in categorical]
     for table, slot in zip(turns, categorical, strict=True):
         splits, right = slot.splits[swept[slot.splits]], slot.tests[swept[slot.splits]]
-        np.bitwise_or.at(
-            table.T, step[splits], right.astype(np.uint64) << lane[splits, None].astype(np.uint64)
-        )
+        bits = right.astype(np.uint64) << lane[splits, None].astype(np.uint64)
+        np.bitwise_or.at(table.T, step[splits], bits)
     return group_steps, steps, np.concatenate([np.zeros((0, len(steps)), np.uint64), *turns])

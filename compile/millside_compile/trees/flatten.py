@@ -11,7 +11,7 @@ from millside.errors import MillsideError
 
 Array = NDArray[Any]
 LEAF, CATEGORICAL = 0, 2  # Treelite's node types
-LESS, LESS_OR_EQUAL = 2, 3  # and its comparisons
+LESS = 2  # and its comparison. The only other one in use is `<=`
 IDLE = -1
 FIELDS = (
     *("node_type", "cleft", "cright", "split_index", "default_left", "leaf_value", "threshold", "cmp"),
@@ -47,9 +47,6 @@ def flatten(model: treelite.Model) -> Forest:
     left, right = (node[side] + np.repeat(roots, sizes) for side in ("cleft", "cright"))
     is_leaf = node["node_type"] == LEAF
     starts, first, place, splits = _number(roots, left, right, is_leaf)
-    if not np.isin(node["cmp"][node["node_type"] == 1], (LESS, LESS_OR_EQUAL)).all():
-        raise MillsideError("the model has splits that compare by neither < nor <=")
-
     if not np.isin(node["split_index"][splits], np.arange(model.num_feature)).all():
         raise MillsideError("the model is damaged: it splits on an input that it does not have")
 

@@ -76,41 +76,33 @@ def _lightgbm(path: Path) -> TreeModel:
     return TreeModel("lightgbm", model, booster.predict, inputs, zero_is_missing)
 
 
-def _values(text: str, key: str) -> list[list[str]]:
-    return [line.split(" ") if line else [] for line in re.findall(rf"\n{key}=(.*)", text)]
+def _values(text: str, key: str) -> list[str]:
+    return [value for line in re.findall(rf"\n{key}=(.+)", text) for value in line.split(" ")]
 
 
 def _zeros_as_nan(text: str) -> tuple[str, frozenset[int]]:
     """Treelite misreads zero_as_missing. So it is told that NaN is missing, and the kernel adds the zeros."""
-    features, kinds = (
-        np.array([value for tree in _values(text, key) for value in tree], int)
-        for key in ("split_feature", "decision_type")
-    )
+    features, kinds = (np.array(_values(text, key), int) for key in ("split_feature", "decision_type"))
     zero = kinds & KIND_BITS == ZERO_IS_MISSING
     if not zero.any():
         return text, frozenset()
     if np.isin(features[~zero], features[zero]).any():
         raise MillsideError("it has zero_as_missing on only some splits of an input")
-
-    def rewrite(line: re.Match[str]) -> str:
-        swap = ZERO_IS_MISSING ^ NAN_IS_MISSING
-        return " ".join(
-            str(k ^ swap if k & KIND_BITS == ZERO_IS_MISSING else k) for k in map(int, line[0].split())
-        )
-
-    return re.sub(r"(?<=\ndecision_type=).*", rewrite, text), frozenset(features[zero].tolist())
+    told = map(str, np.where(zero, kinds ^ ZERO_IS_MISSING ^ NAN_IS_MISSING, kinds))
+    # Each tree's line gets as many of them as it had.
+    text = re.sub(r"\ndecision_type=.*", lambda line: re.sub(r"\d+", lambda _: next(told), line[0]), text)
+    return text, frozenset(features[zero].tolist())
 
 
 def _lightgbm_inputs(text: str, pandas_lists: list[list[Any]]) -> tuple[CardInput, ...]:
     """feature_infos has `[low:high]` for a number, the codes for a category, and `none` for a constant."""
-    names, infos = _values(text, "feature_names")[0], _values(text, "feature_infos")[0]
+    names, infos = (_values(text.partition("\nTree=")[0], key) for key in ("feature_names", "feature_infos"))
     # pandas_categorical has a list for each category column of the data frame, but does not say which.
     stated = re.search(r"\n\[categorical_feature: ([\d,]+)\]", text)
     coded = [i for i, info in enumerate(infos) if info[0] not in "[n"]
     coded = sorted(map(int, stated[1].split(","))) if stated else coded
-    categories = {
-        i: tuple(map(category_text, values)) for i, values in zip(coded, pandas_lists, strict=False)
-    }
+    lists = (tuple(map(category_text, values)) for values in pandas_lists)
+    categories = dict(zip(coded, lists, strict=False))
     unmatched = len(pandas_lists) not in (0, len(coded))
     inputs = []
     for i, (name, info) in enumerate(zip(names, infos, strict=True)):

@@ -1,7 +1,5 @@
 """The parity gate: on every path of this CPU, the library must agree with the model's own framework."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from millside.bundle.engines import Floats, Trees
@@ -14,15 +12,6 @@ PROBES = 1024
 ODD_SHARE = 0.1
 ZEROS = (0.0, -0.0, LIGHTGBM_ZERO, -LIGHTGBM_ZERO, 1e-40)  # and what some framework reads as one
 ODD_VALUES = (np.nan, np.nan, np.nan, *ZEROS, -0.5, -1.0, 1e30, -1e30)
-
-
-@dataclass(frozen=True)
-class ParityRows:
-    """Rows, the answers that they must get, and by how much each may differ."""
-
-    rows: Floats
-    expected: Floats
-    tolerance: Floats
 
 
 def probes(forest: Forest, inputs: int) -> Floats:
@@ -45,32 +34,31 @@ def probes(forest: Forest, inputs: int) -> Floats:
     return rows
 
 
-def evidence(source: TreeModel, forest: Forest, rows: Floats, expected: Floats) -> ParityRows:
-    """The tolerance is the rounding of a sum of this many leaves, at the framework's precision."""
+def tolerances(source: TreeModel, forest: Forest, expected: Floats) -> Floats:
+    """The rounding of a sum of this many leaves, at the framework's precision."""
     field = source.model.get_header_accessor().get_field
     largest = np.maximum.reduceat(abs(forest.leaves), forest.starts[:-1]).astype(float)
-    reach = abs(float(field("base_scores")[0])) + (
-        largest.mean() if field("average_tree_output")[0] else largest.sum()
-    )
+    trees = largest.mean() if field("average_tree_output")[0] else largest.sum()
+    reach = abs(float(field("base_scores")[0])) + trees
     rounding = np.finfo(forest.leaves.dtype).eps * (4 + len(largest) ** 0.5)
     slope = 1.0 if field("postprocessor") == "identity" else 1 + 2 * abs(expected)  # no response is steeper
-    return ParityRows(rows, expected, rounding * (abs(expected) + reach * slope))
+    return np.asarray(rounding * (abs(expected) + reach * slope))
 
 
-def verify(library: bytes, framework: str, known: ParityRows) -> float:
+def verify(library: bytes, framework: str, rows: Floats, expected: Floats, tolerance: Floats) -> float:
     """Returns the worst deviation."""
-    if not np.isfinite(known.expected).all():
+    if not np.isfinite(expected).all():
         raise MillsideError(f"{framework} itself gives answers that are not finite for this model")
-    rows, worst = np.ascontiguousarray(known.rows, float), 0.0
+    rows, worst = np.ascontiguousarray(rows, float), 0.0
     for cpu in Trees(library, rows.shape[1]).cpu_paths:
         got = np.empty(len(rows))
         Trees(library, rows.shape[1], cpu).many(rows, got)
-        deviation = abs(got - known.expected)
-        if len(wrong := np.flatnonzero(~(deviation <= known.tolerance))):
+        deviation = abs(got - expected)
+        if len(wrong := np.flatnonzero(~(deviation <= tolerance))):
             raise MillsideError(
                 f"the parity gate failed, so no bundle was written: on {len(wrong)} of {len(rows)} rows the "
                 f"compiled model ({cpu}) differs from {framework}, for one {got[wrong[0]]:.17g} "
-                f"against {known.expected[wrong[0]]:.17g}"
+                f"against {expected[wrong[0]]:.17g}"
             )
         worst = max(worst, deviation.max())
     return float(worst)

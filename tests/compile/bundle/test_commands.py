@@ -221,6 +221,10 @@ def test_only_a_bundle_is_ever_replaced(model, two_models, bundle, tmp_path):
     assert read_manifest(bundle).id == read_manifest(two_models[1].bundle).id
     assert sorted(file.name for file in bundle.iterdir()) == ["manifest.json", "model.so", "notes.txt"]
 
+    (bundle / "model.onnx").write_text("mine")
+    fails("would overwrite .*model.onnx", "compile", model.file, "--out", bundle)
+    assert (bundle / "model.onnx").read_text() == "mine"
+
 
 def test_a_train_folder_must_be_whole_and_of_one_model(model, two_models, tmp_path):
     folder = train_folder(tmp_path / "trained", model.file, model.x, model.expected, target="crown")

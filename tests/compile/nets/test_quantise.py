@@ -245,14 +245,14 @@ def lose_weights(path):
         (mlp, ROWS[:, :19], "takes 20 inputs, and the data has 19"),
         (mlp, ROWS * np.nan, "no complete row"),
         (lambda path: mlp(path, kind=np.int32), ROWS, "must be a float or double tensor"),
-        (lambda path: path.write_text("tree\nversion=v4"), ROWS, "not an ONNX file"),
+        (lambda path: path.write_text("tree\nversion=v4"), ROWS, "damaged, or of an unknown kind"),
         (lambda path: path.write_bytes(b""), ROWS, "0 input"),
         (lose_weights, ROWS, "weights.bin"),
     ],
 )
 def test_an_unfit_model_is_refused_with_the_cause(write, rows, message, files):
     write(files[0])
-    with pytest.raises(MillsideError, match=f"Cannot compile .*float.onnx: .*{message}"):
+    with pytest.raises(MillsideError, match=f"cannot compile .*float.onnx: .*{message}"):
         gate.compile_onnx(files[0], rows, np.zeros(len(rows)), 1, 1)
 
 
