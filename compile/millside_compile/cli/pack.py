@@ -8,25 +8,13 @@ import click
 from millside.cli.options import PATH, json_option, note, path_option
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
-
-
-def _machine(ctx: click.Context, param: click.Parameter, text: str) -> str:
-    machine = text.lower().removesuffix("-linux").replace("-", "_")
-    if machine not in ("x86_64", "aarch64"):
-        raise click.BadParameter("it must be x86_64-linux or aarch64-linux")
-    return machine
+PLATFORM = click.Choice(["x86_64-linux", "aarch64-linux", "x86_64", "aarch64"], case_sensitive=False)
 
 
 @click.command()
 @path_option
 @click.option("--out", type=PATH, help="Default: millside-LINE-MACHINE.tar.gz.")
-@click.option(
-    "--target",
-    default="x86_64-linux",
-    callback=_machine,
-    metavar="PLATFORM",
-    help="The IPC: x86_64-linux or aarch64-linux.",
-)
+@click.option("--target", default="x86_64-linux", type=PLATFORM, help="The IPC.")
 @click.option(
     "--python", default=".".join(platform.python_version_tuple()[:2]), help="The IPC's Python version."
 )
@@ -55,19 +43,13 @@ def pack(
 
     if not (version := re.fullmatch(r"(3\.(1[1-9]|[2-9]\d))(\.\d+)?", python)):
         raise click.BadParameter("it must be 3.11 or later", param_hint="--python")
-    packed = pack_line(
-        find_line(path),
-        out,
-        IpcPlatform(target, version[1]),
-        bundle=bundle,
-        with_secrets=with_secrets,
-        cache=cache,
-        note=note,
-    )
+    ipc = IpcPlatform(target.removesuffix("-linux"), version[1])
+    packed = pack_line(find_line(path), out, ipc, bundle, with_secrets, cache, note)
     if as_json:
         click.echo(json.dumps(packed, indent=2))
         return
-    click.echo(f"Wrote {packed['archive']} for {target} and Python {version[1]}.\nSHA-256 {packed['sha256']}")
+    click.echo(f"Wrote {packed['archive']} for {ipc.machine} and Python {ipc.python}.")
+    click.echo(f"SHA-256 {packed['sha256']}")
     for name in packed["left_out"]:
         click.echo(f"Not packed, so the IPC must be given it: {name}")
     click.echo(f"On the IPC, unpack it with tar, then: sudo python3 millside-{packed['line']}/install.py")

@@ -32,7 +32,6 @@ def pack_line(
     line_file: Path,
     out: Path | None,
     target: IpcPlatform,
-    *,
     bundle: Path | None,
     with_secrets: bool,
     cache: Path | None,
@@ -61,7 +60,7 @@ def pack_line(
             files[f"systemd/{path.name}"] = path.read_bytes()
         files["install.py"] = Path(install.__file__).read_bytes()
         release = {
-            "format": install.FORMAT,
+            "format": 1,
             "journal_format": database.FORMAT,
             "line": line.line,
             "version": metadata.version("millside"),
@@ -72,9 +71,8 @@ def pack_line(
             "left_out": left_out,
         }
         files["release.json"] = _json(release)
-        files[install.SUMS] = "".join(
-            f"{digest(data)}  {name}\n" for name, data in sorted(files.items())
-        ).encode()
+        sums = (f"{digest(data)}  {name}\n" for name, data in sorted(files.items()))
+        files[install.SUMS] = "".join(sums).encode()
         _write(out, f"millside-{line.line}", files)
     return release | {"archive": str(out), "sha256": digest(out.read_bytes())}
 

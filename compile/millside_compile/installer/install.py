@@ -21,7 +21,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
 SUMS = "SHA256SUMS"
 OPT, ETC, STATE = "opt/millside", "etc/millside", "var/lib/millside"
 USER = "millside"
@@ -50,16 +49,17 @@ class InstallError(Exception):
 
 
 def run(*command: object) -> str:
-    done = subprocess.run(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
+    words = list(map(str, command))
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
-        raise InstallError(f"{Path(str(command[0])).name} {command[1]} failed:\n{done.stdout.rstrip()}")
+        raise InstallError(f"{Path(words[0]).name} {words[1]} failed:\n{done.stdout.rstrip()}")
     return done.stdout
 
 
 def verified(folder: Path) -> dict[str, str]:
     """Each file of the archive with its hash. Only these are used, whatever else lies in the folder."""
+    if not (folder / SUMS).exists():
+        raise InstallError(f"there is no {SUMS} here: run the install.py of a freshly unpacked archive")
     sums = {row[66:]: row[:64] for row in (folder / SUMS).read_text("utf-8", "replace").splitlines()}
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
     bad = [
@@ -214,9 +214,8 @@ class Site:
             (packages,) = runtime.glob("lib/python*/site-packages")
             for name in wheels:
                 with zipfile.ZipFile(source / name) as wheel:
-                    wheel.extractall(
-                        packages, [n for n in wheel.namelist() if not re.match(NEVER_IMPORTED, n)]
-                    )
+                    used = [file for file in wheel.namelist() if not re.match(NEVER_IMPORTED, file)]
+                    wheel.extractall(packages, used)
             for library in packages.glob("*.data/p*lib"):
                 shutil.copytree(library, packages, dirs_exist_ok=True)
             # The service cannot write here, and would otherwise compile its modules at every start.
@@ -251,15 +250,14 @@ class Site:
         text = replaced.get(self.line_file) or self.line_file.read_bytes()
         for before, after in {self.current: release, **trial}.items():
             text = text.replace(os.fsencode(before), os.fsencode(after))
+        checked = trial[self.line_file]
         try:
             for path, data in {**replaced, self.line_file: text}.items():
                 self._put(trial[path], data)
-            said = run(
-                release / "runtime/bin/millside", "doctor", "--only=model", "--config", trial[self.line_file]
-            )
-            print(said.replace(trial[self.line_file].name, self.line_file.name), end="")
+            said = run(release / "runtime/bin/millside", "doctor", "--only=model", "--config", checked)
+            print(said.replace(checked.name, self.line_file.name), end="")
         except InstallError as refusal:
-            said = str(refusal).replace(trial[self.line_file].name, self.line_file.name)
+            said = str(refusal).replace(checked.name, self.line_file.name)
             raise InstallError(f"{said}\nThe line stays as it was.") from None
         finally:
             for path in trial.values():
@@ -267,9 +265,7 @@ class Site:
 
     def _try_out_older(self, release: Path, replaced: dict[Path, bytes]) -> None:
         """It cannot read today's journal, so it starts from the copy that was kept at the upgrade."""
-        named = re.search(
-            r"^state_dir:\s*['\"]?([^'\"#\n]+)", self.line_file.read_text("utf-8-sig"), re.MULTILINE
-        )
+        named = re.search(r"(?m)^state_dir:\s*['\"]?([^'\"#\n]+)", self.line_file.read_text("utf-8-sig"))
         state = self.line_file.parent / (named[1].strip() if named else "state")
         newer = f"journal-until-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
         names = [(f"journal.sqlite{side}", f"{newer}{side}") for side in ("", "-wal", "-shm")]
@@ -317,23 +313,17 @@ def check_machine(release: dict[str, str], real: bool) -> None:
 
 
 def act(action: str, source: Path, root: Path) -> None:
-    sums = verified(source) if action in ("install", "upgrade") and (source / SUMS).exists() else {}
-    release = facts(source)
-    site = Site(root, release["line"])
-    if release["format"] != FORMAT:
-        raise InstallError(
-            f"this release has format {release['format']}: use the install.py that came with it"
-        )
+    installs = action in ("install", "upgrade")
+    sums = verified(source) if installs else {}
+    site = Site(root, facts(source)["line"])
     if site.real and os.geteuid():
         raise InstallError("run this with sudo")
     if action != "install" and not site.current.exists():
         raise InstallError(f"line {site.name} is not installed in {root}")
     if action == "rollback" and not site.previous.exists():
         raise InstallError("there is no earlier release to go back to")
-    if action in ("install", "upgrade"):
-        if not sums:
-            raise InstallError(f"there is no {SUMS} here: run the install.py of a freshly unpacked archive")
-        check_machine(release, site.real)
+    if installs:
+        check_machine(facts(source), site.real)
     site.home.mkdir(parents=True, exist_ok=True)
     fcntl.flock(os.open(root / OPT, os.O_RDONLY), fcntl.LOCK_EX)  # one installer at a time
     try:

@@ -1,17 +1,17 @@
 """The wheels of the base install: Millside's own from this copy, the rest at the versions in use here."""
 
-import base64
-import hashlib
 import subprocess
 import sys
 import tomllib
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib import metadata, util
+from importlib import metadata, resources
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from millside.errors import MillsideError
@@ -19,6 +19,7 @@ from millside.system.files import shipped_folder
 
 PACKAGES = ("millside", "millside_compile", "millside_sim")
 DATA_SUFFIXES = (".yaml", ".st", ".service", ".sysusers")
+WHEEL = b"Wheel-Version: 1.0\nGenerator: millside\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 GLIBC_MINOR = 28  # as in Debian 10 and RHEL 8
 
 
@@ -27,24 +28,20 @@ class IpcPlatform:
     machine: str
     python: str
 
-    def pip_options(self) -> list[str]:
-        tags = [f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 16, -1)] + ["manylinux2014"]
-        platforms = [f"--platform={tag}_{self.machine}" for tag in tags]
-        return [f"--python-version={self.python}", "--implementation=cp", *platforms]
-
-    def needs(self, requirement: Requirement, extras: Iterable[str]) -> bool:
-        environment = {
-            "os_name": "posix",
+    def needs(self, requirements: Iterable[str], extras: Iterable[str] = ()) -> list[Requirement]:
+        """Those that apply there, at the versions in use here."""
+        there = {
             "sys_platform": "linux",
             "platform_system": "Linux",
             "platform_machine": self.machine,
             "python_version": self.python,
             "python_full_version": f"{self.python}.0",
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
         }
-        marker = requirement.marker
-        return not marker or any(marker.evaluate(environment | {"extra": extra}) for extra in ("", *extras))
+        return [
+            _pinned(each)
+            for each in map(Requirement, requirements)
+            if not each.marker or any(each.marker.evaluate(there | {"extra": one}) for one in ("", *extras))
+        ]
 
 
 def read_wheel(wheel: Path) -> metadata.Distribution:
@@ -57,9 +54,7 @@ def own_wheel(folder: Path) -> Path:
     info = f"millside-{ours.version}.dist-info"
     files: dict[str, bytes] = {}
     for package in PACKAGES:
-        spec = util.find_spec(package)
-        assert spec and spec.origin
-        top = Path(spec.origin).parent
+        top = Path(str(resources.files(package)))
         for path in top.rglob("*"):
             parts = path.relative_to(top).parts
             stray = any(part.startswith((".", "__pycache__")) for part in parts)
@@ -73,11 +68,9 @@ def own_wheel(folder: Path) -> Path:
         files[f"{info}/{name}"] = (ours.read_text(name) or "").encode()
     if (project := shipped_folder("configs").with_name("pyproject.toml")).exists():
         files[f"{info}/METADATA"] = _checkout_metadata(project, ours.version)
-    files[f"{info}/WHEEL"] = (
-        b"Wheel-Version: 1.0\nGenerator: millside\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    )
-    record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in sorted(files.items())]
-    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    files[f"{info}/WHEEL"] = WHEEL
+    # With no hashes, as the archive has one for the whole wheel.
+    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in sorted([*files, f"{info}/RECORD"])).encode()
     wheel = folder / f"millside-{ours.version}-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, data in sorted(files.items()):  # undated, so that the same code gives the same wheel
@@ -93,10 +86,6 @@ def _checkout_metadata(path: Path, version: str) -> bytes:
     return "\n".join([*fields, *(f"Requires-Dist: {name}" for name in project["dependencies"]), ""]).encode()
 
 
-def _digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-
-
 def dependencies(
     own: Path, target: IpcPlatform, cache: Path, note: Callable[[str], None], more: Iterable[str] = ()
 ) -> list[Path]:
@@ -104,32 +93,25 @@ def dependencies(
     folder = cache / f"{target.machine}-{target.python}"
     folder.mkdir(parents=True, exist_ok=True)
     wheels: dict[str, Path] = {}
-    seen: set[tuple[str, frozenset[str]]] = set()
-    level = [([*(read_wheel(own).requires or ()), *more], set[str]())]
-    while level:
-        needed = [
-            requirement
-            for requirements, extras in level
-            for requirement in map(Requirement, requirements)
-            if target.needs(requirement, extras)
-        ]
-        fresh = {(canonicalize_name(r.name), frozenset(r.extras)): _pinned(r) for r in needed}
-        fresh = {key: requirement for key, requirement in fresh.items() if key not in seen}
-        seen |= fresh.keys()
-        if absent := sorted({str(r) for r in fresh.values() if not _cached(folder, r)}):
+    seen: set[Requirement] = set()
+    level = target.needs([*(read_wheel(own).requires or ()), *more])
+    while fresh := sorted(set(level) - seen, key=str):
+        seen.update(fresh)
+        if absent := [str(each) for each in fresh if not _cached(folder, each)]:
             note(f"Fetching {', '.join(absent)}")
             _download(absent, target, folder)
-        for (name, _), requirement in fresh.items():
-            wheels.setdefault(name, _cached(folder, requirement)[-1])
-        level = [(read_wheel(wheels[name]).requires or [], set(extras)) for name, extras in fresh]
+        level = []
+        for each in fresh:
+            wheel = wheels.setdefault(canonicalize_name(each.name), _cached(folder, each)[-1])
+            level += target.needs(read_wheel(wheel).requires or (), each.extras)
     return sorted(wheels.values())
 
 
 def _pinned(requirement: Requirement) -> Requirement:
-    try:
-        return Requirement(f"{requirement.name}=={metadata.version(requirement.name)}")
-    except metadata.PackageNotFoundError:  # only the IPC's system or Python needs it
-        return Requirement(f"{requirement.name}{requirement.specifier}")
+    requirement.marker = None
+    with suppress(metadata.PackageNotFoundError):  # only the IPC's system or Python needs it
+        requirement.specifier = SpecifierSet(f"=={metadata.version(requirement.name)}")
+    return requirement
 
 
 def _cached(folder: Path, requirement: Requirement) -> list[Path]:
@@ -143,7 +125,9 @@ def _cached(folder: Path, requirement: Requirement) -> list[Path]:
 
 
 def _download(requirements: list[str], target: IpcPlatform, folder: Path) -> None:
-    options = ["--no-deps", "--only-binary=:all:", "--no-input", f"--dest={folder}", *target.pip_options()]
+    tags = [f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 16, -1)] + ["manylinux2014"]
+    options = [f"--platform={tag}_{target.machine}" for tag in tags] + [f"--python-version={target.python}"]
+    options += ["--no-deps", "--only-binary=:all:", "--no-input", f"--dest={folder}"]
     command = [sys.executable, "-m", "pip", "download", "--quiet", *options, *requirements]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:

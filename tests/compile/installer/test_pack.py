@@ -5,12 +5,15 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from millside import load_bundle
 from millside.bundle.signing import generate_key, sign
@@ -175,6 +178,8 @@ def test_the_archive_lists_what_it_holds_at_the_versions_in_use_here(office):
     libraries = {c["name"]: c["version"] for c in components if c["type"] == "library"}
     assert len(libraries) == len(list((office.first / "wheels").iterdir())) > 20
     assert libraries == {name: metadata.version(name) for name in libraries}
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {Requirement(each).name for each in declared} <= set(map(canonicalize_name, libraries))
     assert sorted(path.name for path in (office.first / "bundle").iterdir()) == [
         "manifest.json",
         "manifest.sig",
