@@ -48,7 +48,7 @@ class _Row:
         self.cells = [tidy(cell) for cell in raw]
         self.values = {at for at, cell in enumerate(self.cells) if readings(cell) or is_date(cell)}
         is_gap = means_no_reading if self.values else means_nothing  # "error" and "x" are also names
-        self.words = {at for at, cell in enumerate(self.cells) if not is_gap(cell)} - self.values
+        self.words = {at for at, cell in enumerate(self.cells) if at not in self.values and not is_gap(cell)}
 
     def distinct_words(self, among: set[int]) -> set[str]:
         return {self.cells[at] for at in self.words & among}
