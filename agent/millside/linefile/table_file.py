@@ -119,7 +119,7 @@ def _written(cell: dict[str, str], starts: list[Decimal]) -> str | list[str]:
     # Before a band from 1.00, one to 0.99 holds 0.995 too. Between 2 and 3, the gap may be meant.
     last = Decimal(end)
     gap = starts[min(bisect_left(starts, last), len(starts) - 1)] - last if starts else Decimal(0)
-    is_last_digit = gap.normalize().as_tuple().digits == (1,) and 0 < gap <= min(1, abs(last) / 5)
+    is_last_digit = gap.normalize().as_tuple().digits == (1,) and gap <= 1 and 0 < 5 * gap <= abs(last)
     return [start, str(last + gap) if is_last_digit else UP_TO + end]
 
 

@@ -65,6 +65,8 @@ def find_inputs(
         note(f"the model's inputs have no names, so these columns are taken in order: {some(names)}")
     elif not line and any(law.derivable.intersection(missing) for law in LAWS):
         raise MillsideError(f"the table has no {some(missing)}: give --config LINE.yaml to have them derived")
+    elif len(missing) > 1:
+        raise MillsideError(f"the table has no column for {some(missing)}, only {some(list(table.columns))}")
     elif missing:
         table.require(missing[0])  # fails, with close matches
     return table, renamed(inputs, [table.find(name) or name for name in names])

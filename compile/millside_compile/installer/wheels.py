@@ -1,5 +1,7 @@
 """The wheels of the base install: Millside's own from this copy, the rest at the versions in use here."""
 
+import base64
+import hashlib
 import subprocess
 import sys
 import tomllib
@@ -69,8 +71,8 @@ def own_wheel(folder: Path) -> Path:
     if (project := shipped_folder("configs").with_name("pyproject.toml")).exists():
         files[f"{info}/METADATA"] = _checkout_metadata(project, ours.version)
     files[f"{info}/WHEEL"] = WHEEL
-    # With no hashes, as the archive has one for the whole wheel.
-    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in sorted([*files, f"{info}/RECORD"])).encode()
+    record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in sorted(files.items())]
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
     wheel = folder / f"millside-{ours.version}-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, data in sorted(files.items()):  # undated, so that the same code gives the same wheel
@@ -84,6 +86,10 @@ def _checkout_metadata(path: Path, version: str) -> bytes:
     fields = ["Metadata-Version: 2.4", "Name: millside", f"Version: {version}"]
     fields += [f"License-Expression: {project['license']}", f"Requires-Python: {project['requires-python']}"]
     return "\n".join([*fields, *(f"Requires-Dist: {name}" for name in project["dependencies"]), ""]).encode()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
 def dependencies(
