@@ -105,9 +105,8 @@ def check(line: "Line", as_json: bool) -> None:
             categories = any(isinstance(item, str) for item in trained)
             span = _cell(trained) if categories else " to ".join(map(_cell, trained))
             mark = "" if row.level == "ok" else row.level.upper()
-            table.append(
-                (mark, row.key, row.node, row.type, row.access, textwrap.shorten(row.status, 40), value, span)
-            )
+            status = textwrap.shorten(row.status, 40)  # the note has the whole of it
+            table.append((mark, row.key, row.node, row.type, row.access, status, value, span))
         _show(("", "key", "node", "type", "access", "status", "value", "trained on"), table)
         for row in rows:
             if row.note:

@@ -63,14 +63,13 @@ async def check_tags(driver: Driver, line: Line, card: Card | None) -> list[TagC
     judge_values(inputs.tags, await inputs.read(), "inputs", by_key, line, card, filled)
     judge_values(results.tags, await results.read(), "result", by_key, line, None, filled=False)
     _, problems = await inspect(driver, line, answering=line.plc.outputs is not None)
-    unfit = {(problem.key, line.plc.in_full(problem.tag)): problem.why for problem in problems}
+    unfit = {(key, line.plc.in_full(tag)): why for (key, tag), why in problems.items()}
     rules = TypeRules(line)
     for row, variable in checked:
+        why = unfit.get((row.key, line.plc.in_full(variable.node))) or rules.unfit(row.key, variable.tag_type)
         if not variable.type and not row.status.startswith("Good"):
             row.level, row.note = "fail", f"the PLC has no such variable ({row.status})"
-        elif why := unfit.get((row.key, line.plc.in_full(variable.node))) or rules.unfit(
-            row.key, variable.tag_type
-        ):
+        elif why:
             row.level, row.note = "fail", f"{variable.node} {why}"
         elif row.level == "ok" and not row.status.startswith("Good") and not row.key.startswith("outputs."):
             row.level, row.note = "fail", "it cannot be read"

@@ -13,6 +13,7 @@ import yaml
 from millside.commissioning.export_tags import names
 from millside.commissioning.written_tags import WantedTag, wanted_tags
 from millside.config.fields import PATTERN, expand
+from millside.config.plc import HOST
 from millside.core.line import Line
 from millside.linefile.editing import with_values
 from millside.plc.layout import PlcTag
@@ -22,13 +23,8 @@ from millside.plc.opcua.settings import OWN_KEYS
 
 CHARACTERS = 32
 YAML_NULLS = ("", "~", "null")
-PREFIXES = {
-    "": "plc",
-    "ack": "ack",
-    "outputs": "answer",
-    "result": "result",
-    "inputs": "input",
-}  # in their order
+# The sections in their order, each with the start of its tags' names.
+PREFIXES = {"": "plc", "ack": "ack", "outputs": "answer", "result": "result", "inputs": "input"}
 SHORT_OUTPUTS = ("source", "reason", "valid", "done", "heartbeat")  # last, so that the others need no padding
 
 
@@ -43,9 +39,8 @@ def lay_out(
         length = len(own) if "{}" in wanted.node else own[0].length  # a tag for each stand becomes an array
         name = f"{PREFIXES[wanted.section]}.{PATTERN.sub('', wanted.name)}"
         by_node.setdefault(wanted.node, replace(own[0], name=name, length=length))
-    slots = [
-        _slot(name, tag, line) for name, tag in zip(names([*by_node.values()]), by_node.values(), strict=True)
-    ]
+    distinct = list(by_node.values())
+    slots = [_slot(name, tag, line) for name, tag in zip(names(distinct), distinct, strict=True)]
     protocol.place(slots, line.plc)
     nodes = {node: slot.node for node, slot in zip(by_node, slots, strict=True)}
     text = with_values(text, {wanted.place: nodes[wanted.node] for wanted in written})
@@ -73,11 +68,11 @@ def _slot(name: str, tag: PlcTag, line: Line) -> LayoutSlot:
 
 
 def _for_protocol(text: str, protocol: type[AddressedPlc]) -> str:
-    """With its URL, and without the keys that only OPC UA has."""
+    """With its URL for the same host, and without the keys that only OPC UA has."""
 
     def rewritten(section: re.Match[str]) -> str:
-        url = f"{protocol.example_url('127.0.0.1')} # no login or encryption: keep this network closed"
+        url = protocol.example_url(r"\2") + " # no login or encryption: keep this network closed"
         kept = re.sub(rf"(?m)^ +({'|'.join(OWN_KEYS)}):\s+[^\s{{].*\n", "", section[0])
-        return re.sub(r"(?m)^( +url:) .*://.*", rf"\1 {url}", kept)
+        return re.sub(rf"(?m)^( +url:) \S*://{HOST}.*", rf"\1 {url}", kept)
 
     return re.sub(r"(?ms)^plc:.*?(?=^\w|\Z)", rewritten, text)

@@ -9,7 +9,7 @@ from millside.config.fields import Section, expand
 from millside.config.inputs import InputRules, Scaled
 
 MAX_INPUTS = 2000
-HOST = r"(\[[^\s@/]+\]|[^\s@/:?]+)(:\d{1,5})?"  # with its port
+HOST = r"(\[[^\s@/]+\]|[^\s@/:?'\"]+)(:\d{1,5})?"  # with its port
 
 
 def _fits_protocol(node: str, info: ValidationInfo) -> str:

@@ -41,14 +41,8 @@ class Write(NamedTuple):
 class Driver(Protocol):
     """One session with a PLC. The order inside one read or one write is undefined."""
 
-    notifies: bool  # whether its protocol has subscriptions. If not, the PLC is polled, which is no fault
-    keeps_order: bool  # whether it asks for the tags of a read in their order, however many calls that takes
-
-    def overlap(self, tag: str, other: str) -> bool:
-        """Whether a write to one would change the other, as with two spellings of one tag."""
-
-    async def is_stopped(self) -> bool:
-        """Whether the PLC says that its program does not run. Not every protocol can."""
+    notifies: bool = False  # whether its protocol has subscriptions. If not, polling is no fault
+    keeps_order: bool = False  # whether it asks for a read's tags in their order, in however many calls
 
     async def read(self, tags: Sequence[str]) -> list[Reading]: ...
 
@@ -57,13 +51,22 @@ class Driver(Protocol):
 
     async def types(self, tags: Sequence[str]) -> list[TagType]: ...
 
+    def overlap(self, tag: str, other: str) -> bool:
+        """Whether a write to one would change the other, as with two spellings of one tag."""
+
+    async def is_stopped(self) -> bool:
+        """Whether the PLC says that its program does not run. Not every protocol can."""
+        return False
+
     async def units(self, tags: Sequence[str]) -> list[str | None]:
         """Each tag's engineering unit, where the PLC states one."""
+        return [None] * len(tags)
 
     async def subscribe(
         self, tags: Sequence[str], interval_ms: float, notify: Callable[[str, Reading], None]
     ) -> float | None:
         """Replaces the earlier subscription. Returns the granted interval in ms, or None if refused."""
+        return None
 
 
 def describe(error: BaseException) -> str:

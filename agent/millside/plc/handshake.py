@@ -61,7 +61,8 @@ class Handshake:
         await self.reports.results.read()  # checks the units now, and not in the middle of a request
         doubts = [flaw.detail for flaw in (await self.inputs.read())[1].values()]
         if problems:
-            raise LinkError("; ".join([*map(str, problems), *doubts]), Fault.PLC_MAPPING)
+            unfit = [f"{tag} {why}" for (_, tag), why in problems.items()]
+            raise LinkError("; ".join(unfit + doubts), Fault.PLC_MAPPING)
         if doubts:
             log.warning("Some tags cannot be used at present: %s", "; ".join(doubts))
         if self.outputs:
@@ -180,7 +181,7 @@ class Handshake:
                 await self._keep_alive()
             state, detail = await self._deliver((await deciding).decision, snapshot, deadline)
             ended = clock.steady()
-            if state != "superseded" and not taken.proven and await was_replaced(snapshot, self.signals):
+            if not taken.proven and await was_replaced(snapshot, self.signals, state == "written"):
                 state = "superseded"
         except LINK_ERRORS as error:
             detail = "" if ended else describe(error)

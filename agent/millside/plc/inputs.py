@@ -42,7 +42,7 @@ async def take_inputs(first: Snapshot, read: Read, signals: Signals, line: Line)
     return Taken(snapshot, f"begin is {after.value('begin')}, trigger {after.request}")
 
 
-async def was_replaced(snapshot: Snapshot, signals: Signals) -> bool:
+async def was_replaced(snapshot: Snapshot, signals: Signals, written: bool) -> bool:
     """The same proof, after an answer that did not wait for it. The PLC may have taken that and gone on."""
     keys = [
         key for key in ("begin", "outputs.sequence", "ack.sequence", "ack.accepted") if key in signals.tags
@@ -54,7 +54,7 @@ async def was_replaced(snapshot: Snapshot, signals: Signals) -> bool:
     if after.get("ack.sequence") == snapshot.request and after["ack.accepted"]:
         return False
     # The next request clears the answer only if it began after the write. A later one clears it anyway.
-    cleared = after["outputs.sequence"] not in (snapshot.request, None)
+    cleared = written and after["outputs.sequence"] not in (snapshot.request, None)
     return not (cleared and follows(snapshot.sequence or 0, after["begin"]))
 
 

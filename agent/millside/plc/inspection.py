@@ -1,7 +1,6 @@
 """Whether a PLC's tags can do the jobs that the line file gives them. The agent and `tags check` ask here."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from millside.core.law import LawOutput
 from millside.core.line import Line
@@ -25,29 +24,28 @@ ACCEPTED = {  # any other output is a number, and any other key takes a flag, a 
 }
 TRIGGER_VALUES: dict[str, int | str] = {"Boolean": False, **dict.fromkeys(INTEGERS, 0)}
 
-
-class TagProblem(NamedTuple):
-    key: str  # under `plc`, such as trigger or outputs.setpoint
-    tag: str
-    why: str
-
-    def __str__(self) -> str:
-        return f"{self.tag} {self.why}"
+Problems = dict[tuple[str, str], str]  # why, by the key under `plc` and its tag
 
 
-async def inspect(driver: Driver, line: Line, answering: bool) -> tuple[dict[str, TagType], list[TagProblem]]:
+async def inspect(driver: Driver, line: Line, answering: bool) -> tuple[dict[str, TagType], Problems]:
     """Each output tag's type, and all that is wrong. The outputs count only if the agent is `answering`."""
-    problems = []
+    outputs = output_nodes(line) if answering else {}
+    tags = [tag for group in outputs.values() for tag in group]
+    types = dict(zip(tags, await driver.types(tags), strict=True))
     (trigger,) = await driver.read([line.plc.trigger])
     value = trigger_value(trigger)
     why = f"cannot be read: {trigger.why}" if value is None else _unfit_trigger(line, value, answering)
-    if why:
-        problems.append(TagProblem("trigger", line.plc.trigger, why))
-    if not answering:
-        return {}, problems
-    tags = [tag for group in output_nodes(line).values() for tag in group]
-    types = dict(zip(tags, await driver.types(tags), strict=True))
-    return types, [*problems, *_output_problems(driver, line, types)]
+    found = {("trigger", line.plc.trigger): why}
+    uses = [(tag.node, key) for tag in plc_tags(line) for key in tag.keys]
+    for name, group in outputs.items():
+        key = f"outputs.{name}"
+        for tag in group:
+            others = [other for node, other in uses if other != key and driver.overlap(node, tag)]
+            shared = f"is also plc.{others[0]}, which {key} would overwrite" if others else None
+            found[key, tag] = (
+                _unfit_output(key, types[tag]) or _unfit_for_line(line, name, types[tag]) or shared
+            )
+    return types, {place: why for place, why in found.items() if why}
 
 
 class TypeRules:
@@ -109,19 +107,6 @@ def _unfit_trigger(line: Line, value: int | str, answering: bool) -> str | None:
     elif outputs and plc.ack and not plc.ack.sequence:
         return "is a counter, so plc.ack needs its sequence"
     return None
-
-
-def _output_problems(driver: Driver, line: Line, types: dict[str, TagType]) -> Iterator[TagProblem]:
-    uses = [(tag.node, key) for tag in plc_tags(line) for key in tag.keys]
-    for name, tags in output_nodes(line).items():
-        key = f"outputs.{name}"
-        for tag in tags:
-            why = _unfit_output(key, types[tag]) or _unfit_for_line(line, name, types[tag])
-            others = [other for node, other in uses if other != key and driver.overlap(node, tag)]
-            if why:
-                yield TagProblem(key, tag, why)
-            elif others:
-                yield TagProblem(key, tag, f"is also plc.{others[0]}, which {key} would overwrite")
 
 
 def _unfit_for_line(line: Line, name: str, kind: TagType) -> str | None:

@@ -52,6 +52,36 @@ async def test_a_request_that_is_replaced_in_mid_read_is_never_given_out_in_any_
     assert [(a.coil_id, a.sequence) for a in agent.answers if a.state == "written"] == [("TWO", 2)]
 
 
+@pytest.mark.parametrize("seed", range(12))
+@in_no_time
+async def test_where_a_read_keeps_no_order_mixed_inputs_are_not_even_recorded(seed):
+    def replace(name):
+        if name == "Coating" and plc["ReqSeq"] == plc["Begin"] == 1:
+            plc.set(Begin=2, Speed=100, Coating=120)
+            asyncio.get_running_loop().call_later(0.02, lambda: plc.set(CoilId="TWO", ReqSeq=2))
+
+    plc = MemoryPlc()
+    plc.polled = True
+    plc, agent = await started(plc)
+    plc.order, plc.on_read = shuffled(seed), replace
+    plc.raise_request(1, "ONE", Speed=60, Coating=70)
+    assert await plc.answer(lambda: plc["RspSeq"] == 2) == approx(formula(100, 120))
+    assert [answer.coil_id for answer in agent.answers] == ["TWO"]
+
+
+@in_no_time
+async def test_mixed_inputs_are_marked_also_if_their_answer_came_too_late():
+    def replace(name):
+        if name == "Coating" and plc["Begin"] == 1:
+            plc.set(Begin=2, Speed=100, Coating=120)
+
+    plc, agent = await started()
+    plc.order, plc.on_read, agent.deciding_s = ORDERS[1], replace, 6
+    plc.raise_request(1)
+    await sleep(8)
+    assert [answer.state for answer in agent.answers] == ["superseded"]
+
+
 @pytest.mark.parametrize("settle", [{"RspSeq": 0}, {"AckAccepted": True, "AckSeq": 1}])
 @in_no_time
 async def test_a_plc_that_takes_its_answer_and_goes_on_at_once_has_not_replaced_the_request(settle):

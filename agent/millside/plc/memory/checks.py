@@ -30,7 +30,7 @@ def of_security(line: Line) -> list[Diagnosis]:
 
 
 async def of_tags(driver: AddressedDriver, line: Line) -> dict[str, Diagnosis]:
-    """By key."""
+    """By key. Where several fit, the last says most."""
     plc, found = driver.plc, {}
     addresses = {key: driver.address(tag.node) for tag in plc_tags(line) for key in tag.keys}
     (trigger,) = await driver.read([plc.trigger])
@@ -41,12 +41,12 @@ async def of_tags(driver: AddressedDriver, line: Line) -> dict[str, Diagnosis]:
         found["outputs.coil_id"] = Diagnosis("fail", f"it is shorter than the coil id's {coil_id.capacity}")
     for key in plc.unchecked_numbers():
         found[key] = Diagnosis("fail" if line.mode == "live" else "warn", "a live line needs its `range`")
-    for key, tag in plc.sources.items():
-        if tag.range and (cures := await _cures(driver, tag)):
-            found[key] = Diagnosis("fail", f"it would be {', or '.join(cures)}")
     for (key, address), (other_key, other) in permutations(addresses.items(), 2):
         if _cuts_into(address, other):
             found[key] = Diagnosis("fail", f"it overlaps {other_key}: is one of them off by one?")
+    for key, tag in plc.sources.items():
+        if tag.range and (cures := await _cures(driver, tag)):
+            found[key] = Diagnosis("fail", f"it would be {', or '.join(cures)}")
     return found
 
 

@@ -3,13 +3,13 @@
 import asyncio
 import socket
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from typing import Any, Self, TypeVar
 
 from millside.core.faults import Fault
-from millside.plc.driver import CALL_S, LinkError, Reading, TagType, Write
+from millside.plc.driver import CALL_S, Driver, LinkError, Reading, TagType, Write
 from millside.plc.memory.address import Address
 from millside.plc.memory.blocks import Neighbours, Span, merged
 from millside.plc.memory.settings import AddressedPlc
@@ -20,18 +20,18 @@ NO_REAL = "too small for a REAL: are the words swapped, or is it an integer?"
 Reply = TypeVar("Reply")
 
 
-class AddressedDriver(ABC):
-    notifies = keeps_order = False
+class AddressedDriver(Driver):
     tells_mode = False  # whether the PLC says when its program is stopped
     read_only: tuple[str, ...]  # areas
     most_read: int  # bytes in one block
     most_written: int
     widest_gap: int  # that is cheaper to read than to leave out
 
-    def __init__(self, plc: AddressedPlc, call_s: float = CALL_S) -> None:
-        self.plc, self.call_s = plc, call_s
+    def __init__(self, plc: AddressedPlc) -> None:
+        self.plc, self.call_s = plc, CALL_S
         self.address = cache(plc.address)
         self.firsts: set[Address] = set()  # the PLC has refused a block that went on into one of these
+        self.found: set[Address] = set()  # `types` has seen them in the PLC
         self.plan = cache(self._plan)
         self.turn = asyncio.Lock()
 
@@ -84,7 +84,12 @@ class AddressedDriver(ABC):
         return await asyncio.shield(task)
 
     async def read(self, tags: Sequence[str]) -> list[Reading]:
-        return await self.read_at(tuple(map(self.address, tags)))
+        addresses = tuple(map(self.address, tags))
+        readings = await self.read_at(addresses)
+        for tag, address, reading in zip(tags, addresses, readings, strict=True):
+            if reading.value is None and address in self.found:  # a write could now hit other data
+                raise LinkError(f"the PLC's layout has changed, at {tag}: {reading.why}", Fault.PLC_MAPPING)
+        return readings
 
     async def read_at(self, addresses: tuple[Address, ...]) -> list[Reading]:
         plan = self.plan(addresses)
@@ -135,20 +140,13 @@ class AddressedDriver(ABC):
         types = []
         for tag, reading in zip(tags, await self.read(tags), strict=True):
             address, missing = self.address(tag), reading.why if reading.value is None else ""
+            if not missing:
+                self.found.add(address)
             types.append(address.tag_type(address.area not in self.read_only, missing))
         return types
 
     def overlap(self, tag: str, other: str) -> bool:
         return self.address(tag).overlaps(self.address(other))
-
-    async def units(self, tags: Sequence[str]) -> list[str | None]:
-        return [None] * len(tags)
-
-    async def subscribe(self, *_: object) -> None:
-        return None
-
-    async def is_stopped(self) -> bool:
-        return False
 
 
 def _reading(address: Address, block: bytes, block_start: int) -> Reading:

@@ -4,13 +4,14 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from millside.config.fields import AnyCase
 from millside.config.plc import HOST, Input, Plc
+from millside.plc.layout import signal_nodes
 from millside.plc.memory.address import NUMBER_TYPES, Address
 
 
@@ -75,6 +76,12 @@ class AddressedPlc(Plc):
             raise ValueError(f"must be like {cls.example_url('host')}")
         _ = urlsplit(url).port  # raises for one that is too large
         return url
+
+    @model_validator(mode="after")
+    def _each_stand_has_an_address(self) -> Self:
+        for node in (*signal_nodes(self).values(), *(tag.node for tag in self.sources.values())):
+            self.parse(node)
+        return self
 
     @property
     def endpoint(self) -> tuple[str, int]:

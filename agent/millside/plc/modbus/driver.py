@@ -11,7 +11,7 @@ from pymodbus.client import AsyncModbusTcpClient
 from pymodbus.pdu import ModbusPdu
 
 from millside.core.faults import Fault
-from millside.plc.driver import CALL_S, LinkError
+from millside.plc.driver import LinkError
 from millside.plc.memory.address import Address
 from millside.plc.memory.blocks import Span
 from millside.plc.memory.driver import AddressedDriver, drop_unsent_on_close
@@ -26,6 +26,7 @@ REFUSALS = {  # by exception code. After any other, a write may still land
     3: "the device refuses this count or value",
     4: "the device failed",
 }
+OUTLASTS_S = 3600  # the library's own timeout must not come before that of `call`
 BUSY, GATEWAY_FAILURES = (5, 6), (10, 11)
 
 
@@ -34,11 +35,11 @@ class ModbusDriver(AddressedDriver):
     most_read = widest_gap = 2 * 125
     most_written = 2 * 123
 
-    def __init__(self, plc: AddressedPlc, call_s: float = CALL_S) -> None:
-        super().__init__(plc, call_s)
+    def __init__(self, plc: AddressedPlc) -> None:
+        super().__init__(plc)
         host, port = plc.endpoint
         self.unit = int(plc.option("unit"))
-        self.client = AsyncModbusTcpClient(host, port=port, timeout=2 * call_s, retries=0, reconnect_delay=0)
+        self.client = AsyncModbusTcpClient(host, port=port, timeout=OUTLASTS_S, retries=0, reconnect_delay=0)
         self.has_answered = False
 
     async def connect(self) -> None:

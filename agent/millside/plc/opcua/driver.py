@@ -5,7 +5,7 @@ from functools import cache
 
 from asyncua import ua
 
-from millside.plc.driver import LinkError, Reading, TagType, Write
+from millside.plc.driver import Driver, LinkError, Reading, TagType, Write
 from millside.plc.opcua.client import as_link_errors
 from millside.plc.opcua.node_ids import MEMBER
 from millside.plc.opcua.session import NAMESPACES, PlcSession
@@ -14,7 +14,7 @@ from millside.plc.opcua.structures import Structures
 BUILT_IN_TYPES = range(1, 16)
 
 
-class OpcUaDriver:
+class OpcUaDriver(Driver):
     notifies = keeps_order = True
 
     def __init__(self, session: PlcSession) -> None:
@@ -29,9 +29,6 @@ class OpcUaDriver:
 
     def overlap(self, tag: str, other: str) -> bool:
         return self.address(tag) == self.address(other)
-
-    async def is_stopped(self) -> bool:
-        return False
 
     async def read(self, tags: Sequence[str]) -> list[Reading]:
         whole = list(dict.fromkeys(tag.partition(MEMBER)[0] for tag in tags))

@@ -13,7 +13,7 @@ from snap7.datatypes import S7Area, S7WordLen
 from snap7.error import S7Error, S7TimeoutError, get_protocol_error_message
 from snap7.s7protocol import get_return_code_description
 
-from millside.plc.driver import CALL_S, LinkError
+from millside.plc.driver import LinkError
 from millside.plc.memory.address import Address
 from millside.plc.memory.blocks import Span
 from millside.plc.memory.driver import AddressedDriver, drop_unsent_on_close
@@ -42,8 +42,8 @@ class S7Driver(AddressedDriver):
     read_only = ("I",)
     widest_gap = 16  # what one more item costs
 
-    def __init__(self, plc: AddressedPlc, call_s: float = CALL_S) -> None:
-        super().__init__(plc, call_s)
+    def __init__(self, plc: AddressedPlc) -> None:
+        super().__init__(plc)
         self.client = AsyncClient()
         self.client.pdu_length = LARGEST_PDU
         self.requests = self.client.protocol
@@ -77,8 +77,10 @@ class S7Driver(AddressedDriver):
     async def fetch(self, spans: Sequence[Span]) -> list[bytes | str]:
         fetched: list[bytes | str] = []
         for items in self._calls(spans):
-            wanted = [(*_place(area), start, size) for area, start, size in items]
-            data = await self._ask(self.requests.build_multi_read_request(list(wanted)))
+            wanted: list[tuple[int, int, int, int]] = [
+                (*_place(area), start, size) for area, start, size in items
+            ]
+            data = await self._ask(self.requests.build_multi_read_request(wanted))
             for item in items:
                 code, transport, length = struct.unpack(">BBH", data[:ITEM_HEAD].ljust(ITEM_HEAD, b"\0"))
                 size = length // 8 if transport in COUNTED_IN_BITS else length
@@ -122,11 +124,11 @@ class S7Driver(AddressedDriver):
 
     async def is_stopped(self) -> bool:
         """A stopped CPU still answers reads. One that does not tell its mode is not asked again."""
-        if self.tells_mode:
-            _, data = await self._exchange(self.requests.build_read_szl_request(MODE_LIST, 0))
-            self.tells_mode = len(data) > MODE_BYTE and data[0] == SUCCESS
-            return self.tells_mode and data[MODE_BYTE] & 0x0F in NOT_RUNNING
-        return False
+        if not self.tells_mode:
+            return False
+        _, data = await self._exchange(self.requests.build_read_szl_request(MODE_LIST, 0))
+        self.tells_mode = len(data) > MODE_BYTE and data[0] == SUCCESS
+        return self.tells_mode and (data[MODE_BYTE] & 0x0F) in NOT_RUNNING
 
     async def _ask(self, request: bytes) -> bytes:
         error, data = await self._exchange(request)
