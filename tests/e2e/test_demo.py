@@ -27,9 +27,9 @@ import shutil, sys
 from millside.cli import main
 from millside_sim.demo import script
 first = sys.argv.pop(1)
-async def make_bundle(processes, kind):
-    shutil.copy(f"{first}/{kind}.yaml", processes.folder)
-    shutil.copytree(f"{first}/bundles/{kind}", processes.folder / "bundles" / kind)
+async def make_bundle(folder, kind):
+    shutil.copy(f"{first}/{kind}.yaml", folder)
+    shutil.copytree(f"{first}/bundles/{kind}", folder / "bundles" / kind)
 script.make_bundle = make_bundle
 main()
 """

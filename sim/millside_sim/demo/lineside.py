@@ -2,6 +2,8 @@
 
 import socket
 from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,50 +12,53 @@ import numpy as np
 from millside.errors import MillsideError
 from millside.system.status_socket import read_status
 from millside_sim.demo.broker import Heard
-from millside_sim.demo.processes import Processes
+from millside_sim.demo.processes import run, until
 from millside_sim.plc.formatting import coil_text, summary_text
 from millside_sim.plc.program import PlcCoil, Program
 
 
 class Station:
-    def __init__(self, program: Program, processes: Processes, heard: Heard) -> None:
-        self.program, self.processes, self.heard = program, processes, heard
+    def __init__(self, program: Program, folder: Path, heard: Heard) -> None:
         assert program.line.web
+        self.program, self.folder, self.heard = program, folder, heard
         self.line, self.name, self.page = program.line, program.line.line, program.line.web
         self.fallback = False
         self.coils: dict[bool, list[PlcCoil]] = {False: [], True: []}  # with the fallback off, and on
-        self.messages = 0
 
     async def wait_until_ready(self) -> None:
-        await self.processes.until(self.program.has_agent, f"the {self.name} agent did not reach its PLC")
-        await self.processes.until(self._is_whole, f"the {self.name} agent has no model or no broker")
-        await self.processes.until(self._has_page, f"the web page at {self.page.url} did not come up")
+        await self._expect(self.program.has_agent, "the agent did not reach its PLC")
+        await self._expect(self._is_whole, "the agent has no model or no broker")
+        await self._expect(self._has_page, f"the web page at {self.page.url} did not come up")
 
     async def switch_fallback(self, on: bool) -> None:
         action = ("fallback", "on" if on else "off", "--reason", "demo", "--config", f"{self.name}.yaml")
-        await self.processes.run(f"{self.name}-fallback", *action)
+        await run(self.folder, f"{self.name}-fallback", *action)
         self.fallback = on
 
     async def make_coil(self) -> str:
         coil = await self.program.make_coil()
         self.coils[self.fallback].append(coil)
-        text = f"{self.name}  {coil_text(self.line, coil)}"
-        if coil.source is None:  # the answer was late, so its message may be too
-            return text
-        key = self.name, coil.coil_id
-        await self.processes.until(lambda: key in self.heard, f"no MQTT message came for {coil.coil_id}")
-        message = self.heard.pop(key)
-        if not agree(coil, message):
-            raise MillsideError(f"MQTT and the PLC disagree on {coil.coil_id}: {message} and {coil}")
-        self.messages += 1
-        return text
+        if coil.source:  # a late answer's message may be late too
+            key = self.name, coil.coil_id
+            await self._expect(lambda: key in self.heard, f"no MQTT message came for {coil.coil_id}")
+            if not agree(coil, self.heard[key]):
+                raise self._trouble(f"MQTT and the PLC disagree: {self.heard[key]} and {coil}")
+        return f"{self.name}  {coil_text(self.line, coil)}"
 
     def report(self) -> None:
         coils = [*self.coils[False], *self.coils[True]]
         tally = Counter((coil.verdict, coil.source) for coil in coils)
-        click.echo(f"   {self.name}  {summary_text(tally)}. MQTT messages that match: {self.messages}.")
-        if trouble := shortcoming(self.coils[False], self.coils[True]):
-            raise self.processes.trouble(f"on {self.name}, {trouble}")
+        messages = sum(coil.source is not None for coil in coils)
+        click.echo(f"   {self.name}  {summary_text(tally)}. MQTT messages that match: {messages}.")
+        if complaint := shortcoming(self.coils[False], self.coils[True]):
+            raise self._trouble(complaint)
+
+    async def _expect(self, condition: Callable[[], object], complaint: str) -> None:
+        if not await until(condition):
+            raise self._trouble(complaint)
+
+    def _trouble(self, complaint: str) -> MillsideError:
+        return MillsideError(f"on {self.name}, {complaint}; the logs are in {self.folder / 'logs'}")
 
     def _is_whole(self) -> bool:
         status = read_status(self.line.state_dir)

@@ -11,22 +11,21 @@ import yaml
 from millside.core.line import Line
 from millside.linefile import load_line
 from millside.system.files import shipped_folder
-from millside_sim.demo.processes import Processes
+from millside_sim.demo.processes import run
 
-TITLES = {"hsm": "Finishing mill", "cgl": "Galvannealing line"}
 # The network trains for less time than it would by default, to keep the demo short.
 MODELS = {"hsm": "lightgbm", "cgl": "vitnr --quick --epochs 12"}
 
 
-async def make_bundle(processes: Processes, kind: str) -> None:
-    shutil.copyfile(shipped_folder("configs") / f"{kind}.yaml", processes.folder / f"{kind}.yaml")
+async def make_bundle(folder: Path, kind: str) -> None:
+    shutil.copyfile(shipped_folder("configs") / f"{kind}.yaml", folder / f"{kind}.yaml")
     for command in (
         f"simulate {kind} --out {kind}.csv",
         f"train {kind}.csv --config {kind}.yaml --update-line --out {kind} --model {MODELS[kind]}",
         f"compile {kind} --config {kind}.yaml --out bundles/{kind}",
     ):
         click.echo(f"   millside {command}")
-        await processes.run(f"{kind}-{command.split()[0]}", *command.split())
+        await run(folder, f"{kind}-{command.split()[0]}", *command.split())
 
 
 def free_ports(count: int) -> list[int]:

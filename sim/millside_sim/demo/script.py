@@ -8,11 +8,12 @@ from pathlib import Path
 
 import click
 
+from millside.errors import MillsideError
 from millside.frontend.users import Users
 from millside_sim.demo.broker import serve_broker
 from millside_sim.demo.lineside import Station
-from millside_sim.demo.office import TITLES, free_ports, go_live, make_bundle
-from millside_sim.demo.processes import Processes
+from millside_sim.demo.office import MODELS, free_ports, go_live, make_bundle
+from millside_sim.demo.processes import run
 from millside_sim.plc.feed import Simulated
 from millside_sim.plc.formatting import HEADING
 from millside_sim.plc.opcua.access import PlcPki
@@ -26,48 +27,59 @@ STAY_PAUSE_S = 4
 class Demo:
     def __init__(self, folder: Path, coils: int, stay: bool) -> None:
         self.folder, self.coils, self.stay = folder, coils, stay
-        self.processes = Processes(folder)
         self.stations: list[Station] = []
         self.complete = False
 
     async def run(self) -> None:
+        (self.folder / "logs").mkdir()
+        try:
+            # The agents stop before their peers do. One that ends by itself ends the demo.
+            async with AsyncExitStack() as self.servers, asyncio.TaskGroup() as self.tasks:
+                await self._show()
+        except* MillsideError as failures:
+            raise failures.exceptions[0] from None
+
+    async def _show(self) -> None:
         began = time.monotonic()
         click.echo("Millside on two simulated lines: a finishing mill (hsm) and a galvannealing line (cgl).")
-        async with AsyncExitStack() as servers, self.processes:  # the agents stop before their peers do
-            _heading("1. Simulate each plant's history, train and compile (the slow part)")
-            await asyncio.gather(*(make_bundle(self.processes, kind) for kind in TITLES))
-            _heading(
-                "2. Start an MQTT broker, two simulated PLCs (encrypted OPC UA), and `millside run` for each"
-            )
-            await self._start(servers)
-            _heading("3. Each PLC asks for its coils' setpoints")
-            await self._stream()
-            _heading("4. What the PLCs applied")
-            for station in self.stations:
-                station.report()
-            _heading("5. Against each plant's own practice (SIMULATED: no evidence about a real plant)")
-            click.echo((self.folder / "comparison.txt").read_text(), nl=False)
-            click.echo(f"   Plots: {self.folder}/comparison.html")
-            click.echo(f"\nDone in {time.monotonic() - began:.0f} s. Reports and logs are in {self.folder}")
-            self.complete = True
-            if self.stay:
-                await self._stay()
-            click.echo("`millside demo --stay` keeps the web pages up.")
+        _heading("1. Simulate each plant's history, train and compile (the slow part)")
+        await asyncio.gather(*(make_bundle(self.folder, kind) for kind in MODELS))
+        _heading(
+            "2. Start an MQTT broker, two simulated PLCs (encrypted OPC UA), and `millside run` for each"
+        )
+        agents = await self._start()
+        _heading("3. Each PLC asks for its coils' setpoints")
+        await self._stream()
+        _heading("4. What the PLCs applied")
+        for station in self.stations:
+            station.report()
+        _heading("5. Against each plant's own practice (SIMULATED: no evidence about a real plant)")
+        click.echo((self.folder / "comparison.txt").read_text(), nl=False)
+        click.echo(f"   Plots: {self.folder}/comparison.html")
+        click.echo(f"\nDone in {time.monotonic() - began:.0f} s. Reports and logs are in {self.folder}")
+        self.complete = True
+        if self.stay:
+            await self._stay()
+        click.echo("`millside demo --stay` keeps the web pages up.")
+        for agent in agents:
+            agent.cancel()
 
-    async def _start(self, servers: AsyncExitStack) -> None:
+    async def _start(self) -> list[asyncio.Task[None]]:
         broker, *ports = free_ports(7)
-        heard = await servers.enter_async_context(serve_broker(broker))
-        for kind, own_ports in zip(TITLES, (ports[:3], ports[3:]), strict=True):
+        heard, agents = await self.servers.enter_async_context(serve_broker(broker)), []
+        for kind, own_ports in zip(MODELS, (ports[:3], ports[3:]), strict=True):
             line = go_live(self.folder, kind, broker, *own_ports)
             PlcPki(line).introduce()
-            self.processes.serve(f"{kind}-agent", "run", "--config", f"{kind}.yaml")
-            program = await servers.enter_async_context(simulated_plc(line, Simulated(line, SEED)))
-            self.stations.append(Station(program, self.processes, heard))
+            agent = run(self.folder, f"{kind}-agent", "run", "--config", f"{kind}.yaml", lasting=True)
+            agents.append(self.tasks.create_task(agent))
+            program = await self.servers.enter_async_context(simulated_plc(line, Simulated(line, SEED)))
+            self.stations.append(Station(program, self.folder, heard))
         # The comparison ends before the coils start, so that it is not in their latency.
-        comparing = self.processes.run("comparison", module="millside_sim.demo.comparison")
+        comparing = run(self.folder, "comparison", module="millside_sim.demo.comparison")
         await asyncio.gather(comparing, *(station.wait_until_ready() for station in self.stations))
         for station in self.stations:
             click.echo(f"   {station.name}  PLC {station.line.plc.url}, web page {station.page.url}")
+        return agents
 
     async def _stream(self) -> None:
         in_fallback = min(self.coils - 1, max(1, self.coils // 5))
@@ -94,7 +106,6 @@ class Demo:
             click.echo(f"   {station.name}  {station.page.url}")
         while True:
             await asyncio.sleep(STAY_PAUSE_S)
-            self.processes.check()
             for station in self.stations:
                 await station.program.make_coil()
                 station.heard.clear()
