@@ -53,7 +53,7 @@ class Simulated:
         if drawn and self.sources:
             self.note += f", with random draws for {', '.join(drawn)}"
         # The plant goes on from where an earlier rehearsal ended, so that no campaign starts twice.
-        earlier = re.fullmatch(r"[HG]00(\d{5})", last_coil_id(line) or "")
+        earlier = re.fullmatch(r"[HG]?0*(\d{1,5})", last_coil_id(line) or "")
         for _ in range(int(earlier[1]) if earlier else 0):
             self.plant.next_coil()
             self.plant.finish()

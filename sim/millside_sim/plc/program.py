@@ -2,23 +2,30 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from millside.core.faults import Fault
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.core.records import SOURCE_CODES
+from millside.plc.driver import Reading
 from millside.plc.layout import checked_outputs
-from millside_sim.plants.plant import Order, Setpoint, Value
+from millside.plc.values import INTEGERS, identity
+from millside_sim.plants.plant import Order, Setpoint
 from millside_sim.plc.feed import Feed
-from millside_sim.plc.opcua.server import TagServer, real, serve_tags
+from millside_sim.plc.modbus.server import ModbusServer
+from millside_sim.plc.opcua.server import OpcUaServer
 from millside_sim.plc.rehearsal import offer
 from millside_sim.plc.rules import BEAT_S, AnswerTags, Judge, Span, Verdict, next_count
+from millside_sim.plc.s7.server import S7Server
+from millside_sim.plc.tags import TagServer, real
 
+SERVERS: dict[str, type[TagServer]] = {"opc.tcp": OpcUaServer, "s7": S7Server, "modbus": ModbusServer}
 SCAN_S = 0.05  # a client's write is seen at once; this is for the timers
 SOURCES = {code: name for name, code in SOURCE_CODES.items()}
 REASONS = {fault.code: fault.key for fault in Fault}
@@ -44,22 +51,21 @@ class PlcCoil:
 
 class Program:
     def __init__(self, line: Line, feed: Feed, tags: TagServer) -> None:
-        self.line = line
-        self.feed = feed
-        self.tags = tags
+        self.line, self.feed, self.tags = line, feed, tags
         self.outputs = line.plc.output_tags
         self.answered = line.mode == "live" and bool(self.outputs)
         self.checked = checked_outputs(line)
-        self.boolean = tags.kind("trigger") == "BOOL"
+        self.types = {key: tags.type_of(places[0]) for key, places in tags.places.items()}
+        self.boolean = self.types["trigger"].name == "Boolean"
         self.judge = Judge(line.answer_life_s)
         self.requests = self.results = 0
         self.first: Order | None = None
 
     async def boot(self) -> None:
         """Shows the first coil's inputs, so that `millside tags check` finds values before any request."""
-        self.first = self.feed.next_coil()
+        self.first = self._next_coil()
         await self._load(self.first)
-        if self.tags.kind("trigger") != "STRING":
+        if self.tags.places["trigger"] != self.tags.places["coil_id"]:
             await self.tags.set({"coil_id": self.first.coil_id})
 
     def has_agent(self) -> bool:
@@ -75,7 +81,7 @@ class Program:
             await asyncio.sleep(BEAT_S)
 
     async def make_coil(self) -> PlcCoil:
-        order, self.first = self.first or self.feed.next_coil(), None
+        order, self.first = self.first or self._next_coil(), None
         await self._ask(order)
         verdict, told = await self._await_answer(order)
         setpoint = self._setpoint(order) if verdict == "applied" else None
@@ -96,13 +102,22 @@ class Program:
         self.tags.expect_reads("trigger", "trigger")
         await self._let_agent_read()
 
+    def _next_coil(self) -> Order:
+        """With as much of its id as the tag can hold: the digits, or the end."""
+        order, kind = self.feed.next_coil(), self.types["coil_id"]
+        if kind.name != "String":
+            return replace(order, coil_id=re.sub(r"\D", "", order.coil_id).lstrip("0"))
+        return replace(order, coil_id=order.coil_id[-(kind.capacity or 0) :])
+
+    def _next_count(self, count: int, key: str) -> int:
+        return next_count(count, INTEGERS.get(self.types[key].name, INTEGERS["Int32"])[-1])
+
     async def _ask(self, order: Order) -> None:
-        self.requests = next_count(self.requests)
+        self.requests = self._next_count(self.requests, "trigger")
         self.judge.sequence, self.judge.coil_id = 0 if self.boolean else self.requests, order.coil_id
         if not self.boolean:  # such a PLC leaves it to the agent to take its answer back
             await self.tags.set({"begin": self.requests})
-            cleared = {f"outputs.{name}": 0.0 for name in self.outputs if name != "heartbeat"}
-            await self.tags.set(cleared | {"outputs.coil_id": ""})
+            await self.tags.set({f"outputs.{name}": [] for name in self.outputs if name != "heartbeat"})
         await self._load(order)
         self.tags.expect_reads(*[f"inputs.{name}" for name in self.line.plc.inputs][-1:], "trigger")
         await self._announce("coil_id", order.coil_id, "trigger", self.requests)
@@ -149,7 +164,7 @@ class Program:
     async def _report(self, coil_id: str, values: dict[str, float]) -> None:
         if not (result := self.line.plc.result):
             return
-        self.results = next_count(self.results)
+        self.results = self._next_count(self.results, "result.trigger")
         await self.tags.set(
             {f"result.{name}": tag.raw(values.get(name, math.nan)) for name, tag in result.values().items()}
         )
@@ -160,8 +175,9 @@ class Program:
 
     async def _announce(self, id_key: str, coil_id: str, counter_key: str, count: int) -> None:
         """The coil id and then the counter, unless the coil id's tag is itself the trigger."""
-        counter: dict[str, Value] = {} if self.tags.kind(counter_key) == "STRING" else {counter_key: count}
-        await self.tags.set({id_key: coil_id, **counter})
+        await self.tags.set({id_key: coil_id})
+        if self.tags.places[counter_key] != self.tags.places[id_key]:
+            await self.tags.set({counter_key: count})
 
     async def _let_agent_read(self) -> None:
         """A real coil holds its tags for minutes. A simulated one holds them until they have been read."""
@@ -181,7 +197,7 @@ class Program:
         values = [value for name in self.checked for value in self.tags.get(f"outputs.{name}")]
         if self.boolean:
             sequence = 0 if self._output("done") else None
-        return AnswerTags(sequence, valid, coil_id, check, values)
+        return AnswerTags(sequence, valid, identity(Reading(coil_id)), check, values)
 
     def _raw_limits(self, order: Order) -> list[Span]:
         """In the tags' own units and precision, so that a setpoint on a limit is not rounded out of it."""
@@ -213,7 +229,8 @@ class Program:
 
 @asynccontextmanager
 async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
-    async with serve_tags(line, feed.text) as tags:
+    tags = SERVERS[line.plc.scheme](line, feed.text)
+    async with tags.serving():
         program = Program(line, feed, tags)
         await program.boot()
         heart = asyncio.create_task(program.beat(), name="heartbeat")

@@ -35,9 +35,9 @@ class AnswerTags:
     values: list[float] = field(default_factory=list)  # those that the checksum covers, in its order
 
 
-def next_count(count: int) -> int:
+def next_count(count: int, last: int = LAST_COUNT) -> int:
     """Never 0, which is what a PLC holds after a restart."""
-    return count % LAST_COUNT + 1
+    return count % last + 1
 
 
 class Judge:

@@ -16,8 +16,8 @@ from millside.plc.checksum import checksum
 from millside.plc.layout import plc_tags
 from millside_sim.plants.cgl import control
 from millside_sim.plc import rules
-from millside_sim.plc.opcua.server import real
 from millside_sim.plc.rules import AnswerTags, Judge, Verdict
+from millside_sim.plc.tags import real
 from tests.sim.plc import st
 from tests.sim.plc.rigs import PRESETS, TRIMS, Rig, shipped_line
 from tests.support import ROOT

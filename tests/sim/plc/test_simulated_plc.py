@@ -21,7 +21,7 @@ from millside.system.files import shipped_folder
 from millside_sim.plants.history import make_plant
 from millside_sim.plc.feed import Simulated
 from millside_sim.plc.opcua.access import PlcPki
-from millside_sim.plc.opcua.server import serve_tags
+from millside_sim.plc.opcua.server import OpcUaServer
 from tests.sim.plc.rigs import Rig
 from tests.support import millside
 from tests.support.agent import FORMULA, formula
@@ -241,7 +241,7 @@ async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehea
     PlcPki(line).introduce()
     Pki(stranger).admits("plc", PlcPki(line).own().path.read_bytes())
     Pki(stranger).set_trust(Pki(stranger).peers()[0], True)
-    async with serve_tags(line) as tags:
+    async with OpcUaServer(line).serving() as tags:
         async with Connector(line).session() as driver:
             session, one = driver.session, ua.Variant(1, ua.VariantType.Int32)
             await session.write([(session.resolve("s=RspSeq"), one)])
@@ -292,7 +292,7 @@ async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
             await tags.set({f"inputs.{name}": value for name, value in order.values.items()})
 
     rehearsal.agent.start(linked=False)
-    async with serve_tags(line) as tags:
+    async with OpcUaServer(line).serving() as tags:
         await asyncio.to_thread(rehearsal.agent.wait, lambda status: status["links"]["plc"])
         await scan()
         while has_heartbeat and not rig["AgentAlive"]:

@@ -1,73 +1,25 @@
-"""The simulated PLC's OPC UA server: one variable for each tag of a line file, reached by the file's keys."""
+"""The simulated PLC's OPC UA server: one variable for each tag of a line file."""
 
-import asyncio
-import ctypes
-import math
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from asyncua import Server, ua
+from asyncua import ua
 from asyncua.common.callback import CallbackType, ServerItemCallback
 
-from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.plc.layout import OPC_UA_TYPES, Kind, PlcTag, plc_tags
+from millside.plc.driver import TagType
+from millside.plc.layout import OPC_UA_TYPES, PlcTag
 from millside.plc.opcua.node_ids import MEMBER, node_id
 from millside.plc.opcua.settings import split_node
-from millside.plc.values import INTEGERS
-from millside.text import category_text, number_in
-from millside_sim.plants.plant import Value
 from millside_sim.plc.opcua.access import open_server
+from millside_sim.plc.tags import TagServer
 
-ZEROS: dict[Kind, Any] = {"BOOL": False, "INT": 0, "DINT": 0, "REAL": 0.0, "STRING": ""}
+ZEROS = {"BOOL": False, "INT": 0, "DINT": 0, "REAL": 0.0, "STRING": ""}
 SUBSCRIBED = "subscribed"
 
 
-class TagServer:
-    def __init__(self, server: Server, tags: list[PlcTag]) -> None:
-        self.server = server
-        self.tags = tags
-        self.places: dict[str, list[tuple[PlcTag, ua.NodeId]]] = {}  # by key: one, or one a stand
-        self.stirred = asyncio.Event()
-        self.awaited: list[ua.NodeId | str] = []  # what a client has yet to do, in order: reads, mostly
-
-    def get(self, key: str) -> list[Any]:
-        """Every number or text that is held for a key. Empty if it is not mapped."""
-        held = [self.server.read_attribute_value(node).to_python() for _, node in self.places.get(key, ())]
-        return [item for value in held for item in (value if isinstance(value, list) else [value])]
-
-    def kind(self, key: str) -> Kind | None:
-        return self.places[key][0][0].kind if key in self.places else None
-
-    async def set(self, values: Mapping[str, Value | list[float]]) -> None:
-        """Writes in the order given, and passes over keys that are not mapped.
-
-        A value that its type cannot hold, such as a missing one in a DINT, gives the tag a bad status.
-        """
-        writes: dict[ua.NodeId, tuple[PlcTag, list[Any]]] = {}
-        for key, value in values.items():
-            items = iter(value if isinstance(value, list) else [value])
-            for tag, node in self.places.get(key, ()):
-                cells = writes.setdefault(node, (tag, [0] * (tag.length or 1)))[1]
-                element = tag.keys[key]
-                for index in range(len(cells)) if element is None else [element]:
-                    cells[index] = next(items, 0)
-        for node, (tag, cells) in writes.items():
-            await self.server.write_attribute_value(node, _data(tag, cells))
-
-    def expect_reads(self, *keys: str) -> None:
-        self.awaited = [self.places[key][0][1] for key in keys if key in self.places]
-
-    async def until(self, condition: Callable[[], object], timeout_s: float | None) -> None:
-        """The condition is tried again whenever a client reads or writes."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                while not condition():
-                    self.stirred.clear()
-                    await self.stirred.wait()
-
-    async def build(self) -> None:
+class OpcUaServer(TagServer):
+    async def start(self) -> None:
+        self.server, self.nodes = await open_server(self.line), dict[str, ua.NodeId]()
         namespaces = await self._namespaces()
         folder = await self.server.nodes.objects.add_folder(ua.NodeId.from_string("ns=1;s=[PLC]"), "1:PLC")
         for tag in self.tags:
@@ -79,9 +31,10 @@ class TagServer:
                     f"that has a plain node id for {identifier}"
                 )
             try:
-                node = node_id(index, identifier)
-                zero = _data(tag, [ZEROS[tag.kind]] * (tag.length or 1)).Value
-                variable = await folder.add_variable(node, ua.QualifiedName(tag.name, index), zero)
+                node = self.nodes[tag.node] = node_id(index, identifier)
+                zero = ZEROS[tag.kind]
+                first = ua.Variant([zero] * tag.length if tag.length else zero, _variant_type(tag))
+                variable = await folder.add_variable(node, ua.QualifiedName(tag.name, index), first)
             except (ua.UaError, ValueError) as error:
                 raise MillsideError(f"a server cannot have the node {tag.node}: {error}") from None
             await variable.set_writable(tag.direction == "write" or "fallback" in tag.keys)
@@ -89,13 +42,29 @@ class TagServer:
                 unit = ua.EUInformation(DisplayName=ua.LocalizedText(tag.unit))
                 own_id = ua.NodeId(ua.String(f"[unit of {tag.node}]"), ua.Int16(1))
                 await variable.add_property(own_id, "0:EngineeringUnits", unit)
-            for key in tag.keys:
-                self.places.setdefault(key, []).append((tag, node))
         # The agent does not answer the trigger value that it reads just after subscribing, twice at most.
-        trigger = self.places["trigger"][0][1]
-        self.awaited = [SUBSCRIBED, trigger, trigger]
+        self.expect_reads("trigger", "trigger")
+        self.awaited.insert(0, SUBSCRIBED)
         for event in (CallbackType.ItemSubscriptionCreated, CallbackType.PostRead, CallbackType.PostWrite):
             self.server.subscribe_server_callback(event, self._note)
+        await self.server.start()
+
+    async def stop(self) -> None:
+        await self.server.stop()
+
+    def type_of(self, tag: PlcTag) -> TagType:
+        return TagType(OPC_UA_TYPES[tag.kind], tag.length)
+
+    def load(self, tag: PlcTag) -> Any:
+        return self.server.read_attribute_value(self.nodes[tag.node]).to_python()
+
+    async def store(self, tag: PlcTag, value: Any, good: bool) -> None:
+        status = ua.StatusCode(ua.UInt32(0 if good else ua.StatusCodes.BadSensorFailure))
+        data = ua.DataValue(ua.Variant(value, _variant_type(tag)), status)
+        await self.server.write_attribute_value(self.nodes[tag.node], data)
+
+    def expect_reads(self, *keys: str) -> None:
+        self.awaited = [self.nodes[self.places[key][0].node] for key in keys if key in self.places]
 
     async def _namespaces(self) -> list[str]:
         """The indexes that ns= ids name come first, so that no URI takes one of them."""
@@ -111,51 +80,11 @@ class TagServer:
 
     def _note(self, event: ServerItemCallback, _dispatcher: object) -> None:
         request = event.request_params
-        done: list[ua.NodeId | str] = [item.NodeId for item in getattr(request, "NodesToRead", ())]
+        done: list[object] = [item.NodeId for item in getattr(request, "NodesToRead", ())]
         if isinstance(request, ua.CreateMonitoredItemsParameters):
             done.append(SUBSCRIBED)
-        if event.is_external and self.awaited and self.awaited[0] in done:
-            del self.awaited[0]
-        self.stirred.set()
+        self.note_call(done if event.is_external else ())
 
 
-@asynccontextmanager
-async def serve_tags(line: Line, text: Collection[str] = ()) -> AsyncIterator[TagServer]:
-    tags = TagServer(await open_server(line), plc_tags(line, text))
-    await tags.build()
-    try:
-        await tags.server.start()
-    except OSError as error:
-        raise MillsideError(f"cannot listen at {line.plc.url}: {error.strerror}") from None
-    try:
-        yield tags
-    finally:
-        await tags.server.stop()
-
-
-def real(value: float) -> float:
-    """As a REAL holds it."""
-    return ctypes.c_float(value).value
-
-
-def _data(tag: PlcTag, cells: list[Value]) -> ua.DataValue:
-    kind = ua.VariantType[OPC_UA_TYPES[tag.kind]]
-    held = [_held(cell, kind) for cell in cells]
-    status = ua.StatusCode(ua.UInt32(ua.StatusCodes.BadSensorFailure if None in held else 0))
-    held = [ZEROS[tag.kind] if value is None else value for value in held]
-    return ua.DataValue(ua.Variant(held if tag.length else held[0], kind), status)
-
-
-def _held(value: Value, kind: ua.VariantType) -> Value | None:
-    if kind == ua.VariantType.String:
-        return "" if value != value else category_text(value)
-    if isinstance(value, str):
-        number = number_in(value)  # a code
-        return None if number is None else _held(number, kind)
-    if kind == ua.VariantType.Float:
-        return real(value)
-    if not math.isfinite(value):
-        return None
-    if kind == ua.VariantType.Boolean:
-        return bool(value)
-    return round(value) if round(value) in INTEGERS[kind.name] else None
+def _variant_type(tag: PlcTag) -> ua.VariantType:
+    return ua.VariantType[OPC_UA_TYPES[tag.kind]]

@@ -1,0 +1,1 @@
+"""The simulated PLC's Modbus TCP server."""

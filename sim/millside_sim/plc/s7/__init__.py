@@ -1,0 +1,1 @@
+"""The simulated PLC's S7 server."""
