@@ -1,4 +1,7 @@
-"""10,000 coils a law, with what people do to a running line at random. $MILLSIDE_SEED picks another run."""
+"""10,000 coils a law, with what people do to a running line at random.
+
+$MILLSIDE_PROTOCOL, s7 or modbus, puts in that driver and a real server. $MILLSIDE_SEED picks another run.
+"""
 
 import os
 from pathlib import Path
@@ -13,7 +16,7 @@ def main(quick):
     with TemporaryDirectory() as name:
         for law, plant in PLANTS.items():
             (folder := Path(name, law)).mkdir()
-            shift = Shift(plant, folder, Path(name), seed)
+            shift = Shift(plant, folder, Path(name), seed, os.environ.get("MILLSIDE_PROTOCOL", "opcua"))
             faults = shift.run(300 if quick else 10_000, act_share=0.12)
             figures = {"coils": shift.number, "acts": shift.acts.total(), **shift.counts}
             figures |= {kind: len(cases) for kind, cases in faults.items()}

@@ -11,7 +11,7 @@ class Cable:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.plugged = True
-        self.generation = 0
+        self.generation = self.connections = 0
         self.sockets = []
         self.traffic = bytearray()  # the first megabyte
         threading.Thread(target=self._accept, daemon=True).start()
@@ -43,6 +43,7 @@ class Cable:
                     near.close()
                     continue
                 self.sockets.append(far)
+                self.connections += 1
                 for ends in ((near, far), (far, near)):
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._carry, args=(*ends, self.generation), daemon=True).start()

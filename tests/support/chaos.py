@@ -5,15 +5,17 @@ import resource
 import signal
 import threading
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import psutil
 
 from millside import load_bundle
 from millside.core.faults import Fault
+from tests.peers.byte_plc import BytePlc
 from tests.support import wait_for
-from tests.support.agent import FakeClock, formula
+from tests.support.agent import Agent, FakeClock, formula
+from tests.support.broker import Broker
 from tests.support.cable import Cable
 
 QUICK_FAULTS = [
@@ -41,6 +43,8 @@ INPUTS = ("Speed", "Coating", "Thickness")
 
 
 class Chaos:
+    quick_faults, slow_faults = QUICK_FAULTS, SLOW_FAULTS
+
     def __init__(self, plc, agent, broker, bundles, seed):
         self.plc, self.agent, self.broker, self.bundles = plc, agent, broker, bundles
         self.random = random.Random(seed)
@@ -55,15 +59,16 @@ class Chaos:
     def run(self, coils, quick_share, slow_share):
         self.boot_plc()
         self.heard = self.broker.start().listen()
-        self.cable, self.broker_cable = Cable(self.plc.port), Cable(self.broker.port)
+        self.broker_cable = Cable(self.broker.port)
         self.agent.configure(
             bundle=str(self.bundles[0]),
-            plc={"url": f"opc.tcp://127.0.0.1:{self.cable.port}", "interval_ms": 2},
             mqtt={"url": f"mqtt://127.0.0.1:{self.broker_cable.port}", "topic": "t"},
             model={"deadline_ms": 500},
         )
-        self.agent.trust_plc().start(env=self.clock.env)
-        plan = self.deal(QUICK_FAULTS, coils * quick_share) + self.deal(SLOW_FAULTS, coils * slow_share)
+        self.lay_cable()
+        self.agent.start(env=self.clock.env)
+        plan = self.deal(self.quick_faults, coils * quick_share)
+        plan += self.deal(self.slow_faults, coils * slow_share)
         plan += ["ask"] * (coils - len(plan))
         self.random.shuffle(plan)
         for self.number, step in enumerate(plan):
@@ -75,6 +80,11 @@ class Chaos:
         self.cable.close()
         self.broker_cable.close()
         return verdict
+
+    def lay_cable(self):
+        self.cable = Cable(self.plc.port)
+        self.agent.configure(plc={"url": f"opc.tcp://127.0.0.1:{self.cable.port}", "interval_ms": 2})
+        self.agent.trust_plc()
 
     def deal(self, faults, count):
         """Each fault equally often, and at least once."""
@@ -277,3 +287,46 @@ class Chaos:
         timer.start()
         self.ask(wait_s=wait_s)
         timer.join()
+
+
+class ByteChaos(Chaos):
+    """Over S7 or Modbus, with a `BytePlc`. They have no status, notifications or names that could fail."""
+
+    quick_faults = [fault for fault in QUICK_FAULTS if fault != "bad_status"]
+    slow_faults = [fault for fault in SLOW_FAULTS if fault not in ("mute", "tag_vanishes")] + ["cpu_stop"]
+
+    def boot_plc(self):
+        self.plc.start()
+
+    def lay_cable(self):
+        self.cable = self.plc.cable
+        self.agent.settings["plc"] = self.plc.memory.addressed(self.agent.settings["plc"], self.cable.port)
+
+    def verdict(self):
+        self.wrong += [f"the agent wrote to {name}" for name in self.plc.trespasses]
+        return super().verdict()
+
+    def cpu_stop(self):
+        self.plc.call("fault", halted=True)
+        self.agent.alarm(Fault.PLC_STOPPED)
+        self.plc.call("fault", halted=False)
+        self.agent.cleared(Fault.PLC_STOPPED)
+        self.ask()
+
+
+@contextmanager
+def byte_chaos(protocol, folder, bundles, seed):
+    """The thickness lies too far from the other inputs for one read, and Modbus has the low word first."""
+    plc, broker = BytePlc(protocol, word_order="little", apart=["Thickness"]), Broker(folder)
+    agent = Agent(folder, plc.port)
+    agent.configure(plc={"result": {"measured": {"node": "s=Measured", "range": [400, 700]}}})
+    try:
+        yield ByteChaos(plc, agent, broker, bundles, seed)
+    except BaseException:
+        print("".join(agent.log[-30:]))
+        raise
+    finally:
+        agent.stop(kill=True)
+        broker.stop()
+        plc.close()
+    assert "Traceback" not in "".join(agent.log), "".join(agent.log)

@@ -20,6 +20,7 @@ from tests.support import free_port
 from tests.support.operations.plants import CLOSE, OFFSETS, Edits, Mill, models
 from tests.support.operations.program import Program
 from tests.support.operations.stage import Stage, StagedAgent
+from tests.support.operations.wire import Wired
 
 EITHER = ("model", "formula")
 SETTLING_S = 3.5  # after which an agent has its link, its lease and its model
@@ -40,7 +41,10 @@ class Wishes:
 
 
 class Shift:
-    def __init__(self, plant, folder, bundles, seed):
+    def __init__(self, plant, folder, bundles, seed, protocol="opcua"):
+        self.protocol = protocol
+        # How long the PLC holds an acknowledgement or a result. One that is polled must wait for the poll.
+        self.hold_s = 0.05 if protocol == "opcua" else 0.1
         self.dice, self.folder = random.Random(seed), folder
         self.bundles, boosters = models(plant, bundles)
         self.seed, self.plant = seed, plant(random.Random(f"plant {seed}"), folder, boosters)
@@ -65,6 +69,8 @@ class Shift:
         with Stage(self.seed) as self.stage:
             # With dice of its own, so that one more call by the agent does not change every later act.
             self.plc = Program(self.plant, random.Random(f"plc {self.seed}"))
+            if self.protocol != "opcua":
+                self.stage.wired = self.stage.enter_context(closing(Wired(self.protocol, self.plc)))
             self.edit()
             self.start()
             try:
@@ -80,7 +86,7 @@ class Shift:
                 self.check_records()
             finally:
                 self.stop()
-        assert self.stage.crashes == []
+        assert self.stage.crashes == [], self.stage.crashes
         if self.plc.late:
             self.note("wrong", f"{self.plc.late} answers were valid after the PLC's timeout")
         return self.faults
@@ -98,10 +104,10 @@ class Shift:
             may = self.spoil(coil, tags, *spoiler)
         self.stage.loop.run_until_complete(self.plc.serve(coil, tags, refuse=self.dice.random() < 0.04))
         self.plc.unreadable.clear()
-        self.stage.pass_time(0.05)
+        self.stage.pass_time(self.hold_s)
         result = self.plant.finish(coil, self.loaded)
         self.stage.loop.call_soon(self.plc.report, coil, result)
-        self.stage.pass_time(0.05)
+        self.stage.pass_time(self.hold_s)
         coil.hidden["bundle"] = self.running
         coil.watched = self.agent is not None and not disturbed
         self.unchecked.append(coil)
@@ -112,7 +118,7 @@ class Shift:
         coil.hidden["spoilt"] = True
         if name not in tags:
             self.plant.level2.execute("DELETE FROM coils WHERE id = ?", (coil.id,))
-        elif self.dice.random() < 0.3:
+        elif self.dice.random() < 0.3 and self.protocol == "opcua":  # the others have no status
             self.plc.unreadable.add(name)
         else:
             tags[name] = value
@@ -182,6 +188,8 @@ class Shift:
         edits = replace(self.written, **changes)
         settings = self.plant.line_file(edits) | (more or {})
         settings["plc"]["url"] = self.url
+        if self.stage.wired:
+            settings["plc"] = self.stage.wired.addressed(settings["plc"])
         (path or self.path).write_text(yaml.dump(settings, Dumper=yaml.CSafeDumper))
         if path is None:
             self.written = edits

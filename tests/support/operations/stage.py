@@ -1,4 +1,4 @@
-"""The real service and commands, with stand-ins for the clocks, chance, the driver, threads and `exec`."""
+"""The real service and commands, with stand-ins for the clocks, chance, OPC UA, threads and `exec`."""
 
 import asyncio
 import gc
@@ -13,6 +13,7 @@ import time
 import traceback
 from collections import deque
 from contextlib import ExitStack, asynccontextmanager, suppress
+from contextvars import ContextVar
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -30,6 +31,9 @@ from millside.service import broadcast, host, main, recorder
 from millside.system import clock
 from millside.system.status_socket import socket_path
 from tests.support.memory_plc import WALL, MemoryDriver
+from tests.support.operations.wire import Wire
+
+AGENT = ContextVar("the agent that a task belongs to")
 
 
 class QuickLoop(asyncio.SelectorEventLoop):
@@ -146,6 +150,7 @@ class StagedAgent:
         self.resources.enter_context(host.sole_agent(self.line, path))
         stage.starting = self
         clock.BOOTED = WALL + stage.clock_step
+        AGENT.set(self)
         self.task = stage.loop.create_task(main.serve(self.line, path))
         stage.pass_time(0.2)
 
@@ -182,7 +187,7 @@ class Stage(ExitStack):
         super().__init__()
         self.loop, self.agents_dice = QuickLoop(), random.Random(seed)
         self.clock_step = 0
-        self.starting = None
+        self.starting = self.wired = None
         self.crashes = []
 
     def __enter__(self):
@@ -191,6 +196,9 @@ class Stage(ExitStack):
 
         async def at_once(function, *arguments):
             return function(*arguments)
+
+        async def connection(make_protocol, *_, **__):
+            return Wire(self.wired, AGENT.get(), protocol := make_protocol()), protocol
 
         def thread(target, args, **_):
             return SimpleNamespace(start=lambda: target(*args), is_alive=lambda: False)
@@ -210,6 +218,7 @@ class Stage(ExitStack):
             (recorder, "LOCK_WAIT_S", 0),
             (host, "on_stop", lambda stop: setattr(self.starting, "terminate", stop)),
             (connector, "Connector", lambda *_: SimpleNamespace(session=self.starting.connect)),
+            (self.loop, "create_connection", connection),
             (asyncio, "create_subprocess_exec", fork),
             (asyncio, "to_thread", at_once),
             (database, "threading", SimpleNamespace(Thread=thread)),
