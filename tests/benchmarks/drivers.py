@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from tests.benchmarks.timing import print_table
-from tests.peers.byte_plc import AGENTS_OWN, BytePlc
+from tests.peers.byte_plc import BytePlc
 from tests.support.agent import Agent, formula
 from tests.support.cable import Cable
 from tests.support.models import make_bundle
@@ -24,10 +24,10 @@ from tests.support.plc import HANDSHAKE
 CALL_S = 0.01
 WARM_UP = 3
 MORE_INPUTS = [f"Input{number}" for number in range(4, 73)]
-# What the PLC writes lies together, and so does what the agent writes, with its heartbeat at the end.
-TAGS = {name: tag for name, tag in HANDSHAKE.items() if name not in AGENTS_OWN}
-TAGS |= dict.fromkeys(MORE_INPUTS, ("Float", 1.0))
-TAGS |= {name: HANDSHAKE[name] for name in sorted(AGENTS_OWN, reverse=True)}
+# The order of the layout that `tags export` writes: signals, the answer, the result, and then the inputs.
+ORDER = "ReqSeq Begin CoilId PlcBeat Fallback AckSeq AckAccepted ResSeq"
+ORDER += " Setpoint CoilIdEcho Checksum RspSeq Source Reason Valid AgentBeat"
+ORDER += " ResCoilId Measured Speed Coating Thickness"
 SCRIPTS = {"tags": "Plain script, a call for each tag", "blocks": "Script that reads the inputs as a block"}
 
 
@@ -70,7 +70,10 @@ def idle_share(agent, seconds):
 
 
 def measure(protocol, folder, bundle, quick):
-    with closing(BytePlc(protocol, TAGS, SlowCable).start()) as plc:
+    tags = {name: HANDSHAKE[name] for name in ORDER.split()} | dict.fromkeys(MORE_INPUTS, ("Float", 1.0))
+    if protocol == "modbus":  # there, that layout gives each flag a register
+        tags |= {name: ("Int16", 0) for name, (kind, _) in tags.items() if kind == "Boolean"}
+    with closing(BytePlc(protocol, tags, SlowCable).start()) as plc:
         inputs = {name: {"node": f"s={name}", "range": [0, 9], "model": False} for name in MORE_INPUTS}
         result = {"measured": {"node": "s=Measured", "range": [400, 700]}}
         agent = Agent(folder, plc.port).configure(plc={"inputs": inputs, "result": result})

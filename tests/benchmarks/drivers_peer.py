@@ -42,12 +42,9 @@ class Modbus:
         return b"".join(register.to_bytes(2) for register in registers)
 
     def write(self, address, value):
-        if address.area == "coil":
-            self.client.write_coil(address.start, value)
-        else:
-            data = address.pack(value)
-            registers = [int.from_bytes(data[at : at + 2]) for at in range(0, len(data), 2)]
-            self.client.write_registers(address.start // 2, registers)
+        data = address.pack(value)
+        registers = [int.from_bytes(data[at : at + 2]) for at in range(0, len(data), 2)]
+        self.client.write_registers(address.start // 2, registers)
 
 
 def serve(plc, way):

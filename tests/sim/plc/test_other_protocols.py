@@ -1,15 +1,10 @@
 """`millside simulate plc` for S7 and Modbus line files, against a real agent."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
-from millside.linefile import parse_line
-from millside.plc.layout import OPC_UA_TYPES, plc_tags
 from millside_sim.plants.history import make_plant
-from tests.peers.memory import Memory
-from tests.sim.plc.test_simulated_plc import shipped_settings
+from tests.support import millside
 from tests.support.agent import formula
 
 # A Boolean handshake, with what old PLCs have: scaled integers, flags that share a word, and short ids.
@@ -41,21 +36,6 @@ OLD_PLCS = {
 }
 
 
-def with_addresses(settings, protocol):
-    """A shipped line file, with an array in place of each tag that there is one of for every stand."""
-    settings = yaml.safe_load(yaml.safe_dump(settings).replace("F{}.", "").replace("Holding{}", "Holding"))
-    tags = {
-        tag.name: (OPC_UA_TYPES[tag.kind], [0] * tag.length if tag.length else 0)
-        for tag in plc_tags(parse_line(settings, Path()))
-    }
-    tags |= {name: ("Int16", value) for name, (_, value) in tags.items() if name == "Req.Blocked"}
-    settings["plc"] = Memory(protocol, tags, None).addressed(settings["plc"], 1)
-    for tag in settings["plc"]["inputs"].values():
-        if "node" in tag and "STRING" not in tag["node"]:
-            tag.setdefault("range", [0, 1000])
-    return settings
-
-
 def use(rehearsal, settings):
     rehearsal.url = settings["plc"]["url"]
     rehearsal.use(settings)
@@ -63,7 +43,9 @@ def use(rehearsal, settings):
 
 @pytest.mark.parametrize(("protocol", "kind"), [("s7", "cgl"), ("modbus", "hsm")])
 def test_a_shipped_line_gets_its_setpoints_applied_and_its_results_recorded(rehearsal, protocol, kind):
-    settings = with_addresses(shipped_settings(kind), protocol)
+    path = rehearsal.agent.folder / "shipped.yaml"
+    millside("init", kind, "--protocol", protocol, "--out", path)
+    settings = yaml.safe_load(path.read_bytes()) | {"mode": "live", "bundle": None}
     settings["plc"]["timeout_ms"] = 20_000
     use(rehearsal, settings)
     coils, plant = rehearsal.coils("--coils", 5), make_plant(kind)
