@@ -12,6 +12,7 @@ class CardInput(BaseModel, frozen=True):
     name: str
     low: float | None = None  # the training range
     high: float | None = None
+    gap: tuple[float, float] | None = None  # a wide stretch of that range in which no row lay
     steady: bool = False  # barely varied in training, so its range says nothing about later coils
     step: float | None = None  # its usual change from one coil to the next; 0 if it stands for whole lots
     categories: tuple[str, ...] | None = None  # a text input: the model gets the position in this list
@@ -22,6 +23,13 @@ class CardInput(BaseModel, frozen=True):
             return None
         slack = margin * (self.high - self.low)
         return self.low - slack, self.high + slack
+
+    def left_out(self, margin: float) -> tuple[float, float]:
+        """The gap, narrowed as the range is widened. With no gap, nothing lies between the two."""
+        if self.gap is None or self.low is None or self.high is None:
+            return 0.0, 0.0
+        slack = margin * (self.high - self.low)
+        return self.gap[0] + slack, self.gap[1] - slack
 
     def believable(self) -> tuple[float, float] | None:
         """Far wider than the training range. A value outside it is a dead sensor's, or in another unit."""

@@ -53,6 +53,9 @@ def product_of(line: Line, card: Card, inputs: Inputs, row: list[float]) -> Prod
                 new_classes.append(f"{spec.name} {inputs.text(spec.name)!r} is new")
         elif (allowed := spec.allowed(margin)) and not (inside(value, *allowed) or math.isnan(value)):
             beyond.append(_beyond(line, spec, value, allowed))
+        elif spec.gap and (gap := spec.left_out(margin))[0] < value < gap[1]:
+            detail = f"{spec.name} is {value:g}, trained on none between {spec.gap[0]:g} and {spec.gap[1]:g}"
+            beyond.append((0.0, f"middle {spec.name}", detail))
     if lacking := _class_that_both_lack(line, card, inputs):
         classes.append(name_key(lacking))
         new_classes.append(f"{lacking} is new")

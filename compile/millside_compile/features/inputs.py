@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from millside.core.model_card import CardInput
 from millside.core.records import Value
 from millside.errors import MillsideError
+from millside.laws import LAWS
 from millside.text import bare_name, category_text, name_key
 from millside_compile.tables import Table
 from millside_compile.tables.layout import UNITS
@@ -17,6 +18,7 @@ Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
+DERIVED = {name for law in LAWS for name in law.derivable}  # no sensor gives these, and totals start from 0
 STEADY_SPAN = 0.1  # of the input's size
 STEADY_VALUES = 12
 STEADY_ROWS = 20  # a short table has few values in every column, steady or not
@@ -105,6 +107,14 @@ def is_missing(column: NDArray[np.generic]) -> Flags:
     return np.asarray(column == "" if column.dtype.kind == "O" else np.isnan(column))
 
 
+def wide_gap(name: str, values: Floats) -> tuple[float, float] | None:
+    """The widest stretch with no reading, if it is over a third of their span."""
+    known = np.sort(values[~np.isnan(values)])
+    at = np.diff(known, append=known[-1]).argmax()
+    is_wide = np.ptp(known[at : at + 2]) > max(np.ptp(known) / 3, 0 if np.any(known % 1) else 1)
+    return (known[at], known[at + 1]) if is_wide and name not in DERIVED else None
+
+
 def spread(rows: int, most: int) -> Indexes:
     """Positions at even distances."""
     return np.linspace(0, rows - 1, min(rows, most)).round().astype(np.intp)
@@ -134,4 +144,5 @@ def _describe(table: Table, name: str) -> CardInput:
     step = float(np.median(steps)) if len(steps) else None
     few = len(levels) <= min(STEADY_VALUES, max(1, len(values) // STEADY_ROWS))
     steady = few and high - low <= STEADY_SPAN * max(abs(low), abs(high))
-    return CardInput(name=name, low=low, high=high, steady=steady, step=step)
+    gap = None if steady else wide_gap(name, values)
+    return CardInput(name=name, low=low, high=high, gap=gap, steady=steady, step=step)

@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 
-from millside.laws import LAWS
-from millside_compile.features.inputs import Flags, Floats
+from millside_compile.features.inputs import DERIVED, Flags, Floats
 
 ABSURD_SPANS = 10
-DERIVED = {name for law in LAWS for name in law.derivable}  # no sensor gives these, and totals start from 0
 
 
 def absurd(values: Floats) -> Flags:
@@ -45,14 +43,6 @@ def lifeless(name: str, values: Floats) -> Flags:
             side = above if at_full_scale else below
             return np.asarray(side | lifeless(name, np.where(side, np.nan, values)))
     return np.zeros(len(values), bool)
-
-
-def wide_gap(name: str, values: Floats) -> tuple[float, float] | None:
-    """The widest stretch with no reading, if it is over a third of their span."""
-    known = np.sort(values[~np.isnan(values)])
-    at = np.diff(known, append=known[-1]).argmax()
-    is_wide = np.ptp(known[at : at + 2]) > max(np.ptp(known) / 3, 0 if np.any(known % 1) else 1)
-    return (known[at], known[at + 1]) if is_wide and name not in DERIVED else None
 
 
 def _upright(values: Floats) -> Floats:

@@ -7,7 +7,6 @@ import numpy as np
 from millside.core.formatting import number_text
 from millside.core.live import line_objections
 from millside_compile.features.inputs import numbers
-from millside_compile.features.readings import wide_gap
 from millside_compile.scores import Scores, score
 from millside_compile.training.dataset import Dataset
 from millside_compile.training.evaluation import Evaluation
@@ -155,13 +154,12 @@ def findings(result: TrainingResult) -> list[str]:
 
 
 def _about_the_gaps(result: TrainingResult) -> Iterator[str]:
-    task, gaps = result.whole, []
-    for spec, values in zip(task.inputs, task.x[task.split.train].T, strict=True):
-        if spec.allowed(0) and (gap := wide_gap(spec.name, values)):
-            gaps.append(f"{spec.name} between {gap[0]:g} and {gap[1]:g}")
+    gaps = [
+        f"{spec.name} between {spec.gap[0]:g} and {spec.gap[1]:g}" for spec in result.whole.inputs if spec.gap
+    ]
     if gaps:
         yield (
-            f"No row has {', or '.join(gaps)}, yet the model would answer there. If one side is a dead "
+            f"No row has {', or '.join(gaps)}, so such a coil is on probation. If one side is a dead "
             "sensor's or in another unit, mend the history, or shut it out with a `range`."
         )
 

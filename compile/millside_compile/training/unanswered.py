@@ -60,10 +60,12 @@ def unanswered(evaluation: Evaluation) -> Unanswered:
 
 
 def _untrained(table: Table, spec: CardInput, margin: float) -> Flags:
-    """A new category, or a value past the training range."""
+    """A new category, or a value past the training range or in its gap."""
     values = encode(table, [spec])[:, 0]
     low, high = spec.allowed(margin) or (-np.inf, np.inf)
-    return ~is_missing(table.require(spec.name)) & ~((low <= values) & (values <= high))
+    start, end = spec.left_out(margin)
+    known = (low <= values) & (values <= high) & ~((start < values) & (values < end))
+    return ~is_missing(table.require(spec.name)) & ~known
 
 
 def _percent(reasons: dict[str, Flags]) -> float:

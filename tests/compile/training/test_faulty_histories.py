@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from millside.core.inputs import Inputs
+from millside.core.products import model_row, product_of
 from millside.errors import MillsideError
 from millside_compile.features.readings import dead
 from millside_compile.tables import Table
@@ -191,10 +193,15 @@ def test_a_steady_family_that_is_well_clear_of_zero_needs_no_proof():
     assert learned(with_reading(carbon, carbon, 0))[0].low == 0.003
 
 
-def test_the_gap_between_two_families_is_named():
+def test_the_gap_between_two_families_is_named_and_on_probation():
     thickness = np.where(ROW % 2, 1 + ROW % 7 / 6, 4 + ROW % 11 / 10)
-    said = findings(train(with_reading(thickness, thickness, 1), None, options=FEW))
-    assert any(each.startswith("No row has x between 2 and 4, yet") for each in said)
+    result = train(with_reading(thickness, thickness, 1), None, options=FEW)
+    assert any(each.startswith("No row has x between 2 and 4, so") for each in findings(result))
+    line = line_of(["a", "b", "grade", "x"], [], {"law": "direct", "limits": [0, 999]})
+    for x in np.linspace(1, 5, 17).tolist():
+        inputs = Inputs({"a": 5.0, "b": 5.0, "grade": "IF", "x": x})
+        product = product_of(line, result.card, inputs, model_row(result.card, inputs))
+        assert bool(product.untrained) == (2.4 < x < 3.6)
 
 
 @pytest.mark.parametrize(("max_gap", "may_go_live"), [(None, True), (1, False)])
