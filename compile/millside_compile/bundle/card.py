@@ -21,7 +21,7 @@ from millside_compile.features.inputs import (
     numbers,
     spread,
 )
-from millside_compile.features.readings import dead
+from millside_compile.features.readings import dead, lifeless
 from millside_compile.tables.table import Column, Table
 from millside_compile.trees.load import TreeModel
 
@@ -57,7 +57,7 @@ def describe_model(
     for spec, codes in zip(inputs, sample.T, strict=True):
         if spec.categories and np.isnan(codes).all():
             raise MillsideError(f"column {spec.name!r} holds none of its categories: {some(spec.categories)}")
-    described = tuple(_with_range(spec, table) for spec in inputs)
+    described = tuple(_with_range(spec, table, note) for spec in inputs)
     card = Card(model=framework, inputs=described, origin="simulated" if is_simulated(table) else "unknown")
     # The answers' spread stands in for the labels'. It is smaller, which makes the gate stricter.
     answers = np.ravel(predict(sample)).astype(float)
@@ -138,16 +138,20 @@ def _check_units(inputs: list[CardInput], line: Line | None) -> None:
         )
 
 
-def _with_range(stated: CardInput, table: Table) -> CardInput:
+def _with_range(stated: CardInput, table: Table, note: Note) -> CardInput:
     """The data may be only a part of the training rows, so a file's range counts, less dead readings."""
     if stated.categories is not None:
         return stated
     values = numbers(table, stated.name)
-    faulty = dead(stated.name, values)
+    faulty, suspect = dead(stated.name, values), lifeless(stated.name, values)
+    if suspect.mean() < 0.5:  # no label is at hand to confirm them
+        faulty |= suspect
     [seen] = describe_inputs(Table({stated.name: values[~faulty]}), [stated.name])
-    if stated.low is not None and not faulty.any():
+    if faulty.any():
+        note(f"{stated.name}: {faulty.sum():,} reading(s) may be a dead sensor's, and do not widen its range")
+    elif stated.low is not None:
         whole_range = (seen.low, seen.high) == (stated.low, stated.high)
-        return stated.model_copy(update={"steady": seen.steady and whole_range})
+        return seen if whole_range else stated
     if seen.low is None:
         raise MillsideError(f"column {seen.name!r} holds no numbers, so it gives no training range")
     return seen

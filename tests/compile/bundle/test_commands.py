@@ -57,6 +57,18 @@ def test_a_lightgbm_file_states_its_own_ranges(model):
     )
 
 
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.3])
+def test_dead_readings_in_a_users_own_rows_do_not_widen_the_range(tmp_path, share):
+    dice = np.random.default_rng(1)
+    x = dice.uniform([900, 60], [1600, 120], (600, 2))
+    y = x[:, 0] / 100 + x[:, 1]
+    x[: round(600 * share), 0] = dice.uniform(0, 3, round(600 * share))
+    file, _ = train_lightgbm(tmp_path, x, y, names=["width", "speed"])
+    table = write_rows(tmp_path / "t.csv", x, ["width", "speed"])
+    assert "may be a dead sensor's" in run("compile", file, "--data", table, "--out", tmp_path / "b").stderr
+    assert read_manifest(tmp_path / "b").card.inputs[0].low == pytest.approx(900, abs=10)
+
+
 def test_columns_are_found_whatever_their_order_case_and_separator(model, tmp_path):
     names = [f" {name.upper()}" for name in reversed(model.names)]
     table = write_rows(tmp_path / "t.csv", model.x[:, ::-1], names, ";")
