@@ -84,13 +84,9 @@ def _feed(line: "Line", replay: Path | None, seed: int) -> "Feed":
 
     if replay is None:
         return Simulated(line, seed)
-    from millside.plc.layout import plc_tags
-    from millside_compile.tables import read_table
     from millside_sim.plc.replay import Replay
 
-    keys = {key for tag in plc_tags(line) if tag.kind == "STRING" for key in tag.keys}
-    text = [tag.column or name for name, tag in line.plc.inputs.items() if f"inputs.{name}" in keys]
-    table = read_table([replay], text=["coil_id", line.history.coil_id, *text])
-    for remark in table.notes:
+    feed = Replay(line, replay)
+    for remark in feed.table.notes:
         note(remark)
-    return Replay(line, table, str(replay))
+    return feed

@@ -19,25 +19,18 @@ POLLS_TO_CONNECT, POLLS_TO_READ = 25, 4
 
 
 class MemoryServer(TagServer):
-    head_size: int  # of a request
-
     @abstractmethod
-    def body_size(self, head: bytes) -> int: ...
+    async def reply(self, requests: asyncio.StreamReader) -> bytes:
+        """To the next request."""
 
-    @abstractmethod
-    def reply(self, head: bytes, body: bytes) -> bytes: ...
-
-    async def start(self) -> None:
+    async def listen(self) -> None:
         plc = self.line.plc
         assert isinstance(plc, AddressedPlc)
         self.addresses = {tag.node: _as_used(plc.address(tag.node), tag) for tag in self.tags}
         self.trigger = self.addresses[plc.trigger]
         self.areas: dict[str, bytearray] = defaultdict(lambda: bytearray(AREA_BYTES))
         self.awaited = [self.trigger] * POLLS_TO_CONNECT
-        self.listener = await asyncio.start_server(self._serve, *plc.endpoint)
-
-    async def stop(self) -> None:
-        self.listener.close()
+        self.callback((await asyncio.start_server(self._serve, *plc.endpoint)).close)
 
     def type_of(self, tag: PlcTag) -> TagType:
         return self.addresses[tag.node].tag_type(writable=True)
@@ -66,8 +59,8 @@ class MemoryServer(TagServer):
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(Exception, asyncio.CancelledError):  # it left, or sent nonsense
-            while head := await reader.readexactly(self.head_size):
-                writer.write(self.reply(head, await reader.readexactly(self.body_size(head))))
+            while True:
+                writer.write(await self.reply(reader))
 
 
 def _as_used(address: Address, tag: PlcTag) -> Address:

@@ -143,16 +143,8 @@ class Program:
                 await asyncio.sleep(2 * self.line.plc.settle_ms / 1000)
             return "shadow", {}
         limits = self._raw_limits(order)
-        verdict: Verdict | None = None
-
-        def settled() -> bool:
-            nonlocal verdict
-            self._alive()
-            verdict = self.judge.judge(self._answer(), limits, time.monotonic())
-            return verdict is not None
-
-        while verdict is None:
-            await self.tags.until(settled, SCAN_S)
+        while (verdict := self._verdict(limits)) is None:
+            await self.tags.until(lambda: self._verdict(limits), SCAN_S)
         if verdict in (Verdict.NO_AGENT, Verdict.TIMEOUT, Verdict.MISMATCH):
             return verdict.name.lower(), {}
         return verdict.name.lower(), {
@@ -192,12 +184,14 @@ class Program:
     def _output(self, name: str) -> Any:
         return next(iter(self.tags.get(f"outputs.{name}")), None)
 
-    def _answer(self) -> AnswerTags:
+    def _verdict(self, limits: list[Span]) -> Verdict | None:
+        self._alive()
         sequence, valid, coil_id, check = map(self._output, ("sequence", "valid", "coil_id", "checksum"))
         values = [value for name in self.checked for value in self.tags.get(f"outputs.{name}")]
         if self.boolean:
             sequence = 0 if self._output("done") else None
-        return AnswerTags(sequence, valid, identity(Reading(coil_id)), check, values)
+        answer = AnswerTags(sequence, valid, identity(Reading(coil_id)), check, values)
+        return self.judge.judge(answer, limits, time.monotonic())
 
     def _raw_limits(self, order: Order) -> list[Span]:
         """In the tags' own units and precision, so that a setpoint on a limit is not rounded out of it."""
@@ -229,15 +223,11 @@ class Program:
 
 @asynccontextmanager
 async def simulated_plc(line: Line, feed: Feed) -> AsyncIterator[Program]:
-    tags = SERVERS[line.plc.scheme](line, feed.text)
-    async with tags.serving():
+    async with SERVERS[line.plc.scheme](line, feed.text) as tags:
         program = Program(line, feed, tags)
         await program.boot()
-        heart = asyncio.create_task(program.beat(), name="heartbeat")
-        try:
-            yield program
-        finally:
-            heart.cancel()
+        tags.callback(asyncio.create_task(program.beat(), name="heartbeat").cancel)
+        yield program
 
 
 def _trims(setpoint: float | list[float], presets: list[float]) -> list[float] | None:

@@ -1,63 +1,61 @@
-"""Coils from a history file, row by row."""
+"""Coils from a history file, row by row, with the values that `train` takes from it."""
 
-import math
 from contextlib import suppress
-
-import numpy as np
+from pathlib import Path
 
 from millside.core.faults import Refusal
 from millside.core.inputs import Inputs
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.text import category_text, truth_of
-from millside_compile.tables import Table
-from millside_sim.plants.plant import Order, Result, Setpoint, Value
+from millside.plc.layout import plc_tags
+from millside.text import number_in
+from millside_compile.features.inputs import numbers, optional
+from millside_compile.features.served import as_served, counts_as_good
+from millside_compile.tables import read_table
+from millside_sim.plants.plant import Order, Result, Setpoint
 
 
 class Replay:
-    def __init__(self, line: Line, table: Table, note: str) -> None:
-        self.line, self.note, self.row = line, note, -1
+    def __init__(self, line: Line, path: Path) -> None:
+        self.line, self.note, self.row = line, str(path), -1
+        keys = {key for tag in plc_tags(line) if tag.kind == "STRING" for key in tag.keys}
+        text = [tag.column or name for name, tag in line.inputs.items() if f"inputs.{name}" in keys]
+        self.table = table = as_served(
+            read_table([path], text=["coil_id", line.history.coil_id, *text]), line
+        )
         self.length: int | None = table.rows
-        wanted = {name: table.find(name) or name for name in line.inputs}
-        wanted |= {
-            name: tag.column for name, tag in line.inputs.items() if tag.column and table.find(tag.column)
-        }
-        if missing := [line.inputs[name].column or name for name in wanted if not table.find(wanted[name])]:
+        if missing := [tag.column or name for name, tag in line.inputs.items() if name not in table.columns]:
             raise MillsideError(
-                f"{note} has no column for {', '.join(missing)}; an input's `column` key names its header"
+                f"{path} has no column for {', '.join(missing)}; an input's `column` key names its header"
             )
-        self.inputs = {name: table.require(column) for name, column in wanted.items()}
-        self.text = {name for name, column in self.inputs.items() if column.dtype == object}
         self.presets = line.law.roles().get("preset", [])
-        unfit = [name for name in self.text if line.inputs[name].range or name in self.presets]
-        if unfit := unfit + [name for name, column in self.inputs.items() if column.dtype.kind == "M"]:
-            raise MillsideError(f"{note} has text or dates, not numbers, for {', '.join(sorted(unfit))}")
-        id_column = table.find(line.history.coil_id) or table.find("coil_id")
-        self.ids = table.require(id_column) if id_column else None
-        defaults = {"measured": line.target, "good": line.history.good, "quality": line.history.quality}
-        headers = {name: name for name in line.results} | defaults
-        headers |= {
-            name: tag.column for name, tag in line.results.items() if tag.column and table.find(tag.column)
+        self.text: set[str] = set()
+        for name, tag in line.inputs.items():
+            if (
+                table.columns[name].dtype != object
+                or (tag.range and not tag.category)
+                or name in self.presets
+            ):
+                table.columns[name] = numbers(table, name)
+            elif any(number_in(cell) is None for cell in table.columns[name] if cell):
+                self.text.add(name)
+        headers = line.history_rules.result_columns | {
+            "measured": line.target,
+            "quality": line.history.quality,
         }
-        found = {name: table.require(header) for name, header in headers.items() if table.find(header)}
-        self.results = {name: column for name, column in found.items() if column.dtype.kind == "f"}
-        if "good" in found:
-            self.results["good"] = np.array([truth_of(cell) for cell in found["good"].tolist()], dtype=float)
+        self.results = {part: optional(table, header) for part, header in headers.items()}
+        self.results["good"] = counts_as_good(table, line)
 
     def next_coil(self) -> Order:
         self.row += 1
-        self.values: dict[str, Value] = {name: column.item(self.row) for name, column in self.inputs.items()}
-        for name, tag in self.line.inputs.items():
-            if tag.map and (meaning := tag.meaning(self.values[name])) is not None:
-                self.values[name] = meaning
-        coil_id = "" if self.ids is None else category_text(self.ids.item(self.row))
+        self.values = {name: self.table.columns[name].item(self.row) for name in self.line.inputs}
+        coil_id = self.table.columns["coil_id"][self.row] if "coil_id" in self.table.columns else ""
         return Order(coil_id or f"row-{self.row + 1}", 0.0, self.values)
 
     def finish(self, setpoint: Setpoint | None = None) -> Result:
         """History cannot answer to a setpoint. A mill's crown gets the effect that the agent expects of its
         trim, since the agent takes that effect out again."""
-        values = {"measured": math.nan, "good": 1.0}
-        values |= {name: column.item(self.row) for name, column in self.results.items()}
+        values = {name: column.item(self.row) for name, column in self.results.items()}
         if self.presets and setpoint and isinstance(setpoint.value, list):
             with suppress(Refusal):
                 inputs = Inputs(self.values)

@@ -3,9 +3,9 @@
 import asyncio
 import ctypes
 import math
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import asynccontextmanager, suppress
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
 from millside.core.line import Line
@@ -17,8 +17,11 @@ from millside.text import category_text, number_in
 from millside_sim.plants.plant import Value
 
 
-class TagServer(ABC):
+class TagServer(AsyncExitStack):
+    """It serves inside `async with`."""
+
     def __init__(self, line: Line, text: Collection[str] = ()) -> None:
+        super().__init__()
         self.line, self.tags = line, plc_tags(line, text)
         self.places: dict[str, list[PlcTag]] = {}  # by key: one, or one a stand
         for tag in self.tags:
@@ -27,11 +30,15 @@ class TagServer(ABC):
         self.stirred = asyncio.Event()
         self.awaited: list[object] = []  # what a client has yet to do, in order: reads, mostly
 
-    @abstractmethod
-    async def start(self) -> None: ...
+    async def __aenter__(self) -> Self:
+        try:
+            await self.listen()
+        except OSError as error:
+            raise MillsideError(f"cannot listen at {self.line.plc.url}: {error.strerror}") from None
+        return self
 
     @abstractmethod
-    async def stop(self) -> None: ...
+    async def listen(self) -> None: ...
 
     @abstractmethod
     def type_of(self, tag: PlcTag) -> TagType: ...
@@ -45,17 +52,6 @@ class TagServer(ABC):
     @abstractmethod
     def expect_reads(self, *keys: str) -> None:
         """Fills `awaited` with what shows that the agent has read these."""
-
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator[Self]:
-        try:
-            await self.start()
-        except OSError as error:
-            raise MillsideError(f"cannot listen at {self.line.plc.url}: {error.strerror}") from None
-        try:
-            yield self
-        finally:
-            await self.stop()
 
     def get(self, key: str) -> list[Any]:
         """Every number or text that is held for a key. Empty if it is not mapped."""

@@ -189,12 +189,13 @@ def test_a_history_is_replayed_row_by_row_with_its_gaps_and_results(rehearsal):
     history = rehearsal.agent.folder / "history.csv"
     rows = [
         "coil_id,Line speed,coating,thickness,setpoint",
-        "007,80,100,1,533",
-        "008,,100,1,534",
-        "009,60,90,2,",
+        "007,80,50,1,533",
+        "008,,50,1,534",
+        "009,60,45,2,",
     ]
     history.write_text("\n".join(rows))
-    rehearsal.agent.configure(plc={"inputs": {"speed": {"column": "Line speed", "scale": 60}}})
+    inputs = {"speed": {"column": "Line speed", "scale": 60}, "coating": {"column_scale": 2}}
+    rehearsal.agent.configure(plc={"inputs": inputs})
     coils = rehearsal.coils("--replay", history)
     assert [(c["coil_id"], c["verdict"], c["reason"], c["setpoint"]) for c in coils] == [
         ("007", "applied", "no_model", pytest.approx(formula(80, 100))),
@@ -241,7 +242,7 @@ async def test_only_the_lines_own_agent_gets_in_and_it_writes_only_outputs(rehea
     PlcPki(line).introduce()
     Pki(stranger).admits("plc", PlcPki(line).own().path.read_bytes())
     Pki(stranger).set_trust(Pki(stranger).peers()[0], True)
-    async with OpcUaServer(line).serving() as tags:
+    async with OpcUaServer(line) as tags:
         async with Connector(line).session() as driver:
             session, one = driver.session, ua.Variant(1, ua.VariantType.Int32)
             await session.write([(session.resolve("s=RspSeq"), one)])
@@ -292,7 +293,7 @@ async def test_the_structured_text_takes_a_real_agents_answer(rehearsal, kind):
             await tags.set({f"inputs.{name}": value for name, value in order.values.items()})
 
     rehearsal.agent.start(linked=False)
-    async with OpcUaServer(line).serving() as tags:
+    async with OpcUaServer(line) as tags:
         await asyncio.to_thread(rehearsal.agent.wait, lambda status: status["links"]["plc"])
         await scan()
         while has_heartbeat and not rig["AgentAlive"]:

@@ -1,5 +1,6 @@
 """Modbus TCP, as far as the agent speaks it. It answers as any unit."""
 
+import asyncio
 import struct
 
 from millside_sim.plc.memory import MemoryServer
@@ -10,12 +11,9 @@ EXCEPTION, ILLEGAL_FUNCTION = 0x80, 1
 
 
 class ModbusServer(MemoryServer):
-    head_size = 6
-
-    def body_size(self, head: bytes) -> int:
-        return int.from_bytes(head[4:])
-
-    def reply(self, head: bytes, body: bytes) -> bytes:
+    async def reply(self, requests: asyncio.StreamReader) -> bytes:
+        head = await requests.readexactly(6)
+        body = await requests.readexactly(int.from_bytes(head[4:]))
         body = body[:1] + self._carry_out(body[1:])
         return head[:4] + len(body).to_bytes(2) + body
 

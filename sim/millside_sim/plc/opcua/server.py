@@ -18,7 +18,7 @@ SUBSCRIBED = "subscribed"
 
 
 class OpcUaServer(TagServer):
-    async def start(self) -> None:
+    async def listen(self) -> None:
         self.server, self.nodes = await open_server(self.line), dict[str, ua.NodeId]()
         namespaces = await self._namespaces()
         folder = await self.server.nodes.objects.add_folder(ua.NodeId.from_string("ns=1;s=[PLC]"), "1:PLC")
@@ -47,10 +47,7 @@ class OpcUaServer(TagServer):
         self.awaited.insert(0, SUBSCRIBED)
         for event in (CallbackType.ItemSubscriptionCreated, CallbackType.PostRead, CallbackType.PostWrite):
             self.server.subscribe_server_callback(event, self._note)
-        await self.server.start()
-
-    async def stop(self) -> None:
-        await self.server.stop()
+        await self.enter_async_context(self.server)
 
     def type_of(self, tag: PlcTag) -> TagType:
         return TagType(OPC_UA_TYPES[tag.kind], tag.length)

@@ -1,5 +1,6 @@
 """S7 over ISO on TCP, as far as the agent speaks it. python-snap7's server cannot write a single bit."""
 
+import asyncio
 import struct
 
 from millside_sim.plc.memory import MemoryServer
@@ -11,12 +12,9 @@ BIT, BYTES, SUCCESS, NOT_SUPPORTED = 1, 4, 0xFF, 0x8104
 
 
 class S7Server(MemoryServer):
-    head_size = 4
-
-    def body_size(self, head: bytes) -> int:
-        return int.from_bytes(head[2:]) - self.head_size
-
-    def reply(self, head: bytes, body: bytes) -> bytes:
+    async def reply(self, requests: asyncio.StreamReader) -> bytes:
+        head = await requests.readexactly(4)
+        body = await requests.readexactly(int.from_bytes(head[2:]) - len(head))
         if body[1] == CONNECT:  # the caller's reference comes back, with its own parameters
             return head + bytes([body[0], CONFIRM]) + body[4:6] + body[4:]
         reference, size = struct.unpack_from(">HH", body, 7)
@@ -28,7 +26,7 @@ class S7Server(MemoryServer):
             parameters, data, error = b"", b"", NOT_SUPPORTED
         header = struct.pack(">BBHHHHH", 0x32, 3, 0, reference, len(parameters), len(data), error)
         body = body[:3] + header + parameters + data
-        return head[:2] + (self.head_size + len(body)).to_bytes(2) + body
+        return head[:2] + (len(head) + len(body)).to_bytes(2) + body
 
     def _carry_out(self, function: int, items: bytes, data: bytes) -> bytes:
         results = b""
