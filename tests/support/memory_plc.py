@@ -110,7 +110,7 @@ class MemoryDriver:
         await asyncio.sleep(self.plc.call_s / 2)
         return [found[tag[2:]] for tag in tags]
 
-    async def write(self, writes):
+    async def write(self, writes, deadline=None):
         self.calls.append(("write", now(), [write.tag for write in writes]))
         await asyncio.sleep(self.plc.call_s / 2)
         for write in self.plc.order(writes):

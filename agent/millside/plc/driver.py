@@ -1,5 +1,6 @@
 """All that the handshake needs of a protocol. A tag is named by its text in the line file."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -46,8 +47,11 @@ class Driver(Protocol):
 
     async def read(self, tags: Sequence[str]) -> list[Reading]: ...
 
-    async def write(self, writes: Sequence[Write]) -> None:
-        """Raises if the PLC refuses any. A write that timed out may still land later."""
+    async def write(self, writes: Sequence[Write], deadline: float = math.inf) -> None:
+        """Raises if the PLC refuses any. A write that timed out may still land later.
+
+        Of several calls, it begins none after the `deadline`, which is by `clock.steady`.
+        """
 
     async def types(self, tags: Sequence[str]) -> list[TagType]: ...
 

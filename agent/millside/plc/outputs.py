@@ -58,7 +58,7 @@ class Outputs:
                 break
             if call != ("read back",):
                 writes = [write for part in call for write in parts[part]]
-                await self._send(writes, machine.is_risky(call), machine.shows_landing(call))
+                await self._send(writes, machine.is_risky(call), machine.shows_landing(call), deadline)
             elif wrong := await self._read_back(parts["values"] + parts["not valid"], deadline):
                 if self.tags["valid"][0] not in wrong:  # so that the PLC need not wait for its timeout
                     await self._send(parts["commit"], machine.is_risky(("commit",)), shows=True)
@@ -68,10 +68,10 @@ class Outputs:
         await self.put(valid=False)
         return "the answer would have come after the PLC's timeout"
 
-    async def _send(self, writes: list[Write], risky: bool, shows: bool) -> None:
+    async def _send(self, writes: list[Write], risky: bool, shows: bool, deadline: float = math.inf) -> None:
         try:
             if writes:
-                await self.driver.write(writes)
+                await self.driver.write(writes, deadline)
         except LINK_ERRORS as error:
             refused = isinstance(error, LinkError) and error.fault is Fault.PLC_WRITE
             if risky and not refused:

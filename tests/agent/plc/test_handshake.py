@@ -131,7 +131,7 @@ async def test_a_value_that_is_stored_late_is_awaited_and_one_stored_otherwise_i
 
 @in_no_time
 async def test_without_a_checksum_nothing_is_valid_while_a_write_with_no_reply_may_still_land():
-    async def hold_back(writes):
+    async def hold_back(writes, _deadline=None):
         if "s=Setpoint" not in [each.tag for each in writes]:
             return await write(writes)
         late.update({each.tag[2:]: each.value for each in writes})
@@ -151,7 +151,7 @@ async def test_without_a_checksum_nothing_is_valid_while_a_write_with_no_reply_m
 
 @in_no_time
 async def test_values_that_stood_already_do_not_show_that_a_lost_write_has_landed():
-    async def lose(writes):
+    async def lose(writes, _deadline=None):
         if "s=Setpoint" in [each.tag for each in writes]:
             raise TimeoutError
         await write(writes)

@@ -133,7 +133,7 @@ class Session(MemoryDriver):
         self._check()
         return readings
 
-    async def write(self, writes):
+    async def write(self, writes, deadline=None):
         self._check()
         self.agent.writes += 1
         await super().write(writes)

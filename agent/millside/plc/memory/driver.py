@@ -1,6 +1,7 @@
 """The handshake's driver on plain memory. A protocol adds how to connect, and to fetch and store bytes."""
 
 import asyncio
+import math
 import socket
 import struct
 from abc import abstractmethod
@@ -13,6 +14,7 @@ from millside.plc.driver import CALL_S, Driver, LinkError, Reading, TagType, Wri
 from millside.plc.memory.address import Address
 from millside.plc.memory.blocks import Neighbours, Span, merged
 from millside.plc.memory.settings import AddressedPlc
+from millside.system import clock
 
 SMALLEST_REAL = 1.1e-38  # a CPU works out none that is nearer to 0
 NO_REAL = "too small for a REAL: are the words swapped, or is it an integer?"
@@ -114,13 +116,15 @@ class AddressedDriver(Driver):
         blocks = merged(addresses, self.most_read, self.widest_gap, self.firsts)
         return [(block, list(block.pieces(self.most_read))) for block in blocks]
 
-    async def write(self, writes: Sequence[Write]) -> None:
+    async def write(self, writes: Sequence[Write], deadline: float = math.inf) -> None:
         """No gap is written. The block with the last tag in it, which commits an answer, goes last."""
         by_address = {self.address(write.tag): write for write in writes}
         order = list(by_address)
         blocks = merged((each for each in order if each.bit is None), self.most_written, gap=0)
         blocks += [Neighbours([each]) for each in order if each.bit is not None]
         for block in sorted(blocks, key=lambda block: max(map(order.index, block))):
+            if clock.steady() >= deadline:
+                return
             if why := await self._store_block(block, [by_address[address].value for address in block]):
                 tags = ", ".join(by_address[address].tag for address in block)
                 raise LinkError(f"{tags}: {why}", Fault.PLC_WRITE)

@@ -1,5 +1,6 @@
 """The handshake's driver, on an OPC UA session. It turns asyncua's values and types into the handshake's."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -61,10 +62,10 @@ class OpcUaDriver(Driver):
         except ValueError as error:
             return Reading(None, False, str(error))
 
-    async def write(self, writes: Sequence[Write]) -> None:
+    async def write(self, writes: Sequence[Write], deadline: float = math.inf) -> None:
         values = [(self.resolve(write.tag), _variant(write, self.sent.get(write.tag))) for write in writes]
         with as_link_errors():
-            await self.session.write(values)
+            await self.session.write(values, deadline)
 
     async def types(self, tags: Sequence[str]) -> list[TagType]:
         nodes = list(dict.fromkeys(map(self.resolve, tags)))

@@ -1,7 +1,9 @@
 """One OPC UA session with the PLC, with its namespaces resolved and its operation limits kept."""
 
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC
+from functools import partial
 from typing import Any, TypeVar
 
 from asyncua import Client, ua
@@ -10,6 +12,7 @@ from millside.core.faults import Fault
 from millside.plc.driver import LinkError
 from millside.plc.opcua.node_ids import identifier_text, node_id
 from millside.plc.opcua.settings import split_node
+from millside.system import clock
 
 NAMESPACES = ua.NodeId(ua.Int32(ua.ObjectIds.Server_NamespaceArray))
 LIMITS = ("MaxNodesPerRead", "MaxNodesPerWrite", "MaxMonitoredItemsPerCall")
@@ -68,12 +71,14 @@ class PlcSession:
 
         return await self.in_parts(call, wanted, "MaxNodesPerRead")
 
-    async def write(self, values: Sequence[NodeValue]) -> None:
-        """Stops at a part that fails."""
-        await self.in_parts(self._write_part, values, "MaxNodesPerWrite")
+    async def write(self, values: Sequence[NodeValue], deadline: float = math.inf) -> None:
+        """Stops at a part that fails, and leaves out those after the deadline."""
+        await self.in_parts(partial(self._write_part, deadline), values, "MaxNodesPerWrite")
 
-    async def _write_part(self, part: Sequence[NodeValue]) -> list[ua.StatusCode]:
+    async def _write_part(self, deadline: float, part: Sequence[NodeValue]) -> list[ua.StatusCode]:
         """Bare values first: an S7-1500 refuses a write with a timestamp, and some servers one without."""
+        if clock.steady() >= deadline:
+            return [ua.StatusCode()] * len(part)
         stamped = self.stamped
         results = await self._send(part, stamped)
         if any(result.value == ua.StatusCodes.BadWriteNotSupported for result in results):

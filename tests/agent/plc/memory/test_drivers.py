@@ -16,6 +16,7 @@ from millside.linefile import parse_line
 from millside.plc.driver import LINK_ERRORS, LinkError, Write
 from millside.plc.layout import output_nodes, plc_tags, signal_nodes
 from millside.plc.protocols import connector
+from millside.system import clock
 from tests.peers.servers import SERVERS
 from tests.support import free_port
 
@@ -100,6 +101,16 @@ async def test_a_bit_is_written_as_a_bit(protocol, memory):
     async with driver_at(protocol, memory.port) as driver:
         await put(driver, {"DB10.DBX5.3:BOOL": True, "DB10.DBX5.7:BOOL": False})
     assert memory.words[5] == 0b0010_1001 and memory.writes == [("DB10", 5, 1, 3), ("DB10", 5, 1, 7)]
+
+
+@both
+async def test_a_write_of_several_calls_begins_none_after_its_deadline(protocol, memory, monkeypatch):
+    tags = [node(protocol, start, "INT") for start in (0, 10, 20)]
+    async with driver_at(protocol, memory.port) as driver:
+        writes = list(map(Write, tags, [1, 2, 3], await driver.types(tags)))
+        monkeypatch.setattr(clock, "steady", lambda: len(memory.writes))  # each call takes a second
+        await driver.write(writes, deadline=1.5)
+    assert [start for _, start, *_ in memory.writes] == [0, 10]
 
 
 @both
