@@ -53,6 +53,7 @@ class BytePlc(Plc):
 
     def taken(self, values):
         with self.scanning:
+            self.scanning.notify_all()
             self.trespasses += values.keys() - AGENTS_OWN
             if self.faults.get("refuseWrite") in values:
                 del self.faults["refuseWrite"]
@@ -100,6 +101,8 @@ class BytePlc(Plc):
         self._raise(**request)
         if next and not self.scanning.wait_for(lambda: self.answer, next.pop("afterMs") / 1000):
             self._raise(**next)
+        # However slow the machine, the wait begins only when the agent has met a write's fault.
+        self.scanning.wait_for(lambda: not self.faults.keys() & {"refuseWrite", "lateWrite"}, 60)
         if not self.scanning.wait_for(lambda: self.answer, waitMs / 1000):
             self._settle(False, answered=False)
         return self.answer
