@@ -69,11 +69,8 @@ def import_results(
     reader = RowReader(line, origin, wanted, rules)
     journal.take(FeedBatch(FILES), durable=False)  # so that it knows the latest coils
     coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)), journal)
-    nameless = [_no_id(origin, row) for row in coils.pop("", []) if row.has_result]
     parts = [with_the_rest_unknown(part, line) for rows in coils.values() for part in reader.parts(rows)]
-    journal.take(FeedBatch(FILES, left_out=nameless), durable=False)
-    report = ImportReport(unusable=[each.example for each in nameless])
-    report.unusable += [f"coil {part.coil_id}: {flaw}" for part in parts for flaw in part.flaws]
+    report = ImportReport(unusable=[f"coil {part.coil_id}: {flaw}" for part in parts for flaw in part.flaws])
     report.not_believed = _impossible(journal, line, parts, origin)
     parts.sort(key=lambda part: part.request or 0)  # as the coils were made
     added: set[int | None] = set()
@@ -91,11 +88,6 @@ def import_results(
         time.sleep(PAUSE_S)
     report.added, report.known = len(added), len(known - added)
     return report
-
-
-def _no_id(origin: str, row: Row) -> LeftOut:
-    example = f"a row with no coil id gives {', '.join(map(as_text, row.result.values()))}"
-    return LeftOut(UNREADABLE, example, f"{origin} {row}")
 
 
 def _impossible(journal: Journal, line: Line, parts: list[Outcome], origin: str) -> list[str]:

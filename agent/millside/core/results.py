@@ -58,9 +58,12 @@ def _value(name: str, rules: InputRules, cell: Value | Finding, quality: Quality
         return Finding.of(Fault.INPUT_TYPE, f"good is {value!r}: give it a `map`") if good is None else good
     if isinstance(value, str):
         return Finding.of(Fault.INPUT_TYPE, f"{name} is the text {value!r}, not a number")
+    quality = quality if name == "quality" else None
+    if quality and not bound and quality.widths_outside(100 * value) < quality.widths_outside(value):
+        return Finding.of(Fault.INPUT_BAD, f"{name} is {written}: is it a fraction, and no percentage?")
     if not bound:
         return value
-    if quality and name == "quality":  # a bound says something only if all beyond it is bad
+    if quality:  # a bound says something only if all beyond it is bad
         low, high = quality.good
         just = (high - low) / 100
         if bound in ">≥" and value >= high:

@@ -193,9 +193,8 @@ class DatabaseFeed(FeedSource):
         asked = {coil.id: coil.decision.request.time for coil in self.host.recent().coils if coil.decision}
         self._poll_at = {coil_id: self._poll_at.get(coil_id, 0) for coil_id in asked}
         now = time.monotonic()
-        due = sorted(
-            (coil_id for coil_id, at in self._poll_at.items() if at <= now), key=self._poll_at.__getitem__
-        )
+        due = [coil_id for coil_id, at in self._poll_at.items() if at <= now]
+        due.sort(key=self._poll_at.__getitem__)
         for coil_id in due[:COILS_A_ROUND]:
             self._poll_at[coil_id] = now + min((time.time() - asked[coil_id]) / 10, LONGEST_POLL_S)
         return due[:COILS_A_ROUND]

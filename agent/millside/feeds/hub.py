@@ -27,9 +27,8 @@ class Feeds:
 
     async def complete(self, request: Request) -> None:
         """Adds the feeds' raw inputs to the PLC's, or the reason why they are missing."""
-        await asyncio.gather(
-            *(self._add(source, request) for source in self.sources if source.settings.inputs)
-        )
+        lookups = [self._add(source, request) for source in self.sources if source.settings.inputs]
+        await asyncio.gather(*lookups)
 
     async def _add(self, source: FeedSource, request: Request) -> None:
         wanted = source.settings.inputs

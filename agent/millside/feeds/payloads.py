@@ -24,6 +24,8 @@ def rows_in(settings: FeedSettings, payload: bytes) -> list[Row]:
         if not isinstance(item, dict):
             raise MillsideError(f"a message holds no JSON object: {payload[:80]!r}")
         rows += _rows(settings, item)
+    if {row.coil_id for row in rows} == {""} or any(row.inputs and not row.coil_id for row in rows):
+        raise MillsideError(f"a message has no {settings.coil_id}: {payload[:200]!r}")
     return rows
 
 
@@ -37,10 +39,7 @@ def _rows(settings: FeedSettings, item: dict[str, object]) -> list[Row]:
             raise MillsideError(f"a message has more than {MAX_CELLS:,} cells")
         shared = {key: cell for key, cell in cells.items() if not isinstance(cell, list)}
         rows = [read_row(settings, shared | _flat(each)) for each in listed if isinstance(each, dict)]
-    rows = [row for row in rows if row.inputs or row.result]
-    if not all(row.coil_id for row in rows):
-        raise MillsideError(f"a message has no {settings.coil_id}, only {as_text(', '.join(cells))}")
-    return rows
+    return [row for row in rows if row.inputs or row.result]
 
 
 def _flat(item: dict[str, object]) -> dict[str, object]:

@@ -52,6 +52,8 @@ class RowReader:
 
     def parts(self, rows: Sequence[Row]) -> list[Outcome]:
         """From the rows for one coil id. The latest test comes first, so that no earlier one is stored."""
+        if not rows[0].coil_id:
+            rows = [replace(row, coil_id="?", flaw=f"a row with no id has {row.result}") for row in rows]
         usable = [row for row in rows if not row.flaw]
         flawed = [row for row in rows if row.flaw and row.has_result]
         if usable and all(row.dated and row.time is not None for row in usable):

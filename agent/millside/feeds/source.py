@@ -56,15 +56,16 @@ class FeedSource(ABC):
             return False
         journal, wanted = self.host.journal(), self.settings.inputs
         has_time = row.time is not None and row.time <= time.time() and not row.has_result
+        made = min(row.came_after, row.time or 0) if has_time else row.came_after
+        if (missed := journal.missed_since(0, coil_id)) and made < journal.over_at(missed, coil_id):
+            return True  # a coil that got no answer has used up its inputs too
         for entry in journal.entries(coil_id=coil_id, newest_first=True, limit=SAME_ID):
             request = entry.decision.request
             over = journal.over_at(entry.id, coil_id)
-            if request.coil_id != coil_id or over is None:
+            if request.coil_id != coil_id or not over:
                 continue
-            if row.came_after < over:
-                return True
-            if has_time:
-                return (row.time or 0) < over
+            if has_time or made < over:
+                return made < over
             served = {name: (request.values | request.raw).get(name) for name in wanted}
             if set(served.values()) != {None}:
                 same = all(served[name] == raw_input(wanted[name], row.inputs.get(name)) for name in wanted)

@@ -234,11 +234,8 @@ class Journal(JournalReader):
         when = at or time.time()
         with self.writing(durable=True):
             for switch in [*self._repairs(), *changes]:
-                body = encode(switch)
-                self.db.execute("REPLACE INTO switches VALUES (?, ?, ?)", (switch.name, when, body))
-                self.db.execute(
-                    "INSERT INTO records (time, kind, body) VALUES (?, 'switch', ?)", (when, body)
-                )
+                self.db.execute("REPLACE INTO switches VALUES (?, ?, ?)", (switch.name, when, encode(switch)))
+                insert(self.db, switch, when)
             # While the journal has format 1, release 0.1.0 may still change switches, and renews no copy.
             if self.version() > 1 or self.path.with_name(SWITCHES_FILE).exists():
                 self.db.execute("REPLACE INTO marks VALUES (?, 1)", (HAS_COPY,))

@@ -66,7 +66,7 @@ def take(journal: JournalReader, batch: FeedBatch, when: float) -> Intake:
         if part.origin == PLC:  # one that fits no request is kept too: it shows what the PLC held last
             news: Outcome | None = replace(part, withdrawn=[])
         else:
-            why = why or _doubt_with_no_time(journal, part, key)
+            why = why or doubt_with_no_time(journal, part, key)
             news = None if why else news_in(journal, part)
         if news:
             taken.number = insert(journal.db, news, when)
@@ -94,16 +94,6 @@ def index_coil_ids(journal: JournalReader) -> None:
     rows = journal.db.execute(latest).fetchall()
     keys = ((number, id_key((coil_id or b"").decode(errors="replace"))) for number, coil_id in rows)
     journal.db.executemany("INSERT INTO coil_keys VALUES (?, ?)", keys)
-
-
-def _doubt_with_no_time(journal: JournalReader, part: Outcome, key: str) -> Unmatched | None:
-    """A result that was listed while no coil had its id is from before its coil."""
-    if part.tested is not None or not part.values():
-        return None
-    query = "SELECT 1 FROM left_out WHERE why = ? AND key = ?"
-    if journal.db.execute(query, (Unmatched.UNKNOWN, key)).fetchone():
-        return Unmatched.TOO_EARLY
-    return doubt_with_no_time(journal, part)
 
 
 def _count(journal: JournalReader, source: str, left_out: list[LeftOut], taken: int) -> None:

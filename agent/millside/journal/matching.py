@@ -9,7 +9,7 @@ from typing import Any
 
 from millside.core.coil_ids import match_id
 from millside.core.records import PLC, Ack, Delivery, Outcome, follows, merge
-from millside.journal.reader import SAME_ID, JournalReader
+from millside.journal.reader import SAME_ID, UNIQUE_IDS, JournalReader
 
 OVERDUE = 100  # coils; an older one is no longer expected to get its result
 CLOCK_SLACK_S = 300  # by which a lab's clock may be behind
@@ -40,7 +40,7 @@ def match_follow_up(journal: JournalReader, record: Ack | Delivery) -> bool:
         gaps = journal.records(entry.id, "gap")
         in_doubt = record.sequence is not None and any(gap.requests is None for _, _, gap in gaps)
     else:
-        in_doubt = journal.missed_since(entry.id, record.coil_id)
+        in_doubt = bool(journal.missed_since(entry.id, record.coil_id))
     if in_doubt:
         return False
     record.request = entry.id
@@ -62,9 +62,9 @@ def match_result(journal: JournalReader, result: Outcome) -> Unmatched | None:
             return Unmatched.TOO_EARLY
         number = _last_of_its_coil(journal, min(before, key=lambda each: abs(tested - times[each])), times)
     result.coil_id = coil_id
-    why = _doubt_of_the_plcs(journal, number, result) if result.origin == PLC else None
+    why = _plc_result_doubt(journal, number, result, len(times) > 1) if result.origin == PLC else None
     may_be_late = len(times) > 1 and tested is None and _may_be_late(journal, number, result)
-    if may_be_late or journal.missed_since(number, coil_id):
+    if (may_be_late and not journal.mark(UNIQUE_IDS)) or journal.missed_since(number, coil_id):
         why = Unmatched.IN_DOUBT
     result.request = 0 if why else number
     return why
@@ -79,8 +79,8 @@ def _last_of_its_coil(journal: JournalReader, number: int, same_id: dict[int, fl
     return number
 
 
-def _doubt_of_the_plcs(journal: JournalReader, number: int, result: Outcome) -> Unmatched | None:
-    """Ids are used again. Where a coil may have gone by unseen, this request's result must still be due."""
+def _plc_result_doubt(journal: JournalReader, number: int, result: Outcome, reused: bool) -> Unmatched | None:
+    """Where a coil may have gone by unseen and taken the id again, this request's result must be due."""
     if (entry := journal.entry(number)) is None:
         return None
     if result.line_hash not in (None, entry.decision.line_hash):
@@ -93,7 +93,9 @@ def _doubt_of_the_plcs(journal: JournalReader, number: int, result: Outcome) -> 
         return None
     since.append(next(journal.plc_results(before=number), Outcome("")))
     is_due = len(since) <= OVERDUE and all(part.origin != PLC for part in entry.parts)
-    return None if is_due and all(starmap(_comes_next, pairwise(since))) else Unmatched.IN_DOUBT
+    is_unique = journal.mark(UNIQUE_IDS) or journal.shows_unique_ids(entry.decision.request.time)
+    is_next = all(starmap(_comes_next, pairwise(since))) and not (reused and result.counter is None)
+    return None if is_due and (is_unique or is_next) else Unmatched.IN_DOUBT
 
 
 def _comes_next(later: Outcome, earlier: Outcome) -> bool:
@@ -135,9 +137,14 @@ def news_in(journal: JournalReader, part: Outcome) -> Outcome | None:
     return news if withdrawn or (news.values() and not is_repeat) else None
 
 
-def doubt_with_no_time(journal: JournalReader, part: Outcome) -> Unmatched | None:
+def doubt_with_no_time(journal: JournalReader, part: Outcome, key: str) -> Unmatched | None:
     """Nothing shows that it is not an earlier coil's, which the lab still lists, or an earlier test."""
     values = part.values()
+    if part.tested is not None or not values:
+        return None
+    query = "SELECT 1 FROM left_out WHERE why = ? AND key = ?"
+    if journal.db.execute(query, (Unmatched.UNKNOWN, key)).fetchone():
+        return Unmatched.TOO_EARLY  # it was listed while no coil had its id
     for number in sorted(journal.requests_like(part.coil_id)[part.coil_id])[:-1]:
         if any(values.items() <= old.values().items() for old in journal.results_of(number)):
             return Unmatched.IN_DOUBT

@@ -5,9 +5,11 @@ import logging
 import os
 import sqlite3
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from millside.journal.entry import Entry
 log = logging.getLogger(__name__)
 
 SAME_ID = 20  # the most requests for one coil id that are looked at
+UNIQUE_IDS = "unique ids"  # a mark: the line file says that no two coils share an id
+FEWEST_UNIQUE, MOST_UNIQUE = 100, 1000  # coils that show the same
 _RECORDS = "SELECT id, time, CAST(kind AS BLOB), decision, CAST(body AS BLOB) FROM records"
 
 
@@ -170,10 +174,9 @@ class JournalReader:
     def requests_like(self, coil_id: str) -> dict[str, dict[int, float]]:
         """Each spelling of this id that the PLC has used, with the ids and times of its latest requests."""
         query = "SELECT id, coil_id, time FROM coil_keys JOIN records USING (id) WHERE key = ?"
+        rows = self._rows(f"{query} ORDER BY id DESC LIMIT ?", id_key(coil_id), SAME_ID)
         found: dict[str, dict[int, float]] = {}
-        for number, spelling, when in self._rows(
-            f"{query} ORDER BY id DESC LIMIT ?", id_key(coil_id), SAME_ID
-        ):
+        for number, spelling, when in rows:
             found.setdefault(spelling, {})[number] = when
         return found
 
@@ -185,17 +188,23 @@ class JournalReader:
         """Of the latest records. What is taken in now is known to be later than they are."""
         return self._one("SELECT max(time) FROM (SELECT time FROM records ORDER BY id DESC LIMIT 5)") or 1.0
 
-    def over_at(self, number: int, coil_id: str) -> float | None:
-        """When this request's coil got a result, or the PLC asked about another. None if it is still open."""
+    def over_at(self, number: int, coil_id: str) -> float:
+        """When this request's coil got a result, or the PLC asked about another. 0 if it is still open."""
         ends = "(kind = 'decision' AND coil_id != ?2 COLLATE BINARY) OR (kind = 'outcome' AND decision = ?1)"
         query = f"SELECT time FROM records NOT INDEXED WHERE id > ?1 AND ({ends}) ORDER BY id LIMIT 1"
-        when: float | None = self._one(query, number, coil_id)
-        return when
+        return self._one(query, number, coil_id) or 0
 
-    def missed_since(self, number: int, coil_id: str) -> bool:
-        """Whether a later request for a coil of this name is known to have gone unanswered."""
-        query = "SELECT 1 FROM records WHERE kind = 'gap' AND id > ? AND coil_id = ? COLLATE BINARY"
-        return bool(self._one(query, number, coil_id))
+    def missed_since(self, number: int, coil_id: str) -> int:
+        """The id of the last gap in which a later request for a coil of this name went unanswered, or 0."""
+        query = "SELECT max(id) FROM records WHERE kind = 'gap' AND id > ? AND coil_id = ? COLLATE BINARY"
+        return self._one(query, number, coil_id) or 0
+
+    def shows_unique_ids(self, asked: float) -> bool:
+        """Whether no id has come twice, in many coils and for longer before this time than since."""
+        query = "SELECT CAST(coil_id AS BLOB), time FROM records WHERE kind = 'decision'"
+        ids, times = zip(*self._rows(f"{query} ORDER BY id DESC LIMIT ?", MOST_UNIQUE), strict=True)
+        coils = [coil_id for coil_id, _ in groupby(ids)]  # the PLC may ask twice in a row
+        return FEWEST_UNIQUE <= len(coils) == len(set(coils)) and asked - times[-1] > time.time() - asked
 
     def left_out_since(self, since: float) -> list[tuple[str, str, int, str, int, float]]:
         """For each source and reason: the count, and of the latest note its example, how many good results

@@ -14,6 +14,7 @@ from millside.core.status import LeftOutCount
 from millside.journal.database import Journal, JournalError, set_aside
 from millside.journal.intake import FeedBatch, Intake, left_out_counts
 from millside.journal.queries import latest_state
+from millside.journal.reader import UNIQUE_IDS
 from millside.journal.waiting import load_waiting, save_waiting
 from millside.mqtt.backlog import MQTT_MARK
 from millside.service.alarms import Alarms
@@ -84,6 +85,9 @@ class Recorder:
             )
         if self.line.mqtt and journal.mark(MQTT_MARK) is None:
             journal.set_mark(MQTT_MARK, journal.last_id())
+        are_ids_unique = not all(feed.reused_ids for feed in self.line.feeds.values())
+        if are_ids_unique != bool(journal.mark(UNIQUE_IDS)):
+            journal.set_mark(UNIQUE_IDS, are_ids_unique)
         self.state, self.cursor = latest_state(self.line, journal)
 
     def _follow(self, journal: Journal) -> None:
@@ -142,12 +146,9 @@ class Recorder:
                 journal.wait_for_locks(LOCK_WAIT_S)
                 self.failure = ""
                 self.alarms.report("journal")
-            recent = [
-                str(number) for number in sorted(journal.damaged) if number > self.cursor - ALARM_RECORDS
-            ]
-            self.alarms.report_if(
-                bool(recent), "records", Finding.of(Fault.RECORD_DAMAGED, ", ".join(recent[:10]))
-            )
+            recent = sorted(number for number in journal.damaged if number > self.cursor - ALARM_RECORDS)
+            damage = Finding.of(Fault.RECORD_DAMAGED, ", ".join(map(str, recent[:10])))
+            self.alarms.report_if(bool(recent), "records", damage)
 
     def _count_left_out(self, journal: Journal) -> None:
         """A flood leaves many notes, so they are counted again only when that may tell something new."""

@@ -137,12 +137,20 @@ async def test_a_test_with_a_time_beats_one_with_none_in_either_order(new_lab, o
 
 async def test_values_as_a_lab_writes_them(new_lab):
     taken = {">15": 15, "> 11.5": 11.53, "<5": 5, "13.1 H": 13.1, "10,2": 10.2, "9.5 %": 9.5, "10": 10}
-    refused = ["-9999", "9999", ">9", "pending", "10 to 11"]
+    refused = ["-9999", "9999", ">9", "pending", "10 to 11", "0.105"]
     lab, cells = new_lab(), [*taken, *refused]
     lab.rig.request(*(f"C{number}" for number in range(len(cells))))
     await lab.deliver([{"coil_id": f"C{number}", "fe": cell} for number, cell in enumerate(cells)])
     assert list(lab.rig.qualities().values()) == pytest.approx(list(taken.values()))
     assert lab.left_out() == {"it cannot be read": len(refused)}
+
+
+async def test_a_row_with_no_id_is_counted_and_costs_no_other_row(new_lab):
+    lab = new_lab()
+    lab.rig.request("0", "A", "B")
+    rows = [{"coil_id": coil_id, "fe": fe} for coil_id, fe in (("A", 9), (None, 11), ("B", 10))]
+    await lab.deliver([rows] if lab.way == "mqtt" else rows)
+    assert lab.rig.qualities() == {"A": 9, "B": 10} and lab.left_out() == {"it cannot be read": 1}
 
 
 @pytest.mark.parametrize(

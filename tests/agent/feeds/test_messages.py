@@ -171,6 +171,20 @@ async def test_a_plan_that_is_sent_again_does_not_serve_the_next_coil_of_its_id(
         assert (await rig.ask("A")).values == ({"width": width, "gauge": 1} if serves else {})
 
 
+@pytest.mark.parametrize(("between", "is_planned_anew"), [("", False), ("B", False), ("B", True)])
+async def test_a_coil_that_got_no_answer_uses_up_its_plan(rig, between, is_planned_anew):
+    async with rig.running():
+        rig.request("Z")
+        await rig.send({"coil_id": "A", "width": 1, "gauge": 1})
+        await rig.caught_up()
+        rig.agent.linked(None, "A")
+        rig.request(*between)
+        if is_planned_anew:
+            await rig.send({"coil_id": "A", "width": 2, "gauge": 1})
+        await rig.caught_up()
+        assert (await rig.ask("A")).values.get("width") == (2 if is_planned_anew else None if between else 1)
+
+
 @pytest.mark.parametrize(("later", "width", "given"), [(123, 2, None), (123, 1, 1), ("123", 2, 1)])
 async def test_a_number_may_plan_any_spelling_of_its_id_anew(rig, later, width, given):
     async with rig.running():

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import permutations
@@ -160,6 +161,43 @@ def test_a_result_that_may_be_a_missed_coils_goes_to_no_other(site, missed, last
     site.agent.linked(site.sequence + missed, last_missed)
     site.result("17", 545.0)
     assert site.exported("setpoint") == [(label,)]
+
+
+@pytest.mark.parametrize(
+    ("coils", "ids", "age_s", "label"),
+    [(110, 110, 600, 545), (110, 70, 600, None), (20, 20, 600, None), (110, 110, 20_000, None)],
+)
+def test_where_no_id_comes_twice_a_restart_of_the_plc_costs_no_result(site, coils, ids, age_s, label):
+    site.time = time.time() - age_s - 100 * coils
+    for number in range(coils):
+        site.ask(str(number % ids))
+        if number == coils - 5:
+            site.result(str(number % ids), 530.0)
+    site.agent.linked(0, "")
+    site.counter = 0
+    site.result(str((coils - 1) % ids), 545.0)
+    assert site.exported("setpoint")[-1] == (label,)
+
+
+@pytest.mark.parametrize(("reused_ids", "label"), [(True, None), (False, 560)])
+def test_a_line_that_declares_its_ids_unique_may_ask_about_a_coil_again(tmp_path, reused_ids, label):
+    feed = {"sql": "sqlite:///a.db", "query": "q", "result": {"good": "ok"}, "reused_ids": reused_ids}
+    site = Site(direct(tmp_path, feeds={"lab": feed}))
+    for coil_id in "XYX":
+        site.ask(coil_id)
+    site.result("X", 560.0)
+    assert site.exported("setpoint")[-1] == (label,)
+
+
+@pytest.mark.parametrize(("first", "label"), [("W", 545), ("X", None)])
+def test_with_no_count_of_results_an_outage_may_hide_a_coil_of_an_id_that_comes_again(site, first, label):
+    for coil_id in (first, "Y"):
+        site.ask(coil_id)
+        site.agent.finished(Outcome(coil_id, None, site.time, 530.0))
+    site.ask("X")
+    site.agent.linked(site.sequence + 3, "Z")
+    site.agent.finished(Outcome("X", None, site.time, 545.0))
+    assert site.exported("setpoint")[-1] == (label,)
 
 
 def test_with_no_counter_a_result_from_an_outage_does_not_correct_an_earlier_coil_of_that_name(site):
