@@ -67,10 +67,13 @@ def import_results(
     columns = _result_columns(table, line)
     wanted = {name: _as_in_a_history(line.results.get(name, InputRules()), table) for name in columns}
     reader = RowReader(line, origin, wanted, rules)
-    journal.take(FeedBatch(FILES), durable=False)  # so that it knows the latest coils
-    coils = by_coil(filter(reader.chooses, _rows(table, line, columns, time_name)), journal)
+    chosen = reader.choose(_rows(table, line, columns, time_name))
+    passed_over = reader.left_out(patience=1)
+    journal.take(FeedBatch(FILES, left_out=passed_over), durable=False)  # it then knows the latest coils too
+    coils = by_coil(chosen, journal)
     parts = [with_the_rest_unknown(part, line) for rows in coils.values() for part in reader.parts(rows)]
     report = ImportReport(unusable=[f"coil {part.coil_id}: {flaw}" for part in parts for flaw in part.flaws])
+    report.unusable += [f"{note.why} by {note.example}" for note in passed_over]
     report.not_believed = _impossible(journal, line, parts, origin)
     parts.sort(key=lambda part: part.request or 0)  # as the coils were made
     added: set[int | None] = set()

@@ -60,7 +60,7 @@ async def _ask_database(line: Line, name: str, coil_id: str | None, found: FeedS
     coil_id = coil_id if settings.asks_by_coil else None
     await query.ask(None)  # this one has to connect first
     began = time.perf_counter()
-    rows = list(filter(reader.chooses, await query.ask(coil_id)))
+    rows = reader.choose(await query.ask(coil_id))
     took_ms = 1000 * (time.perf_counter() - began)
     found.about = f"the query gives every column, in {took_ms:.0f} ms"
     if settings.inputs and took_ms > settings.timeout_ms / 2:

@@ -14,7 +14,7 @@ from millside.config.feeds import FeedSettings
 from millside.core.coil_ids import match_id
 from millside.core.line import Line
 from millside.errors import MillsideError
-from millside.feeds.retests import by_coil
+from millside.feeds.retests import IN_VAIN, by_coil
 from millside.feeds.source import ONLY_EARLIER, FeedHost, FeedSource, NoCoilData
 from millside.feeds.values import Cells, Row, column_named, columns_for, read_row
 from millside.journal.intake import BATCH, FeedBatch, LeftOut
@@ -26,7 +26,6 @@ MAX_QUERIES = 4  # that have run for less than `PATIENCE_S`, and have not return
 MAX_HUNG = 200  # that never return. A login to Oracle has no time limit
 MAX_LISTED, MAX_FOR_A_COIL = 20_000, 100  # rows
 COILS_A_ROUND = 50
-IN_VAIN = 60  # coils with no row since the start, which hint at ids that the database spells in its own way
 OLDER_REQUESTS = 20_000  # before the recent coils, whose results are still asked for
 CHECK_S = 10  # between two queries that only show whether the database still answers
 LONGEST_POLL_S = 900
@@ -149,7 +148,7 @@ class DatabaseFeed(FeedSource):
 
     async def _ask(self, coil_id: str | None, timeout_s: float = PATIENCE_S) -> list[Row]:
         try:
-            rows = list(filter(self.reader.chooses, await self.query.ask(coil_id, timeout_s)))
+            rows = self.reader.choose(await self.query.ask(coil_id, timeout_s))
         except MillsideError as error:
             self._down = True
             self.report_link(str(error))
@@ -211,6 +210,8 @@ class DatabaseFeed(FeedSource):
 
     async def _read_list(self) -> None:
         listed = by_coil(await self._ask(None), self.host.journal())
+        if left_out := self.reader.left_out():
+            self.host.take(FeedBatch(self.name, left_out=left_out))
         changed = [rows for coil_id, rows in listed.items() if rows != self._listed.get(coil_id)]
         for start in range(0, len(changed), BATCH):
             self._hand_in(changed[start : start + BATCH])

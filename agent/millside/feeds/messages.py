@@ -149,12 +149,13 @@ class MessageFeed(FeedSource):
                     self._add(batch, bytes(message.payload), may_be_old=message.retain)
             if self.inbox.note("qos") != messages[-1].qos:
                 self.inbox.set_note("qos", messages[-1].qos)
+        batch.left_out += self.reader.left_out()
         self.host.take(batch)
 
     def _add(self, batch: FeedBatch, payload: bytes, *, may_be_old: bool) -> None:
         try:
             found = rows_in(self.settings, payload)
-            rows = [row for row in found if self.reader.chooses(row)]
+            rows = self.reader.choose(found)
         except Exception as error:  # the broker would send it again and again
             batch.left_out.append(LeftOut.now(UNREADABLE, str(error)))
             text = payload[: 16 * MAX_BYTES].decode(errors="replace") if self.settings.inputs else ""

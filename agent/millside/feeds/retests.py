@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import reduce
 from statistics import fmean
 
@@ -19,27 +20,40 @@ from millside.core.records import Outcome, merge
 from millside.core.results import read_result
 from millside.errors import MillsideError
 from millside.feeds.values import Row
+from millside.journal.intake import LeftOut
 from millside.journal.reader import JournalReader
 from millside.text import category_text, find_name, name_key, written_number
 
 ONE_TEST_S = 900  # within which rows that differ in another text are no retests
+IN_VAIN = 60  # coils or rows with nothing to take, which hint at a slip in the line file
 _KIND = re.compile(
     r"(?i)(?<![a-z])(pos(?!t)|side|place)|seite|location|analyte|element|param|merkmal|位置|项目"
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowReader:
     line: Line
     origin: str
     wanted: Mapping[str, InputRules]
     rules: Sequence[str]  # as in a feed's `rows`
+    passed_over: int = 0  # rows, since the last that was chosen
 
     def __post_init__(self) -> None:
         if unknown := [rule for rule in self.rules if not re.fullmatch(ROW_RULE, rule)]:
             raise MillsideError(f"{unknown[0]!r} must be mean, last, or a choice such as Analyte=Fe")
 
-    def chooses(self, row: Row) -> bool:
+    def choose(self, rows: Sequence[Row]) -> list[Row]:
+        chosen = list(filter(self._chooses, rows))
+        self.passed_over = 0 if chosen else self.passed_over + len(rows)
+        return chosen
+
+    def left_out(self, patience: int = IN_VAIN) -> list[LeftOut]:
+        """Other analytes' rows are no loss, unless nothing else comes. Then the choice may be misspelt."""
+        note = LeftOut("no row is chosen", ", ".join(self.rules), f"{self.origin} {date.today()}")
+        return [note] if self.passed_over >= patience else []
+
+    def _chooses(self, row: Row) -> bool:
         for column, _, value in (rule.partition("=") for rule in self.rules if "=" in rule):
             own = find_name(column.strip(), row.others)
             if own is None and not row.result:

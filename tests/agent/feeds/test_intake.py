@@ -177,6 +177,18 @@ async def test_rows_that_are_no_retests_need_a_rule(new_lab, rules, wanted):
     assert (Fault.FEED_DATA in lab.rig.alarms.standing) == (wanted is None)
 
 
+@pytest.mark.parametrize(
+    ("choice", "left_out"), [("analyte=Fe", {}), ("analyte=Iron", {"no row is chosen": 1})]
+)
+async def test_a_choice_that_no_row_fits_is_counted(new_lab, choice, left_out):
+    lab, coil_ids = new_lab(choice), [f"C{number}" for number in range(40)]
+    lab.rig.request(*coil_ids)
+    await lab.deliver(
+        [{"coil_id": coil, "analyte": name, "fe": 10} for coil in coil_ids for name in ("Fe", "Al")]
+    )
+    assert lab.left_out() == left_out
+
+
 async def test_what_matches_no_coil_is_counted_once_and_its_alarm_ends_with_it(new_lab):
     lab = new_lab()
     lab.rig.request("AB1", "ab1", *(f"C{number}" for number in range(CALM)))
