@@ -14,7 +14,7 @@ from millside.core.live import objections
 from millside.core.state import RESETTABLE
 from millside.core.trust import SHIFT_ALARMS
 from millside.errors import MillsideError
-from millside.review.figures import Review
+from millside.review.figures import Review, figure
 from millside.review.gain import Paired, bad_of, mean, root_mean_square
 
 ENOUGH_RESULTS = 200
@@ -40,7 +40,7 @@ def advice(line: Line, checked: list[Criterion]) -> str:
         what = "Stay in shadow" if line.mode == "shadow" else "The line is live, and needs a look"
         return f"{what}: {failed} of {len(checked)} checks {'is' if failed == 1 else 'are'} not met."
     if not all(criterion.met for criterion in checked):
-        return "No verdict: the bundle is not here, so it was not checked. The other checks are met."
+        return "No verdict: the bundle that answered is missing or replaced. The other checks are met."
     if line.mode == "shadow":
         return "Every check is met: this record supports leaving shadow."
     return "Every check is met: the line may stay live."
@@ -57,19 +57,19 @@ def _predictions(review: Review) -> Iterator[Criterion]:
         return
     yield Criterion(enough, scored >= ENOUGH_RESULTS, str(scored))
     if (bias := mean(errors)) is None:
-        yield Criterion(
-            f"The {subject} has been scored", False, "no coil has both its prediction and a result"
-        )
+        name = f"The {subject} has been scored"
+        yield Criterion(name, False, "no coil has both its prediction and a result")
         return
     for rival, others in review.errors.items():
         squares = Paired.of(errors**2, others**2)
         # On a live line, the few coils that the operators set themselves are no fair sample.
         if rival != subject and squares and len(squares.own) >= min(scored / 2, ENOUGH_RESULTS):
             name = f"The {subject} clearly beats {'the formula' if rival == 'formula' else rival}"
-            own, other = squares.rms
-            yield Criterion(name, squares.rms_cut().low > 0, f"RMSE {own:.3g} against {other:.3g} {unit}")
+            own, other = map(figure, squares.rms)
+            yield Criterion(name, squares.rms_cut().low > 0, f"RMSE {own} against {other} {unit}")
     limit = (line.max_bias or root_mean_square(errors) or 0) / 2
-    yield Criterion(f"Its bias is within {limit:.3g} {unit}", abs(bias) <= limit, f"{bias:+.2g} {unit}")
+    name = f"Its bias is within {figure(limit)} {unit}"
+    yield Criterion(name, abs(bias) <= limit, f"{figure(bias, limit, '+')} {unit}")
     stated = np.isfinite(errors + rows.half_width)
     if (share := mean(abs(errors[stated]) <= rows.half_width[stated])) is not None:
         name = f"Its 90% interval holds at least {COVERAGE:.0%} of results"
@@ -89,12 +89,8 @@ def _outcomes(review: Review) -> Iterator[Criterion]:
             name = f"At most {limit:.0%} of coils come out bad on the {source}'s setpoint"
             yield Criterion(name, share <= limit, f"{share:.1%} of {len(steered.rows):,}")
     if misses := review.latest.misses:
-        cut = misses.rms_cut()
-        yield Criterion(
-            "Millside's coils miss their target no more than the plant's own",
-            cut.high >= 0,
-            f"a gain of {cut.value:.0%}",
-        )
+        cut, name = misses.rms_cut(), "Millside's coils miss their target no more than the plant's own"
+        yield Criterion(name, cut.high >= 0, f"a gain of {cut.value:.0%}")
 
 
 def _answers(review: Review) -> Iterator[Criterion]:
@@ -135,4 +131,4 @@ def _set_up(review: Review) -> Iterator[Criterion]:
     if card or reasons or review.subject == "formula":
         yield Criterion(name, not reasons, "; ".join(reasons) or "no objection")
     else:
-        yield Criterion(name, None, "the bundle that answered is not here")
+        yield Criterion(name, None, "the bundle that answered is missing or replaced")

@@ -45,6 +45,7 @@ def facts_of(line: Line, entry: Entry, coil: Coil) -> dict[str, str | bool | flo
         "obstacle": obstacles[0].reason if obstacles else "",
         "grade": grade_of(line, decision),
         "probation": decision.product if coil.is_new_product else "",
+        "on_trial": None if decision.model is None or scored.truth is None else decision.model - scored.truth,
         "binding": trim.binding if trim else "",
         "effect": effect,  # whether it was applied or not
         "untrimmed": None if scored.truth is None else scored.truth + coil.trim_effect - effect,  # if it was

@@ -30,6 +30,14 @@ class NoCoils(MillsideError):
     pass
 
 
+def figure(value: float | None, scale: float | None = None, sign: str = "") -> str:
+    """With the decimals that give `scale` three figures, so that a column lines up. Default: its own size."""
+    if value is None or not math.isfinite(value):
+        return "\N{EN DASH}"
+    decimals = max(0, 2 - math.floor(math.log10(abs(scale or value) or 1)))
+    return f"{value:{sign}z.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
 @dataclass
 class Tally:
     """Some of a review's coils."""
@@ -47,9 +55,9 @@ class Tally:
     def bad_share(self) -> float | None:
         return mean(bad_of(self.rows))
 
-    @property
-    def by_the_model(self) -> float | None:
-        return mean(self.rows.source[self.rows.wanted] == key("model"))
+    def by_the_model(self, among: Column | bool = True) -> float | None:
+        """Of the coils that wanted an answer, the share that got the model's and are `among` those."""
+        return mean(((self.rows.source == key("model")) & among)[self.rows.wanted])
 
     @property
     def errors(self) -> Column:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from millside.frontend.web import drawing
-from millside.frontend.web.rendering import figure
+from millside.review.figures import figure
 
 USUAL = np.random.default_rng(0).normal(size=40)
 

@@ -2,10 +2,13 @@
 
 import pytest
 
+from millside.config.links import Web
 from millside.core.faults import Fault
 from millside.core.records import Switch
 from millside.core.status import RunningBundle
+from millside.frontend.reports import AgentReports
 from millside.frontend.web import effects
+from millside.frontend.web.pages import Pages
 from millside.service.coordinator import Coordinator
 from tests.support.lines import CARD, heater_line
 
@@ -43,3 +46,13 @@ def test_what_the_dialog_says(tmp_path, monkeypatch, mode, switches, action, pro
     bundle = RunningBundle(id="b", model="test", origin="measured")
     assert promise in action(coordinator.status().model_copy(update={"bundle": bundle}))
     coordinator.recorder.close()
+
+
+async def test_the_overview_gives_each_error_two_figures_however_large_the_others_are(tmp_path):
+    line = heater_line().model_copy(update={"state_dir": tmp_path})
+    coordinator, reports = Coordinator(line, ""), AgentReports(line)
+    scores = {"coils": 30, "model_rmse": 2.4, "formula_rmse": 2.6, "nothing_rmse": 14.2}
+    reports.heard = coordinator.status().model_copy(update={"scores": scores})
+    coordinator.recorder.close()
+    _, page = await Pages(reports, Web()).overview()
+    assert all(f"<b>{text}</b>" in page for text in ("2.4", "2.6", "14"))

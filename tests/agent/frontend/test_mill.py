@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from millside.config.links import Web
+from millside.core.formatting import number_text
 from millside.frontend.reports import AgentReports
 from millside.frontend.web.drawing import grid
 from millside.frontend.web.pages import Pages
@@ -41,7 +42,7 @@ async def test_each_stand_has_its_bar_its_node_and_its_metric(agent):
     _, page = await Pages(AgentReports(load_line(agent.path)), desk).overview()
     assert "t a side" in page and all(f"<b>{force / 19.62:.1f}</b>" in page for force in setpoint)
     values = entry.decision.request.values
-    assert f"thickness {values['h7']:g} · width {values['B']:g} · target {target:.1f} µm" in page
+    assert f"thickness {number_text(values['h7'])} · width {values['B']:.0f} · target {target:.1f} µm" in page
 
 
 @settings(derandomize=True)

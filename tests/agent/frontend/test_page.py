@@ -163,7 +163,10 @@ def test_a_phone_shows_source_and_result_and_the_results_tab_groups_by_an_input(
     page.get_by_role("button", name="Group").tap()
     expect(page.get_by_role("heading", name="by speed")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert page.locator(".scroll").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
+    figures = page.locator("tr:has(.words) td:is(:nth-child(3), :nth-child(4))")
+    figures.evaluate_all("all => all.forEach(cell => cell.textContent = '+0.000036')")  # as on a fine scale
+    fit = "all => all.every(box => box.scrollWidth <= box.clientWidth)"
+    assert figures.count() and page.locator(".scroll, tr:has(.words) td").evaluate_all(fit)
 
 
 def test_what_was_left_out_takes_one_line_of_the_overview_however_much_it_is(site, page):

@@ -17,6 +17,7 @@ from millside.bundle.manifest import read_manifest
 from millside.config.links import Web
 from millside.core.authority import REJECTED, Shift
 from millside.core.coil import Doubt
+from millside.core.faults import Fault, Finding
 from millside.core.records import Decision, Delivery, Gap, Outcome, Switch
 from millside.core.scores import rms
 from millside.frontend.reports import AgentReports
@@ -98,6 +99,7 @@ def test_the_report_supports_leaving_shadow_only_on_enough_good_results_and_a_ch
     assert "<script" not in page and "<script>alert(1)" in unescape(page)
     assert "no coil in that time" in site.command("report", "--until", "2020-01-01", code=1)
     shutil.rmtree(site.line.bundle)
+    assert "missing or replaced" in site.report()
     assert "not checked" in site.report() and "Every check is met" not in site.report()
 
 
@@ -207,6 +209,41 @@ def test_a_line_with_only_a_good_flag_is_judged_by_it_in_every_view(tmp_path):
         list(months) == ["2027-01", "2027-02"]
         and sum(each.count("verdict")["Bad"] for each in months.values()) == 123
     )
+
+
+def test_the_applied_share_beside_the_models_counts_no_setpoint_of_the_formula(tmp_path):
+    lab = Lab(tmp_path, formula={"intercept": 531})
+    for mode, model in (("shadow", 530.0), ("live", 530.0), ("live", 999.0), ("live", 999.0)):
+        lab.make(mode, model, good=True)
+    assert "50.0 % (25.0 % applied)" in words(lab.pages().results({}))
+
+
+def test_a_product_on_probation_shows_the_models_error_and_stays_out_of_its_score(tmp_path):
+    lab = Lab(tmp_path, quality=QUALITY, formula={"intercept": 531})
+    lab.make("shadow", 531.0, measured=530.0, quality=10.0)
+    new = replace(lab.bench.ask(model=534.0), mode="shadow", product="class DP", source="formula")
+    new.findings = [Finding.of(Fault.INPUT_UNTRAINED)]
+    for record in (new, Outcome(new.request.coil_id, measured=530.0, quality=10.0)):
+        lab.journal.append(record)
+    said = words(lab.pages().results({}))
+    assert "class DP 1 4.00 +4.00" in said and "Model 1 1.00 +1.00" in said
+
+
+@pytest.mark.parametrize(("size", "found"), [(1e-5, "+0.0000300"), (1000, "+3000")])
+def test_the_checks_write_figures_of_any_size_without_an_exponent(tmp_path, size, found):
+    lab = Lab(tmp_path, limits=[0, 100 * size])
+    lab.make("shadow", 53 * size, measured=50 * size)
+    (bias,) = [check for name, check in lab.checks().items() if "bias" in name]
+    assert bias.found.strip() == found and "e+" not in bias.name and "e-" not in bias.name
+
+
+def test_the_list_of_switches_says_which_mode_began(tmp_path):
+    lab = Lab(tmp_path)
+    lab.make("shadow")
+    lab.journal.append(Switch("mode", True, "line file", "", "shadow"))
+    lab.journal.append(Switch("fallback.web", True, "anna", "", '[["ben", "why"]]'))
+    said = words(lab.pages().results({}))
+    assert "mode shadow, by" in said and "fallback.web on, by" in said
 
 
 def test_operators_who_do_better_keep_the_line_in_shadow(tmp_path):

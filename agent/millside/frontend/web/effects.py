@@ -33,7 +33,7 @@ def of_switching_off(status: Status) -> str:
 
 
 def of_resetting(status: Status, latch: Fault) -> str:
-    return f"{_afterwards(status, latch)} If the cause still stands, the latch closes again at once."
+    return f"{_afterwards(status, latch)} The latch closes again as soon as its cause shows."
 
 
 def of_accepting(shift: Alarm, law: Law) -> str:

@@ -1,6 +1,5 @@
 """The templates, and how they write out times and numbers. Jinja escapes all text."""
 
-import math
 import re
 import time
 from datetime import date, datetime
@@ -11,6 +10,7 @@ from markupsafe import Markup, escape
 
 from millside.core.formatting import number_text
 from millside.frontend.web import drawing
+from millside.review.figures import figure
 from millside.system import clock
 
 STATIC = Path(__file__).with_name("static")
@@ -30,14 +30,6 @@ def short_time(moment: float | str) -> str:
     """Five characters, for narrow places: the time within the last day, and the date before that."""
     local = _local(moment)
     return local.strftime("%H:%M" if time.time() - local.timestamp() < 86400 else "%m-%d")
-
-
-def figure(value: float | None, scale: float | None = None, sign: str = "") -> str:
-    """With the decimals that give `scale` three figures, so that a column lines up. Default: its own size."""
-    if value is None or not math.isfinite(value):
-        return "\N{EN DASH}"
-    decimals = max(0, 2 - math.floor(math.log10(abs(scale or value) or 1)))
-    return f"{value:{sign}z.{decimals}f}".replace("-", "\N{MINUS SIGN}")
 
 
 def with_code(text: str) -> Markup:

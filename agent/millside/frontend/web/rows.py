@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from millside.core.formatting import number_text
 from millside.core.line import Line
 from millside.core.records import Decision, Outcome, Trim
 from millside.core.status import Answer
@@ -61,8 +62,8 @@ def _about(line: Line, decision: Decision) -> str:
     roles, values = line.law.roles(), decision.request.values
     sizes = {size: roles.get(size, [find_name(size, values) or ""])[-1] for size in ("thickness", "width")}
     names = {name: name for name in line.web.show} if line.web and line.web.show else sizes
-    known = {label: value for label, name in names.items() if (value := values.get(name)) is not None}
-    shown = [f"{label} {value:{'' if isinstance(value, str) else 'g'}}" for label, value in known.items()]
+    known = [(label, value) for label, name in names.items() if (value := values.get(name)) is not None]
+    shown = [f"{label} {value if isinstance(value, str) else number_text(value)}" for label, value in known]
     return " · ".join(filter(None, [grade_of(line, decision), *shown]))
 
 

@@ -184,7 +184,7 @@ class Routes:
         if action == "reset":
             done = await self.controls.reset(user, why, form["latch"])
         else:
-            named = filter(None, form["named"].split("\n"))  # the requests that the dialog showed
+            named = form["named"].splitlines()  # the requests that the dialog showed
             done = await self.controls.switch(user, "web", action == "on", why, *named)
         return web.Response(text=effects.outcome(done))
 
