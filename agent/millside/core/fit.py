@@ -1,7 +1,5 @@
 """Whether a model belongs on a line."""
 
-from typing import Any
-
 from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.errors import MillsideError
@@ -15,19 +13,3 @@ def check_fit(line: Line, card: Card) -> None:
     known = {*line.inputs, *line.derived_inputs}
     if missing := [spec.name for spec in card.inputs if spec.name not in known]:
         raise MillsideError(f"the model needs inputs that the line file does not map: {', '.join(missing)}")
-
-
-def history_settings(line: Line) -> dict[str, Any]:
-    """A line file that is good only for deriving inputs from a table: it has no link, login or formula."""
-    tags = {"namespace", "trigger", "coil_id", "inputs", "result"}
-    parts: dict[str, Any] = {"line": True, "plc": tags, "setpoint": True, "history": True}
-    settings = line.model_dump(
-        mode="json", include=parts, exclude={"setpoint": {"formula"}}, exclude_none=True
-    )
-    settings["plc"]["url"] = f"{line.plc.scheme}://unused"
-    settings["feeds"] = {
-        name: feed.model_dump(mode="json", include={"inputs", "result"}, exclude_none=True)
-        | {"sql": "unused://unused", "query": ":coil_id"}
-        for name, feed in line.feeds.items()
-    }
-    return settings

@@ -12,11 +12,12 @@ import numpy as np
 
 from millside.bundle.engines import Floats, Onnx
 from millside.bundle.manifest import ANY_PLATFORM, MODEL_FILES, Golden, Manifest, digest, read_manifest
-from millside.core.fit import check_fit, history_settings
+from millside.core.fit import check_fit
 from millside.core.line import Line
 from millside.errors import MillsideError
 from millside_compile.bundle.files import Trained, check_out, framework_of, read_train_folder, write_bundle
 from millside_compile.bundle.inputs import Note
+from millside_compile.features.card_line import history_settings
 
 GOLDEN_VECTORS = 32
 # The INT8 gate's limits on the mean and the worst deviation.

@@ -19,9 +19,9 @@ from millside.core.line import Line
 from millside.correction.corrector import Corrector
 from millside.correction.series import correct_rows
 from millside.errors import MillsideError
-from millside.linefile import parse_line
 from millside.system.csvfile import safe_cell
 from millside_compile.bundle.inputs import Note, find_inputs, read_rows
+from millside_compile.features.card_line import history_line
 from millside_compile.features.inputs import Floats, encode, numbers
 from millside_compile.features.labels import right_labels
 from millside_compile.features.served import in_time
@@ -43,7 +43,7 @@ def predict_table(
     """The output's columns. With a `result_lag`, the answers are corrected from the column `target`."""
     if line:
         check_fit(line, bundle.card)
-    own = parse_line(bundle.card.history, Path()) if bundle.card.history else None
+    own = history_line(bundle.card.history) if bundle.card.history else None
     given = read_rows(data, bundle.card.inputs, line or own)
     if not line and (result_lag is not None or not all(given.find(name) for name in bundle.inputs)):
         line = own

@@ -14,7 +14,7 @@ from millside.errors import MillsideError
 from millside_compile.features.inputs import Flags, Floats, numbers, optional
 from millside_compile.learners.job import Params
 from millside_compile.scores import clearly_better, score
-from millside_compile.training.fitting import Candidate, Model, fit_and_score
+from millside_compile.training.fitting import Candidate, ScoredModel, fit_and_score
 from millside_compile.training.formula import refit
 from millside_compile.training.regression import linear_answers
 from millside_compile.training.task import Task
@@ -30,7 +30,7 @@ class Corrected(Candidate):
 @dataclass
 class Evaluation:
     task: Task
-    models: list[Model]
+    models: list[ScoredModel]
     nothing: Candidate
     formula: Candidate  # refitted on the training rows
     has_formula: bool  # false where that is only a yardstick, and no line would fall back on it
@@ -47,7 +47,7 @@ class Evaluation:
         return sorted([self.nothing, self.formula, *self.models], key=lambda candidate: candidate.rmse)
 
     @property
-    def best(self) -> Model:
+    def best(self) -> ScoredModel:
         return min(self.models, key=lambda candidate: candidate.rmse)
 
     @property
@@ -116,7 +116,7 @@ def evaluate(task: Task, names: list[str]) -> Evaluation:
     return evaluation
 
 
-def _fit_each(task: Task, names: list[str]) -> list[Model]:
+def _fit_each(task: Task, names: list[str]) -> list[ScoredModel]:
     models, failed = [], {}
     for name in names:
         tuned: list[Params] = []
@@ -142,7 +142,7 @@ def _scored(name: str, answers: Floats, task: Task) -> Candidate | None:
     return Candidate(name, answers[test], score(task.dataset.measured[test], answers[test]))
 
 
-def with_correction(task: Task, model: Model) -> Corrected | None:
+def with_correction(task: Task, model: ScoredModel) -> Corrected | None:
     """None where the line file switches the correction off. It starts afresh on the first later row."""
     dataset, line, lag = task.dataset, task.dataset.line, task.options.result_lag
     if lag is None:

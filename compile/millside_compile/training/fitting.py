@@ -44,7 +44,7 @@ class Candidate:
 
 
 @dataclass
-class Model(Candidate):
+class ScoredModel(Candidate):
     fitted: Fitted
     validated: Validated
     params: Params
@@ -69,7 +69,7 @@ def presets(name: str, options: Options) -> list[Params]:
     return [params | fixed for params in choices]
 
 
-def fit_and_score(name: str, task: Task, tuned: list[Params], trials: list[float]) -> Model:
+def fit_and_score(name: str, task: Task, tuned: list[Params], trials: list[float]) -> ScoredModel:
     """What was `tuned` competes with the presets, so tuning never makes the validation score worse."""
     started, test = time.perf_counter(), task.split.test
     choices = presets(name, task.options) + tuned
@@ -85,7 +85,7 @@ def fit_and_score(name: str, task: Task, tuned: list[Params], trials: list[float
     interval = conformal(best.errors)
     scores = score(task.dataset.measured[test], predicted, interval)
     scores |= {"train_s": trained - started, "predict_us": predict_us, "validation_rmse": rmse(best.errors)}
-    return Model(name, predicted, scores, fitted, best, params, interval, trials)
+    return ScoredModel(name, predicted, scores, fitted, best, params, interval, trials)
 
 
 def validate(name: str, task: Task, params: Params, deadline: float = math.inf) -> Validated:

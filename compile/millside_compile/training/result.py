@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from millside.core.fit import history_settings
 from millside.core.line import Line
 from millside.core.live import model_objections
 from millside.core.model_card import Card, CorrectionSettings, Learned
 from millside.correction.model import usual_gap
+from millside_compile.features.card_line import history_settings
 from millside_compile.features.inputs import Floats, as_text
 from millside_compile.features.labels import usual_steps
 from millside_compile.learners.job import Fitted

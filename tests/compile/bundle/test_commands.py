@@ -17,6 +17,7 @@ from millside.bundle.manifest import read_manifest
 from millside.bundle.signing import generate_key, sign
 from millside.cli import millside
 from millside.system.files import shipped_folder
+from millside_compile.features.card_line import history_line
 from tests.compile.trees.models import rows, train_folder, train_lightgbm, train_xgboost, write_rows
 
 
@@ -74,6 +75,14 @@ def test_columns_are_found_whatever_their_order_case_and_separator(model, tmp_pa
     table = write_rows(tmp_path / "t.csv", model.x[:, ::-1], names, ";")
     table.write_text(table.read_text().replace(".", ","), "utf-8-sig")
     assert predictions(model.bundle, table) == model.expected.tolist()
+
+
+def test_a_bundle_keeps_its_lines_input_rules_and_no_address(model, tmp_path):
+    line = line_file(tmp_path, {name: {"range": [-1e6, 1e6]} for name in model.names})
+    run("compile", model.file, "--config", line, "--out", tmp_path / "b")
+    kept = read_manifest(tmp_path / "b").card.history
+    assert history_line(kept).inputs["speed"].range == (-1e6, 1e6)
+    assert "s=speed" not in json.dumps(kept) and "plc" not in kept
 
 
 def test_a_missing_column_is_named(model, tmp_path):
