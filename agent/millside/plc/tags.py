@@ -54,11 +54,16 @@ class Group:
 
 async def read_outcome(result: ResultTags, group: Group, counter: int | str, steady: float) -> Outcome | None:
     """The result that the PLC holds under this count. None if the PLC was writing the next one."""
-    coil, *readings = await group.driver.read([result.coil_id, *group.nodes])
-    coil_after, counter_after = await group.driver.read([result.coil_id, result.trigger])
-    coil_id = clean(identity(coil))
-    if not coil_id or coil_after != coil or trigger_value(counter_after) != counter:
+    driver = group.driver
+    for _ in range(2):  # a device may refuse one read
+        (coil,) = await driver.read([result.coil_id])  # alone, as the order inside a read is undefined
+        readings = await driver.read(group.nodes)
+        coil_after, counter_after = await driver.read([result.coil_id, result.trigger])
+        if all(reading.good for reading in (coil, *readings, coil_after, counter_after)):
+            break
+    if coil_after != coil or trigger_value(counter_after) != counter:
         return None
+    coil_id = clean(identity(coil)) or "?"  # the intake then counts it
     values, flaws = await group.values(readings)
     cells: dict[str, Value | Finding | None] = values | flaws
     if isinstance(good := cells.get("good"), float) and not group.tags["good"].map:

@@ -29,6 +29,9 @@ class MemoryServer(TagServer):
         self.addresses = {tag.node: _as_used(plc.address(tag.node), tag) for tag in self.tags}
         self.trigger = self.addresses[plc.trigger]
         self.areas: dict[str, bytearray] = defaultdict(lambda: bytearray(AREA_BYTES))
+        for address in self.addresses.values():
+            if address.kind == "STRING":  # a block's start values give each its capacity
+                self.areas[address.area][address.start : address.end] = address.pack("")
         self.awaited = [self.trigger] * POLLS_TO_CONNECT
         self.callback((await asyncio.start_server(self._serve, *plc.endpoint)).close)
 

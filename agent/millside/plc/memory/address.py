@@ -42,7 +42,7 @@ class Address:
     kind: str  # BOOL, or one of NUMBER_TYPES or TEXT_TYPES
     length: int | None = None  # of an array
     bit: int | None = None  # of a BOOL that shares its byte or register with others
-    swapped: bool = False  # a number's low word comes first
+    swapped: bool = False  # a number's low word comes first, or in text each register's low byte
 
     @property
     def end(self) -> int:
@@ -76,21 +76,22 @@ class Address:
         """The value in these `size` bytes, as a `Reading` has it. Raises ValueError if they hold none."""
         if self.kind == "STRING":
             capacity, used = data[:2]
-            if capacity not in (0, self.capacity) or used > capacity:  # 0 is memory that nobody has written
+            is_unwritten = capacity == 0 and not self.area.startswith("DB")  # a block's start values set it
+            if (capacity != self.capacity and not is_unwritten) or used > capacity:
                 raise ValueError(
                     f"no STRING[{self.capacity}] starts here: its capacity would be {capacity}, and its "
                     f"length {used}. Is the address off by one, or the capacity another?"
                 )
             return data[2 : 2 + used].decode(errors=RAW)
         if self.kind == "CHAR":
-            return data.partition(b"\0")[0].decode(errors=RAW)
+            return self._in_order(data).partition(b"\0")[0].decode(errors=RAW)
         if self.bit is not None:
             bits = int.from_bytes(data, "little" if self.length else "big") >> self.bit
             items = [bool(bits >> place & 1) for place in range(self.length or 1)]
         elif self.kind == "BOOL":
             items = [any(cell) for cell in self._elements(data)]
         else:
-            items = list(struct.unpack(self._format, self._in_word_order(data)))
+            items = list(struct.unpack(self._format, self._in_order(data)))
         if not self.length:
             return items[0]
         return bytes(items) if self.type_name == "Byte" else items
@@ -100,7 +101,7 @@ class Address:
         if self.capacity is not None:
             text: bytes = value.encode(errors=RAW)
             header = bytes([self.capacity, len(text)]) if self.kind == "STRING" else b""
-            return header + text.ljust(self.capacity, b"\0")
+            return header + self._in_order(text.ljust(self.capacity, b"\0"))
         items = list(value) if self.length else [value]
         if self.bit is not None:
             bits = int.from_bytes(present, "little" if self.length else "big")
@@ -109,7 +110,7 @@ class Address:
             return bits.to_bytes(self.size, "little" if self.length else "big")
         if self.kind == "BOOL":
             return b"".join(int(item).to_bytes(self.size // len(items)) for item in items)
-        return self._in_word_order(struct.pack(self._format, *items))
+        return self._in_order(struct.pack(self._format, *items))
 
     @property
     def _format(self) -> str:
@@ -118,9 +119,11 @@ class Address:
     def _elements(self, data: bytes) -> list[bytes]:
         return _cut(data, self.size // (self.length or 1))
 
-    def _in_word_order(self, data: bytes) -> bytes:
+    def _in_order(self, data: bytes) -> bytes:
         if not self.swapped:
             return data
+        if self.kind == "CHAR":
+            return b"".join(register[::-1] for register in _cut(data, 2))
         return b"".join(word for element in self._elements(data) for word in reversed(_cut(element, 2)))
 
 

@@ -16,8 +16,8 @@ from millside.plc.memory.blocks import Neighbours, Span, merged
 from millside.plc.memory.settings import AddressedPlc
 from millside.system import clock
 
-SMALLEST_REAL = 1.1e-38  # a CPU works out none that is nearer to 0
-NO_REAL = "too small for a REAL: are the words swapped, or is it an integer?"
+SMALLEST_REAL = 1e-9  # no gauge reads nearer to 0, and much that is misread does
+NO_REAL = "too small for a REAL: are the words swapped, is it off by one, or is it an integer?"
 
 Reply = TypeVar("Reply")
 
@@ -160,7 +160,7 @@ def _reading(address: Address, block: bytes, block_start: int) -> Reading:
         return Reading(None, False, str(error))
     items = value if address.length else [value]
     # It would pass any `range` that begins at 0.
-    if address.kind == "REAL" and any(0 < abs(x) < SMALLEST_REAL for x in items):
+    if address.kind in ("REAL", "LREAL") and any(0 < abs(x) < SMALLEST_REAL for x in items):
         return Reading(value, False, NO_REAL)
     return Reading(value)
 

@@ -14,12 +14,13 @@ ADDRESS = re.compile(
     + f"({TYPE_AND_COUNT})?"
 )
 CELLS = 65536  # in each area
+ORDER = "big", "big|little"
 
 
 class ModbusPlc(AddressedPlc):
     scheme = "modbus"
     default_port = 502
-    url_options = {"unit": ("1", r"1?\d?\d|2[0-4]\d|25[0-5]"), "word_order": ("big", "big|little")}
+    url_options = {"unit": ("1", r"1?\d?\d|2[0-4]\d|25[0-5]"), "word_order": ORDER, "text_order": ORDER}
     first_aid = "Check plc.url with its unit, the cable and the firewall, and that the Modbus server runs."
 
     @staticmethod
@@ -49,7 +50,9 @@ class ModbusPlc(AddressedPlc):
         return address
 
     def address(self, node: str) -> Address:
-        return replace(self.parse(node), swapped=self.option("word_order") == "little")
+        address = self.parse(node)
+        order = self.option("text_order" if address.kind == "CHAR" else "word_order")
+        return replace(address, swapped=order == "little")
 
     def slips(self, address: Address) -> dict[str, Address]:
         other_order = "big" if address.swapped else "little"

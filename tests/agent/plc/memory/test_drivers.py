@@ -11,11 +11,13 @@ import pytest
 import yaml
 
 from millside.commissioning.template import write_line
+from millside.config.plc import ResultTags
 from millside.core.faults import Fault
 from millside.linefile import parse_line
 from millside.plc.driver import LINK_ERRORS, LinkError, Write
 from millside.plc.layout import output_nodes, plc_tags, signal_nodes
 from millside.plc.protocols import connector
+from millside.plc.tags import Group, read_outcome
 from millside.system import clock
 from tests.peers.servers import SERVERS
 from tests.support import free_port
@@ -52,9 +54,9 @@ def node(protocol, start, kind):
     return f"DB10:{start}:{kind}" if protocol == "s7" else f"holding:{start // 2}:{kind}"
 
 
-def driver_at(protocol, port, call_s=30):
+def driver_at(protocol, port, call_s=30, options=""):
     url, tag = SERVERS[protocol].URL.format(port=port, word_order="big"), node(protocol, 0, "DINT")
-    plc = {"url": url, "trigger": tag, "coil_id": tag}
+    plc = {"url": url + options, "trigger": tag, "coil_id": tag}
     line = parse_line({"line": "a", "plc": plc, "setpoint": {"law": "direct", "limits": [0, 1]}}, Path())
     driver = connector(line)()
     driver.call_s, driver.calls, call = call_s, [], driver.call
@@ -126,20 +128,69 @@ async def test_one_absent_tag_is_named_and_spoils_no_other(protocol, memory):
 
 
 @pytest.mark.parametrize("protocol", ["s7"])
-async def test_a_download_that_moves_a_string_ends_the_session(protocol, memory):
+@pytest.mark.parametrize("in_its_place", [b"\x42\xa0", b"\0\0"])
+async def test_a_download_that_moves_a_string_ends_the_session(protocol, memory, in_its_place):
+    memory.words[4] = 8
     async with driver_at(protocol, memory.port) as driver:
         await put(driver, {"DB10:4:STRING[8]": "C1"})
-        memory.words[4:6] = b"\x42\xa0"
+        memory.words[4:6] = in_its_place
         with pytest.raises(LinkError, match="layout has changed"):
             await driver.read(["DB10:4:STRING[8]"])
 
 
 @both
-async def test_a_whole_real_with_swapped_words_is_no_number_near_zero(protocol, memory):
-    memory.words[:4] = struct.pack(">f", 1.5)[2:] + struct.pack(">f", 1.5)[:2]
+@pytest.mark.parametrize(
+    ("kind", "letter", "value"), [("REAL", "f", 1.5), ("REAL", "f", 18.015625), ("LREAL", "d", 18)]
+)
+async def test_a_real_with_swapped_words_is_no_number_near_zero(protocol, memory, kind, letter, value):
+    data = struct.pack(f">{letter}", value)
+    memory.words[: len(data)] = b"".join(data[at : at + 2] for at in reversed(range(0, len(data), 2)))
     async with driver_at(protocol, memory.port) as driver:
-        (reading,) = await driver.read([node(protocol, 0, "REAL")])
+        (reading,) = await driver.read([node(protocol, 0, kind)])
     assert not reading.good and "swapped" in reading.why
+
+
+@pytest.mark.parametrize("protocol", ["modbus"])
+async def test_text_may_have_its_low_byte_first(protocol, memory):
+    memory.words[:8] = b"7411\0A\0\0"
+    async with driver_at(protocol, memory.port, options="&text_order=little") as driver:
+        assert (await driver.read(["holding:0:STRING[8]"]))[0].value == "4711A"
+        await put(driver, {"holding:4:STRING[8]": "4711A"})
+    assert memory.words[8:16] == memory.words[:8]
+
+
+@both
+@pytest.mark.parametrize("reads_before", range(1, 5))
+async def test_a_result_that_is_replaced_between_two_calls_is_not_mixed(protocol, memory, reads_before):
+    """The values lie far below the id, and the PLC moves its count a scan after both."""
+    tags = {"trigger": node(protocol, 3000, "DINT"), "coil_id": node(protocol, 2000, "DINT")}
+    result = ResultTags(**tags, measured=node(protocol, 0, "REAL"))
+    left, read = [reads_before], memory.read
+
+    def load(coil, measured):
+        struct.pack_into(">f", memory.words, 0, measured)
+        struct.pack_into(">i", memory.words, 2000, coil)
+
+    def read_and_scan(*span):
+        data, left[0] = read(*span), left[0] - 1
+        if left[0] == 0:
+            load(2, 550)
+        return data
+
+    load(1, 518)
+    memory.words[3003], memory.read = 1, read_and_scan
+    async with driver_at(protocol, memory.port) as driver:
+        outcome = await read_outcome(result, Group(driver, result.values()), 1, 0.0)
+    assert outcome is None or (outcome.coil_id, outcome.measured) == ("1", 518)
+    assert outcome or reads_before < 3
+
+
+@both
+async def test_a_result_whose_id_cannot_be_read_is_still_handed_in(protocol, memory):
+    result = ResultTags(trigger=node(protocol, 0, "DINT"), coil_id=node(protocol, SIZE, "DINT"))
+    memory.words[3] = 1
+    async with driver_at(protocol, memory.port) as driver:
+        assert (await read_outcome(result, Group(driver, {}), 1, 0.0)).coil_id == "?"
 
 
 @both
@@ -147,6 +198,9 @@ async def test_the_mill_is_polled_read_and_answered_in_few_calls(protocol, memor
     write_line("hsm", "hsm", protocol, tmp_path / "a.yaml", None, None)
     line = parse_line(yaml.safe_load((tmp_path / "a.yaml").read_text()), tmp_path)
     outputs = [tag for (tag,) in output_nodes(line).values()]
+    if protocol == "s7":
+        echo = line.plc.address(line.plc.outputs.coil_id.node)
+        memory.words[echo.start] = echo.capacity
     async with driver_at(protocol, memory.port) as driver:
         types, held = await driver.types(outputs), await driver.read(outputs)
         for job, most in (
