@@ -142,22 +142,25 @@ def export(form: str | None, out: Path, line: "Line", as_json: bool) -> None:
     listed = plc_tags(line, export_tags.text_inputs(_card(line)))
     form = form or out.suffix[1:].lower()
     if as_json:
-        rows = [dict(zip(export_tags.HEADER, row, strict=True)) for row in export_tags.rows(listed)]
+        rows = [dict(zip(export_tags.HEADER, row, strict=True)) for row in export_tags.rows(line, listed)]
         output = json.dumps(rows) + "\n"
     elif form == "st":
-        output = export_tags.structured_text(line.line, listed)
+        output = export_tags.structured_text(line, listed)
     elif form in LAYOUTS:
         protocol = ADDRESSED[LAYOUTS[form]]
         slots, matching = lay_out(read_text(line_file()), line, listed, protocol)
         output = protocol.declare(slots)
         click.echo(matching, nl=False, err=str(out) == "-")
+        if str(out) != "-":  # or it would end up in the line file
+            area = protocol.parse(slots[0].node).area
+            note(f"This takes {area} from its start: make sure that the PLC keeps nothing else there.")
     elif form in VENDORS:
         output = blocks_file(line, listed, form)
         if keys := ", ".join(lacking(line)):
             note(f"The block takes no answer until plc.outputs maps these, with no scale: {keys}")
     else:
         with own_output(out, "tags export"):
-            write_csv(out, export_tags.HEADER, export_tags.rows(listed))
+            write_csv(out, export_tags.HEADER, export_tags.rows(line, listed))
         return
     if str(out) == "-":
         click.echo(output, nl=False)

@@ -29,6 +29,7 @@ SLIPS = {
     100: "a share for %",
     10: "an integer in tenths",
 }
+UNIT_SLIP = "likely a unit slip"
 KELVIN = 273.15
 NEAR = 0.2  # a value within this share of a range's end is more likely a new product than a slip
 
@@ -75,8 +76,10 @@ async def check_tags(driver: Driver, line: Line, card: Card | None) -> list[TagC
             row.level, row.note = "fail", "it cannot be read"
     for key, level, note in _breaches({row.key: variable for row, variable in checked if row.level == "ok"}):
         by_key[key].level, by_key[key].note = level, note
-    for key, found in (await own_checks(line).of_tags(driver, line)).items():
+    strays = [key for key, row in by_key.items() if UNIT_SLIP in row.note]
+    for key, found in (await own_checks(line).of_tags(driver, line, strays)).items():
         row = by_key[key]
+        row.note = row.note.partition(f"; {UNIT_SLIP}")[0]  # a scale would only hide a wrong address or type
         row.level = "fail" if row.level == "fail" else found.level
         row.note = "; ".join(filter(None, (row.note, found.text)))
     return [row for row, _ in checked]
@@ -94,7 +97,8 @@ def _breaches(tags: dict[str, Variable]) -> Iterator[tuple[str, Level, str]]:
         return
     count, top = trigger.value, INTEGERS[trigger.type][-1]
     if (begin := tags.get("begin")) and begin.value != count and not follows(count, begin.value):
-        yield "begin", "fail", f"it is {begin.value}, and must be the trigger's {count} or the next count"
+        note = f"it is {begin.value}, and must be the trigger's {count} or the next count"
+        yield "begin", "fail", f"{note}: check both {begin.node} and {trigger.node}"
     ack = tags.get("ack.sequence")
     if ack and ack.value not in (0, count) and not follows(ack.value, count):
         note = f"it is {ack.value}, and names neither request {count} nor the one before"
@@ -192,10 +196,10 @@ def unit_slip(raw: float, tag: InputRules, spec: CardInput | None) -> str | None
         ]
         cures += [(value + k, f"(kelvin and °C), try offset: {tag.offset + k:g}") for k in (KELVIN, -KELVIN)]
         said = [f"if it is really {right:.4g} {cure}" for right, cure in cures if abs(right - middle) <= half]
-        return f"likely a unit slip: {'; '.join(said)}" if said else None
+        return f"{UNIT_SLIP}: {'; '.join(said)}" if said else None
     if not fitting:
         return None
-    said = [f"likely a unit slip, by a factor of {fitting[0]:.4g} ({slips[fitting[0]]})"]
+    said = [f"{UNIT_SLIP}, by a factor of {fitting[0]:.4g} ({slips[fitting[0]]})"]
     if trained:
         said.append(
             f"If the line really has {value:.4g}, give the history its `column_scale` and train again"

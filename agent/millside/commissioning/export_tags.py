@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from millside.core.line import Line
 from millside.core.model_card import Card
 from millside.plc.layout import OPC_UA_TYPES, PlcTag
+from millside.plc.memory.settings import AddressedPlc
 
 HEADER = ("name", "type", "length", "opc_ua_type", "written_by", "unit", "node", "line_file_keys")
 STRING = "STRING[80]"
@@ -48,24 +50,34 @@ def names(tags: Sequence[PlcTag]) -> list[str]:
     return list(chosen.values())
 
 
-def rows(tags: Sequence[PlcTag]) -> Iterator[tuple[str | int | None, ...]]:
+def _type(line: Line, tag: PlcTag) -> tuple[str, int | None, str]:
+    """Its IEC type, its length as an array, and its OPC UA type. An address states them itself."""
+    if not isinstance(line.plc, AddressedPlc):
+        return tag.kind, tag.length, OPC_UA_TYPES[tag.kind]
+    address = line.plc.address(tag.node)
+    if "STRING" in tag.node.upper():
+        return f"STRING[{address.capacity}]", None, address.type_name
+    return address.kind, address.length or address.capacity, address.type_name
+
+
+def rows(line: Line, tags: Sequence[PlcTag]) -> Iterator[tuple[str | int | None, ...]]:
     for name, tag in zip(names(tags), tags, strict=True):
         keys = " ".join(tag.keys)
-        yield name, tag.kind, tag.length, OPC_UA_TYPES[tag.kind], tag.writer, tag.unit, tag.node, keys
+        yield name, *_type(line, tag), tag.writer, tag.unit, tag.node, keys
 
 
-def structured_text(line_name: str, tags: Sequence[PlcTag]) -> str:
-    lines = [
-        f"// The tags of line {line_name}. Publish each over OPC UA at the node id beside it.",
-        "VAR_GLOBAL",
-    ]
+def structured_text(line: Line, tags: Sequence[PlcTag]) -> str:
+    is_addressed = isinstance(line.plc, AddressedPlc)
+    where = "Put each at the address" if is_addressed else "Publish each over OPC UA at the node id"
+    lines = [f"// The tags of line {line.line}. {where} beside it.", "VAR_GLOBAL"]
     named = list(zip(names(tags), tags, strict=True))
     for direction, heading in (("read", "The PLC writes these"), ("write", "The agent writes these")):
         lines.append(f"    // {heading}")
         for name, tag in named:
             if tag.direction == direction:
-                kind = STRING if tag.kind == "STRING" else tag.kind
-                kind = f"ARRAY[1..{tag.length}] OF {kind}" if tag.length else kind
+                kind, length, _ = _type(line, tag)
+                kind = STRING if kind == "STRING" else kind
+                kind = f"ARRAY[1..{length}] OF {kind}" if length else kind
                 keys = list(tag.keys)
                 about = [tag.node, keys[0] if len(keys) == 1 else f"{keys[0]} to {keys[-1]}", tag.unit]
                 comment = " ".join(", ".join(filter(None, about)).split())

@@ -64,7 +64,7 @@ def _slot(name: str, tag: PlcTag, line: Line) -> LayoutSlot:
             kind, characters = "STRING", address.capacity + address.capacity % 2
         elif address.kind not in NUMBER_TYPES or width(address.kind) > 1:
             kind = address.kind
-    return LayoutSlot(name, kind, characters if kind == "STRING" else tag.length, tag.writer)
+    return LayoutSlot(name, kind, characters if kind == "STRING" else tag.length, tag.writer, tag.node)
 
 
 def _for_protocol(text: str, protocol: type[AddressedPlc]) -> str:

@@ -191,6 +191,10 @@ class Plc(Section):
         """Whether a write to one would change the other, as far as the line file shows it."""
         return node == other
 
+    def misplaced(self, node: str) -> str | None:
+        """Why the PLC's program can declare no such tag there. It may be read, but is never written."""
+        return None
+
     def unchecked_numbers(self) -> list[str]:
         """The keys for which only a `range` could show a wrong address or type, and that have none."""
         return []
@@ -220,6 +224,8 @@ class Plc(Section):
         taken = [self.trigger, self.begin, self.coil_id, self.heartbeat, self.fallback]
         taken += dict.fromkeys(tag.node for tag in self.inputs.values())
         for name, tag in self.output_tags.items():
+            if why := self.misplaced(tag.node):
+                raise ValueError(f"outputs.{name} is {tag.node}, but {why}")
             for node in filter(None, taken):
                 if self.overlap(tag.node, node):
                     raise ValueError(f"outputs.{name} would overwrite {node}, which is mapped already")

@@ -196,7 +196,7 @@ class Fault(Enum):
     PLC_MAPPING = (81, "no answer", _FAILED, _STANDING,
         "The PLC answers, but its tags do not fit the line file.",
         "Run `millside tags check`, and correct the tag or the line file. "
-        "`millside tags browse` lists the node ids and namespaces.")
+        "Over OPC UA, `millside tags browse` lists the node ids.")
     CERTIFICATE_UNREADABLE = (82, "no answer", _FAILED, _STANDING,
         "A certificate or key for the PLC link is unusable.",
         "Replace the named file. If it is the PLC's certificate, make a new one in its engineering tool.")

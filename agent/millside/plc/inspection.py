@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from millside.core.faults import Fault
 from millside.core.law import LawOutput
 from millside.core.line import Line
 from millside.plc.driver import Driver, TagType
@@ -22,6 +23,7 @@ ACCEPTED = {  # any other output is a number, and any other key takes a flag, a 
     "outputs.reason": ("String", *NUMBERS),
     "outputs.checksum": ("Int32", "UInt32", "Int64", "UInt64"),
 }
+LONGEST_REASON = max(len(fault.key) for fault in Fault)
 TRIGGER_VALUES: dict[str, int | str] = {"Boolean": False, **dict.fromkeys(INTEGERS, 0)}
 
 Problems = dict[tuple[str, str], str]  # why, by the key under `plc` and its tag
@@ -89,6 +91,8 @@ def _unfit_output(key: str, kind: TagType) -> str | None:
         return "is not writable"
     if kind.name not in ACCEPTED.get(key, NUMBERS):
         return f"is {kind.name}, which cannot hold the {key.removeprefix('outputs.')}"
+    if key == "outputs.reason" and kind.capacity and kind.capacity < LONGEST_REASON:
+        return f"holds {kind.capacity} characters, and a reason's name needs {LONGEST_REASON}"
     return None
 
 

@@ -1,6 +1,6 @@
 """The one place that knows every protocol. A line imports only its own protocol's library."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Annotated, Any, Protocol
@@ -25,9 +25,19 @@ def _read_section(section: Any, info: ValidationInfo) -> Plc:
     if isinstance(section, Plc):
         return section
     url = section.get("url") if isinstance(section, dict) else ""
-    protocol = ADDRESSED.get(str(url).partition("://")[0], OpcUaPlc)
-    context = {**(info.context or {}), "check_node": partial(protocol.check_node, section)}
-    return protocol.model_validate(section, context=context)
+    scheme = str(url).partition("://")[0]
+    protocol = ADDRESSED.get(scheme, OpcUaPlc)
+    # With no protocol that it knows, only the URL is at fault.
+    check_node = partial(_check_node, protocol, section) if scheme == protocol.scheme else None
+    return protocol.model_validate(section, context={**(info.context or {}), "check_node": check_node})
+
+
+def _check_node(protocol: type[Plc], section: Any, node: str) -> None:
+    protocol.check_node(section, node)
+    if issubclass(protocol, AddressedPlc) and "{}" in node:
+        first, second = (protocol.parse(node.replace("{}", stand)) for stand in "12")
+        if first.overlaps(second):
+            raise ValueError(f"{node!r} lays each stand over the next: map an array, such as REAL[7]")
 
 
 # OPC UA's section has the keys of the others too, so it stands for all in the schema.
@@ -56,7 +66,7 @@ class OwnChecks(Protocol):
 
     def of_link(self, driver: Any, line: Line) -> AsyncIterator[Diagnosis]: ...
 
-    async def of_tags(self, driver: Any, line: Line) -> dict[str, Diagnosis]: ...
+    async def of_tags(self, driver: Any, line: Line, strays: Collection[str]) -> dict[str, Diagnosis]: ...
 
 
 def own_checks(line: Line) -> OwnChecks:

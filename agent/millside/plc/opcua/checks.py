@@ -1,7 +1,7 @@
 """What `doctor` and `tags check` ask only of OPC UA."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from datetime import datetime
 
 from asyncua import ua
@@ -22,7 +22,7 @@ async def of_link(driver: OpcUaDriver, line: Line) -> AsyncIterator[Diagnosis]:
     yield await _intervals(driver, line)
 
 
-async def of_tags(driver: OpcUaDriver, line: Line) -> dict[str, Diagnosis]:
+async def of_tags(driver: OpcUaDriver, line: Line, strays: Collection[str]) -> dict[str, Diagnosis]:
     """The PLC states each tag's type and status, so the general checks are enough."""
     return {}
 

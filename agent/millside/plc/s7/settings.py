@@ -1,11 +1,12 @@
 """An S7 line's `plc` section, with addresses as PLC4X and STEP 7 write them."""
 
+import itertools
 import math
 import re
 from dataclasses import replace
 
 from millside.config.plc import Plc
-from millside.plc.memory.address import TEXT_TYPES, TYPE_AND_COUNT, Address, width
+from millside.plc.memory.address import NUMBER_TYPES, TEXT_TYPES, TYPE_AND_COUNT, Address, width
 from millside.plc.memory.settings import AddressedPlc, LayoutSlot
 
 ADDRESS = re.compile(
@@ -16,6 +17,7 @@ LETTER_WIDTHS = {"W": 2, "D": 4}  # B may start a value of any type
 LONGEST_STRING = 254
 DATA_BLOCK = """\
 // Millside's tags, as a source for STEP 7 or TIA Portal. It must be {block}, and must not be optimised.
+// Importing it replaces any {block} that the PLC has.
 // STEP 7 V5 does not know the line in braces: take it out.
 DATA_BLOCK {block}
 {{ S7_Optimized_Access := 'FALSE' }}
@@ -58,6 +60,14 @@ class S7Plc(AddressedPlc):
             raise ValueError(f"{node!r}: the letter {found['letter']} does not fit a {kind}")
         return Address(area, start, width(kind) * (count or 1), kind, count)
 
+    def misplaced(self, node: str) -> str | None:
+        """A program can still put a number there, inside an array of bytes such as a telegram."""
+        address = self.parse(node.replace("{}", "1"))
+        is_wide = address.kind in NUMBER_TYPES and width(address.kind) > 1
+        if is_wide and address.area.startswith("DB") and address.start % 2:
+            return f"a data block declares no {address.kind} at an odd offset: is it off by one?"
+        return None
+
     def slips(self, address: Address) -> dict[str, Address]:
         shifts = {"a byte earlier": -1, "a byte later": 1, "a word earlier": -2, "a word later": 2}
         return {
@@ -67,9 +77,20 @@ class S7Plc(AddressedPlc):
 
     @classmethod
     def place(cls, slots: list[LayoutSlot], present: Plc) -> None:
+        """A block that the line uses in any other way may be the plant's own, so it is never replaced."""
+        before = [cls.parse(slot.node) for slot in slots] if isinstance(present, S7Plc) else []
+        used = {address.area for address in before}
+        if before and before[0].area.startswith("DB"):
+            cls._place_in(before[0].area, slots)
+            if before == [cls.parse(slot.node) for slot in slots]:
+                return
+        blocks = (f"DB{number}" for number in itertools.count(10))
+        cls._place_in(next(block for block in blocks if block not in used), slots)
+
+    @classmethod
+    def _place_in(cls, block: str, slots: list[LayoutSlot]) -> None:
         """As the CPU does: single BOOLs share bytes, and all else starts and ends on a word."""
-        area = present.address(present.trigger).area if isinstance(present, S7Plc) else ""
-        block, bits = area if area.startswith("DB") else "DB10", 0
+        bits = 0
         for slot in slots:
             if slot.type_text == "BOOL":
                 slot.node = f"{block}.DBX{bits // 8}.{bits % 8}:BOOL"
