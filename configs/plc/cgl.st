@@ -1,6 +1,6 @@
 (* Millside: the outlet temperature of a galvannealing line's induction heater.
    It needs checksum.st and handshake.st. See docs/reference/plc-interface.md.
-   These blocks have not run on a PLC. *)
+   These blocks have run only on OpenPLC. *)
 
 (* Published beside MS_Tags. The agent writes only the Rsp members. *)
 TYPE MS_HeaterTags :

@@ -1,5 +1,5 @@
 (* Millside: the checksum over an answer. See docs/reference/plc-interface.md.
-   These blocks have not run on a PLC. Call MS_SelfTest(Sequence := 42) once on yours: it must return TRUE.
+   These blocks have run only on OpenPLC. Call MS_SelfTest(Sequence := 42) once on yours: it must return TRUE.
 
    Vendors differ in how they expose the bits of a REAL and the bytes of a STRING. MS_RealBits and
    MS_CharCode work them out with standard functions. The files in vendors/ replace these two, and no other. *)

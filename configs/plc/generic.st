@@ -1,5 +1,5 @@
 (* Millside: one setpoint for each coil, on any line. It needs checksum.st and handshake.st.
-   See docs/reference/plc-interface.md. These blocks have not run on a PLC. *)
+   See docs/reference/plc-interface.md. These blocks have run only on OpenPLC. *)
 
 (* Published beside MS_Tags. The agent writes only the Rsp member. *)
 TYPE MS_DirectTags :

@@ -1,5 +1,5 @@
 (* Millside: the part that every line shares. It needs checksum.st. See docs/reference/plc-interface.md.
-   These blocks have not run on a PLC. *)
+   These blocks have run only on OpenPLC. *)
 
 (* One instance a line, published on the PLC's OPC UA server. The agent writes only the Rsp members.
    Beside each member stands its key in the line file. *)

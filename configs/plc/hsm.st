@@ -1,6 +1,6 @@
 (* Millside: bending trims for a seven-stand finishing mill. It needs checksum.st and handshake.st.
    `millside tags export` fits it to another number of stands. See docs/reference/plc-interface.md.
-   These blocks have not run on a PLC. *)
+   These blocks have run only on OpenPLC. *)
 
 (* Published beside MS_Tags. The agent writes only the Rsp members. *)
 TYPE MS_MillTags :

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import lightgbm
 import numpy as np
 
-from millside.core.coil_table import CoilTable, product_number
+from millside.core.coil_table import CoilTable
 from millside.core.decide import decide
 from millside.core.records import Ack, Delivery, Outcome, Request
 from millside.core.state import LineState
@@ -152,7 +152,7 @@ async def own_computing(agent, coils):
         marks = [time.perf_counter()]
         case = coordinator.recorder.state.open(card, request)
         marks.append(time.perf_counter())
-        crown, correction = await worker.predict(row, product_number(case.product))
+        crown, correction = await worker.predict(row, case.product.number)
         marks.append(time.perf_counter())
         decision = decide(case, crown - 40, correction)
         marks.append(time.perf_counter())
