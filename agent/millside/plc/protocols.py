@@ -28,16 +28,8 @@ def _read_section(section: Any, info: ValidationInfo) -> Plc:
     scheme = str(url).partition("://")[0]
     protocol = ADDRESSED.get(scheme, OpcUaPlc)
     # With no protocol that it knows, only the URL is at fault.
-    check_node = partial(_check_node, protocol, section) if scheme == protocol.scheme else None
+    check_node = partial(protocol.check_node, section) if scheme == protocol.scheme else None
     return protocol.model_validate(section, context={**(info.context or {}), "check_node": check_node})
-
-
-def _check_node(protocol: type[Plc], section: Any, node: str) -> None:
-    protocol.check_node(section, node)
-    if issubclass(protocol, AddressedPlc) and "{}" in node:
-        first, second = (protocol.parse(node.replace("{}", stand)) for stand in "12")
-        if first.overlaps(second):
-            raise ValueError(f"{node!r} lays each stand over the next: map an array, such as REAL[7]")
 
 
 # OPC UA's section has the keys of the others too, so it stands for all in the schema.

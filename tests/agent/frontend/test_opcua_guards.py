@@ -20,6 +20,7 @@ from millside.frontend.opcua.guards import MAX_CONNECTIONS
 from millside.frontend.users import Users
 from millside.linefile import load_line
 from millside.plc.opcua.pki import Pki
+from millside.plc.opcua.settings import OpcUaPlc
 from tests.agent.frontend.site import PASSWORD, start_panel
 from tests.agent.frontend.ua import client_for, eventually, node, read
 from tests.support import free_port, wait_for
@@ -37,7 +38,7 @@ def locked(tmp_path_factory):
 
 
 def identity(locked, folder, trusted):
-    own = Pki(SimpleNamespace(state_dir=folder, line="scada", plc=None))
+    own = Pki(SimpleNamespace(state_dir=folder, line="scada", plc=OpcUaPlc.model_construct()))
     certificate = own.own()
     locked.pki.admits("clients", certificate.path.read_bytes())
     locked.pki.set_trust(locked.pki.find(certificate.fingerprint), trusted)

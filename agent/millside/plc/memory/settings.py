@@ -66,7 +66,9 @@ class AddressedPlc(Plc):
 
     @classmethod
     def check_node(cls, section: Mapping[str, Any], node: str) -> None:
-        cls.parse(node.replace("{}", "1"))
+        first = cls.parse(node.replace("{}", "1"))
+        if "{}" in node and first.overlaps(cls.parse(node.replace("{}", "2"))):
+            raise ValueError(f"{node!r} lays each stand over the next: map an array, such as REAL[7]")
 
     @field_validator("url")
     @classmethod
