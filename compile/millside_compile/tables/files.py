@@ -2,15 +2,13 @@
 
 import csv
 import io
-import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from xml.etree import ElementTree
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +19,7 @@ from millside.errors import MillsideError
 from millside.system.encoding import decode
 from millside_compile.tables.cells import STORED_NUMBER
 from millside_compile.tables.layout import TOP_ROWS, Sheet, find_heading
+from millside_compile.tables.percents import column_number, percent_cells
 
 MAX_BYTES = 2 * 2**30
 MAX_COLUMNS = 2000
@@ -31,8 +30,6 @@ MOST_FOOTER_LINES = 100
 _BLANK = " \t\r\n;,|`\0\x1a"  # a line of these alone holds nothing
 _WINCC_EVENT = re.compile(rb"(?<![^\r\n])[^\r\n$]*\$RT_\w+\$[^\r\n]*")  # such as $RT_OFF$ or $RT_COUNT$
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_BOOK, _LINKS, _STYLES = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/styles.xml"
-_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format. A % in there is only a label
 
 
 def open_sheet(path: Path) -> Sheet:
@@ -82,15 +79,20 @@ def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _workbook(data: bytes) -> Sheet:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
+    percents = defaultdict[int, set[int]](set)  # each column's rows
     try:
-        is_xlsx = data.startswith(_ZIP) and _BOOK in _checked_parts(archive := ZipFile(io.BytesIO(data)))
+        archive = _checked_archive(data) if data.startswith(_ZIP) else None
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         pages = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
         page, *others = sorted(pages, key=lambda page: -page.height * page.width)
-        percents = _percent_cells(archive, page.name, page.start or (0, 0)) if is_xlsx else {}
-    except (CalamineError, BadZipFile, KeyError, ValueError, ElementTree.ParseError) as error:
+        _, left = page.start or (0, 0)
+        for number, column in percent_cells(data, archive, page.name):
+            percents[column - left].add(number)
+    except MillsideError:
+        raise
+    except Exception as error:  # each library has its own
         raise MillsideError(f"it cannot be opened as a workbook ({error}). Save it as xlsx or CSV.") from None
     check_limit(page.width, MAX_COLUMNS, "columns")
     if twins := [other.name for other in others if other.width == page.width and other.height > 1]:
@@ -99,7 +101,7 @@ def _workbook(data: bytes) -> Sheet:
         )
     rows = (
         [cell_text(cell, number in percents.get(at, ())) for at, cell in enumerate(row)]
-        for number, row in enumerate(page.iter_rows() if page.height else (), 1)
+        for number, row in enumerate(page.iter_rows() if page.height else ())
     )
     top = dict(islice(((at, row) for at, row in enumerate(rows) if any(row)), TOP_ROWS))
     sheet, data_rows = find_heading(top)
@@ -107,44 +109,18 @@ def _workbook(data: bytes) -> Sheet:
     sheet.units |= dict.fromkeys(percents, "%")
     if any(other.height for other in others):
         sheet.notes.append(f"read sheet {page.name!r}, the largest")
-    if not is_xlsx:
-        sheet.notes.append("a cell that shows 10.5 % is read as 0.105, unless the file is saved as xlsx")
     return sheet
 
 
-def _checked_parts(archive: ZipFile) -> list[str]:
+def _checked_archive(data: bytes) -> ZipFile:
     """A sheet is loaded as a full rectangle, so one stray cell far away can take all memory."""
+    archive = ZipFile(io.BytesIO(data))
     check_limit(sum(part.file_size for part in archive.infolist()), 2 * MAX_BYTES, "bytes unpacked")
     for name in archive.namelist():
         if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', archive.open(name).read(4096)):
-            width = _column_number(corner[1].decode())
+            width = column_number(corner[1].decode())
             check_limit(width * int(corner[2]), MAX_SHEET_CELLS, "cells up to the last one in use")
-    return archive.namelist()
-
-
-def _percent_cells(archive: ZipFile, page: str, start: tuple[int, int]) -> dict[int, set[int]]:
-    """The row numbers of each column's cells in percent. The reader tells no formats, so it takes xlsx."""
-    book, links = (ElementTree.XML(archive.read(part)) for part in (_BOOK, _LINKS))
-    styles = ElementTree.XML(archive.read(_STYLES) if _STYLES in archive.namelist() else "<none/>")
-    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("*/{*}numFmt")}
-    formats = {"9", "10"} | {key for key, code in codes.items() if "%" in _LITERAL.sub("", code)}
-    used = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-    wanted = {str(at) for at, style in used if style.get("numFmtId") in formats}
-    if not wanted:
-        return {}
-    entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == page)
-    link = next(value for key, value in entry.items() if key.endswith("}id"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    found: dict[int, set[int]] = {}
-    for _, cell in ElementTree.iterparse(archive.open(posixpath.join("/xl", target)[1:])):
-        if cell.get("s") in wanted and (place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", ""))):
-            found.setdefault(_column_number(place[1]) - 1 - start[1], set()).add(int(place[2]))
-        cell.clear()
-    return found
-
-
-def _column_number(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(letters)))
+    return archive
 
 
 def cell_text(cell: object, in_percent: bool = False) -> str:

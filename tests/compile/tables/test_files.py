@@ -1,5 +1,7 @@
 import datetime
 import decimal
+import io
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -9,6 +11,8 @@ import pytest
 
 from millside import MillsideError
 from millside_compile.tables import read_table
+from millside_compile.tables.percents import percent_cells
+from tests.support import ROOT
 
 NOON = datetime.datetime(2024, 2, 1, 12)
 
@@ -161,3 +165,19 @@ def test_a_cell_in_percent_is_read_as_it_is_shown(tmp_path, top, left):
     table = read_table([tmp_path / "a.xlsx"])
     assert [column.tolist() for column in table.columns.values()] == [[10.5, 9.5]] * 2 + [[0.105, 9.5]] * 2
     assert table.units == {"usual": "%", "own": "%"}
+
+
+@pytest.mark.parametrize("kind", ["xls", "ods"])
+def test_so_it_is_in_the_other_kinds_of_workbook(kind):
+    """LibreOffice saved these. The table starts at C4 of the second sheet, and has equal and empty rows."""
+    table = read_table([ROOT / f"tests/fixtures/workbooks/percents.{kind}"])
+    shown, plain = [10.5, 10.5, 9.5, 2], [0.105, 0.105, 9.5, 0.02]
+    read = {name: column.tolist() for name, column in table.columns.items()}
+    assert read == {"usual": shown, "twin": shown, "own": shown, "label": plain, "plain": plain}
+
+
+def test_a_workbook_whose_percent_cells_cannot_be_seen_is_refused():
+    binary = zipfile.ZipFile(io.BytesIO(), "w")
+    binary.writestr("xl/workbook.bin", b"")
+    with pytest.raises(ValueError, match="only xlsx, xls and ods"):
+        percent_cells(b"", binary, "lab")

@@ -1,6 +1,5 @@
 import datetime
 import sqlite3
-import zipfile
 from contextlib import closing
 
 import numpy as np
@@ -153,17 +152,3 @@ def test_a_header_alone_is_a_table_where_the_caller_allows_it(read, text):
     assert read(text, "Coil,Fe\nA1,9.5\n", as_written=True).require("Fe").tolist() == [9.5]
     with pytest.raises(MillsideError, match="no rows of data"):
         read("", as_written=True)
-
-
-def test_a_workbook_that_is_no_xlsx_is_read_with_a_note_about_percent_cells(tmp_path):
-    cell = '<table:table-cell office:value-type="{}" office:value="{}"><text:p>{}</text:p></table:table-cell>'
-    cells = [cell.replace(' office:value="{}"', "").format("string", "Fe"), cell.format("float", 9.5, 9.5)]
-    rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
-    with zipfile.ZipFile(tmp_path / "lab.ods", "w") as book:
-        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr(
-            "content.xml", f'<office:body><table:table table:name="A">{rows}</table:table></office:body>'
-        )
-    table = read_table([tmp_path / "lab.ods"])
-    assert table.require("Fe").tolist() == [9.5] and "saved as xlsx" in table.notes[0]
