@@ -37,6 +37,7 @@ class TrainingResult:
     evaluation: Evaluation  # on the split that was asked for
     later: Evaluation  # on the time split. Every verdict rests on it, as a line only ever sees later rows
     whole: Task  # every row is a training row
+    written_line: Line | None  # as the agent reads it, without what the options have changed
 
     @property
     def dataset(self) -> Dataset:
@@ -123,10 +124,10 @@ class TrainingResult:
     @property
     def obstacles(self) -> list[str]:
         """Why the agent would not run this model live."""
-        if (line := self.line) is None:
+        if self.written_line is None:
             unproven = [] if self.later.proven else ["it is not proven better than doing nothing"]
             return [*unproven, *self._objections]
-        return model_objections(line, self.card)
+        return model_objections(self.written_line, self.card)
 
     @property
     def refitted(self) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _run(
         later.corrected = with_correction(later.task, later.best)
     names = [model.name for model in later.models]
     asked = later if options.split == "time" else evaluate(prepare(dataset, options.split, options), names)
-    result = TrainingResult(command, asked, later, prepare(dataset, "all", options))
+    result = TrainingResult(command, asked, later, prepare(dataset, "all", options), line)
     if out:
         folder.write(out, result)
     return result

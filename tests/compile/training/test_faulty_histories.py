@@ -222,11 +222,17 @@ def test_answers_that_the_agent_would_refuse_count_as_missed(max_gap, may_go_liv
     ],
 )
 def test_a_model_that_would_miss_many_later_rows_may_not_go_live(values, cause):
-    line = line_of(["a", "b", "x"], [], {"law": "direct", "limits": [0, 999]})
+    line = line_of(["a", "b", "x"], [], {"law": "direct", "limits": [0, 999]}, history={"target": "y"})
     result = train(curved(x=values), None, line=line, options=FEW)
     assert result.later.proven and "may not go live" in go_live(result)
     assert cause in go_live(result) and "model: false" in go_live(result)
     assert not train(curved(x=values), None, line=line, options=replace(FEW, ignore=("x",))).obstacles
+
+
+def test_a_label_that_only_the_options_name_would_be_refused_by_the_agent():
+    line = line_of(["a", "b"], [], {"law": "direct", "limits": [0, 999]}, history={"target": "setpoint"})
+    result = train(curved(), None, line=line, options=FEW)
+    assert "may not go live" in go_live(result) and "history: {target: y}" in go_live(result)
 
 
 def test_a_product_that_came_once_is_counted_but_the_delivered_model_knows_it():
