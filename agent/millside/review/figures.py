@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from millside.core.line import Line
+from millside.core.records import Switch
 from millside.errors import MillsideError
 from millside.journal.database import Journal
 from millside.journal.intake import left_out_counts
@@ -36,6 +38,15 @@ def figure(value: float | None, scale: float | None = None, sign: str = "") -> s
         return "\N{EN DASH}"
     decimals = max(0, 2 - math.floor(math.log10(abs(scale or value) or 1)))
     return f"{value:{sign}z.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _switch_changes(journal: Journal) -> Iterator[tuple[int, float, Switch]]:
+    """A new bundle, or a person's word, ends some verdicts whether they stood or not."""
+    was_on: dict[str, bool] = {}
+    for number, when, switch in journal.records(kind="switch"):
+        if switch.on or was_on.get(switch.name):
+            yield number, when, switch
+        was_on[switch.name] = switch.on
 
 
 @dataclass
@@ -118,7 +129,7 @@ class Review:
         self.trim_doubt = max(TRIM_DOUBT, self.tested.high - self.tested.value if self.tested else 0)
         self.left_out = left_out_counts(journal)
         self.gaps = [record for record in journal.records(kind="gap") if since <= record[1] < until]
-        self.switches = [record for record in journal.records(kind="switch") if since <= record[1] < until]
+        self.switches = [record for record in _switch_changes(journal) if since <= record[1] < until]
         # A coil that came while no model ran belongs to the bundle before it.
         self._bundles = rows.bundle[np.maximum.accumulate(np.where(rows.bundle, np.arange(len(rows)), 0))]
         self.bundle = self.texts[self._bundles[-1]]

@@ -93,6 +93,7 @@ def test_the_report_supports_leaving_shadow_only_on_enough_good_results_and_a_ch
     site.roll(40)
     assert "Stay in shadow" in site.report()
     site.roll(200)
+    site.journal.append(Switch("fallback.cli", True, "anna"))
     site.journal.append(Switch("fallback.cli", False, "<script>alert(1)</script>"))
     page = site.report()
     assert "supports leaving shadow" in page and "With it they would have been" in page
@@ -384,3 +385,13 @@ def test_the_twins_true_gain_lies_inside_the_stated_interval(kind, shadow):
     trials = [stated_and_true(kind, shipped_line(kind), None, seed, shadow, 150) for seed in range(50, 53)]
     assert sum(stated.low <= true <= stated.high for stated, true, _ in trials) >= 2
     assert all(stated.high - stated.low < 1 for stated, _, _ in trials)
+
+
+def test_a_switch_that_was_never_on_is_not_listed_as_ended(tmp_path):
+    lab = Lab(tmp_path)
+    lab.make("shadow", good=True)
+    drift, shift = Fault.MODEL_DRIFT.key, Fault.SHIFT_UNCONFIRMED.key
+    for name, on in [(drift, True), (drift, False), (shift, False), (drift, False)]:
+        lab.journal.append(Switch(name, on, "agent"))
+    listed = [(switch.name, switch.on) for _, _, switch in Review(lab.line, lab.journal).switches]
+    assert listed == [(drift, True), (drift, False)]
