@@ -31,7 +31,7 @@ class PlcSession:
         self.limits = dict.fromkeys(LIMITS, 1)
         self.stamped = False  # whether the PLC has shown that it wants a timestamp with each write
 
-    async def read_capabilities(self, most_read: int | None) -> None:
+    async def read_capabilities(self, most_read: int | None = None) -> None:
         names = (f"Server_ServerCapabilities_OperationLimits_{limit}" for limit in LIMITS)
         namespaces, *limits = await self.read(
             [NAMESPACES, *(ua.NodeId(getattr(ua.ObjectIds, n)) for n in names)]
