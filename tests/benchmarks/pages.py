@@ -81,7 +81,10 @@ def main(quick: bool) -> None:
             small = page_times(url, journal)
             agent.stop()
             agent.log.clear()
+            # The timing's own switches would be copied too, until there were nearly as many as bars.
+            journal.db.execute("DELETE FROM records WHERE kind = 'switch' AND instr(body, 'benchmark')")
             grow(journal, bars)
+            agent.cli("report", "--out", agent.folder / "report.html")  # the filters need its index
             start_panel(agent, linked=False, web={})
             large = page_times(url, journal)
     rows = [(name, small[name], large[name], large[name] / small[name]) for name in small]
